@@ -1,0 +1,53 @@
+PYTHON ?= python3
+# make's own HOME is the user's home directory, so ours has a longer name.
+MEGUSTA_HOME ?= home
+BIN := .venv/bin
+UV := $(BIN)/uv
+MEGUSTA := $(BIN)/megusta
+need_data = $(if $(DATA),,$(error Name your reviews: make $@ DATA=path/to/folder))
+
+.PHONY: install demo train serve evaluate bench lint test requirements
+
+install: .venv/installed
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: requirements.txt pyproject.toml | $(BIN)/uv
+	$(UV) pip install --quiet --python $(BIN)/python --requirement requirements.txt --editable .
+	@# The two builds of FAISS share their files, so one goes before the other comes.
+	@if nvidia-smi --list-gpus >/dev/null 2>&1; then \
+		echo "Found an NVIDIA device: installing CUDA TensorFlow and faiss-gpu" && \
+		$(UV) pip uninstall --quiet --python $(BIN)/python faiss-cpu faiss-gpu && \
+		$(UV) pip install --quiet --python $(BIN)/python --constraint requirements.txt 'tensorflow[and-cuda]' faiss-gpu; \
+	fi
+	@touch $@
+
+demo: install
+	$(MEGUSTA) demo $(ARGS)
+
+train: install
+	$(need_data)$(MEGUSTA) train "$(DATA)" --home "$(MEGUSTA_HOME)" $(ARGS)
+
+serve: install
+	$(MEGUSTA) serve --home "$(MEGUSTA_HOME)" $(ARGS)
+
+evaluate: install
+	$(need_data)$(MEGUSTA) evaluate "$(DATA)" --home "$(MEGUSTA_HOME)" $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+requirements: | $(BIN)/uv
+	$(UV) pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make requirements" --output-file requirements.txt

@@ -1,0 +1,1 @@
+"""Photos to vectors: decoding, exported encoders, the cache and the index."""

@@ -1,0 +1,1 @@
+"""A restaurant recommender that learns from reviews and photos."""

@@ -1,0 +1,39 @@
+"""The command line: every command in `commands/`, and the one place where errors become messages."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+
+import typer
+
+import megusta.commands
+from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.progress import console, log
+
+
+class ConsoleHandler(logging.Handler):
+    """Prints through the progress bars' console, so that a line never tears a bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        style = "yellow" if record.levelno >= logging.WARNING else None
+        console.print(
+            self.format(record), style=style, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
+
+
+def main() -> None:
+    app = typer.Typer(
+        help=megusta.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    for module in pkgutil.iter_modules(megusta.commands.__path__):
+        if commands := getattr(importlib.import_module(f"megusta.commands.{module.name}"), "app", None):
+            app.add_typer(commands)
+    log.addHandler(ConsoleHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app()
+    except (MegustaError, OSError) as error:
+        log.error("Error: %s", error)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Everything that answers a request, and the data that it stands on."""

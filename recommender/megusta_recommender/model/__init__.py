@@ -1,0 +1,1 @@
+"""A trained model, in row numbers: draw candidates, compute signals, rank."""

@@ -1,0 +1,1 @@
+"""Networks that turn a photo into a vector, and their export."""
