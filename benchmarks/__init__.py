@@ -1,0 +1,1 @@
+"""Timings and quality figures, each beside its baseline in the same run."""
