@@ -1,0 +1,75 @@
+"""The flags that say how to read DATA, declared once for every command that reads it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from megusta_recommender.data.options import ReadOptions
+
+
+def _flag(*names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel="Reading DATA", show_default=False
+    )
+
+
+def _options(
+    column: Annotated[
+        list[str] | None,
+        _flag(metavar="OURS=THEIRS", help="Which column is which, such as user_id=Guest. Repeat as needed."),
+    ] = None,
+    like_from: Annotated[
+        float | None, _flag(metavar="RATING", help="The lowest rating that is a like.")
+    ] = None,
+    scale: Annotated[
+        tuple[float, float] | None,
+        _flag(metavar="LOW HIGH", help="The ends of the rating scale, if the data does not reach them."),
+    ] = None,
+    day_first: Annotated[
+        bool | None, _flag("--day-first/--month-first", help="How to read a date such as 01/02/2024.")
+    ] = None,
+    encoding: Annotated[
+        str | None, _flag(metavar="NAME", help="The files' encoding, such as cp1252, if it is not UTF-8.")
+    ] = None,
+    sheet: Annotated[
+        str | None, _flag(metavar="NAME", help="The sheet of a workbook that holds the reviews.")
+    ] = None,
+) -> ReadOptions:
+    columns = {}
+    for pair in column or []:
+        ours, equals, theirs = pair.partition("=")
+        if not equals:
+            raise typer.BadParameter(
+                f"write {pair!r} as OURS=THEIRS, such as user_id=Guest", param_hint="--column"
+            )
+        columns[ours.strip()] = theirs
+    return ReadOptions(columns, like_from, scale, day_first, encoding, sheet)
+
+
+def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the reading flags, and hands them to it as its keyword argument `reading`.
+
+    @app.command()
+    @with_reading_flags
+    def train(data: Path, *, reading: ReadOptions) -> None:
+        read_data(data, reading.over(config.data))  # flags that were given beat the config file
+    """
+    flags = inspect.signature(_options).parameters
+    own = inspect.signature(command, eval_str=True).parameters
+    parameters = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for parameter in (*own.values(), *flags.values())
+        if parameter.name != "reading"
+    ]
+
+    @functools.wraps(command)
+    def flagged(**arguments: Any) -> None:
+        reading = _options(**{name: arguments.pop(name) for name in flags})
+        command(**arguments, reading=reading)
+
+    flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flagged.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return flagged

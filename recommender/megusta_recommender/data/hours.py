@@ -1,0 +1,81 @@
+"""Opening hours in the common part of OpenStreetMap's syntax: `Mo-Fr 12:00-15:00,19:00-01:00; Su off`.
+
+https://wiki.openstreetmap.org/wiki/Key:opening_hours/specification
+"""
+
+import re
+
+from megusta_embeddings.errors import MegustaError
+
+DAYS = ("Mo", "Tu", "We", "Th", "Fr", "Sa", "Su")
+DAY = 24 * 60
+WEEK = 7 * DAY
+LONGEST = 1000  # characters; OpenStreetMap itself allows 255
+
+_DAY = r"(?:mo(?:n|nday)?|tu(?:e|es|esday)?|we(?:d|dnesday)?|th(?:u|ur|urs|ursday)?|fr(?:i|iday)?|sa(?:t|turday)?|su(?:n|nday)?)"  # noqa: E501
+_DAYS = rf"(?:{_DAY}(?:-{_DAY})?|ph|sh)"
+_SPAN = r"\d{1,2}:[0-5]\d-\d{1,2}:[0-5]\d\+?"
+_RULE = re.compile(
+    rf"(?P<days>{_DAYS}(?:,{_DAYS})*)?:? ?"
+    rf"(?:(?P<spans>{_SPAN}(?:,{_SPAN})*)(?: open)?|(?P<off>off|closed)|24/7|open)?"
+    r"(?:(?P<adds>,)|;|$)"
+)
+
+
+class HoursError(MegustaError):
+    def __init__(self, hours: str) -> None:
+        super().__init__(
+            f"cannot read the hours {hours[:80]!r}: write them like 'Mo-Fr 12:00-15:00,19:00-01:00; Su off'"
+        )
+
+
+def weekly_spans(hours: str) -> list[tuple[int, int]]:
+    """When a place is open: sorted, disjoint, half-open spans of minutes from Monday 00:00.
+
+    A rule after `;` replaces the hours of its days, and one after `,` adds to them. Hours past midnight belong
+    to the day on which they start. Rules for holidays alone (PH, SH) are passed over, as no week has them all.
+    """
+    if len(hours) > LONGEST:
+        raise HoursError(hours)
+    text = " ".join(re.sub(r'"[^"]*"', " ", hours).lower().replace("–", "-").split())
+    text = re.sub(r" ?([-,;]) ?", r"\1", text)
+    week: dict[int, list[tuple[int, int]]] = {}
+    position, adds = 0, False
+    while position < len(text):
+        rule = _RULE.match(text, position)
+        if not rule or not rule[0].strip(",;: "):
+            raise HoursError(hours)
+        spans = [] if rule["off"] else [_span(span) for span in (rule["spans"] or "0:00-24:00").split(",")]
+        if any(start > DAY or end > 2 * DAY for start, end in spans):
+            raise HoursError(hours)
+        for day in _days(rule["days"] or "mo-su"):
+            week[day] = week.get(day, []) + spans if adds and spans else spans
+        position, adds = rule.end(), bool(rule["adds"])
+    if not week:
+        raise HoursError(hours)
+    return _joined([(day * DAY + start, day * DAY + end) for day in week for start, end in week[day]])
+
+
+def _days(selector: str) -> set[int]:
+    days: set[int] = set()
+    for part in set(selector.split(",")) - {"ph", "sh"}:
+        ends = [DAYS.index(name[:2].title()) for name in part.split("-")]
+        days.update((ends[0] + step) % 7 for step in range((ends[-1] - ends[0]) % 7 + 1))
+    return days
+
+
+def _span(span: str) -> tuple[int, int]:
+    start, end = (int(hour) * 60 + int(minute) for hour, minute in re.findall(r"(\d+):(\d+)", span))
+    return start, end if end > start else end + DAY
+
+
+def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    wrapped = [(max(start - WEEK, 0), end - WEEK) for start, end in spans if end > WEEK]
+    within = [(start, min(end, WEEK)) for start, end in spans if start < WEEK]
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(wrapped + within):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined

@@ -1,0 +1,26 @@
+"""What a user may have to say about their files. It is also the `[data]` table of a config file."""
+
+import msgspec
+
+from megusta_recommender.data.dataset import RatingScale
+
+
+class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    columns: dict[str, str] = {}  # ours to theirs: {"user_id": "Guest"}; "" leaves a column unread
+    like_from: float | None = None  # the lowest rating that is a like
+    scale: tuple[float, float] | None = None  # the lowest and highest rating that can be given
+    day_first: bool | None = None  # whether 01/02/2024 is in February
+    encoding: str | None = None  # UTF-8 unless given
+    sheet: str | None = None  # of a workbook; otherwise the first that has the columns
+
+    def over(self, base: "ReadOptions") -> "ReadOptions":
+        """These options, with whatever they leave unsaid taken from `base`."""
+        given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
+        return msgspec.structs.replace(base, **given | {"columns": base.columns | self.columns})
+
+    def on_scale(self, scale: RatingScale) -> "ReadOptions":
+        """For a held-out file, which takes the scale of the training data and infers none of its own."""
+        return msgspec.structs.replace(self, like_from=scale.like_from, scale=(scale.low, scale.high))
+
+
+DEFAULTS = ReadOptions()
