@@ -1,0 +1,79 @@
+"""An exported encoder: a folder with an OpenVINO graph and the way that photos are prepared for it."""
+
+import os
+import shutil
+import threading
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_embeddings.decoding import decoded
+from megusta_embeddings.errors import MegustaError
+
+# Set before OpenVINO or NNCF can be imported: both report their use to Intel unless told not to.
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
+SPEC, GRAPH, WEIGHTS = "encoder.json", "encoder.xml", "encoder.bin"
+
+
+class EncoderSpec(msgspec.Struct, frozen=True):
+    """The graph takes one RGB picture, [1, side, side, 3] from 0 to 255, and gives [1, width]."""
+
+    key: str  # the name and a hash of the weights: equal keys give equal vectors
+    side: int
+    width: int
+
+
+def pixels(photo: bytes, side: int) -> NDArray[np.uint8]:
+    """The whole picture squashed to [side, side, 3]."""
+    from PIL import Image
+
+    return np.array(decoded(photo, side).resize((side, side), Image.Resampling.BILINEAR))
+
+
+class Encoder:
+    """Cheap to construct, as the runtime loads with the first photo. Threads may share one."""
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            spec = msgspec.json.decode((folder / SPEC).read_bytes(), type=EncoderSpec)
+        except (OSError, msgspec.DecodeError) as error:
+            raise MegustaError(f"{folder} does not hold an exported encoder: {error}") from error
+        self.folder = folder
+        self.key, self.side, self.width = spec.key, spec.side, spec.width
+        self._loading = threading.Lock()
+        self._compiled: Any = None
+
+    def embed(self, photo: bytes) -> NDArray[np.float32]:
+        """The photo's vector, rounded to half precision so that the cache holds it exactly."""
+        picture = pixels(photo, self.side)
+        request = self._runtime().create_infer_request()
+        request.start_async(picture[np.newaxis].astype(np.float32))
+        request.wait()
+        vector: NDArray[np.float32] = request.get_output_tensor().data[0]
+        return vector.astype(np.float16).astype(np.float32)
+
+    def copy_to(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in (GRAPH, WEIGHTS, SPEC):
+            (folder / name).unlink(missing_ok=True)  # never write through an earlier link
+            try:
+                (folder / name).hardlink_to(self.folder / name)
+            except OSError:
+                shutil.copyfile(self.folder / name, folder / name)
+
+    def _runtime(self) -> Any:
+        with self._loading:
+            if self._compiled is None:
+                import openvino
+
+                settings = {
+                    "PERFORMANCE_HINT": "THROUGHPUT",  # several photos at once, each on cores of its own
+                    "INFERENCE_PRECISION_HINT": "f32",  # or some processors would use bf16, and differ
+                    "ENABLE_CPU_PINNING": False,  # serving workers would all pin to the same cores
+                }
+                self._compiled = openvino.Core().compile_model(self.folder / GRAPH, "CPU", settings)
+            return self._compiled
