@@ -1,0 +1,53 @@
+"""What is known of each restaurant without any review, by place row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.model.arrays import Arrays, Floats, Rows
+from megusta_recommender.model.words import Words, code
+
+EARTH_RADIUS_KM = 6371.0
+
+
+@dataclass(frozen=True)
+class Catalogue(Arrays):
+    position: NDArray[np.float64]  # [places, 3], km from the Earth's centre; zeros where unknown
+    chain: NDArray[np.int32]  # places of one name share a number; -1 without a name
+    city: NDArray[np.int32]  # likewise
+    words: Floats  # [places, width], see Words
+    look: Floats  # [places, width], the mean of its photos' looks; zeros without photos
+    photos: NDArray[np.int32]  # how many
+
+    @classmethod
+    def of(cls, restaurants: Sequence[Restaurant], words: Words, look: Floats, photos: Rows) -> Self:
+        degrees = np.array([(place.latitude, place.longitude) for place in restaurants], float).reshape(-1, 2)
+        north, east = np.radians(degrees).T
+        position = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1)
+        position[np.isnan(degrees).any(axis=1)] = 0
+        return cls(
+            position * EARTH_RADIUS_KM,
+            np.array([code(place.name) for place in restaurants], np.int32),
+            np.array([code(place.city) for place in restaurants], np.int32),
+            words(restaurants),
+            look,
+            np.asarray(photos, np.int32),
+        )
+
+    def __len__(self) -> int:
+        return len(self.chain)
+
+    def with_rows(self, rows: Rows, content: Self) -> Self:
+        """A copy in which `rows`, old ones or the next new ones, hold `content`."""
+        size = max(len(self), int(rows.max(initial=-1)) + 1)
+        columns = {}
+        for field in fields(self):
+            old = getattr(self, field.name)
+            column = columns[field.name] = np.zeros((size, *old.shape[1:]), old.dtype)
+            column[: len(old)] = old
+            column[rows] = getattr(content, field.name)
+        return type(self)(**columns)

@@ -1,0 +1,23 @@
+"""Signals: what a history says of a candidate. A new one is a file here and a line in `SIGNALS`."""
+
+from megusta_recommender.signals.chain import Chain
+from megusta_recommender.signals.content import CuisineTaste, PhotoTaste
+from megusta_recommender.signals.distance import Distance
+from megusta_recommender.signals.neighbours import Neighbours
+from megusta_recommender.signals.popularity import Popularity
+from megusta_recommender.signals.ratings import Ratings
+from megusta_recommender.signals.signal import Signal
+from megusta_recommender.signals.taste import Taste
+from megusta_recommender.signals.trend import Trend
+
+SIGNALS: dict[str, type[Signal]] = {
+    "popularity": Popularity,
+    "trend": Trend,
+    "ratings": Ratings,
+    "neighbours": Neighbours,
+    "taste": Taste,
+    "distance": Distance,
+    "chain": Chain,
+    "cuisine": CuisineTaste,
+    "photos": PhotoTaste,
+}

@@ -1,0 +1,115 @@
+"""Low-rank taste: a spectral filter on the graph of shared diners (as in GF-CF, Shen et al., 2021).
+
+Before the factorisation each place borrows visits from those next door and from its chain, which gives
+factors to places with few reviews or none.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.model.arrays import Floats, Rows, unit
+from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.signals.evidence import Evidence
+from megusta_recommender.signals.signal import LIKED, SURPRISE, Places, Signal, Visits, same
+
+RANK = 64
+BROAD = 16  # the strongest factors, which are surer on thin data
+BORROWED = 0.5  # the most that a place borrows, in the mean place's visits
+NEXT_DOOR = 32
+
+
+@dataclass(frozen=True)
+class Taste(Signal):
+    reason = "it suits your taste"
+    columns = (
+        *("taste", "taste_liked", "taste_recent", "broad", "broad_liked", "broad_recent"),
+        *("alike", "alike_liked", "alike_recent", "alike_surprise", "most_alike", "home_region"),
+    )
+
+    # The product of two places' factors is how many times likelier one's diners are to visit the other.
+    factors: Floats  # [rows, rank]; comparable only within a region
+    lengths: Floats  # [rows], of the factors less the first, which all places share
+    region: NDArray[np.int32]  # [rows]
+
+    @classmethod
+    def fit(cls, evidence: Evidence) -> Self:
+        histories = evidence.histories
+        # Heavy users count for less, each of their visits saying less about the others.
+        weights = np.sqrt(evidence.freshness(730) / (histories.lengths[histories.owner] + 1))
+        visits = evidence.matrix(weights * (histories.lengths[histories.owner] > 1))
+        factors = np.zeros((evidence.rows, RANK), np.float32)
+        for members in evidence.regions:
+            local = visits[:, members]
+            found = factorised(local, lenders(evidence.catalogue, members, evidence.counts), evidence.seed)
+            factors[members, : found.shape[1]] = found
+        return cls(factors, np.linalg.norm(factors[:, 1:], axis=1) + 1e-6, evidence.region)
+
+    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
+        been, offered = self.factors[visits.learned], self.factors[candidates.learned].transpose(0, 2, 1)
+        near = same(self.region, visits.learned, candidates.learned).astype(np.float32)
+        positive = visits.weights[:, :SURPRISE]
+        broad = been[:, :, :BROAD] @ offered[:, :BROAD] * near
+        full = been[:, :, BROAD:] @ offered[:, BROAD:] * near + broad
+        alike = full - been[:, :, :1] * offered[:, :1] * near
+        alike /= self.lengths[visits.learned][:, :, None] * self.lengths[candidates.learned][:, None]
+        alike = np.maximum(alike, 0) ** 2
+        sums = visits.weights @ alike
+        return [
+            visits.lift(positive @ full, 2),
+            visits.lift(positive @ broad, 2),
+            np.log(sums[:, :SURPRISE] / (visits.totals + 1) + 0.01),
+            sums[:, SURPRISE:] / (sums[:, :1] + 1),
+            (alike * visits.weights[:, LIKED, :, None]).max(axis=1, keepdims=True),
+            np.log((positive[:, :1] @ near + 0.05) / (visits.totals[:, :1] + 0.05)),
+        ]
+
+    def likeness(self, place: int, others: Rows) -> Floats:
+        """The cosine of one place's factors with each of the others'."""
+        cosine: Floats = unit(self.factors[others, 1:]) @ unit(self.factors[place, 1:])
+        return cosine * (self.region[others] == self.region[place])
+
+
+def lenders(catalogue: Catalogue, members: Rows, counts: NDArray[np.float64]) -> Any:
+    """Sparse [lender, borrower]: the share of a lender's visits that a borrower takes."""
+    from scipy.sparse import csr_array, diags_array, eye_array
+    from scipy.spatial import KDTree
+
+    size, counts = len(members), counts[members]
+    usual = counts.mean() + 1e-9
+    kinds = []
+    located = np.flatnonzero(catalogue.position[members].any(axis=1))
+    if len(located) > 1:
+        position = catalogue.position[members[located]]
+        km, found = KDTree(position).query(position, min(NEXT_DOOR, len(located)))
+        nearness = np.exp(-km / (np.median(km[:, -1]) + 0.05))
+        edges = (located[found].ravel(), located.repeat(found.shape[1]))
+        kinds.append(csr_array((nearness.ravel(), edges), shape=(size, size)))
+    named = np.flatnonzero(catalogue.chain[members] >= 0)
+    _, chain = np.unique(catalogue.chain[members[named]], return_inverse=True)
+    branches = csr_array((np.ones(len(named)), (named, chain)), shape=(size, len(named) + 1))
+    kinds.append(branches @ branches.T)
+    shares = eye_array(size)
+    wanted = BORROWED * usual * (counts + 1) / (counts + 1 + BORROWED * usual)
+    for kind in kinds:
+        others = kind - diags_array(kind.diagonal())
+        shares = shares + others @ diags_array(wanted / (counts @ others + usual / 2))
+    return shares.astype(np.float32).tocsc()
+
+
+def factorised(visits: Any, shares: Any, seed: int) -> Floats:
+    from sklearn.utils.extmath import randomized_svd
+
+    together = shares.T @ (shares.T @ (visits.T @ visits).toarray()).T
+    degree = together.sum(axis=1)
+    if not degree.any():
+        return np.zeros((len(degree), 0), np.float32)
+    scale = 1 / np.sqrt(degree + 0.1 * degree.mean())
+    together *= scale[:, None] * scale
+    axes, strengths, _ = randomized_svd(together, min(RANK, len(degree)), n_iter=4, random_state=seed)
+    # The leading few are trusted alike; the rest fade as their eigenvalues do.
+    trust = np.minimum(strengths / (strengths[: 4][-1] + 1e-9), 1)
+    factors: Floats = axes * np.sqrt(trust * degree.sum()) * scale[:, None]
+    return factors

@@ -1,0 +1,60 @@
+"""What dates add: places on the rise, newly opened or gone quiet, and how long a user has been away."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.model.arrays import Floats
+from megusta_recommender.signals.evidence import Evidence
+from megusta_recommender.signals.signal import Places, Signal, Visits, by_candidate
+
+HALF_LIVES = (7, 30, 90, 365)  # days
+
+
+@dataclass(frozen=True)
+class Trend(Signal):
+    reason = "how it has been doing lately"
+    columns = (
+        *(f"visits_{days}" for days in HALF_LIVES),
+        *("likes_60", "newcomers_60", "grade_90", "like_rate_365", "youth", "silence", "dated", "absence"),
+    )
+
+    table: Floats
+    today: NDArray[np.float64]  # [1]
+
+    @classmethod
+    def applies(cls, evidence: Evidence) -> bool:
+        return not np.isnan(evidence.today)
+
+    @classmethod
+    def fit(cls, evidence: Evidence) -> Self:
+        histories = evidence.histories
+        first, last = np.full((2, evidence.rows), np.nan)
+        np.fmin.at(first, histories.place, histories.day)
+        np.fmax.at(last, histories.place, histories.day)
+        age = np.nan_to_num(evidence.last_day - first, nan=np.inf)
+
+        def rate(half_life: float, counted: NDArray[np.bool_] | bool = True) -> NDArray[np.float64]:
+            # A young place has had less time to collect its reviews.
+            time_open = 1 - np.exp2(-(age + 21) / half_life)
+            recent = evidence.per_place(evidence.freshness(half_life) * counted) / time_open
+            return np.log(evidence.against_region(recent) + 0.05)
+
+        debut = np.arange(len(histories.place)) == histories.offsets[histories.owner]
+        table = [
+            *(rate(days) for days in HALF_LIVES),
+            rate(60, evidence.liked),
+            rate(60, evidence.liked & debut),
+            evidence.expected(histories.grade, evidence.freshness(90)),
+            evidence.expected(evidence.liked, evidence.freshness(365)),
+            np.exp(-age / 180),
+            np.log1p(np.nan_to_num(evidence.last_day - last) / 30),
+            ~np.isnan(evidence.last_day),
+        ]
+        return cls(np.stack(table, axis=1, dtype=np.float32), np.array([evidence.today]))
+
+    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
+        away = np.fmax(self.today - visits.last_day, 0)
+        return [by_candidate(self.table, candidates), np.log1p(away / 30)[:, None, None]]
