@@ -1,0 +1,35 @@
+"""megusta check"""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from megusta.commands.reading import with_reading_flags
+from megusta_recommender.data.options import ReadOptions
+
+app = typer.Typer()
+
+
+@app.command()
+@with_reading_flags
+def check(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A DATA folder, or the reviews file alone.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Say how DATA is read, what training will cost, and what would make the model better."""
+    from megusta_recommender.data.outlook import Cost, advice
+    from megusta_recommender.data.reader import read_data
+
+    dataset, report = read_data(data, reading)
+    cost, gaps = Cost.of(dataset), advice(dataset)
+    if as_json:
+        scale = dataset.scale if report.visits < report.reviews else None
+        findings = msgspec.structs.asdict(report) | {"scale": scale, "training": cost, "advice": gaps}
+        typer.echo(msgspec.json.format(msgspec.json.encode(findings)))
+        return
+    better = ["What would make the model better:", *(f"  {gap}" for gap in gaps)] if gaps else []
+    typer.echo("\n".join([*report.lines(), str(cost), *better]))

@@ -1,0 +1,138 @@
+"""Dates in the ways that people and programs write them, as days since 1970 in UTC."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.tables.cells import BLANKS, Cells
+from megusta_recommender.data.tables.table import Table
+
+Days = NDArray[np.float64]
+
+SECONDS = 24 * 60 * 60
+LAST_DAY = 47_482  # the year 2100
+SERIAL_OF_1970 = 25_569  # a spreadsheet counts days from 1899-12-30
+PLACEHOLDERS = r"0|0000-00-00.*|0001-01-01.*"
+EITHER_ORDER = r"^(?P<a>\d\d?)[-/.] ?(?P<b>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d),?(?P<time>$|[ T].*)"
+# A year and a month, without which the parser would fill in today's.
+WHOLE_DATE = r"(?i)^\d{4}[-/.](?:0?[1-9]|1[0-2])\b|[a-z]{3}.*\b\d{4}\b|\b\d{4}\b.*[a-z]{3}|^\d\d?[- ][a-z]{3,}[- ]\d\d\b"
+
+
+def read_days(table: Table, day_first: bool | None) -> Days:
+    """NaN where there is no date. A time without a zone is taken as UTC."""
+    if "date" not in table.columns:
+        return np.full(len(table.kept), np.nan)
+    days = _regular(table.columns["date"])
+    if days is None:
+        cells = table.cells("date")
+        days = _spelled(table, cells, day_first)[cells.codes]
+    table.refuse(
+        (days < 0) | (days > LAST_DAY),
+        "date",
+        "is not a date from 1970 to 2100. Write it like 2024-01-31, or leave dates out with --column date=",
+    )
+    return days
+
+
+def _regular(column: pa.ChunkedArray) -> Days | None:
+    """A column that is all times, all ISO dates or all numbers, as most large ones are."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return _from_numbers(column.cast(pa.float64(), safe=False).to_numpy())
+    if pa.types.is_string(column.type) and pc.min(pc.binary_length(column)).as_py() == 0:
+        column = pc.if_else(pc.equal(column, ""), None, column)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.float64()):
+        try:
+            column[:100].cast(kind, safe=False)  # a cast that fails still goes through every row
+            cast = column.cast(kind, safe=False)
+        except pa.ArrowException:
+            continue
+        if kind == pa.float64():
+            return _from_numbers(cast.to_numpy())
+        days = pc.divide(cast.cast(pa.int64()).cast(pa.float64(), safe=False), SECONDS * 1e6).to_numpy()
+        return None if (days < 0).any() else days
+    return None
+
+
+def _from_numbers(numbers: NDArray[np.float64]) -> Days:
+    """The ranges of Unix time in each unit, of 20240131 and of spreadsheet serials do not overlap. -1 is none."""
+    days = np.where(np.isnan(numbers) | (numbers == 0), np.nan, -1.0)
+    for per_second in (1, 1e3, 1e6, 1e9):
+        unix = (numbers >= 1e8 * per_second) & (numbers < 1e10 * per_second)
+        np.divide(numbers, SECONDS * per_second, out=days, where=unix)
+    serial = (numbers >= SERIAL_OF_1970) & (numbers < SERIAL_OF_1970 + LAST_DAY)
+    days[serial] = np.round((numbers[serial] - SERIAL_OF_1970) * SECONDS) / SECONDS
+    for digits, layout in ((8, "%Y%m%d"), (14, "%Y%m%d%H%M%S")):
+        compact = (numbers >= 1970 * 10 ** (digits - 4)) & (numbers < 2100 * 10 ** (digits - 4))
+        if compact.any():
+            texts = pd.Series(numbers[compact].astype(np.int64)).astype(str)
+            days[compact] = _parsed(texts, layout).fillna(-1)
+    return days
+
+
+def _spelled(table: Table, cells: Cells, day_first: bool | None) -> Days:
+    """For each distinct text; -1 where it is not a date."""
+    texts = cells.texts.to_pandas().str.replace("[\xa0\u202f ]+", " ", regex=True)
+    blank = texts.str.lower().isin(BLANKS) | texts.str.fullmatch(PLACEHOLDERS)
+    texts = _year_first(table, cells, texts, day_first)
+    days = pd.Series(np.where(blank, np.nan, -1.0))
+    numeric = ~blank & texts.str.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d+)?")
+    days[numeric] = _from_numbers(texts[numeric].str.replace(",", ".").astype(float).to_numpy())
+
+    left = texts[~blank & ~numeric & texts.str.contains(WHOLE_DATE)]
+    # Python reads GMT+2 the POSIX way, as two hours behind.
+    left = left.str.replace(r"(?:GMT|UTC)([-+]\d)", r"\1", regex=True).str.replace(
+        r" \(.*\)$", "", regex=True
+    )
+    with warnings.catch_warnings(action="ignore"):
+        usual = pd.tseries.api.guess_datetime_format(left.iloc[0]) if len(left) else None
+        for layout in ("ISO8601", usual or "ISO8601", "mixed"):  # the last is slow, and takes what remains
+            parsed = _parsed(left, layout).dropna()
+            days[parsed.index] = parsed
+            left = left.drop(parsed.index)
+    return days.to_numpy()
+
+
+def _parsed(texts: "pd.Series[str]", layout: str) -> "pd.Series[float]":
+    times = pd.to_datetime(texts, format=layout, errors="coerce", utc=True).dt.as_unit("us")
+    return (times - pd.Timestamp(0, unit="us", tz="UTC")) / pd.Timedelta(days=1)
+
+
+def _year_first(
+    table: Table, cells: Cells, texts: "pd.Series[str]", day_first: bool | None
+) -> "pd.Series[str]":
+    """Turns 31/01/2024 into 2024-01-31, in the one order that the whole column allows."""
+    parts = pc.extract_regex(pa.array(texts, pa.string()), EITHER_ORDER)
+    found = parts.is_valid().to_numpy(zero_copy_only=False)
+    if not (cells.by_row(found) & table.kept).any():
+        return texts
+    first, second, year, time = parts.flatten()
+    a, b = (part.cast(pa.int8()).fill_null(0).to_numpy() for part in (first, second))
+    if day_first is None:
+        days_lead, months_lead = (cells.by_row(part > 12) & table.kept for part in (a, b))
+        if days_lead.any() and months_lead.any():
+            one, other = (int(rows.argmax()) for rows in (days_lead, months_lead))
+            raise DataError(
+                f"{table.name}: {table.where(one)} has the day first ({table.text('date', one)}) and "
+                f"{table.where(other)} the month ({table.text('date', other)}). Write all dates one way."
+            )
+        if not (days_lead.any() or months_lead.any()):
+            table.refuse(
+                cells.by_row(a != b),
+                "date",
+                "could have the day or the month first. Say which, with --day-first or --month-first",
+            )
+        day_first = bool(days_lead.any())
+    order = "day first" if day_first else "month first"
+    table.report.meanings["date"] = order
+    day, month = (first, second) if day_first else (second, first)
+    table.refuse(cells.by_row((b if day_first else a) > 12), "date", f"cannot have the {order}")
+    year = pc.replace_substring_regex(
+        pc.replace_substring_regex(year, r"^([7-9]\d)$", r"19\1"), r"^(\d\d)$", r"20\1"
+    )
+    date = pc.binary_join_element_wise(year, pc.utf8_lpad(month, 2, "0"), pc.utf8_lpad(day, 2, "0"), "-")
+    return texts.mask(found, pc.binary_join_element_wise(date, time, "").to_pandas())

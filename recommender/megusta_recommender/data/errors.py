@@ -1,0 +1,7 @@
+"""The error for files that cannot be read as they are."""
+
+from megusta_embeddings.errors import MegustaError
+
+
+class DataError(MegustaError):
+    """The message names the file, the line where there is one, and the option or change that settles it."""

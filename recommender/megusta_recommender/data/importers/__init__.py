@@ -1,0 +1,3 @@
+"""Public data sets, turned into DATA folders. An importer is a module with `convert(source, sink)`."""
+
+IMPORTERS = {"yelp": "yelp", "tripadvisor": "tripadvisor", "google-local": "google_local"}

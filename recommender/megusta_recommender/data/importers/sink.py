@@ -1,0 +1,138 @@
+"""Where an importer pours its rows: it filters them, counts them, and writes the DATA folder."""
+
+import csv
+import importlib
+import os
+import re
+import shutil
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.hours import DAYS
+from megusta_recommender.data.importers import IMPORTERS
+from megusta_recommender.data.tables.columns import listed
+from megusta_recommender.data.writing import inert, staged
+
+HEADERS = {
+    "restaurants": Restaurant.__struct_fields__,
+    "reviews": ("user_id", "restaurant_id", "rating", "date", "review_id"),
+    "photos": ("path", "restaurant_id", "photo_id", "review_id"),
+}
+UNLISTED = "of an unlisted place"
+
+
+class Sink:
+    """Restaurants come first. Only their ids are held, so memory does not grow with the reviews."""
+
+    def __init__(self, folder: Path, cities: Sequence[str], files: ExitStack) -> None:
+        self._folder, self._files = folder, files
+        self._cities = {_folded(city): city for city in cities}
+        self._writers: dict[str, Any] = {}
+        self._left_out: dict[str, str] = {}  # a place's id to why; "" for one that is kept
+        self._cities_seen: Counter[str] = Counter()
+        self.written: Counter[str] = Counter()
+        self._skipped: Counter[tuple[str, str]] = Counter()
+
+    def restaurant(self, place: Restaurant, is_restaurant: bool = True) -> None:
+        if place.restaurant_id in self._left_out:
+            return self.skip("restaurants", "listed twice")
+        why = "" if is_restaurant else "not a restaurant"
+        if is_restaurant:
+            self._cities_seen[place.city or ""] += 1
+            why = "in another city" if self._cities and _folded(place.city or "") not in self._cities else ""
+        self._left_out[place.restaurant_id] = why
+        if why:
+            return self.skip("restaurants", why)
+        row = msgspec.structs.asdict(place) | {"categories": ", ".join(place.categories)}
+        return self._write("restaurants", *row.values())
+
+    def review(
+        self, user_id: str | None, place: str, rating: object, date: object, review_id: str = ""
+    ) -> None:
+        if why := self._left_out.get(place, UNLISTED) or ("" if user_id else "no user"):
+            return self.skip("reviews", why)
+        return self._write("reviews", user_id, place, rating, date, review_id)
+
+    def photo(self, file: Path, place: str, photo_id: str, review_id: str = "") -> None:
+        """Links the file into DATA where the file system allows, and copies it where not."""
+        if why := self._left_out.get(place, UNLISTED) or ("" if os.path.isfile(file) else "no such file"):  # noqa: PTH113
+            return self.skip("photos", why)
+        number = self.written["photos"]
+        path = Path("photos", f"{number // 1000:04}", f"{number}{file.suffix}")
+        (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            (self._folder / path).hardlink_to(file.resolve())
+        except OSError:
+            shutil.copyfile(file, self._folder / path)
+        return self._write("photos", path.as_posix(), place, photo_id, review_id)
+
+    def check_cities(self) -> None:
+        """Called after the restaurants, so that a misspelt city is refused before the reviews are read."""
+        seen = {_folded(city) for city in self._cities_seen}
+        if missing := [city for folded, city in self._cities.items() if folded not in seen]:
+            largest = listed((city for city, _ in self._cities_seen.most_common()), 10) or "none"
+            raise DataError(f"There is no restaurant in {listed(missing)}. The cities are: {largest}.")
+
+    def skip(self, table: str, why: str, count: int = 1) -> None:
+        self._skipped[table, why] += count
+
+    def lines(self) -> Iterator[str]:
+        for table in HEADERS:
+            skipped = [f"{count:,} {why}" for (of, why), count in self._skipped.most_common() if of == table]
+            yield f"{table}: {self.written[table]:,}" + (
+                f" (skipped: {', '.join(skipped)})" if skipped else ""
+            )
+
+    def _write(self, table: str, *cells: object) -> None:
+        if table not in self._writers:
+            file = (self._folder / f"{table}.csv").open("w", encoding="utf-8", errors="replace", newline="")
+            self._writers[table] = csv.writer(self._files.enter_context(file))
+            self._writers[table].writerow(HEADERS[table])
+        self._writers[table].writerow(map(inert, cells))
+        self.written[table] += 1
+
+
+def import_data(kind: str, source: Path, data: Path, cities: Sequence[str] = ()) -> list[str]:
+    """Writes the DATA folder whole or not at all, and returns lines that account for every row."""
+    if not source.is_dir():
+        raise DataError(f"{source} is not a folder. Give the folder that holds the data set's files.")
+    if data.exists() and (not data.is_dir() or any(data.iterdir())):
+        raise DataError(f"{data} is not empty. Import into a new folder.")
+    importer = importlib.import_module(f"{__package__}.{IMPORTERS[kind]}")
+    with staged(data) as folder, ExitStack() as files:
+        folder.mkdir()
+        sink = Sink(folder, cities, files)
+        importer.convert(source, sink)
+        if not sink.written["reviews"]:
+            raise DataError(f"{source} has no reviews to import. " + "; ".join(sink.lines()))
+    return list(sink.lines())
+
+
+def find_files(source: Path, pattern: str, example: str | None = None) -> list[Path]:
+    """The matching files in `source` or a folder within it. With an `example` there must be one."""
+    entries = sorted(source.iterdir())
+    entries += [inner for entry in entries if entry.is_dir() for inner in sorted(entry.iterdir())]
+    named = re.compile(rf"(?:{pattern})(\.(gz|bz2|xz|zst|zip))?", re.IGNORECASE)
+    found = [entry for entry in entries if named.fullmatch(entry.name) and entry.is_file()]
+    if example and not found:
+        raise DataError(f"{source} has no {example}. Unpack the data set, and give its folder.")
+    return [file for file in found if file.with_suffix("") not in found]  # once, if it has been unpacked too
+
+
+def hours_of(days: dict[str, str]) -> str | None:
+    """OpenStreetMap's syntax, from each day's English name and its spans. A day that is left out is closed."""
+    spans = {name[:2].title(): text for name, text in days.items()}
+    return "; ".join(f"{day} {spans[day]}" for day in DAYS if day in spans) or None
+
+
+def _folded(city: str) -> str:
+    """Gijón and gijon are one city."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", city).casefold()))

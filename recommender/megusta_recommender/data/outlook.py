@@ -1,0 +1,59 @@
+"""What training on a data set will cost, and what would make its model better."""
+
+import msgspec
+import numpy as np
+
+from megusta_recommender.data.dataset import Dataset
+
+
+class Cost(msgspec.Struct, frozen=True):
+    """Of a first training on two cores. Photos are embedded once, so later ones are quicker."""
+
+    seconds: int
+    disk_bytes: int
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Cost":
+        reviews, restaurants, photos = len(dataset.reviews), len(dataset.restaurants), len(dataset.photos)
+        return cls(
+            seconds=round(25 + 0.0005 * reviews + 0.022 * photos),
+            disk_bytes=30_000_000 + 20 * reviews + 3_000 * restaurants + 25_000 * photos,
+        )
+
+    def __str__(self) -> str:
+        minutes, megabytes = max(round(self.seconds / 60), 1), self.disk_bytes / 1e6
+        time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} hours"
+        disk = f"{megabytes:.0f} MB" if megabytes < 1000 else f"{megabytes / 1000:.1f} GB"
+        return f"Training will take about {time} on two cores, and {disk} of disk."
+
+
+def advice(dataset: Dataset) -> list[str]:
+    """A line for each thing that most of the data lacks."""
+    reviews, places = dataset.reviews, dataset.restaurants
+    grades = dataset.scale.grade(reviews.rating)
+    shares = {
+        "Longer histories: {} of users have a single review, which says little of their taste.": (
+            np.mean(np.bincount(reviews.user, minlength=len(dataset.user_ids)) <= 1)
+        ),
+        "Ratings: {} of visits have none, and the like score learns from ratings alone.": np.isnan(
+            grades
+        ).mean(),
+        "Dates: {} of reviews have none. They tell what is popular now, and which review is the latest.": (
+            np.isnan(reviews.day).mean()
+        ),
+        "Positions in restaurants.csv: {} of restaurants have none. People eat near where they have eaten.": (
+            np.mean([place.latitude is None for place in places])
+        ),
+        "Categories in restaurants.csv: {} of restaurants have none. They carry a taste for a cuisine.": (
+            np.mean([not place.categories for place in places])
+        ),
+        "Photos in photos/RESTAURANT_ID/: {} of restaurants have none. They speak for places with few reviews.": (
+            1 - len(np.unique(dataset.photos.place)) / len(places)
+        ),
+    }
+    lines = [line.format(f"{share:.0%}") for line, share in shares.items() if share > 0.5]
+    if (grades >= 0).any() != (grades < 0).any():
+        lines.insert(
+            0, "Both likes and dislikes: the ratings are all of one kind, so a like cannot be learnt."
+        )
+    return lines

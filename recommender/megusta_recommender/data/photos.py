@@ -1,0 +1,107 @@
+"""Finds the photos, in `photos/RESTAURANT_ID/[REVIEW_ID/]` or by a manifest. None is opened here."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+
+from megusta_embeddings.files import photo_files
+from megusta_recommender.data.report import Remark, TableReport
+from megusta_recommender.data.reviews import ReviewRows
+from megusta_recommender.data.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Photo:
+    restaurant_id: str
+    photo_id: str
+    path: Path
+    review_id: str = ""
+    user_id: str = ""
+
+
+def photos_in_folder(folder: Path, known: Container[str]) -> tuple[list[Photo], TableReport]:
+    """`known` holds the ids of the restaurants that the tables name."""
+    files = photo_files(folder)
+    photos, loose, strangers = [], [], []
+    for file in files:
+        *folders, name = (_text(part) for part in file.relative_to(folder).parts)
+        if not folders:
+            loose.append(file)
+            continue
+        place = folders[0].strip()
+        if place not in known:  # it may hold a character that a folder's name cannot, written as %3A
+            place = unquote(place) if unquote(place) in known else place
+        if place not in known:
+            strangers.append(file)
+        review = folders[1] if len(folders) > 1 else ""
+        photos.append(Photo(place, "-".join([*folders[1:], name]), file, review))
+    report = TableReport(str(folder), len(files))
+    report.skipped += _remarks(loose, "not in a restaurant's folder, and there is no photos.csv")
+    report.notes += _remarks(strangers, "of a restaurant that no table names")
+    return photos, report
+
+
+def photos_in_manifest(table: Table, folder: Path) -> list[Photo]:
+    """A relative path starts from `folder`, or from `photos` within it."""
+    places = table.ids("restaurant_id")
+    table.require("restaurant_id", places)
+    paths = table.cells("path")
+    table.skip(paths.matching("^$"), "no path")
+    table.skip(paths.matching("(?i)^https?://"), "a web address, and nothing is downloaded")
+    files = [_locate(folder, path) for path in paths.to_list()]
+    table.skip(np.array([file is None for file in files], bool), "no such file")
+
+    columns = (table.ids(column).to_list() for column in ("photo_id", "review_id", "user_id"))
+    photos: dict[tuple[str, Path], Photo] = {}
+    repeated = np.zeros(len(files), bool)
+    for row, (place, file, name, review, user) in enumerate(
+        zip(places.to_list(), files, *columns, strict=True)
+    ):
+        if file and table.kept[row]:
+            repeated[row] = (place, file) in photos
+            photos.setdefault((place, file), Photo(place, name or _text(file.name), file, review, user))
+    table.skip(repeated, "the same file and restaurant again")
+    return list(photos.values())
+
+
+def with_authors(photos: list[Photo], reviews: ReviewRows, report: TableReport) -> list[Photo]:
+    """In order, each with its review's user and an id that is unique in its restaurant and fits in a URL."""
+    asked = {photo.review_id for photo in photos if photo.review_id and not photo.user_id}
+    authors = reviews.authors(asked | set(map(unquote, asked)))
+    taken: set[tuple[str, str]] = set()
+    named, orphans = [], []
+    for photo in sorted(photos, key=lambda photo: (photo.restaurant_id, photo.photo_id, photo.path.parts)):
+        place, review = photo.restaurant_id, photo.review_id
+        user = photo.user_id or authors.get((place, review)) or authors.get((place, unquote(review)), "")
+        if review and not user:
+            orphans.append(photo.path)
+        name = stem = re.sub(r"[/\\?#%\s\0-\x1f]|^\.(?=\.?$)", "_", photo.photo_id)
+        copy = 1
+        while (place, name) in taken:
+            name = f"{stem}-{(copy := copy + 1)}"
+        taken.add((place, name))
+        named.append(Photo(place, name, photo.path, review, user))
+    report.notes += _remarks(orphans, "as the restaurant's own, since none of its reviews has that review_id")
+    return named
+
+
+def _remarks(files: list[Path], what: str) -> list[Remark]:
+    return [Remark(len(files), what, _text(str(files[0])))] if files else []
+
+
+def _locate(folder: Path, path: str) -> Path | None:
+    """The path may have been written on Windows, or its file named on macOS."""
+    spellings = (path, path.replace("\\", "/"), unicodedata.normalize("NFD", path))
+    files = (start / spelling for start in (folder, folder / "photos") for spelling in spellings)
+    return next(filter(os.path.isfile, files), None)  # which takes any text, unlike Path.is_file
+
+
+def _text(name: str) -> str:
+    """A file's name as the tables would spell it: macOS keeps accents as separate characters."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))

@@ -1,0 +1,61 @@
+"""What was read, how it was understood, and what was set aside."""
+
+import msgspec
+
+
+class Remark(msgspec.Struct, frozen=True):
+    count: int
+    what: str
+    first: str  # where to find the first case
+
+    def __str__(self) -> str:
+        return f"{self.count:,}: {self.what} ({'first at ' if self.count > 1 else ''}{self.first})"
+
+
+class TableReport(msgspec.Struct):
+    name: str
+    rows: int  # those used and those skipped
+    columns: dict[str, str] = {}  # our name to theirs
+    unread: list[str] = []
+    meanings: dict[str, str] = {}  # our name to how its values were understood
+    skipped: list[Remark] = []
+    notes: list[Remark] = []  # on rows that were used
+
+    def lines(self) -> list[str]:
+        columns = [
+            (ours if ours == theirs else f"{theirs!r} as {ours}")
+            + (f" ({self.meanings[ours]})" if ours in self.meanings else "")
+            for ours, theirs in self.columns.items()
+        ]
+        return [
+            f"{self.name}: {counted(self.rows, 'row' if columns else 'file')}",
+            *([f"  read {', '.join(columns)}"] if columns else []),
+            *([f"  not read: {', '.join(map(repr, self.unread[:20]))}"] if self.unread else []),
+            *(f"  skipped {remark}" for remark in self.skipped),
+            *(f"  kept {remark}" for remark in self.notes),
+        ]
+
+
+class ReadReport(msgspec.Struct, frozen=True):
+    reviews: int  # one for each user and restaurant, visits included
+    visits: int  # of those, the ones without a rating
+    likes: int
+    users: int
+    restaurants: int
+    photos: int
+    tables: list[TableReport]
+
+    def lines(self) -> list[str]:
+        rated = self.reviews - self.visits
+        kinds = [f"{counted(rated, 'review')} ({self.likes / rated:.0%} likes)"] if rated else []
+        kinds += [f"{counted(self.visits, 'visit')} without a rating"] if self.visits else []
+        return [
+            *(line for table in self.tables for line in table.lines()),
+            f"{' and '.join(kinds)} by {counted(self.users, 'user')}; "
+            f"{counted(self.restaurants, 'restaurant')}; {counted(self.photos, 'photo')}",
+            *([] if rated else ["With no ratings there is no like score: visits train the ranking alone."]),
+        ]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

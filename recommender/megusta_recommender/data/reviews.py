@@ -1,0 +1,94 @@
+"""The reviews table, cut to the one review that counts for each user and restaurant."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from megusta_recommender.data.dataset import RatingScale, Reviews
+from megusta_recommender.data.dates import LAST_DAY, read_days
+from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.data.ratings import read_ratings
+from megusta_recommender.data.tables.cells import Cells
+from megusta_recommender.data.tables.table import Table
+
+
+@dataclass(frozen=True)
+class ReviewRows:
+    table: Table
+    users: Cells  # of every row
+    places: Cells
+    reviews: Reviews  # those that count, by user and then restaurant, as codes of the cells above
+    scale: RatingScale
+
+    def authors(self, review_ids: set[str]) -> dict[tuple[str, str], str]:
+        """Who wrote each of these reviews, by restaurant and review id. Superseded reviews are found too."""
+        if not review_ids:
+            return {}
+        ids = self.table.ids("review_id")
+        asked = pc.is_in(ids.texts, pa.array(review_ids)).to_numpy(zero_copy_only=False)
+        rows = np.flatnonzero(ids.by_row(asked) & (self.users.codes > 0))
+        place, review, user = (cells[rows].to_list() for cells in (self.places, ids, self.users))
+        return dict(zip(zip(place, review, strict=True), user, strict=True))
+
+
+def read_reviews(table: Table, options: ReadOptions) -> ReviewRows:
+    with ThreadPoolExecutor(1) as pool:
+        numbering = pool.submit(table.ids, "user_id")  # takes as long as all the other columns
+        places = table.ids("restaurant_id")
+        table.require("restaurant_id", places)
+        rating, scale = read_ratings(table, options)
+        day = read_days(table, options.day_first)
+        users = numbering.result()
+    table.require("user_id", users)
+    if not table.kept.any():
+        raise DataError(
+            f"{table.name} has no reviews" + "".join(f"; skipped {one}" for one in table.report.skipped) + "."
+        )
+    for column, ids in (("user_id", users), ("restaurant_id", places)):
+        table.note(ids.matching("^(NULL|null|None|NaN|nan)$"), f"a {column} that may mean nobody", column)
+
+    every = Reviews(users.codes, places.codes, rating, day)
+    rows = _counting(every, np.flatnonzero(table.kept), len(places.texts))
+    superseded = table.kept.copy()
+    superseded[rows] = False
+    table.skip(superseded, "the same user and restaurant again, where the latest rating counts")
+    return ReviewRows(table, users, places, every[rows], scale)
+
+
+def _counting(reviews: Reviews, rows: NDArray[np.int64], places: int) -> NDArray[np.int64]:
+    """One row for each pair: a rating beats a bare visit, then the later date wins, then the later row."""
+    pairs = reviews.user[rows].astype(np.int64)
+    pairs *= places
+    pairs += reviews.place[rows]
+    pairs, rows = _sorted_together(pairs, rows)
+    again = pairs[1:] == pairs[:-1]
+    contested = np.flatnonzero(np.append(again, False) | np.append(False, again))
+    if not len(contested):
+        return rows
+    rivals = rows[contested]
+    merit = np.nan_to_num(reviews.day[rivals], nan=-1) + 2 * LAST_DAY * ~np.isnan(reviews.rating[rivals])
+    starts = np.flatnonzero(np.diff(pairs[contested], prepend=-1))
+    best = np.repeat(np.maximum.reduceat(merit, starts), np.diff(starts, append=len(merit)))
+    counts = np.ones(len(rows), bool)
+    counts[contested] = False
+    counts[np.maximum.reduceat(np.where(merit == best, contested, -1), starts)] = True
+    return rows[counts]
+
+
+def _sorted_together(
+    keys: NDArray[np.int64], rows: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """By key, then row. Sorting both as one number is several times quicker than a stable argsort."""
+    bits = int(rows[-1]).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        order = np.argsort(keys, kind="stable")
+        return keys[order], rows[order]
+    keys <<= bits
+    keys |= rows
+    keys.sort()
+    return keys >> bits, keys & ((1 << bits) - 1)

@@ -1,0 +1,106 @@
+"""A column as its distinct texts, so that each is cleaned and parsed once however many rows hold it."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+BLANKS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"})
+NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,2})?"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Row `i` holds `texts[codes[i]]`: trimmed, with composed accents, and "" where the cell is empty."""
+
+    codes: NDArray[np.int32]
+    texts: pa.Array
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray) -> "Cells":
+        if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+            column = pc.binary_join(column.cast(pa.list_(pa.string())), ", ")
+        if pa.types.is_null(column.type):
+            column = column.cast(pa.string())
+        encoded = column.dictionary_encode().combine_chunks()
+        values = encoded.dictionary
+        if pa.types.is_floating(values.type):
+            values = as_texts(values.to_pylist())
+        texts = pa.concat_arrays([values.cast(pa.string()).fill_null(""), pa.array([""])])
+        if not pc.all(pc.string_is_ascii(texts)).as_py():
+            texts = pa.array([unicodedata.normalize("NFC", text) for text in texts.to_pylist()])
+        if pc.any(pc.starts_with(texts, "'")).as_py():  # a spreadsheet's mark for text that is not a formula
+            texts = pc.replace_substring_regex(texts, r"^'([-+=@])", r"\1")
+        codes = encoded.indices.cast(pa.int32()).fill_null(len(values)).to_numpy()
+        return cls(codes, pc.utf8_trim(texts, " \t\r\n\0\xa0\u200b\u3000\ufeff"))
+
+    def __getitem__(self, rows: NDArray[Any]) -> "Cells":
+        return Cells(self.codes[rows], self.texts)
+
+    def sorted(self) -> "Cells":
+        """The same cells with each text once and in order, so that code 0 is the empty cell."""
+        order = pc.sort_indices(self.texts).to_numpy()
+        texts = self.texts.take(order)
+        fresh = np.concatenate([[True], pc.not_equal(texts[1:], texts[:-1]).to_numpy(zero_copy_only=False)])
+        rank = np.empty(len(order), np.int32)
+        rank[order] = np.cumsum(fresh) - 1
+        return Cells(rank[self.codes], texts.filter(fresh))
+
+    def matching(self, pattern: str) -> NDArray[np.bool_]:
+        return self.by_row(pc.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False))
+
+    def by_row(self, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The rows that hold a marked text."""
+        return marked[self.codes] if marked.any() else np.zeros(len(self.codes), bool)
+
+    def numbers(
+        self, parse: Callable[[str], float | None], dtype: Any = np.float64
+    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Each row's number, NaN where it has none, and the rows for which `parse` gave None."""
+        spelled = [unicodedata.normalize("NFKC", text).casefold() for text in self.texts.to_pylist()]
+        parsed = [math.nan if text in BLANKS else parse(text) for text in spelled]
+        return np.array(parsed, dtype)[self.codes], self.by_row(np.array([one is None for one in parsed]))
+
+    def to_list(self) -> list[str]:
+        texts: list[str] = self.texts.take(self.codes).to_pylist()
+        return texts
+
+
+def number(text: str) -> float | None:
+    """With a decimal point or comma, and a minus sign as typesetters and accountants write it."""
+    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text.replace("−", "-"))  # noqa: RUF001
+    return float(text.replace(",", ".")) if re.fullmatch(NUMBER, text) else None
+
+
+def as_text(value: object) -> str:
+    """A cell of a workbook, a frame or JSON, as a CSV file would hold it."""
+    match value:
+        case str():
+            return value
+        case None:
+            return ""
+        case float() if math.isnan(value):
+            return ""
+        case float() if value.is_integer():
+            # Past 15 digits a float has lost some: the exponent lets a reader of ids see that.
+            return str(int(value)) if abs(value) < 1e15 else f"{value:.15E}"
+        case list() | tuple() | np.ndarray():
+            return ", ".join(map(as_text, value))
+        case dict():
+            return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def as_texts(values: Sequence[object]) -> pa.Array:
+    try:
+        return pa.array(values, pa.string())
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return pa.array([as_text(value) for value in values], pa.string())

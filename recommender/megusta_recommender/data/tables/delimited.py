@@ -1,0 +1,143 @@
+"""CSV and its kin. pyarrow reads a regular file; one with ragged rows or multi-line cells goes row by row."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.tables.columns import Wanted
+from megusta_recommender.data.tables.opening import open_bytes, open_text
+from megusta_recommender.data.tables.rows import HEADER_WITHIN, Row, gather
+from megusta_recommender.data.tables.table import Table
+
+DELIMITERS = ",;\t|"
+HEAD = 1 << 16  # characters in which the header is looked for
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    line: int  # of the header
+    header: list[str]
+    regular: bool  # false where a space stands before a quote, which pyarrow takes for text
+
+
+class LineCounter(io.RawIOBase):
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self._breaks, self._open_line = stream, 0, False
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        if block := self._stream.read(size):
+            self._breaks += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            self._open_line = not block.endswith(b"\n")
+        return block
+
+    @property
+    def lines(self) -> int:
+        return self._breaks + self._open_line
+
+
+def read_delimited(file: Path, wanted: Wanted, encoding: str | None) -> Table:
+    layout = _layout(file, wanted, encoding)
+    positions = wanted.match(layout.header, f"{file}, line {layout.line}")
+    if layout.regular and (table := _read_at_once(file, layout, positions, encoding)):
+        return table
+    short: list[int] = []
+    with open_text(file, encoding) as text:
+        columns, lines = gather(_rows(file, text, layout, short), positions)
+    table = Table(str(file), layout.header, positions, columns, lines)
+    table.short = np.isin(lines, short)
+    return table
+
+
+def _layout(file: Path, wanted: Wanted, encoding: str | None) -> Layout:
+    with open_text(file, encoding) as text:
+        head = text.read(HEAD).removeprefix("\ufeff")
+    if not head.strip():
+        raise DataError(f"{file} is empty.")
+    layouts = []
+    for delimiter in DELIMITERS:
+        regular = f'{delimiter} "' not in head
+        for start in range(len(lines := list(islice(io.StringIO(head, newline=""), HEADER_WITHIN)))):
+            header = next(csv.reader(lines[start : start + 1], delimiter=delimiter, skipinitialspace=True))
+            layouts.append(Layout(delimiter, start + 1, header, regular))
+    return max(layouts, key=lambda layout: (wanted.fit(layout.header), -layout.line, len(layout.header)))
+
+
+def _read_at_once(
+    file: Path, layout: Layout, positions: dict[str, int], encoding: str | None
+) -> Table | None:
+    """None unless each line is one whole row. Counting them shows up a stray quote that swallows rows."""
+    names = [str(at) for at in range(len(layout.header))]
+    types = {names[at]: pa.string() for at in positions.values()}
+    with open_bytes(file) as stream:
+        counter = LineCounter(stream)
+        try:
+            read = pyarrow.csv.read_csv(
+                counter,
+                pyarrow.csv.ReadOptions(
+                    column_names=names, skip_rows=layout.line, encoding=encoding or "utf8"
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=layout.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
+            )
+        except (pa.ArrowInvalid, UnicodeError):
+            return None
+    lines = range(layout.line + 1, counter.lines + 1)
+    if len(lines) != len(read):
+        return None
+    return Table(
+        str(file), layout.header, positions, {o: read[names[at]] for o, at in positions.items()}, lines
+    )
+
+
+def _rows(file: Path, text: io.TextIOWrapper, layout: Layout, short: list[int]) -> Iterator[Row]:
+    """Adds to `short` the lines that have fewer cells than the header."""
+    width, line = len(layout.header), layout.line + 1
+    last = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal last
+        for last in islice(text, layout.line, None):
+            yield last
+        last = ""
+
+    reader = csv.reader(lines(), delimiter=layout.delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            following = layout.line + reader.line_num + 1
+            if not last or (following > line + 1 and not _closes_quote(last, layout.delimiter)):
+                raise csv.Error
+            if len(cells) < width:
+                short.append(line)
+                cells += [""] * (width - len(cells))
+            elif len(cells) > width and "".join(cells[width:]).strip():
+                raise DataError(
+                    f"{file}, line {line}: there are {len(cells)} cells under a header of {width}. "
+                    f"Put quotes around any value that holds {layout.delimiter!r}."
+                )
+            yield line, cells
+            line = following
+    except csv.Error:
+        raise DataError(
+            f"{file}, line {line}: a quote opens and is not closed, or a cell is longer than "
+            f'{csv.field_size_limit():,} characters. Inside quotes, write " as "".'
+        ) from None
+
+
+def _closes_quote(line: str, delimiter: str) -> bool:
+    """Whether the last line of a multi-line cell ends that cell, rather than meeting another stray quote."""
+    return line.replace('""', "").partition('"')[2].lstrip(" ")[:1] in (delimiter, "\r", "\n", "")

@@ -1,0 +1,96 @@
+"""A file's bytes, unpacked as they are read, and refused as soon as they expand beyond reason."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from megusta_recommender.data.errors import DataError
+
+MOST_EXPANSION = 200  # tables pack 3 to 30 times
+FREE_BYTES = 16 << 20  # that anything may expand to
+DAMAGE = (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
+UNPACKERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda packed: pa.CompressedInputStream(packed, "zstd"),
+}
+
+
+def check_expansion(name: str, packed: int, expanded: int) -> None:
+    if expanded > FREE_BYTES + MOST_EXPANSION * packed:
+        raise DataError(
+            f"{name} expands to more than {MOST_EXPANSION} times its size, which is the limit. "
+            "If it is what it should be, save it uncompressed."
+        )
+
+
+class Unpacked(io.RawIOBase):
+    def __init__(self, name: str, packed: BinaryIO, stream: BinaryIO) -> None:
+        self._name, self._packed, self._stream = name, packed, stream
+        self._expanded = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size = self._stream.readinto(memoryview(buffer)[: 1 << 20])  # type: ignore[attr-defined]
+        self._expanded += size
+        check_expansion(self._name, self._packed.tell(), self._expanded)
+        return int(size)
+
+
+@contextmanager
+def open_bytes(file: Path) -> Iterator[BinaryIO]:
+    """Unpacks gzip, bzip2, xz, zstd and a zip of one file. Damage that shows while reading names the file."""
+    with ExitStack() as stack:
+        packed = stack.enter_context(file.open("rb"))
+        start = packed.peek(8)
+        try:
+            unpack = next((unpack for magic, unpack in UNPACKERS.items() if start.startswith(magic)), None)
+            stream = unpack(packed) if unpack else None
+            if start.startswith(b"PK\3\4"):
+                stream = _only_member(file, stack.enter_context(zipfile.ZipFile(packed)))
+                packed.seek(0)
+            yield io.BufferedReader(Unpacked(str(file), packed, stream), 1 << 16) if stream else packed
+        except DAMAGE as error:
+            raise DataError(f"{file} is damaged or cut short: {error}") from None
+
+
+@contextmanager
+def open_text(file: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
+    with open_bytes(file) as stream:
+        try:
+            text = io.TextIOWrapper(stream, encoding or "utf-8-sig", newline="")
+        except LookupError:
+            raise DataError(f"There is no encoding {encoding!r}. Usual ones are cp1252 and utf-16.") from None
+        try:
+            yield text
+        except UnicodeError as error:
+            near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:40]
+            raise DataError(
+                f"{file} is not {encoding or 'UTF-8'} text, near {near!r}. Save it as UTF-8, or name its "
+                "encoding: --encoding cp1252 is usual from Excel, and --encoding utf-16 for its Unicode Text."
+            ) from None
+
+
+def _only_member(file: Path, archive: zipfile.ZipFile) -> Any:
+    """None for a workbook, which is a zip itself."""
+    if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+        return None
+    members = [m for m in archive.infolist() if not m.is_dir() and PurePosixPath(m.filename).name[0] != "."]
+    if len(members) != 1:
+        raise DataError(f"{file} holds {len(members)} files. Unpack it, and give the folder.")
+    try:
+        return archive.open(members[0])
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise DataError(f"{file} cannot be unpacked: {error}") from None
