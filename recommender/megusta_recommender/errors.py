@@ -1,0 +1,23 @@
+"""Why a call to `Recommender` can fail. Each kind has an HTTP status of its own."""
+
+from megusta_embeddings.errors import MegustaError
+
+
+class InvalidRequest(MegustaError):
+    """The request breaks the schema or a limit. The message names the field."""
+
+
+class NotFound(MegustaError):
+    """No such restaurant, photo, review or version."""
+
+
+class Conflict(MegustaError):
+    """The request is sound, but HOME is in no state to grant it."""
+
+
+class DamagedVersion(Conflict):
+    """A version's files are not those that were written, or are of a format that this release cannot read."""
+
+
+class StoreUnavailable(MegustaError):
+    """The live store cannot be read or written: the disk is full, say. The request may be sent again."""

@@ -1,0 +1,197 @@
+"""HOME: the versions, the pointer to the current one, and where the store and the photos lie."""
+
+import fcntl
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from megusta_recommender.checksums import seal, verify
+from megusta_recommender.deleting import unshown
+from megusta_recommender.errors import Conflict, DamagedVersion, NotFound
+from megusta_recommender.files import flush, replacing
+from megusta_recommender.photo_files import PhotoFiles
+from megusta_recommender.replies import VersionSummary
+from megusta_recommender.store.store import Store
+from megusta_recommender.version import MANIFEST, REPORT, UNFINISHED, Version
+
+NEWEST_KEPT = 3
+_NAME = re.compile(r"v[1-9][0-9]*")
+
+
+class Pointer(msgspec.Struct, frozen=True):
+    promoted: list[str]  # the current version last, and before it those that rollbacks lead back through
+    at: datetime  # so that promoting a repaired version again is a change, which workers notice
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = Path(path).absolute()
+        self.photos = PhotoFiles(self.path)
+        self.vector_cache = self.photos.vectors
+        self.database = self.path / "live.db"
+        self.pointer = self.path / "current.json"
+        self._versions = self.path / "versions"
+        self._unfinished = self.path / UNFINISHED
+        self._training = FileLock(self.path / "training.lock", blocking=False)
+        self._pointing = FileLock(self.path / "current.lock")
+
+    def names(self) -> list[str]:
+        """Of every version, oldest first."""
+        names = [folder.name for folder in self._versions.glob("v*") if _NAME.fullmatch(folder.name)]
+        return sorted(names, key=_number)
+
+    def pointer_bytes(self) -> bytes:
+        """Read before every answer, so with no more system calls than it takes."""
+        try:
+            descriptor = os.open(self.pointer, os.O_RDONLY)
+        except FileNotFoundError:
+            return b""
+        try:
+            return os.read(descriptor, 8192)
+        finally:
+            os.close(descriptor)
+
+    def promoted(self) -> list[str]:
+        """See `Pointer.promoted`."""
+        text = self.pointer_bytes()
+        try:
+            return msgspec.json.decode(text, type=Pointer).promoted if text else []
+        except ValueError as error:
+            raise Conflict(
+                f"{self.pointer} is damaged ({error}). Delete it and promote a version."
+            ) from error
+
+    def current_name(self) -> str | None:
+        return next(reversed(self.promoted()), None)
+
+    def current(self) -> Version:
+        return self.version(self.require_current_name())
+
+    def version(self, name: str) -> Version:
+        """Checked against its checksums."""
+        version = Version(self.folder(name))
+        verify(version.folder)
+        return version
+
+    def folder(self, name: str) -> Path:
+        if name not in (names := self.names()):
+            raise NotFound(f"There is no version {name!r}. There are: {', '.join(names) or 'none'}.")
+        return self._versions / name
+
+    def readable_versions(self) -> list[Version]:
+        """Those whose manifests can be read. Their other files are not checked."""
+        versions = []
+        for name in self.names():
+            with suppress(DamagedVersion):
+                versions.append(Version(self._versions / name))
+        return versions
+
+    def summaries(self) -> list[VersionSummary]:
+        """Newest first."""
+        promoted = self.promoted()
+        summaries = {name: VersionSummary(name, "damaged", None, False, {}) for name in self.names()}
+        for version in self.readable_versions():
+            name, has_report = version.name, (version.folder / REPORT).exists()
+            summaries[name] = VersionSummary(
+                name, "retired", version.manifest.created, has_report, version.facts
+            )
+            if name in promoted[-2:]:
+                summaries[name].state = "current" if name == promoted[-1] else "rollback target"
+            elif not promoted or _number(name) > _number(promoted[-1]):
+                summaries[name].state = "staged"
+        return list(reversed(summaries.values()))
+
+    @contextmanager
+    def training_lock(self) -> Iterator[None]:
+        """Held by one process at a time, and freed by its death."""
+        self._versions.mkdir(parents=True, exist_ok=True)
+        try:
+            held = self._training.acquire()
+        except Timeout:
+            raise Conflict(f"Another training is running in {self.path}. Wait for it to end.") from None
+        with held:
+            if self._training.lock_counter == 1:
+                shutil.rmtree(self._unfinished, ignore_errors=True)
+            yield
+
+    @contextmanager
+    def new_version(self) -> Iterator[Path]:
+        """A folder to fill, which becomes the version of its name if the block succeeds."""
+        with self.training_lock():
+            folder = self._unfinished / f"v{max(map(_number, self.names()), default=0) + 1}"
+            folder.mkdir(parents=True)
+            try:
+                yield folder
+                seal(folder)
+                folder.rename(self._versions / folder.name)
+                flush(self._versions)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def promote(self, name: str) -> None:
+        version = self.version(name)
+        with self._pointing:
+            kept = set(self.names()) - {name}
+            self._point_at([*(earlier for earlier in self.promoted() if earlier in kept), version.name])
+
+    def rollback(self) -> str:
+        """Goes back to the version that was current before this one, and returns its name."""
+        current = self.require_current_name()
+        with self._pointing:
+            kept = self.names()
+            earlier = [name for name in self.promoted()[:-1] if name in kept]
+            if not earlier:
+                raise Conflict(f"No version that was current before {current} is left to roll back to.")
+            version = self.version(earlier[-1])
+            self._point_at(earlier)
+        return version.name
+
+    def prune(self, keep: int = NEWEST_KEPT) -> list[str]:
+        """Removes old versions and what only they needed, and returns their names.
+
+        It spares the `keep` newest, the current one, the rollback target and any that a process has loaded.
+        """
+        with self.training_lock(), closing(Store(self.database)) as store:
+            with self._pointing:
+                # The newest always stays, so that its name is never given to another.
+                spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:]}
+                removed = [name for name in self.names() if name not in spared and self._remove(name)]
+            on_disk = self.photos.digests()
+            with store.writing() as writer:
+                self.photos.remove(unshown(on_disk, self.readable_versions(), writer))
+            store.scrub()
+        return removed
+
+    def _remove(self, name: str) -> bool:
+        folder, condemned = self._versions / name, self._unfinished / name
+        self._unfinished.mkdir(exist_ok=True)
+        with (folder / MANIFEST).open("ab") as manifest:
+            try:
+                fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            folder.rename(condemned)  # so that a kill never leaves half a version in sight
+        shutil.rmtree(condemned)
+        return True
+
+    def require_current_name(self) -> str:
+        if name := self.current_name():
+            return name
+        if staged := self.names():
+            raise NotFound(f"No version is current. Run `megusta promote {staged[-1]} --home {self.path}`.")
+        raise NotFound(f"There is no model in {self.path}. Run `megusta train DATA --home {self.path}`.")
+
+    def _point_at(self, promoted: list[str]) -> None:
+        with replacing(self.pointer) as draft:
+            draft.write_bytes(msgspec.json.encode(Pointer(promoted[-100:], datetime.now(UTC))))
+
+
+def _number(name: str) -> int:
+    return int(name[1:])

@@ -1,0 +1,126 @@
+"""DATA with the live store laid over it: what a training learns from."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from megusta_embeddings.progress import log
+from megusta_recommender.data.dataset import Dataset, Photos, Restaurant, Reviews
+from megusta_recommender.home import Home
+from megusta_recommender.model.arrays import Mask, Rows
+from megusta_recommender.store.records import (
+    LivePhoto,
+    LiveReview,
+    Opinion,
+    Tombstone,
+    tombstones_over,
+    user_key,
+)
+from megusta_recommender.store.store import Store
+
+
+def with_live_changes(dataset: Dataset, home: Home) -> tuple[Dataset, int]:
+    """Also returns the number of the last change that the result holds."""
+    home.path.mkdir(parents=True, exist_ok=True)
+    with closing(Store(home.database)) as store:
+        changes, reviews = store.everything()
+    if changes.tombstones:
+        dataset = _without(
+            dataset, changes.tombstones, {place.restaurant_id for place in changes.restaurants}
+        )
+    places = {place.restaurant_id: place for place in [*dataset.restaurants, *changes.restaurants]}
+    # What the store holds on a restaurant that is deleted, or has left DATA, waits there for its return.
+    reviews = [(user_id, review) for user_id, review in reviews if review.restaurant_id in places]
+    photos = [photo for photo in changes.photos if photo.restaurant_id in places]
+    user_ids = list(dict.fromkeys([*dataset.user_ids, *(user_id for user_id, _ in reviews)]))
+    dataset = replace(dataset, user_ids=user_ids, restaurants=list(places.values()))
+    if reviews:
+        dataset = replace(dataset, reviews=_with_reviews(dataset, reviews))
+    if photos:
+        dataset = replace(dataset, photos=_with_photos(dataset, photos, home))
+    counts = len(reviews), len(changes.restaurants), len(photos), len(changes.tombstones)
+    if any(counts):
+        log.info("From the live store: reviews %d, restaurants %d, photos %d, deletions %d", *counts)
+    return dataset, changes.change
+
+
+def _without(dataset: Dataset, tombstones: set[Tombstone], relisted: set[str]) -> Dataset:
+    reviews, photos = dataset.reviews, dataset.photos
+    keys = [user_key(user_id) for user_id in dataset.user_ids]
+    place_ids = [place.restaurant_id for place in dataset.restaurants]
+    erased = {tombstone.user_key for tombstone in tombstones if not tombstone.restaurant_id}
+    deleted = {tombstone.restaurant_id for tombstone in tombstones if tombstone.is_of_restaurant} - relisted
+    users_kept = np.array([key not in erased for key in keys], bool)
+    places_kept = np.array([place_id not in deleted for place_id in place_ids], bool)
+
+    reviews_kept = users_kept[reviews.user] & places_kept[reviews.place]
+    deleters = {tombstone.user_key for tombstone in tombstones}
+    for row in np.flatnonzero(np.array([key in deleters for key in keys], bool)[reviews.user]):
+        reviews_kept[row] &= (
+            Tombstone(keys[reviews.user[row]], place_ids[reviews.place[row]]) not in tombstones
+        )
+    photos_kept = [
+        not tombstones & tombstones_over(keys[user] if user >= 0 else "", place_ids[place], photo_id)
+        for photo_id, place, user in zip(photos.ids, photos.place, photos.user, strict=True)
+    ]
+
+    reviews, photos = reviews[reviews_kept], photos[np.array(photos_kept, bool)]
+    user_rows, place_rows = _renumbered(users_kept), _renumbered(places_kept)
+    return Dataset(
+        [dataset.user_ids[row] for row in np.flatnonzero(users_kept)],
+        [dataset.restaurants[row] for row in np.flatnonzero(places_kept)],
+        replace(reviews, user=user_rows[reviews.user], place=place_rows[reviews.place]),
+        replace(photos, user=user_rows[photos.user], place=place_rows[photos.place]),
+        dataset.scale,
+    )
+
+
+def _renumbered(kept: Mask) -> Rows:
+    """The new row of each old one. The extra entry keeps -1 as -1."""
+    return np.append(kept.cumsum() - 1, -1).astype(np.int32)
+
+
+def _place_rows(places: Sequence[Restaurant]) -> dict[str, int]:
+    return {place.restaurant_id: row for row, place in enumerate(places)}
+
+
+def _with_reviews(dataset: Dataset, live: list[tuple[str, LiveReview]]) -> Reviews:
+    old, place_rows = dataset.reviews, _place_rows(dataset.restaurants)
+    user_rows = {user_id: row for row, user_id in enumerate(dataset.user_ids)}
+    user = np.array([user_rows[user_id] for user_id, _ in live], np.int32)
+    place = np.array([place_rows[review.restaurant_id] for _, review in live], np.int32)
+    pairs = user.astype(np.int64) * len(place_rows) + place
+    old_pairs = old.user.astype(np.int64) * len(place_rows) + old.place
+    contested = np.isin(old_pairs, pairs)
+    rivals = {
+        old_pairs.item(row): Opinion(old.rating.item(row), old.day.item(row))
+        for row in np.flatnonzero(contested)
+    }
+    dated = not np.isnan(old.day).all()
+    winners = [
+        review.over(rivals.get(pair), dataset.scale, dated)
+        for pair, (_, review) in zip(pairs.tolist(), live, strict=True)
+    ]
+    rating, day = np.array(winners).T
+    old = old[~contested]
+    return Reviews(
+        np.append(old.user, user),
+        np.append(old.place, place),
+        np.append(old.rating, rating.astype(np.float32)),
+        np.append(old.day, day),
+    )
+
+
+def _with_photos(dataset: Dataset, live: list[LivePhoto], home: Home) -> Photos:
+    old, place_rows = dataset.photos, _place_rows(dataset.restaurants)
+    user_rows = {user_key(user_id): row for row, user_id in enumerate(dataset.user_ids)}
+    taken = set(zip(old.place.tolist(), old.ids, strict=True))
+    live = [photo for photo in live if (place_rows[photo.restaurant_id], photo.photo_id) not in taken]
+    return Photos(
+        old.ids + [photo.photo_id for photo in live],
+        old.paths + [home.photos.upload(photo.digest) for photo in live],
+        np.append(old.place, np.array([place_rows[photo.restaurant_id] for photo in live], np.int32)),
+        np.append(old.user, np.array([user_rows.get(photo.user_key, -1) for photo in live], np.int32)),
+    )

@@ -1,0 +1,347 @@
+"""`Recommender`: one method for each thing that the service, the command line and Python can ask."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from megusta_recommender import replies
+from megusta_recommender.errors import Conflict, NotFound
+from megusta_recommender.home import Home
+from megusta_recommender.model.arrays import Floats, Mask
+from megusta_recommender.requests import (
+    FeedbackRequest,
+    Id,
+    ListRequest,
+    Photo,
+    RecommendationsRequest,
+    RestaurantRequest,
+    ScoresRequest,
+    check_arguments,
+)
+from megusta_recommender.serving import writes
+from megusta_recommender.serving.diners import Diner, check_ratings, together
+from megusta_recommender.serving.diversity import varied
+from megusta_recommender.serving.explanations import explained
+from megusta_recommender.serving.items import items_of, photos_by_appeal
+from megusta_recommender.serving.pairs import USERS_AT_ONCE, PairScores, scored_pairs
+from megusta_recommender.serving.profiles import held_reviews
+from megusta_recommender.serving.ranking import Ranked, predicted, rank_each, rank_group
+from megusta_recommender.serving.search import lookalikes
+from megusta_recommender.serving.shelf import Shelf
+from megusta_recommender.serving.snapshot import Snapshot
+from megusta_recommender.store.records import Tombstone, UserChanges, user_key
+from megusta_recommender.version import REPORT, Version
+
+_UNCHANGED = UserChanges([], set())
+
+
+class Recommender:
+    """Threads may share one. A process must open its own, after any fork.
+
+    A method with a `request` takes either that, parsed already, or its fields as keywords:
+
+        recommender.recommend(user_id="ana", limit=5).items
+    """
+
+    def __init__(self, source: Shelf | Snapshot) -> None:
+        self._source: Shelf | Snapshot | None = source
+
+    @classmethod
+    def open(cls, home: Path | str) -> Self:
+        """Answers from HOME's current version and live store, and follows both as they change."""
+        return cls(Shelf(Home(Path(home))))
+
+    @classmethod
+    def of(cls, version: Version) -> Self:
+        """Answers from one version as it was trained. With no store, it sees no change and takes none."""
+        return cls(Snapshot.of(version))
+
+    def close(self) -> None:
+        """Lets go of the store, and of the versions, which may then be pruned."""
+        if isinstance(self._source, Shelf):
+            self._source.store.close()
+        self._source = None
+
+    @property
+    def version_name(self) -> str:
+        """Of the version that would answer now."""
+        return self._snapshot().version.name
+
+    # Scores and lists
+
+    def scores(self, request: ScoresRequest | None = None, /, **fields: Any) -> replies.Scores:
+        request = ScoresRequest.of(request, fields)
+        snapshot = self._snapshot(request.version)
+        diner = self._diner(snapshot, request.user_id)
+        photo = None if request.photo is None else _vector(snapshot, request.photo)
+        rows = [snapshot.listed_row(restaurant_id) for restaurant_id in request.restaurant_ids]
+        known = _scored(snapshot, diner, [row for row in rows if row >= 0], photo)
+        figures = zip(known.score.tolist(), known.relevance.tolist(), strict=True)
+        items, threshold = [], snapshot.model.threshold
+        for restaurant_id, row in zip(request.restaurant_ids, rows, strict=True):
+            score, relevance = next(figures) if row >= 0 else (None, None)
+            if score is None or threshold is None:
+                items.append(replies.Score(restaurant_id, None, None, relevance))
+            else:
+                items.append(replies.Score(restaurant_id, score, score >= threshold, relevance))
+        return replies.Scores(version=snapshot.version.name, personalized=diner.is_known, items=items)
+
+    def score_pairs(self, user_ids: Sequence[str], restaurant_ids: Sequence[str]) -> PairScores:
+        """What `scores` gives for each user with the restaurant at the same position, as arrays."""
+        user_ids, restaurant_ids = list(user_ids), list(restaurant_ids)
+        check_arguments(list[Id], user_ids=user_ids, restaurant_ids=restaurant_ids)
+        snapshot = self._snapshot()
+        return scored_pairs(
+            snapshot, lambda user_id: self._diner(snapshot, user_id), user_ids, restaurant_ids
+        )
+
+    def recommend(self, request: RecommendationsRequest | None = None, /, **fields: Any) -> replies.Items:
+        request = RecommendationsRequest.of(request, fields)
+        snapshot = self._snapshot(request.version)
+        if request.history is not None:
+            diners = [Diner.newcomer(snapshot, request.history)]
+        elif request.user_ids:
+            diners = [self._diner(snapshot, user_id) for user_id in dict.fromkeys(request.user_ids)]
+        else:
+            diners = [self._diner(snapshot, request.user_id)]
+        allowed = snapshot.allowed(request)
+        return _list(snapshot, rank_group(snapshot.model, diners, request, allowed), diners, request, allowed)
+
+    def recommend_all(
+        self, limit: int = 10, user_ids: Iterable[str] | None = None, **fields: Any
+    ) -> Iterator[tuple[str, replies.Items]]:
+        """Each user's id with what `recommend` gives them, in batches. By default, all with a review."""
+        request = RecommendationsRequest.of(None, {**fields, "limit": limit, "history": []})
+        snapshot = self._snapshot(request.version)
+        allowed = snapshot.allowed(request)
+        if user_ids is None:
+            everyone = self._known_diners(snapshot)
+        else:
+            asked = user_ids if isinstance(user_ids, str) else list(user_ids)
+            check_arguments(list[Id], user_ids=asked)
+            everyone = ((user_id, self._diner(snapshot, user_id)) for user_id in asked)
+        while batch := list(islice(everyone, USERS_AT_ONCE)):
+            rankings = rank_each(snapshot.model, [diner for _, diner in batch], request, allowed)
+            for (user_id, diner), ranked in zip(batch, rankings, strict=True):
+                yield user_id, _list(snapshot, ranked, [diner], request, allowed)
+
+    def similar(self, restaurant_id: str, request: ListRequest | None = None, **fields: Any) -> replies.Items:
+        """The restaurants most like this one. `user_id` decides their scores and photos, not their order."""
+        check_arguments(Id, restaurant_id=restaurant_id)
+        request = ListRequest.of(request, fields)
+        snapshot = self._snapshot(request.version)
+        row = snapshot.find(restaurant_id)
+        rows, similarities = snapshot.model.similar(row, request.limit, snapshot.allowed(request))
+        return self._alike(snapshot, request.user_id, rows.tolist(), similarities.tolist())
+
+    def search(self, photo: bytes, request: ListRequest | None = None, **fields: Any) -> replies.Items:
+        """The restaurants with a photo most like this one, visited or not."""
+        request = ListRequest.of(request, fields)
+        snapshot = self._snapshot(request.version)
+        matches = lookalikes(snapshot, _vector(snapshot, photo), snapshot.allowed(request), request.limit)
+        reply = self._alike(snapshot, request.user_id, [m.row for m in matches], [m.cosine for m in matches])
+        for item, match in zip(reply.items, matches, strict=True):
+            item.photo_id = snapshot.photo_id(match.picture)
+        return reply
+
+    def embed(self, photo: bytes, version: str | None = None) -> replies.Embedding:
+        snapshot = self._snapshot(version)
+        return replies.Embedding(version=snapshot.version.name, vector=_vector(snapshot, photo).tolist())
+
+    # Restaurants and their photos
+
+    def restaurant(self, restaurant_id: str, version: str | None = None) -> replies.RestaurantReply:
+        check_arguments(Id, restaurant_id=restaurant_id)
+        snapshot = self._snapshot(version)
+        row = snapshot.find(restaurant_id)
+        photo_id = next(iter(photos_by_appeal(snapshot, row, self._diner(snapshot, None))), None)
+        facts = msgspec.structs.asdict(snapshot.restaurant(row))
+        return replies.RestaurantReply(version=snapshot.version.name, photo_id=photo_id, **facts)
+
+    def put_restaurant(
+        self, restaurant_id: str, request: RestaurantRequest | None = None, **fields: Any
+    ) -> replies.RestaurantReply:
+        check_arguments(Id, restaurant_id=restaurant_id)
+        restaurant = RestaurantRequest.of(request, fields).restaurant(restaurant_id)
+        with self._shelf.store.writing() as writer:
+            writer.put_restaurant(restaurant)
+        return replies.RestaurantReply(version=self.version_name, **msgspec.structs.asdict(restaurant))
+
+    def delete_restaurant(self, restaurant_id: str) -> replies.Deleted:
+        """With its photos. Its reviews belong to their authors, and stay."""
+        check_arguments(Id, restaurant_id=restaurant_id)
+        self._snapshot().find(restaurant_id)
+        return self._bury(Tombstone(restaurant_id=restaurant_id))
+
+    def photos(
+        self, restaurant_id: str, user_id: str | None = None, version: str | None = None
+    ) -> replies.Photos:
+        check_arguments(Id, restaurant_id=restaurant_id)
+        check_arguments(Id | None, user_id=user_id)
+        snapshot = self._snapshot(version)
+        diner = self._diner(snapshot, user_id)
+        photo_ids = photos_by_appeal(snapshot, snapshot.find(restaurant_id), diner)
+        items = [replies.Photo(restaurant_id, photo_id) for photo_id in photo_ids]
+        return replies.Photos(version=snapshot.version.name, personalized=diner.is_known, items=items)
+
+    def thumbnail(self, restaurant_id: str, photo_id: str, version: str | None = None) -> bytes:
+        """A JPEG."""
+        check_arguments(Id, restaurant_id=restaurant_id, photo_id=photo_id)
+        digest = self._snapshot(version).digest(restaurant_id, photo_id)
+        try:
+            return self._shelf.home.photos.thumbnail(digest).read_bytes()
+        except FileNotFoundError:
+            raise NotFound(f"Photo {photo_id!r} has no thumbnail. The next training makes one.") from None
+
+    def add_photo(self, restaurant_id: str, photo: bytes) -> replies.PhotoAdded:
+        check_arguments(Id, restaurant_id=restaurant_id)
+        check_arguments(Photo, photo=photo)
+        self._snapshot().find(restaurant_id)
+        with writes.naming("photo"):
+            received = writes.received(photo, restaurant_id)
+        writes.store_all(self._shelf.home, self._shelf.store, [], [received])
+        photo_id = received.photo.photo_id
+        return replies.PhotoAdded(version=self.version_name, restaurant_id=restaurant_id, photo_id=photo_id)
+
+    def delete_photo(self, restaurant_id: str, photo_id: str) -> replies.Deleted:
+        check_arguments(Id, restaurant_id=restaurant_id, photo_id=photo_id)
+        self._snapshot().digest(restaurant_id, photo_id)
+        return self._bury(Tombstone(restaurant_id=restaurant_id, photo_id=photo_id))
+
+    # Users and their reviews
+
+    def feedback(self, request: FeedbackRequest | None = None, /, **fields: Any) -> replies.Accepted:
+        events = FeedbackRequest.of(request, fields).events
+        snapshot = self._snapshot()
+        check_ratings(events, snapshot.version.scale, "events")
+        for number, event in enumerate(events):
+            snapshot.find(event.restaurant_id, f"; put it first - at `$.events[{number}].restaurant_id`")
+        writes.store_feedback(self._shelf.home, self._shelf.store, events)
+        return replies.Accepted(version=self.version_name, accepted=len(events))
+
+    def user(self, user_id: str, version: str | None = None) -> replies.User:
+        check_arguments(Id, user_id=user_id)
+        snapshot, key = self._snapshot(version), user_key(user_id)
+        stored = self._shelf.store.user(key, since=0).reviews
+        reviews = held_reviews(snapshot, self._diner(snapshot, user_id), stored)
+        photos = [replies.Photo(*ids) for ids in snapshot.photos_by(key)]
+        if not reviews and not photos:
+            raise NotFound("Nothing is held on this user.")
+        return replies.User(version=snapshot.version.name, user_id=user_id, reviews=reviews, photos=photos)
+
+    def some_users(self) -> replies.Users:
+        """A few who have reviews, to try the recommender with."""
+        snapshot = self._snapshot()
+        user_ids = [user_id for user_id, _ in islice(self._known_diners(snapshot), 20)]
+        return replies.Users(version=snapshot.version.name, user_ids=user_ids)
+
+    def delete_review(self, user_id: str, restaurant_id: str) -> replies.Deleted:
+        """With its photos."""
+        check_arguments(Id, restaurant_id=restaurant_id)
+        if all(review.restaurant_id != restaurant_id for review in self.user(user_id).reviews):
+            raise NotFound(f"This user has no review of {restaurant_id!r}.")
+        return self._bury(Tombstone(user_key(user_id), restaurant_id))
+
+    def erase_user(self, user_id: str) -> replies.Deleted:
+        """It succeeds for an unknown user too, who may be in DATA that is yet to be trained on."""
+        check_arguments(Id, user_id=user_id)
+        return self._bury(Tombstone(user_key(user_id)))
+
+    # Versions
+
+    def overview(self, version: str | None = None) -> replies.Overview:
+        served = self._snapshot(version).version
+        return replies.Overview(
+            version=served.name,
+            lowest_rating=served.scale.low,
+            highest_rating=served.scale.high,
+            like_from=served.scale.like_from,
+            searches_photos=served.encoder is not None,
+            cities=served.manifest.cities,
+            categories=served.manifest.categories,
+        )
+
+    def versions(self) -> replies.Versions:
+        return replies.Versions(version=self.version_name, items=self._shelf.home.summaries())
+
+    def report(self, version: str) -> bytes:
+        """The HTML page that training wrote on it."""
+        try:
+            return (self._shelf.home.folder(version) / REPORT).read_bytes()
+        except FileNotFoundError:
+            raise NotFound(f"Version {version} has no report.") from None
+
+    @property
+    def _shelf(self) -> Shelf:
+        if not isinstance(self._source, Shelf):
+            raise Conflict("This recommender is closed, or has no HOME.")
+        return self._source
+
+    def _snapshot(self, version: str | None = None) -> Snapshot:
+        if isinstance(self._source, Snapshot) and version in (None, self._source.version.name):
+            return self._source
+        return self._shelf.snapshot(version)
+
+    def _diner(self, snapshot: Snapshot, user_id: str | None) -> Diner:
+        # A user's changes are looked up, not replayed: a worker's memory and start do not grow with them.
+        if user_id is None or not isinstance(self._source, Shelf):
+            return Diner.user(snapshot, user_id, _UNCHANGED)
+        return Diner.user(
+            snapshot, user_id, self._source.store.user(user_key(user_id), snapshot.version.change)
+        )
+
+    def _known_diners(self, snapshot: Snapshot) -> Iterator[tuple[str, Diner]]:
+        def user_ids() -> Iterator[str]:
+            trained = snapshot.version.user_ids
+            yield from (trained[row] for row in range(len(trained)))
+            if isinstance(self._source, Shelf):
+                yield from (user_id for user_id in self._source.store.user_ids() if trained.row(user_id) < 0)
+
+        return ((id_, diner) for id_ in user_ids() if (diner := self._diner(snapshot, id_)).is_known)
+
+    def _alike(
+        self, snapshot: Snapshot, user_id: str | None, rows: list[int], similarities: list[float]
+    ) -> replies.Items:
+        diner = self._diner(snapshot, user_id)
+        items = items_of(snapshot, _scored(snapshot, diner, rows), [diner])
+        for item, similarity in zip(items, similarities, strict=True):
+            item.similarity = similarity
+        return replies.Items(version=snapshot.version.name, personalized=diner.is_known, items=items)
+
+    def _bury(self, tombstone: Tombstone) -> replies.Deleted:
+        writes.bury(self._shelf.home, self._shelf.store, tombstone)
+        return replies.Deleted(version=self.version_name)
+
+
+def _list(
+    snapshot: Snapshot,
+    ranked: Ranked,
+    diners: list[Diner],
+    request: RecommendationsRequest,
+    allowed: Mask | None,
+) -> replies.Items:
+    chosen = varied(snapshot, ranked, diners, request, allowed).take(slice(request.limit))
+    items = items_of(snapshot, chosen, diners)
+    if request.explain and items:
+        for item, reasons in zip(items, explained(snapshot, diners, chosen.rows), strict=True):
+            item.reasons = reasons
+    personalized = any(diner.is_known for diner in diners)
+    return replies.Items(version=snapshot.version.name, personalized=personalized, items=items)
+
+
+def _scored(snapshot: Snapshot, diner: Diner, rows: list[int], photo: Floats | None = None) -> Ranked:
+    candidates = np.array([rows], np.int32)
+    score, relevance = predicted(snapshot.model, *together([diner]), candidates, photo)
+    return Ranked(candidates[0], score[0], relevance[0])
+
+
+def _vector(snapshot: Snapshot, photo: bytes) -> Floats:
+    check_arguments(Photo, photo=photo)
+    if not (encoder := snapshot.version.encoder):
+        raise Conflict(f"Version {snapshot.version.name} was trained without photos, and so cannot read one.")
+    with writes.naming("photo"):
+        return encoder.embed(photo)

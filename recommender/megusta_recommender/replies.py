@@ -1,0 +1,144 @@
+"""What is answered. Over HTTP, a field with a default is left out while it has that default."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+
+class Reply(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
+    version: Annotated[str, Meta(description="The model version that answered.")]
+
+
+class Reason(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
+    """One of the user's reviews, or one of the model's signals, and how far it moved an item."""
+
+    kind: Literal["review", "signal"]
+    text: str
+    effect: Annotated[
+        float, Meta(description="What it adds to the log-odds of `relevance`. Negative is against.")
+    ]
+    restaurant_id: Annotated[str | None, Meta(description="The restaurant that the review is of.")] = None
+    rating: float | None = None
+
+
+class Place(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
+    """What is known of a restaurant."""
+
+    restaurant_id: str
+    name: str | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    categories: tuple[str, ...] = ()
+    city: str | None = None
+    price: int | None = None
+    hours: str | None = None
+    photo_id: Annotated[
+        str | None, Meta(description="Its photo most likely to appeal to this user; in a search, the match.")
+    ] = None
+
+
+class Score(msgspec.Struct):
+    """An unknown restaurant has three nulls. `score` and `like` are also null if the data had no ratings."""
+
+    restaurant_id: str
+    score: Annotated[float | None, Meta(description="The calibrated probability of a like, given a visit.")]
+    like: Annotated[bool | None, Meta(description="Whether `score` reaches the version's threshold.")]
+    relevance: Annotated[float | None, Meta(description="Would go and like it: the figure to sort by.")]
+
+
+class Item(Place, kw_only=True):
+    """A restaurant in a list. The figures are those of `Score`; for a group, its least happy member's."""
+
+    score: float | None
+    like: bool | None
+    relevance: float
+    similarity: Annotated[float | None, Meta(description="To the photo or restaurant asked about.")] = None
+    reasons: list[Reason] | None = None
+
+
+Personalized = Annotated[bool, Meta(description="False when nothing is known of the user.")]
+
+
+class Scores(Reply, kw_only=True):
+    personalized: Personalized
+    items: Annotated[list[Score], Meta(description="In the order asked.")]
+
+
+class Items(Reply, kw_only=True):
+    personalized: Personalized
+    items: Annotated[list[Item], Meta(description="Best first.")]
+
+
+class Embedding(Reply, kw_only=True):
+    vector: list[float]
+
+
+class RestaurantReply(Place, kw_only=True):
+    version: str
+
+
+class Photo(msgspec.Struct):
+    restaurant_id: str
+    photo_id: str
+
+
+class Photos(Reply, kw_only=True):
+    personalized: Personalized
+    items: Annotated[list[Photo], Meta(description="The most appealing first.")]
+
+
+class PhotoAdded(Reply, kw_only=True):
+    restaurant_id: str
+    photo_id: str
+
+
+class Accepted(Reply, kw_only=True):
+    accepted: Annotated[int, Meta(description="How many events are now durable.")]
+
+
+class Deleted(Reply, kw_only=True):
+    """The deletion is durable, and holds in every version and every later training."""
+
+
+class Review(msgspec.Struct):
+    restaurant_id: str
+    name: str | None
+    rating: float | None
+    date: datetime | None
+
+
+class User(Reply, kw_only=True):
+    """All that is held on a user."""
+
+    user_id: str
+    reviews: Annotated[list[Review], Meta(description="Oldest first.")]
+    photos: list[Photo]
+
+
+class Users(Reply, kw_only=True):
+    user_ids: list[str]
+
+
+class VersionSummary(msgspec.Struct):
+    name: str
+    state: Literal["current", "rollback target", "staged", "retired", "damaged"]
+    created: datetime | None
+    has_report: bool
+    facts: Annotated[dict[str, Any], Meta(description="What training recorded.")]
+
+
+class Versions(Reply, kw_only=True):
+    items: Annotated[list[VersionSummary], Meta(description="Newest first.")]
+
+
+class Overview(Reply, kw_only=True):
+    """What a client needs in order to offer ratings, filters and photo search."""
+
+    lowest_rating: float
+    highest_rating: float
+    like_from: float
+    searches_photos: bool
+    cities: Annotated[list[str], Meta(description="The commonest at training, commonest first.")]
+    categories: Annotated[list[str], Meta(description="Likewise.")]

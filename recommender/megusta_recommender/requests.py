@@ -1,0 +1,248 @@
+"""What may be asked, with every limit. These schemas check HTTP and Python calls alike."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Self
+
+import msgspec
+from msgspec import Meta
+
+from megusta_embeddings.errors import MegustaError
+from megusta_recommender.data import hours
+from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.errors import InvalidRequest
+
+MOST_IDS = 10_000
+MOST_ITEMS = 1_000
+MOST_PHOTOS = 100
+LARGEST_GROUP = 50
+LARGEST_PHOTO = 30_000_000  # bytes
+
+Id = Annotated[str, Meta(min_length=1, max_length=1000)]
+Ids = Annotated[list[Id], Meta(max_length=MOST_IDS)]
+Text = Annotated[str, Meta(max_length=1000)]
+Categories = Annotated[list[Text], Meta(max_length=100)]
+Latitude = Annotated[float, Meta(ge=-90, le=90)]
+Longitude = Annotated[float, Meta(ge=-180, le=180)]
+Price = Annotated[int, Meta(ge=1, le=4)]
+Photo = Annotated[bytes, Meta(min_length=1, max_length=LARGEST_PHOTO)]
+Rating = Annotated[
+    float | None, Meta(description="On the scale of the training data. Leave it out for a visit.")
+]
+UserId = Annotated[Id | None, Meta(description="Whom to answer for. An unknown user is no error.")]
+VersionName = Annotated[
+    Id | None, Meta(description="A staged version to answer in place of the current one.")
+]
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    @classmethod
+    def from_json(cls, body: bytes) -> Self:
+        try:
+            return msgspec.json.decode(body, type=cls)
+        except (ValueError, RecursionError) as error:
+            raise InvalidRequest(str(error)) from None
+
+    @classmethod
+    def of(cls, request: Self | None, fields: dict[str, Any]) -> Self:
+        """`request` if one is parsed already, or else Python's keywords, checked as their JSON would be."""
+        if request is not None:
+            if fields or not isinstance(request, cls):
+                raise InvalidRequest("Name every field, as in `user_id='ana'`.")
+            return request
+        try:
+            return cls.from_json(msgspec.json.encode(fields, enc_hook=_plain))
+        except (TypeError, ValueError) as error:
+            raise InvalidRequest(str(error)) from None
+
+
+def check_arguments(schema: Any, **arguments: object) -> None:
+    """For what a call takes outside a JSON body: over HTTP, the path, the query and an image's bytes."""
+    for name, value in arguments.items():
+        try:
+            msgspec.convert(value, schema, builtin_types=[bytes])
+        except ValueError as error:
+            raise InvalidRequest(f"{error} - at `{name}`") from None
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's and pandas' values as Python's."""
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"A request cannot hold a {type(value).__name__}.")
+    return value.tolist()
+
+
+def _check(field: str, text: str | None, read: Callable[[str], object]) -> None:
+    try:
+        if text is not None:
+            read(text)
+    except (MegustaError, ValueError, OverflowError) as error:
+        raise ValueError(f"Invalid `{field}`: {error}") from None
+
+
+def past_moment(text: str) -> datetime:
+    moment = datetime.fromisoformat(text)
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    # A day's grace covers every time zone. One review from the far future would skew every trend.
+    if not datetime(1900, 1, 1, tzinfo=UTC) <= moment <= datetime.now(UTC) + timedelta(days=1):
+        raise ValueError(f"{text} is in the future, or before 1900")
+    return moment
+
+
+def minute_of_week(text: str) -> int:
+    if len(text) <= len("2026-05-01"):
+        raise ValueError("give a date and a time, like 2026-05-01T20:30")
+    moment = datetime.fromisoformat(text)
+    return moment.weekday() * hours.DAY + moment.hour * 60 + moment.minute
+
+
+class Near(Request, frozen=True):
+    """A circle on the map."""
+
+    latitude: Latitude
+    longitude: Longitude
+    radius_km: Annotated[float, Meta(gt=0, le=20_100)]
+
+
+class ListRequest(Request, frozen=True, kw_only=True):
+    """A list of restaurants that match every filter given. A place that lacks a fact does not match on it."""
+
+    user_id: UserId = None
+    limit: Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="How many restaurants to return.")] = 10
+    among: Annotated[Ids | None, Meta(description="Only these restaurants. Unknown ids are passed over.")] = (
+        None
+    )
+    exclude: Annotated[Ids | None, Meta(description="Not these restaurants.")] = None
+    city: Annotated[Text | None, Meta(description="In this city, in upper or lower case.")] = None
+    near: Near | None = None
+    categories: Annotated[Categories | None, Meta(description="With at least one of these categories.")] = (
+        None
+    )
+    price: Annotated[
+        Price | Annotated[list[Price], Meta(max_length=4)] | None,
+        Meta(description="At this price level, or at one of these. 1 is cheap."),
+    ] = None
+    open_at: Annotated[
+        Text | None,
+        Meta(
+            description="Open at this ISO 8601 date and time on the restaurant's own clock.",
+            examples=["2026-05-01T20:30"],
+        ),
+    ] = None
+    version: VersionName = None
+
+    def __post_init__(self) -> None:
+        _check("open_at", self.open_at, minute_of_week)
+
+
+class Visit(Request, frozen=True):
+    """One restaurant of a history."""
+
+    restaurant_id: Id
+    rating: Rating = None
+
+
+class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
+    """Give one of `user_id`, `history` and `user_ids`, or none for a stranger's list."""
+
+    history: Annotated[
+        Annotated[list[Visit], Meta(max_length=MOST_IDS)] | None,
+        Meta(description="The reviews of someone who has no id, oldest first. Nothing is stored."),
+    ] = None
+    user_ids: Annotated[
+        Annotated[list[Id], Meta(min_length=1, max_length=LARGEST_GROUP)] | None,
+        Meta(description="A group. The list is ordered so that its least happy member is happiest."),
+    ] = None
+    include_visited: Annotated[bool, Meta(description="Also list places already reviewed.")] = False
+    diversity: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        Meta(
+            description="From 0, by relevance alone, to 1, as varied as can be. "
+            "Left out: by relevance, but not opening with five branches of one chain."
+        ),
+    ] = None
+    explain: Annotated[bool, Meta(description="Give each item its `reasons`.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.user_id is not None) + (self.history is not None) + (self.user_ids is not None) > 1:
+            raise ValueError("Give only one of `user_id`, `history` and `user_ids`")
+
+
+class ScoresRequest(Request, frozen=True, kw_only=True):
+    """How one user would take to each of some restaurants."""
+
+    user_id: UserId = None
+    restaurant_ids: Ids
+    photo: Annotated[Photo | None, Meta(description="A photo from the visit, in base64.")] = None
+    version: VersionName = None
+
+
+class Event(Request, frozen=True, kw_only=True):
+    """A review, or a visit without a rating."""
+
+    user_id: Id
+    restaurant_id: Id
+    rating: Rating = None
+    date: Annotated[
+        Text | None,
+        Meta(
+            description="An ISO 8601 date or time, in UTC unless it says otherwise.", examples=["2026-05-01"]
+        ),
+    ] = None
+    photo: Annotated[Photo | None, Meta(description="The review's photo, in base64.")] = None
+
+    def __post_init__(self) -> None:
+        _check("date", self.date, past_moment)
+
+
+class FeedbackRequest(Request, frozen=True):
+    """Either every event is stored or none is."""
+
+    events: Annotated[
+        list[Event], Meta(max_length=MOST_IDS, description=f"At most {MOST_PHOTOS} may have a photo.")
+    ]
+
+    def __post_init__(self) -> None:
+        if sum(event.photo is not None for event in self.events) > MOST_PHOTOS:
+            raise ValueError(f"At most {MOST_PHOTOS} of `events` may have a photo")
+
+
+class RestaurantRequest(Request, frozen=True, kw_only=True):
+    """The columns of restaurants.csv. They replace all that was known of the restaurant but its photos."""
+
+    restaurant_id: Annotated[Id | None, Meta(description="If given, the same as in the path.")] = None
+    name: Text | None = None
+    latitude: Latitude | None = None
+    longitude: Longitude | None = None
+    categories: Annotated[Categories | Text | None, Meta(description="A list, or one text with commas.")] = (
+        None
+    )
+    city: Text | None = None
+    price: Annotated[Price | None, Meta(description="1 is cheap.")] = None
+    hours: Annotated[
+        Text | None,
+        Meta(description="In OpenStreetMap's syntax.", examples=["Mo-Fr 12:00-15:00,19:00-01:00; Su off"]),
+    ] = None
+
+    def __post_init__(self) -> None:
+        _check("hours", self.hours or None, hours.weekly_spans)
+        if (self.latitude is None) != (self.longitude is None):
+            raise ValueError("Give both `latitude` and `longitude`, or neither")
+
+    def restaurant(self, restaurant_id: str) -> Restaurant:
+        if self.restaurant_id not in (None, restaurant_id):
+            raise InvalidRequest(f"Expected {restaurant_id!r}, as in the path - at `$.restaurant_id`")
+        names = self.categories.split(",") if isinstance(self.categories, str) else self.categories or []
+        return Restaurant(
+            restaurant_id,
+            self.name or None,
+            self.latitude,
+            self.longitude,
+            tuple(dict.fromkeys(filter(None, map(str.strip, names)))),
+            self.city or None,
+            self.price,
+            self.hours or None,
+        )

@@ -1,0 +1,1 @@
+"""The parts of an answer, which `Recommender` puts together."""

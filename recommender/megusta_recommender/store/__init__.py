@@ -1,0 +1,1 @@
+"""The live store: what has changed since DATA was exported."""

@@ -1,0 +1,1 @@
+"""The memory-mapped tables of a version, which its workers share."""

@@ -1,0 +1,67 @@
+"""The photos that a version was trained with, grouped by restaurant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.model.arrays import Arrays, Floats, Mask
+from megusta_recommender.store.records import Tombstone, tombstones_over, user_key
+from megusta_recommender.tables.texts import Ids, Texts, starts_of
+
+
+@dataclass(frozen=True)
+class PhotoColumns(Arrays):
+    starts: NDArray[np.int64]  # place `i` has rows `starts[i]` to `starts[i + 1]`
+    place: NDArray[np.int32]
+    digest: NDArray[np.bytes_]
+    owner: NDArray[np.bytes_]  # the key of the user whose review it came with, or empty
+    look: Floats
+
+
+@dataclass(frozen=True)
+class Gallery:
+    ids: Texts
+    columns: PhotoColumns
+
+    @classmethod
+    def of(cls, dataset: Dataset, digests: Sequence[str], looks: Floats) -> Self:
+        """The dataset's photos must be in the order of their places."""
+        photos = dataset.photos
+        owners = [user_key(dataset.user_ids[user]) if user >= 0 else "" for user in photos.user.tolist()]
+        starts = starts_of(np.bincount(photos.place, minlength=len(dataset.restaurants)))
+        return cls(
+            Texts.of([photo_id.encode() for photo_id in photos.ids]),
+            PhotoColumns(starts, photos.place, np.array(digests, "S64"), np.array(owners, "S32"), looks),
+        )
+
+    def save(self, folder: Path) -> None:
+        self.ids.save(folder / "ids")
+        self.columns.save(folder / "columns")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(Texts.load(folder / "ids"), PhotoColumns.load(folder / "columns"))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def rows_of(self, place: int) -> range:
+        """Empty for a place that the version does not have."""
+        starts = self.columns.starts
+        return range(starts.item(place), starts.item(place + 1)) if 0 <= place < len(starts) - 1 else range(0)
+
+    def voided(self, tombstones: set[Tombstone], place_ids: Ids) -> Mask:
+        erased = [tombstone.user_key for tombstone in tombstones if not tombstone.restaurant_id]
+        voided = np.isin(self.columns.owner, np.array(erased, "S32"))
+        for restaurant_id in {tombstone.restaurant_id for tombstone in tombstones}:
+            for row in self.rows_of(place_ids.row(restaurant_id)):
+                if tombstones & tombstones_over(
+                    self.columns.owner[row].decode(), restaurant_id, self.ids[row]
+                ):
+                    voided[row] = True
+        return voided

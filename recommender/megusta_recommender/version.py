@@ -1,0 +1,171 @@
+"""One model version on disk: the model, and all else that is needed to serve it without DATA."""
+
+import fcntl
+import os
+import weakref
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_embeddings.cache import Embedded
+from megusta_embeddings.encoder import Encoder
+from megusta_embeddings.index import PhotoIndex
+from megusta_recommender.data.dataset import Dataset, RatingScale
+from megusta_recommender.errors import DamagedVersion
+from megusta_recommender.model.arrays import Arrays, Floats
+from megusta_recommender.model.histories import Histories
+from megusta_recommender.model.model import Model
+from megusta_recommender.photo_files import PhotoFiles
+from megusta_recommender.tables.facets import Facets
+from megusta_recommender.tables.gallery import Gallery
+from megusta_recommender.tables.texts import Ids, Texts
+
+FORMAT = 1
+MANIFEST = "version.json"
+REPORT = "report.html"
+UNFINISHED = "unfinished"  # the folder of HOME in which a version is written
+
+
+class Format(msgspec.Struct, frozen=True):
+    format: int
+
+
+class Manifest(Format, frozen=True):
+    created: datetime
+    change: int  # the store's changes up to this number are in the version
+    scale: RatingScale
+    dated: bool
+    cities: list[str]
+    categories: list[str]
+    facts: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TrainedReviews(Arrays):
+    """Every user's history, laid out as in `Histories` but with the ratings as they were given."""
+
+    offsets: NDArray[np.int64]
+    place: NDArray[np.int32]
+    rating: Floats
+    day: NDArray[np.float64]
+
+
+class Version:
+    """Each part is opened on first use. While this object lives, no process prunes its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, folder.name
+        try:
+            held = os.open(folder / MANIFEST, os.O_RDONLY)
+            weakref.finalize(self, os.close, held)
+            fcntl.flock(held, fcntl.LOCK_SH)
+            text = (folder / MANIFEST).read_bytes()
+            if (written := msgspec.json.decode(text, type=Format).format) != FORMAT:
+                raise DamagedVersion(
+                    f"Version {self.name} has format {written}, and this release reads format {FORMAT}. "
+                    "Upgrade megusta, or train again."
+                )
+            self.manifest = msgspec.json.decode(text, type=Manifest)
+        except (OSError, ValueError) as error:
+            raise DamagedVersion(f"Version {self.name} is damaged: {error}") from error
+        self.facts, self.scale, self.change = self.manifest.facts, self.manifest.scale, self.manifest.change
+
+    @cached_property
+    def model(self) -> Model:
+        return Model.load(self.folder / "model")
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        return Encoder(self.folder / "encoder") if (self.folder / "encoder").exists() else None
+
+    @cached_property
+    def user_ids(self) -> Ids:
+        return Ids.load(self.folder / "user_ids")
+
+    @cached_property
+    def reviews(self) -> TrainedReviews:
+        return TrainedReviews.load(self.folder / "reviews")
+
+    @cached_property
+    def place_ids(self) -> Ids:
+        return Ids.load(self.folder / "restaurant_ids")
+
+    @cached_property
+    def places(self) -> Texts:
+        """Each `Restaurant` as JSON."""
+        return Texts.load(self.folder / "restaurants")
+
+    @cached_property
+    def facets(self) -> Facets:
+        return Facets.load(self.folder / "facets")
+
+    @cached_property
+    def gallery(self) -> Gallery:
+        return Gallery.load(self.folder / "photos")
+
+    @cached_property
+    def photo_index(self) -> PhotoIndex:
+        """By gallery row. An empty gallery has none."""
+        return PhotoIndex.load(self.folder / "photos" / "index.faiss")
+
+
+def write_version(
+    folder: Path,
+    dataset: Dataset,
+    model: Model,
+    photos: Embedded | None,
+    encoder: Encoder | None,
+    change: int,
+    facts: dict[str, Any],
+) -> None:
+    """`photos` has a vector for each of the dataset's. In `Home.new_version`, HOME gets thumbnails too."""
+    folder.mkdir(parents=True, exist_ok=True)
+    places = dataset.restaurants
+    model.save(folder / "model")
+    if encoder:
+        encoder.copy_to(folder / "encoder")
+    Ids.of([user_id.encode() for user_id in dataset.user_ids]).save(folder / "user_ids")
+    Ids.of([place.restaurant_id.encode() for place in places]).save(folder / "restaurant_ids")
+    Texts.of([msgspec.json.encode(place) for place in places]).save(folder / "restaurants")
+    Facets.of(places).save(folder / "facets")
+    as_given = Histories.of(dataset.reviews, RatingScale(low=0, high=1, like_from=0), len(dataset.user_ids))
+    TrainedReviews(as_given.offsets, as_given.place, as_given.grade, as_given.day).save(folder / "reviews")
+    _write_photos(folder, dataset, model, photos)
+    manifest = Manifest(
+        FORMAT,
+        datetime.now(UTC),
+        change,
+        dataset.scale,
+        dataset.reviews.day.size > np.isnan(dataset.reviews.day).sum().item(),
+        _commonest(place.city for place in places if place.city),
+        _commonest(category for place in places for category in place.categories),
+        facts,
+    )
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+
+
+def _write_photos(folder: Path, dataset: Dataset, model: Model, photos: Embedded | None) -> None:
+    if photos is None or not photos.digests:
+        unphotographed = replace(dataset, photos=dataset.photos[np.arange(0)])
+        Gallery.of(unphotographed, [], np.zeros((0, model.look_width), np.float32)).save(folder / "photos")
+        return
+    order = dataset.photos.place.argsort(kind="stable")
+    vectors, digests = photos.vectors[order], [photos.digests[row] for row in order]
+    Gallery.of(replace(dataset, photos=dataset.photos[order]), digests, model.look(vectors)).save(
+        folder / "photos"
+    )
+    PhotoIndex.build(vectors).save(folder / "photos" / "index.faiss")
+    if folder.parent.name == UNFINISHED:
+        PhotoFiles(folder.parents[1]).make_thumbnails(photos.digests, dataset.photos.paths)
+
+
+def _commonest(names: Iterable[str]) -> list[str]:
+    return [name for name, _ in Counter(names).most_common(200)]
