@@ -1,4 +1,4 @@
-"""megusta check"""
+"""`megusta check`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,5 +1,6 @@
 """Dates in the ways that people and programs write them, as days since 1970 in UTC."""
 
+import time
 import warnings
 
 import numpy as np
@@ -16,11 +17,16 @@ Days = NDArray[np.float64]
 
 SECONDS = 24 * 60 * 60
 LAST_DAY = 47_482  # the year 2100
+DAYS_AHEAD = 731  # room for bookings; one date from the far future would skew every trend
 SERIAL_OF_1970 = 25_569  # a spreadsheet counts days from 1899-12-30
 PLACEHOLDERS = r"0|0000-00-00.*|0001-01-01.*"
 EITHER_ORDER = r"^(?P<a>\d\d?)[-/.] ?(?P<b>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d),?(?P<time>$|[ T].*)"
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # A year and a month, without which the parser would fill in today's.
-WHOLE_DATE = r"(?i)^\d{4}[-/.](?:0?[1-9]|1[0-2])\b|[a-z]{3}.*\b\d{4}\b|\b\d{4}\b.*[a-z]{3}|^\d\d?[- ][a-z]{3,}[- ]\d\d\b"
+WHOLE_DATE = (
+    rf"(?i)^\d{{4}}[-/. ](?:0?[1-9]|1[0-2]|{MONTH})\b|^\d{{8}}T"
+    rf"|{MONTH}.*\b(?:19|20)\d\d\b|^\d\d?[- ]{MONTH}[- ]\d\d\b"
+)
 
 
 def read_days(table: Table, day_first: bool | None) -> Days:
@@ -32,9 +38,10 @@ def read_days(table: Table, day_first: bool | None) -> Days:
         cells = table.cells("date")
         days = _spelled(table, cells, day_first)[cells.codes]
     table.refuse(
-        (days < 0) | (days > LAST_DAY),
+        (days < 0) | (days > time.time() / SECONDS + DAYS_AHEAD),
         "date",
-        "is not a date from 1970 to 2100. Write it like 2024-01-31, or leave dates out with --column date=",
+        "is not a date from 1970 to two years from now. Write it like 2024-01-31, "
+        "or leave dates out with --column date=",
     )
     return days
 
@@ -59,7 +66,7 @@ def _regular(column: pa.ChunkedArray) -> Days | None:
 
 
 def _from_numbers(numbers: NDArray[np.float64]) -> Days:
-    """The ranges of Unix time in each unit, of 20240131 and of spreadsheet serials do not overlap. -1 is none."""
+    """Unix time in any unit, 20240131 or a spreadsheet's serial, told apart by size; -1 for any other."""
     days = np.where(np.isnan(numbers) | (numbers == 0), np.nan, -1.0)
     for per_second in (1, 1e3, 1e6, 1e9):
         unix = (numbers >= 1e8 * per_second) & (numbers < 1e10 * per_second)
@@ -94,7 +101,7 @@ def _spelled(table: Table, cells: Cells, day_first: bool | None) -> Days:
             parsed = _parsed(left, layout).dropna()
             days[parsed.index] = parsed
             left = left.drop(parsed.index)
-    return days.to_numpy()
+    return days.to_numpy(np.float64)
 
 
 def _parsed(texts: "pd.Series[str]", layout: str) -> "pd.Series[float]":
@@ -110,7 +117,7 @@ def _year_first(
     found = parts.is_valid().to_numpy(zero_copy_only=False)
     if not (cells.by_row(found) & table.kept).any():
         return texts
-    first, second, year, time = parts.flatten()
+    first, second, year, clock = parts.flatten()
     a, b = (part.cast(pa.int8()).fill_null(0).to_numpy() for part in (first, second))
     if day_first is None:
         days_lead, months_lead = (cells.by_row(part > 12) & table.kept for part in (a, b))
@@ -135,4 +142,4 @@ def _year_first(
         pc.replace_substring_regex(year, r"^([7-9]\d)$", r"19\1"), r"^(\d\d)$", r"20\1"
     )
     date = pc.binary_join_element_wise(year, pc.utf8_lpad(month, 2, "0"), pc.utf8_lpad(day, 2, "0"), "-")
-    return texts.mask(found, pc.binary_join_element_wise(date, time, "").to_pandas())
+    return texts.mask(found, pc.binary_join_element_wise(date, clock, "").to_pandas())

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.tables.columns import listed
 
@@ -12,7 +14,8 @@ TABLE = r"(\.(csv|tsv|tab|txt|json|jsonl|ndjson|parquet|pq|xlsx|xlsm|xls|ods|gz|
 
 @dataclass(frozen=True)
 class Parts:
-    reviews: Path
+    reviews: Path | pd.DataFrame
+    folder: Path = Path()  # where a manifest's paths start
     restaurants: Path | None = None
     manifest: Path | None = None
     photos: Path | None = None
@@ -21,7 +24,7 @@ class Parts:
 def find_parts(source: Path) -> Parts:
     """`source` is a DATA folder, or the reviews file alone."""
     if not source.is_dir():
-        return Parts(source)
+        return Parts(source, source.parent)
     entries = sorted(source.iterdir())
 
     def table(*names: str) -> Path | None:
@@ -37,8 +40,8 @@ def find_parts(source: Path) -> Parts:
     if reviews is None:
         raise DataError(
             f"{source} has no reviews.csv (or .tsv, .jsonl, .parquet, .xlsx); it holds "
-            f"{listed((entry.name for entry in entries), 8) or 'nothing'}. Rename the reviews file, or give its "
-            "path. For the Yelp, Google Local and TripAdvisor sets, use `megusta import`."
+            f"{listed((entry.name for entry in entries), 8) or 'nothing'}. Rename the reviews file, or "
+            "give its path. For the Yelp, Google Local and TripAdvisor sets, use `megusta import`."
         )
     photos = next((entry for entry in entries if entry.name.lower() == "photos" and entry.is_dir()), None)
-    return Parts(reviews, table("restaurants", "businesses", "places"), table("photos"), photos)
+    return Parts(reviews, source, table("restaurants", "businesses", "places"), table("photos"), photos)

@@ -32,8 +32,8 @@ class HoursError(MegustaError):
 def weekly_spans(hours: str) -> list[tuple[int, int]]:
     """When a place is open: sorted, disjoint, half-open spans of minutes from Monday 00:00.
 
-    A rule after `;` replaces the hours of its days, and one after `,` adds to them. Hours past midnight belong
-    to the day on which they start. Rules for holidays alone (PH, SH) are passed over, as no week has them all.
+    A rule after `;` replaces the hours of its days, and one after `,` adds to them. Hours past midnight
+    belong to the day on which they start. Rules for holidays (PH, SH) are passed over.
     """
     if len(hours) > LONGEST:
         raise HoursError(hours)

@@ -47,7 +47,7 @@ def advice(dataset: Dataset) -> list[str]:
         "Categories in restaurants.csv: {} of restaurants have none. They carry a taste for a cuisine.": (
             np.mean([not place.categories for place in places])
         ),
-        "Photos in photos/RESTAURANT_ID/: {} of restaurants have none. They speak for places with few reviews.": (
+        "Photos in photos/RESTAURANT_ID/: {} of restaurants have none. They speak for new places.": (
             1 - len(np.unique(dataset.photos.place)) / len(places)
         ),
     }

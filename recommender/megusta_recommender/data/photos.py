@@ -52,7 +52,7 @@ def photos_in_manifest(table: Table, folder: Path) -> list[Photo]:
     places = table.ids("restaurant_id")
     table.require("restaurant_id", places)
     paths = table.cells("path")
-    table.skip(paths.matching("^$"), "no path")
+    table.skip(paths.holding(""), "no path")
     table.skip(paths.matching("(?i)^https?://"), "a web address, and nothing is downloaded")
     files = [_locate(folder, path) for path in paths.to_list()]
     table.skip(np.array([file is None for file in files], bool), "no such file")

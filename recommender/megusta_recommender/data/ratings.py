@@ -103,12 +103,12 @@ def _inferred(table: Table, ratings: NDArray[np.float32], like_from: float | Non
     found = f"{table.name}: {heading!r} runs from {low:g} ({lowest}) to {high:g} ({highest})"
     if like_from is not None:
         raise DataError(
-            f"{found}, so --like-from {like_from:g} makes {'every' if like_from <= low else 'no'} rating a like. "
-            "If that is right, give the ends of the scale too, with --scale LOW HIGH."
+            f"{found}, so --like-from {like_from:g} makes {'every' if like_from <= low else 'no'} "
+            "rating a like. If that is right, give the ends of the scale too, with --scale LOW HIGH."
         )
     raise DataError(
-        f"{found}, which is not a scale of 1 to 5 or 10 to 50. Give the threshold, the lowest rating that is a "
-        "like, with --like-from RATING. If these are not ratings, --column rating= takes each row as a visit."
+        f"{found}, which is not a scale of 1 to 5 or 10 to 50. Give the threshold, the lowest rating that "
+        "is a like, with --like-from RATING. If these are not ratings, --column rating= makes each a visit."
     )
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Dataset, Photos, Restaurant, Reviews
-from megusta_recommender.data.folder import find_parts
+from megusta_recommender.data.folder import Parts, find_parts
 from megusta_recommender.data.layouts import PHOTOS, RESTAURANTS, REVIEWS, check_mapping
 from megusta_recommender.data.options import DEFAULTS, ReadOptions
 from megusta_recommender.data.photos import Photo, photos_in_folder, photos_in_manifest, with_authors
@@ -30,15 +30,15 @@ def read_data(
 ) -> tuple[Dataset, ReadReport]:
     """Reads a DATA folder, a reviews file or a frame of reviews. The other frames replace a folder's tables.
 
-    Users and restaurants come sorted by id, and reviews by user and then restaurant, whatever the files' form.
+    Users and restaurants come sorted by id, and reviews by user and restaurant, whatever the files' form.
     """
     check_mapping(options.columns)
-    parts = None if isinstance(source, pd.DataFrame) else find_parts(Path(source).expanduser())
-    rows = read_reviews(read_table(parts.reviews if parts else source, REVIEWS, options), options)
+    parts = Parts(source) if isinstance(source, pd.DataFrame) else find_parts(Path(source).expanduser())
+    rows = read_reviews(read_table(parts.reviews, REVIEWS, options), options)
     reports = [rows.table.finish()]
 
     listed: dict[str, Restaurant] = {}
-    if (listing := parts.restaurants if parts and restaurants is None else restaurants) is not None:
+    if (listing := parts.restaurants if restaurants is None else restaurants) is not None:
         table = read_table(listing, RESTAURANTS, options)
         listed = read_restaurants(table)
         reports.append(table.finish())
@@ -46,11 +46,11 @@ def read_data(
         rows.table.note(rows.places.by_row(unlisted), f"of a restaurant not in {table.name}", "restaurant_id")
 
     found: list[Photo] = []
-    if (manifest := parts.manifest if parts and photos is None else photos) is not None:
+    if (manifest := parts.manifest if photos is None else photos) is not None:
         table = read_table(manifest, PHOTOS, options)
-        found = photos_in_manifest(table, parts.reviews.parent if parts else Path())
+        found = photos_in_manifest(table, parts.folder)
         reports.append(table.finish())
-    elif parts and parts.photos:
+    elif parts.photos:
         found, report = photos_in_folder(parts.photos, {*listed, *rows.places.texts.to_pylist()})
         reports.append(report)
     found = with_authors(found, rows, reports[-1])

@@ -77,7 +77,7 @@ def _frame(frame: Call) -> tuple[list[str], dict[int, tuple[Call, int, int]]]:
         layout = manager.state[3]["0.14.1"]
         blocks, axes = [(block["values"], block["mgr_locs"]) for block in layout["blocks"]], layout["axes"]
     header = as_texts(_values(axes[0]).tolist()).to_pylist()
-    columns = {}
+    columns: dict[int, tuple[Call, int, int]] = {}
     for block, placement in blocks:
         places = (
             range(len(header))[slice(*placement.arguments)]
@@ -106,7 +106,7 @@ def _values(array: Call) -> NDArray[Any]:
             _,
             (Call(state={"categories": names}), codes, *_),
         ):
-            return np.append(_values(names).astype(object), [None])[_values(codes)]  # type: ignore[list-item]
+            return np.array([*_values(names), None], object).take(_values(codes))
         case _, _, {"_data": values, "_mask": mask}:
             return np.where(_values(mask), None, _values(values))  # type: ignore[call-overload,no-any-return]
         case _, _, {"_data": values} | {"_pa_array": values} | (_, Call() as values, *_):

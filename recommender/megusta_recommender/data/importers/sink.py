@@ -5,6 +5,7 @@ import importlib
 import os
 import re
 import shutil
+import tempfile
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,10 +17,10 @@ import msgspec
 
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formulas import inert
 from megusta_recommender.data.hours import DAYS
 from megusta_recommender.data.importers import IMPORTERS
 from megusta_recommender.data.tables.columns import listed
-from megusta_recommender.data.writing import inert, staged
 
 HEADERS = {
     "restaurants": Restaurant.__struct_fields__,
@@ -107,12 +108,16 @@ def import_data(kind: str, source: Path, data: Path, cities: Sequence[str] = ())
     if data.exists() and (not data.is_dir() or any(data.iterdir())):
         raise DataError(f"{data} is not empty. Import into a new folder.")
     importer = importlib.import_module(f"{__package__}.{IMPORTERS[kind]}")
-    with staged(data) as folder, ExitStack() as files:
-        folder.mkdir()
-        sink = Sink(folder, cities, files)
-        importer.convert(source, sink)
+    data = data.resolve()
+    data.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".importing-", dir=data.parent) as scratch:
+        (draft := Path(scratch, data.name)).mkdir()
+        with ExitStack() as files:
+            sink = Sink(draft, cities, files)
+            importer.convert(source, sink)
         if not sink.written["reviews"]:
             raise DataError(f"{source} has no reviews to import. " + "; ".join(sink.lines()))
+        draft.replace(data)
     return list(sink.lines())
 
 
@@ -128,7 +133,7 @@ def find_files(source: Path, pattern: str, example: str | None = None) -> list[P
 
 
 def hours_of(days: dict[str, str]) -> str | None:
-    """OpenStreetMap's syntax, from each day's English name and its spans. A day that is left out is closed."""
+    """OpenStreetMap's syntax, from each day's English name and its spans. A day left out is closed."""
     spans = {name[:2].title(): text for name, text in days.items()}
     return "; ".join(f"{day} {spans[day]}" for day in DAYS if day in spans) or None
 

@@ -54,6 +54,9 @@ class Cells:
         rank[order] = np.cumsum(fresh) - 1
         return Cells(rank[self.codes], texts.filter(fresh))
 
+    def holding(self, text: str) -> NDArray[np.bool_]:
+        return self.by_row(pc.equal(self.texts, text).to_numpy(zero_copy_only=False))
+
     def matching(self, pattern: str) -> NDArray[np.bool_]:
         return self.by_row(pc.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False))
 

@@ -63,7 +63,7 @@ def read_delimited(file: Path, wanted: Wanted, encoding: str | None) -> Table:
 
 def _layout(file: Path, wanted: Wanted, encoding: str | None) -> Layout:
     with open_text(file, encoding) as text:
-        head = text.read(HEAD).removeprefix("\ufeff")
+        head = text.read(HEAD)
     if not head.strip():
         raise DataError(f"{file} is empty.")
     layouts = []
@@ -111,7 +111,7 @@ def _rows(file: Path, text: io.TextIOWrapper, layout: Layout, short: list[int]) 
 
     def lines() -> Iterator[str]:
         nonlocal last
-        for last in islice(text, layout.line, None):
+        for last in islice(text, layout.line, None):  # noqa: UP028
             yield last
         last = ""
 

@@ -1,6 +1,7 @@
 """A file's bytes, unpacked as they are read, and refused as soon as they expand beyond reason."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -15,9 +16,17 @@ import pyarrow as pa
 
 from megusta_recommender.data.errors import DataError
 
-MOST_EXPANSION = 200  # tables pack 3 to 30 times
+MOST_EXPANSION = 100  # tables pack 3 to 30 times
 FREE_BYTES = 16 << 20  # that anything may expand to
-DAMAGE = (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
+DAMAGE = (
+    EOFError,
+    NotImplementedError,
+    OSError,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    zlib.error,
+    pa.ArrowException,
+)
 UNPACKERS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -70,7 +79,8 @@ def open_bytes(file: Path) -> Iterator[BinaryIO]:
 def open_text(file: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
     with open_bytes(file) as stream:
         try:
-            text = io.TextIOWrapper(stream, encoding or "utf-8-sig", newline="")
+            utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
+            text = io.TextIOWrapper(stream, "utf-8-sig" if utf8 else encoding, newline="")
         except LookupError:
             raise DataError(f"There is no encoding {encoding!r}. Usual ones are cp1252 and utf-16.") from None
         try:

@@ -43,11 +43,8 @@ def read_table(source: "Path | pd.DataFrame", wanted: Wanted, options: ReadOptio
         if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             sheet = options.sheet if wanted.table == "reviews" else None
             return read_workbook(str(source), start + stream.read(), wanted, sheet)
-    if json := re.match(r'\ufeff?\s*(\[\s*)?\{\s*"', _glimpse(source, options)):
-        return read_json(source, wanted, options.encoding, "object" if json[1] else "line")
+    with open_text(source, options.encoding) as text:
+        glimpse = text.read(256).lstrip()
+    if re.match(r'(\[\s*)?\{\s*"', glimpse) or re.search(r"(?i)\.(nd)?jsonl?\b", source.name):
+        return read_json(source, wanted, options.encoding, "object" if glimpse.startswith("[") else "line")
     return read_delimited(source, wanted, options.encoding)
-
-
-def _glimpse(file: Path, options: ReadOptions) -> str:
-    with open_text(file, options.encoding) as text:
-        return text.read(256)

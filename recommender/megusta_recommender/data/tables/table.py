@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.report import Remark, TableReport
-from megusta_recommender.data.tables.cells import Cells, as_text
+from megusta_recommender.data.tables.cells import Cells, as_text, number
 
 Mask = NDArray[np.bool_]
+LONGEST_ID = 1000
 TOTALS = frozenset({"total", "totals", "total:", "grand total", "sum"})
 
 
@@ -55,14 +56,16 @@ class Table:
     def require(self, column: str, ids: Cells) -> None:
         """Sets aside the rows that have no id, or are not data: blank rows, a repeated header, the totals."""
         lacking = (ids.codes == 0) & self.kept
-        blank = np.flatnonzero(lacking)
-        for other in self.columns.values() if len(blank) else ():
-            blank = blank[Cells.of(other.take(blank)).sorted().codes == 0]
-        self.skip(self._mask(blank), "empty")
+        self.skip(self._holding(lacking, dict.fromkeys(self.columns, "")), "empty")
+        self.skip(ids.matching("^```"), "a code fence")
         self.skip(self._totals(), "the totals")
-        heading = pc.equal(ids.texts, self.report.columns[column]).to_numpy(zero_copy_only=False)
-        self.skip(ids.by_row(heading), "the header again")
+        heading = ids.holding(self.report.columns[column])
+        self.skip(self._holding(heading, self.report.columns), "the header again")
         self.skip(lacking | ids.matching(r"^(#N/A|\\N)$"), f"no {column}")
+        overlong = pc.greater(pc.utf8_length(ids.texts), LONGEST_ID).to_numpy(zero_copy_only=False)
+        self.refuse(
+            ids.by_row(overlong), column, f"is longer than {LONGEST_ID:,} characters, the limit for an id"
+        )
         self.refuse(
             ids.matching(r"^\d([.,]\d+)?E\+\d\d$"),
             column,
@@ -104,15 +107,23 @@ class Table:
         value = f": {self.text(column, row)[:60]!r}" if column in self.columns else ""
         return Remark(int(np.count_nonzero(rows)), what, self.where(row) + value)
 
-    def _totals(self) -> Mask:
-        """The last row, if it begins with a word for a sum and leaves a cell empty."""
-        last = len(self.kept) - 1 - int(self.kept[::-1].argmax()) if self.kept.any() else None
-        if last is None:
-            return self.kept
-        texts = [self.text(ours, last) for ours in sorted(self.positions, key=self.positions.__getitem__)]
-        return self._mask([last] if texts[0].casefold() in TOTALS and "" in texts else [])
+    def _holding(self, candidates: Mask, texts: dict[str, str]) -> Mask:
+        """The candidates that hold just these texts."""
+        holding = candidates.copy()
+        for ours, text in texts.items():
+            if holding.any():
+                rows = np.flatnonzero(holding)
+                holding[rows] = Cells.of(self.columns[ours].filter(holding)).holding(text)
+        return holding
 
-    def _mask(self, rows: NDArray[np.int64] | list[int]) -> Mask:
-        mask = np.zeros(len(self.kept), bool)
-        mask[rows] = True
-        return mask
+    def _totals(self) -> Mask:
+        """The last row, if it is a word for a sum, then only numbers and at least one empty cell."""
+        totals = np.zeros(len(self.kept), bool)
+        if self.kept.any():
+            last = len(self.kept) - 1 - int(self.kept[::-1].argmax())
+            label, *sums = (
+                self.text(ours, last) for ours in sorted(self.positions, key=self.positions.__getitem__)
+            )
+            numeric = all(number(text) is not None for text in sums if text)
+            totals[last] = label.casefold() in TOTALS and "" in sums and numeric
+        return totals

@@ -2,6 +2,8 @@
 
 import io
 import zipfile
+from collections.abc import Iterator
+from itertools import islice
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
@@ -9,7 +11,7 @@ from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.tables.cells import as_text
 from megusta_recommender.data.tables.columns import Wanted, listed, plain
 from megusta_recommender.data.tables.opening import check_expansion
-from megusta_recommender.data.tables.rows import HEADER_WITHIN, gather
+from megusta_recommender.data.tables.rows import HEADER_WITHIN, Row, gather
 from megusta_recommender.data.tables.table import Table
 
 
@@ -17,23 +19,22 @@ def read_workbook(name: str, content: bytes, wanted: Wanted, sheet: str | None) 
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_expansion(name, len(content), sum(member.file_size for member in archive.infolist()))
+            if damaged := archive.testzip():  # which also holds each part to the size that it declares
+                raise zipfile.BadZipFile(damaged)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"{name} has no sheet {sheet!r}, only {listed(book.sheet_names)}.")
         named = [sheet] if sheet else [one for one in book.sheet_names if plain(one) == wanted.table]
-        chosen = _choose(name, [book.get_sheet_by_name(one) for one in named or book.sheet_names], wanted)
+        sheets = [book.get_sheet_by_name(one, load_merged_cells=False) for one in named or book.sheet_names]
+        chosen = _choose(name, sheets, wanted)
     except CalamineError as error:
         raise DataError(f"{name} cannot be read as a workbook: {error}") from None
 
     name = f"{name}, sheet {chosen.name!r}"
     line, header = _header(chosen, wanted)
     positions = wanted.match(header, f"{name}, row {line}")
-    rows = (
-        (number, [cell.value if isinstance(cell, CellError) else cell for cell in cells])
-        for number, cells in enumerate(chosen.iter_rows(preserve_errors=True), 1)
-        if number > line
-    )
+    rows = islice(_rows(chosen), line, None)
     table = Table(name, header, positions, *gather(rows, positions), unit="row")
     table.report.unread += [f"sheet {other}" for other in book.sheet_names if other != chosen.name]
     return table
@@ -52,7 +53,12 @@ def _choose(name: str, sheets: list[CalamineSheet], wanted: Wanted) -> CalamineS
     return max(headers, key=lambda pair: (pair[0].name in fitting, wanted.fit(pair[1])))[0]
 
 
+def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+    for number, cells in enumerate(sheet.iter_rows(preserve_errors=True), start=1):
+        yield number, [cell.value if isinstance(cell, CellError) else cell for cell in cells]
+
+
 def _header(sheet: CalamineSheet, wanted: Wanted) -> tuple[int, list[str]]:
-    rows = zip(range(1, HEADER_WITHIN + 1), sheet.iter_rows(), strict=False)
+    rows = islice(_rows(sheet), HEADER_WITHIN)
     texts = [(number, [as_text(cell) for cell in cells]) for number, cells in rows]
     return max(texts, key=lambda row: wanted.fit(row[1]))

@@ -1,0 +1,58 @@
+"""`megusta recommend`."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import megusta
+from megusta.commands.versions import HomeOption
+from megusta_embeddings.progress import log, track
+from megusta_recommender.replies import Items
+from megusta_recommender.requests import MOST_ITEMS
+
+app = typer.Typer()
+
+
+@app.command()
+def recommend(
+    home: HomeOption,
+    user: Annotated[
+        str | None, typer.Option(metavar="ID", help="This user only, rather than everyone.")
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=MOST_ITEMS, help="Restaurants a list.")] = 10,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")
+    ] = None,
+) -> None:
+    """Show one user's recommendations, or write everyone's as CSV or Parquet."""
+    from megusta_recommender.lists import Lists, write_csv, write_lists
+
+    with closing(megusta.load(home)) as recommender:
+        lists: Lists
+        if user is None:
+            lists = recommender.recommend_all(limit)
+        else:
+            reply = recommender.recommend(user_id=user, limit=limit)
+            lists = [(user, reply)]
+            if not reply.personalized:
+                log.warning("Nothing is known of %r, so this is the list for a stranger.", user)
+        if out:
+            write_lists(track(lists, "Recommending"), out)
+            log.info("Wrote %s.", out)
+        elif user is None:
+            write_csv(lists, sys.stdout)
+        else:
+            _show(reply)
+
+
+def _show(reply: Items) -> None:
+    width = max(map(len, ["restaurant_id", *(item.restaurant_id for item in reply.items)]))
+    typer.echo(f"rank  relevance  score  {'restaurant_id':<{width}}  name")
+    for rank, item in enumerate(reply.items, 1):
+        score = "" if item.score is None else f"{item.score:.2f}"
+        place = f"{item.restaurant_id:<{width}}  {item.name or ''}"
+        line = f"{rank:>4}  {item.relevance:>9.3g}  {score:>5}  {place}"
+        typer.echo("".join(filter(str.isprintable, line)).rstrip())  # a name cannot steer the terminal

@@ -1,0 +1,36 @@
+"""What the tests of the reader share."""
+
+import math
+from datetime import date, timedelta
+
+from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.data.reader import read_data
+
+
+def read_text(folder, text, **options):
+    """Reads `folder` as DATA, with `text` for its reviews."""
+    (folder / "reviews.csv").write_bytes(text.encode())
+    return read_data(folder, ReadOptions(**options))
+
+
+def reviews_of(dataset):
+    reviews = dataset.reviews
+    return [
+        (
+            dataset.user_ids[user],
+            dataset.restaurants[place].restaurant_id,
+            None if math.isnan(rating) else float(rating),
+            None if math.isnan(day) else str(date(1970, 1, 1) + timedelta(day)),
+        )
+        for user, place, rating, day in zip(
+            reviews.user, reviews.place, reviews.rating, reviews.day, strict=True
+        )
+    ]
+
+
+def photos_of(dataset):
+    photos = dataset.photos
+    return [
+        (dataset.restaurants[place].restaurant_id, name, dataset.user_ids[user] if user >= 0 else None)
+        for name, place, user in zip(photos.ids, photos.place, photos.user, strict=True)
+    ]

@@ -1,0 +1,171 @@
+"""Each public layout, in miniature, becomes a DATA folder that reads back."""
+
+import gzip
+import json
+import pickle
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from data.reading import photos_of, reviews_of
+from megusta_recommender.data.dataset import RatingScale, Restaurant
+from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.importers.sink import import_data
+from megusta_recommender.data.reader import read_data
+
+
+def write(file, *records):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    content = "".join(json.dumps(record) + "\n" for record in records).encode()
+    file.write_bytes(gzip.compress(content) if file.suffix == ".gz" else content)
+
+
+@pytest.fixture
+def yelp(tmp_path):
+    source = tmp_path / "yelp"
+    write(
+        source / "yelp_academic_dataset_business.json",
+        {
+            "business_id": "-a",
+            "name": "=1+1",
+            "city": "Reno",
+            "categories": "Pizza, Restaurants",
+            "attributes": {"RestaurantsPriceRange2": "2"},
+            "hours": {"Friday": "9:0-1:30", "Monday": "0:0-0:0"},
+        },
+        {"business_id": "b", "city": "Tampa", "categories": "Restaurants", "hours": None},
+        {"business_id": "c", "city": "Reno", "categories": None},
+    )
+    reviews = (
+        {
+            "review_id": place,
+            "user_id": "u",
+            "business_id": place,
+            "stars": 5.0,
+            "date": "2020-01-02 03:04:05",
+        }
+        for place in ("-a", "b", "c", "d")
+    )
+    write(source / "yelp_academic_dataset_review.json", *reviews)
+    write(source / "photos.json", *({"photo_id": name, "business_id": "-a"} for name in ("p", "gone")))
+    write(source / "photos" / "p.jpg")
+    return source
+
+
+def test_yelp(yelp, tmp_path):
+    assert import_data("yelp", yelp, tmp_path / "out", ["reno"]) == [
+        "restaurants: 1 (skipped: 1 in another city, 1 not a restaurant)",
+        "reviews: 1 (skipped: 1 in another city, 1 not a restaurant, 1 of an unlisted place)",
+        "photos: 1 (skipped: 1 no such file)",
+    ]
+    (yelp / "photos" / "p.jpg").unlink()
+    dataset, _ = read_data(tmp_path / "out")
+    hours = "Mo 00:00-24:00; Fr 09:00-01:30"
+    assert dataset.restaurants == [
+        Restaurant("-a", "=1+1", None, None, ("Pizza", "Restaurants"), "Reno", 2, hours)
+    ]
+    assert reviews_of(dataset) == [("u", "-a", 5, "2020-01-02")]
+    assert photos_of(dataset) == [("-a", "p", None)]
+    assert "-a,'=1+1," in (tmp_path / "out" / "restaurants.csv").read_text()
+
+
+def test_a_failed_import_leaves_nothing_and_overwrites_nothing(yelp, tmp_path):
+    with pytest.raises(DataError, match=r"no restaurant in 'Rino'.*'Reno', 'Tampa'"):
+        import_data("yelp", yelp, tmp_path / "out", ["Rino"])
+    with pytest.raises(DataError, match="not empty"):
+        import_data("yelp", yelp, yelp)
+    write(yelp / "photos.json", {"photo_id": "p", "business_id": "-a"}, {"photo_id": "q"})
+    with pytest.raises(DataError, match=r"photos\.json, line 2.*business_id"):
+        import_data("yelp", yelp, tmp_path / "out")
+    assert list(tmp_path.iterdir()) == [yelp]
+
+
+def test_google_local(tmp_path):
+    place = {
+        "gmap_id": "0x1:0x2",
+        "address": "Sol, 1 Main St, Stowe, VT 05672",
+        "category": ["Thai restaurant"],
+        "price": "$$",
+        "hours": [
+            ["Tuesday", "11:30AM–12PM, 5–9PM"],
+            ["Monday", "Closed"],
+            ["Sunday", "6\u202fPM–12\u202fAM"],
+        ],
+    }
+    shop = {"gmap_id": "0x3:0x4", "category": ["Restaurant supply store"]}
+    write(tmp_path / "in" / "meta-Vermont.json.gz", place, place, shop)
+    review = {"user_id": "117112345678901234567", "gmap_id": "0x1:0x2", "time": 1566331951619, "rating": 5}
+    write(tmp_path / "in" / "review-Vermont.json.gz", review, review | {"user_id": None, "rating": None})
+    assert import_data("google-local", tmp_path / "in", tmp_path / "out", ["Stowe"])[:2] == [
+        "restaurants: 1 (skipped: 1 listed twice, 1 not a restaurant)",
+        "reviews: 1 (skipped: 1 no user)",
+    ]
+    dataset, _ = read_data(tmp_path / "out")
+    assert reviews_of(dataset) == [("117112345678901234567", "0x1:0x2", 5, "2019-08-20")]
+    assert dataset.restaurants[0].hours == "Mo off; Tu 11:30-12:00,17:00-21:00; Su 18:00-00:00"
+    assert dataset.restaurants[0].price == 2
+
+
+TRIPADVISOR = [("A", "5", 50, "2018-10-05"), ("B", "6", 20, "2019-01-02")]
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize(
+    ("place", "listing", "photo", "dates"),
+    [
+        (
+            "restaurantId",
+            "restaurants",
+            "images_lowres/11/0.jpg",
+            ["5 de octubre de 2018", "January 2, 2019"],
+        ),
+        ("itemId", "items", "images/sd/5/11/0000.jpg", pd.to_datetime(["2018-10-05", "2019-01-02"])),
+        ("itemId", "items", "images/sd/5/11/0000.jpg", [date(2018, 10, 5), pd.Timestamp("2019-01-02")]),
+    ],
+)
+def test_tripadvisor(tmp_path, protocol, place, listing, photo, dates):
+    source = tmp_path / "in" / "gijon_data"
+    write(source / photo)
+    reviews = {
+        "reviewId": [11, 12],
+        "userId": pd.Categorical(["A", "B"]),
+        place: [np.int64(5), "6"],
+        "date": dates,
+        "rating": pd.array([50, 20], "Int64"),
+        "images": [[{"image_url_lowres": ""}], []],
+    }
+    pd.DataFrame(reviews).to_pickle(source / "reviews.pkl", protocol=protocol)
+    places = pd.DataFrame({"id": ["5"], "name": ["Casa Ñ"], "priceInterval": ["€€ - €€€"]})
+    places.to_pickle(source / f"{listing}.pkl", protocol=protocol)
+    import_data("tripadvisor", source.parent, tmp_path / "out", ["Gijón"])
+    dataset, _ = read_data(tmp_path / "out")
+    assert reviews_of(dataset) == TRIPADVISOR
+    assert dataset.scale == RatingScale(10, 50, 40)
+    assert dataset.restaurants[0] == Restaurant("5", "Casa Ñ", city="gijon", price=2)
+    assert photos_of(dataset) == [("5", f"11-{Path(photo).name}", "A")]
+
+
+def test_a_pickle_from_old_pandas(tmp_path):
+    """pandas 0.25.3 wrote this file, with the rows of TRIPADVISOR."""
+    import_data("tripadvisor", Path(__file__).parent / "pandas_0_25", tmp_path / "out")
+    assert reviews_of(read_data(tmp_path / "out")[0]) == TRIPADVISOR
+
+
+class Calls:
+    def __init__(self, *call):
+        self.call = call
+
+    def __reduce__(self):
+        return self.call
+
+
+def test_a_pickle_runs_no_code(tmp_path):
+    made = tmp_path / "made.npy"
+    for payload in Calls(open, (str(made), "w")), Calls(np.save, (str(made), [1])), [1, 2]:
+        (tmp_path / "reviews.pkl").write_bytes(pickle.dumps(payload))
+        with pytest.raises(DataError, match="cannot be read as a pickled pandas table"):
+            import_data("tripadvisor", tmp_path, tmp_path / "out")
+    assert not made.exists()
