@@ -18,20 +18,25 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 SPEC, GRAPH, WEIGHTS = "encoder.json", "encoder.xml", "encoder.bin"
 
+_loading = threading.Lock()
+
 
 class EncoderSpec(msgspec.Struct, frozen=True):
     """The graph takes one RGB picture, [1, side, side, 3] from 0 to 255, and gives [1, width]."""
 
     key: str  # the name and a hash of the weights: equal keys give equal vectors
     side: int
+    margin: float  # the share of a photo that is trimmed from each edge
     width: int
 
+    def pixels(self, photo: bytes) -> NDArray[np.uint8]:
+        """The photo without its margins, squashed to [side, side, 3]."""
+        from PIL import Image
 
-def pixels(photo: bytes, side: int) -> NDArray[np.uint8]:
-    """The whole picture squashed to [side, side, 3]."""
-    from PIL import Image
-
-    return np.array(decoded(photo, side).resize((side, side), Image.Resampling.BILINEAR))
+        image = decoded(photo, self.side)
+        left, top = image.width * self.margin, image.height * self.margin
+        box = (left, top, image.width - left, image.height - top)
+        return np.array(image.resize((self.side, self.side), Image.Resampling.BILINEAR, box))
 
 
 class Encoder:
@@ -39,22 +44,17 @@ class Encoder:
 
     def __init__(self, folder: Path) -> None:
         try:
-            spec = msgspec.json.decode((folder / SPEC).read_bytes(), type=EncoderSpec)
+            self.spec = msgspec.json.decode((folder / SPEC).read_bytes(), type=EncoderSpec)
         except (OSError, msgspec.DecodeError) as error:
             raise MegustaError(f"{folder} does not hold an exported encoder: {error}") from error
         self.folder = folder
-        self.key, self.side, self.width = spec.key, spec.side, spec.width
-        self._loading = threading.Lock()
+        self.key, self.width = self.spec.key, self.spec.width
         self._compiled: Any = None
 
     def embed(self, photo: bytes) -> NDArray[np.float32]:
         """The photo's vector, rounded to half precision so that the cache holds it exactly."""
-        picture = pixels(photo, self.side)
-        request = self._runtime().create_infer_request()
-        request.start_async(picture[np.newaxis].astype(np.float32))
-        request.wait()
-        vector: NDArray[np.float32] = request.get_output_tensor().data[0]
-        return vector.astype(np.float16).astype(np.float32)
+        picture = self.spec.pixels(photo)
+        return _run(self._runtime(), picture).astype(np.float16).astype(np.float32)
 
     def copy_to(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -66,7 +66,7 @@ class Encoder:
                 shutil.copyfile(self.folder / name, folder / name)
 
     def _runtime(self) -> Any:
-        with self._loading:
+        with _loading:
             if self._compiled is None:
                 import openvino
 
@@ -75,5 +75,15 @@ class Encoder:
                     "INFERENCE_PRECISION_HINT": "f32",  # or some processors would use bf16, and differ
                     "ENABLE_CPU_PINNING": False,  # serving workers would all pin to the same cores
                 }
-                self._compiled = openvino.Core().compile_model(self.folder / GRAPH, "CPU", settings)
+                compiled = openvino.Core().compile_model(self.folder / GRAPH, "CPU", settings)
+                # OpenVINO's Python binding deadlocks if two threads make its first request together.
+                _run(compiled, np.zeros((self.spec.side, self.spec.side, 3), np.uint8))
+                self._compiled = compiled
             return self._compiled
+
+
+def _run(compiled: Any, picture: NDArray[np.uint8]) -> NDArray[np.float32]:
+    request = compiled.create_infer_request()
+    request.start_async(picture[np.newaxis].astype(np.float32))
+    request.wait()
+    return np.array(request.get_output_tensor().data[0])

@@ -1,0 +1,58 @@
+"""`megusta embed`: photos to vectors, for use elsewhere."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.progress import log
+
+app = typer.Typer()
+
+
+@app.command()
+def embed(
+    photos: Annotated[Path, typer.Argument(exists=True, help="A photo, or a folder to search for photos.")],
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The .npz file to write: `paths` and `vectors`.")],
+    encoder: Annotated[
+        str | None, typer.Option(help="A pretrained encoder.", show_default="resnet50")
+    ] = None,
+    home: Annotated[Path | None, typer.Option(help="Use the encoder of this HOME's current model.")] = None,
+) -> None:
+    """Turn photos into vectors."""
+    import tempfile
+
+    import numpy as np
+
+    from megusta_embeddings.cache import embed_photos
+    from megusta_embeddings.files import photo_files
+    from megusta_training.encoders import exported
+
+    if encoder and home:
+        raise MegustaError("Give --encoder or --home, not both.")
+    paths = photo_files(photos) if photos.is_dir() else [photos]
+    if not paths:
+        raise MegustaError(f"There are no photos in {photos}.")
+    if home:
+        from megusta_recommender.home import Home
+
+        chosen = Home(home).current().encoder
+        if chosen is None:
+            raise MegustaError(
+                f"The current model in {home} was trained without photos, so it has no encoder."
+            )
+    else:
+        chosen = exported(encoder) if encoder else exported()
+
+    # Made before the long work, so that a folder which cannot be written to is found out at once.
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
+        embedded = embed_photos(paths, chosen, cache=None)
+        if not embedded.digests:
+            raise MegustaError(f"No photo in {photos} could be read.")
+        draft = Path(scratch) / "vectors.npz"
+        readable = np.array(paths, str)[embedded.readable]
+        np.savez(draft, paths=readable, vectors=embedded.vectors.astype(np.float32))
+        draft.replace(out)
+    log.info("Wrote the vectors of %s of %s photos to %s.", f"{len(readable):,}", f"{len(paths):,}", out)
