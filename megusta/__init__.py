@@ -1,1 +1,51 @@
 """A restaurant recommender that learns from reviews and photos."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from megusta_embeddings.errors import MegustaError
+from megusta_recommender.data.options import ReadOptions
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from megusta_recommender.recommender import Recommender
+    from megusta_training.pipeline import Outcome
+
+__all__ = ["MegustaError", "ReadOptions", "load", "train"]
+
+
+def train(
+    data: "str | Path | DataFrame",
+    home: str | Path,
+    *,
+    restaurants: "DataFrame | None" = None,
+    photos: "DataFrame | None" = None,
+    config: str | Path | None = None,
+    reading: ReadOptions | None = None,
+    promote: bool = True,
+    **settings: Any,
+) -> "Outcome":
+    """Trains on a DATA folder, a reviews file or a frame of reviews, and publishes a version into `home`.
+
+    `restaurants` and `photos` are frames with the columns of restaurants.csv and photos.csv. Other keywords
+    are settings, and beat those in the `config` file:
+
+        megusta.train("city", "home", seed=1, network={"epochs": 4})
+    """
+    from megusta_recommender.home import Home
+    from megusta_training import pipeline
+    from megusta_training.settings import Settings
+
+    chosen = Settings.read(Path(config) if config else None, reading, **settings)
+    return pipeline.train(data, Home(Path(home)), chosen, promote, restaurants, photos)
+
+
+def load(home: str | Path) -> "Recommender":
+    """The recommender that `megusta serve` runs, with the same answers, following new versions and feedback.
+
+    megusta.load("home").recommend(user_id="u1", limit=5).items
+    """
+    from megusta_recommender.recommender import Recommender
+
+    return Recommender.open(Path(home))

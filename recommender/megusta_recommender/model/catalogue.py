@@ -27,7 +27,9 @@ class Catalogue(Arrays):
     def of(cls, restaurants: Sequence[Restaurant], words: Words, look: Floats, photos: Rows) -> Self:
         degrees = np.array([(place.latitude, place.longitude) for place in restaurants], float).reshape(-1, 2)
         north, east = np.radians(degrees).T
-        position = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1)
+        position = np.stack(
+            [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1
+        )
         position[np.isnan(degrees).any(axis=1)] = 0
         return cls(
             position * EARTH_RADIUS_KM,

@@ -93,12 +93,16 @@ class Model:
     def look_width(self) -> int:
         return self.look.width
 
-    def with_places(self, rows: Rows, restaurants: Sequence[Restaurant], looks: Floats, photo_counts: Rows) -> Self:
+    def with_places(
+        self, rows: Rows, restaurants: Sequence[Restaurant], looks: Floats, photo_counts: Rows
+    ) -> Self:
         """A model in which `rows`, old ones or the next new ones, have this content. Copies the catalogue."""
         content = Catalogue.of(restaurants, self.words, looks, photo_counts)
         return replace(self, panel=replace(self.panel, catalogue=self.catalogue.with_rows(rows, content)))
 
-    def draw(self, histories: Histories, count: int, allowed: Mask | None, hide_visited: bool) -> NDArray[np.int32]:
+    def draw(
+        self, histories: Histories, count: int, allowed: Mask | None, hide_visited: bool
+    ) -> NDArray[np.int32]:
         """[B, at most `count`] distinct places for each history, padded with -1."""
         drawn = np.full((len(histories), count), -1, np.int32)
         longest = 0
@@ -108,7 +112,9 @@ class Model:
             longest = max(longest, len(places))
         return drawn[:, :longest]
 
-    def predict(self, histories: Histories, users: Rows, candidates: Rows, photo: Floats | None = None) -> Predictions:
+    def predict(
+        self, histories: Histories, users: Rows, candidates: Rows, photo: Floats | None = None
+    ) -> Predictions:
         """[B, K] each. With `photo`, a vector, the candidates are seen in that photo instead of their own."""
         seen_as = self.catalogue
         if photo is not None:
@@ -126,7 +132,9 @@ class Model:
         return Predictions(probabilities[..., 0], probabilities[..., 1])
 
     def logits(self, signals: Floats, users: Rows, candidates: Rows, seen_as: Catalogue) -> Floats:
-        return self.ranker.logits(signals, users, self.panel.learned(candidates), photo_input(seen_as, candidates))
+        return self.ranker.logits(
+            signals, users, self.panel.learned(candidates), photo_input(seen_as, candidates)
+        )
 
     def signal_effects(self, history: Histories, user: int, candidates: Rows) -> dict[str, Floats]:
         """How far each signal lifts each candidate's relevance logit, against its values for a typical place."""

@@ -70,10 +70,14 @@ class Panel:
         leniency = above.sum(axis=1, keepdims=True) / (rated.sum(axis=1, keepdims=True) + USER_SHRINKAGE)
         last_day = np.fmax.reduce(day, axis=1)
         recent = np.exp2(np.fmin(day - last_day[:, None], 0) / RECENT_HALF_LIFE)
-        weights = np.array([present, present & (grade >= 0), present * recent, above - leniency * rated], np.float32)
+        weights = np.array(
+            [present, present & (grade >= 0), present * recent, above - leniency * rated], np.float32
+        )
         weights = weights.transpose(1, 0, 2)
         totals = weights[:, :3].sum(axis=2, keepdims=True)
-        return Visits(self.catalogue, rows, learned, grade, rated.astype(np.float32), weights, totals, last_day)
+        return Visits(
+            self.catalogue, rows, learned, grade, rated.astype(np.float32), weights, totals, last_day
+        )
 
     def score(self, histories: Histories, candidates: Rows, seen_as: Catalogue | None = None) -> Floats:
         """[B, K, columns]. `seen_as` is the catalogue for the candidates, where it is not the histories'."""

@@ -18,7 +18,9 @@ def ease(together: Floats, ridge: float) -> Floats:
     """Weights [visited, candidate] from counts of shared diners."""
     from scipy.linalg import inv
 
-    inverse: Floats = inv(together + np.eye(len(together), dtype=np.float32) * np.float32(ridge), assume_a="pos")
+    inverse: Floats = inv(
+        together + np.eye(len(together), dtype=np.float32) * np.float32(ridge), assume_a="pos"
+    )
     weights = inverse / -inverse.diagonal()
     np.fill_diagonal(weights, 0)
     return weights
@@ -52,7 +54,9 @@ class Neighbours(Signal):
             filled = slice(kept.shape[1])
             linked[members, filled] = members[kept]
             weights[members, 0, filled] = np.take_along_axis(strengths, kept, 1)
-            weights[members, 1, filled] = np.take_along_axis(together, kept, 1) / spread[:, None] / spread[kept]
+            weights[members, 1, filled] = (
+                np.take_along_axis(together, kept, 1) / spread[:, None] / spread[kept]
+            )
         return cls(linked, weights)
 
     def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:

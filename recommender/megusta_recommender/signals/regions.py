@@ -43,7 +43,11 @@ def halved(members: Rows, catalogue: Catalogue, counts: Any) -> list[Rows]:
     if len(members) <= LARGEST:
         return [np.sort(members)]
     position = catalogue.position[members]
-    keys = (position[:, position.std(axis=0).argmax()], catalogue.city[members].astype(float), counts[members])
+    keys = (
+        position[:, position.std(axis=0).argmax()],
+        catalogue.city[members].astype(float),
+        counts[members],
+    )
     order = np.lexsort(keys[::-1])
     quarter = len(members) // 4
     cut = len(members) // 2

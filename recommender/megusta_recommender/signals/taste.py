@@ -110,6 +110,6 @@ def factorised(visits: Any, shares: Any, seed: int) -> Floats:
     together *= scale[:, None] * scale
     axes, strengths, _ = randomized_svd(together, min(RANK, len(degree)), n_iter=4, random_state=seed)
     # The leading few are trusted alike; the rest fade as their eigenvalues do.
-    trust = np.minimum(strengths / (strengths[: 4][-1] + 1e-9), 1)
+    trust = np.minimum(strengths / (strengths[:4][-1] + 1e-9), 1)
     factors: Floats = axes * np.sqrt(trust * degree.sum()) * scale[:, None]
     return factors

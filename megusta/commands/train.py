@@ -1,0 +1,44 @@
+"""`megusta train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import megusta
+from megusta.commands.reading import with_reading_flags
+from megusta_recommender.data.options import ReadOptions
+
+app = typer.Typer()
+
+
+@app.command()
+@with_reading_flags
+def train(
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="A folder with reviews.csv, or that file alone.")
+    ],
+    home: Annotated[Path, typer.Option(envvar="MEGUSTA_HOME", help="Where models are kept.")],
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What turns photos into vectors.")
+    ] = None,
+    no_photos: Annotated[bool, typer.Option("--no-photos", help="Leave the photos out.")] = False,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The same seed gives the same model.")] = None,
+    no_promote: Annotated[
+        bool, typer.Option("--no-promote", help="Stage the version; keep the current one.")
+    ] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Train on DATA and publish a new version into HOME."""
+    megusta.train(
+        data,
+        home,
+        config=config,
+        promote=not no_promote,
+        reading=reading,
+        encoder=encoder,
+        use_photos=False if no_photos else None,
+        seed=seed,
+    )

@@ -1,0 +1,154 @@
+"""Trains the network of one output, and lets validation choose when to stop and which inputs it reads."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from megusta_embeddings.progress import log
+from megusta_recommender.model.arrays import Floats
+from megusta_training.backend import keras, seed_everything
+from megusta_training.blend import Blend, Spread, like_blend, relevance_blend
+from megusta_training.examples import Examples
+from megusta_training.lists import GAIN, OFFSET, WHOLE
+from megusta_training.network import Dropouts, Network
+from megusta_training.settings import NetworkSettings
+
+ops = keras.ops
+
+PATIENCE = 2  # epochs
+STEPS = 150  # an epoch has at least so many, by smaller batches
+# More inputs must cut the validation loss by this share, or they are only fitting its noise.
+WORTH_IT = 0.001
+NORMALISING = 0.02
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    loss: Callable[[Any, Any], Any]
+    blend: Callable[[Examples, Spread], Blend]
+    batch: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    network: Network
+    training_losses: list[float]  # after each epoch
+    validation_losses: list[float]  # of the blend alone, then after each epoch
+
+    @property
+    def loss(self) -> float:
+        return min(self.validation_losses)
+
+
+def listwise_loss(target: Any, logits: Any) -> Any:
+    """Softmax cross-entropy, and a pull towards scores that sum to 1, so that users' can be compared."""
+    gain, logits = target[..., GAIN], logits + target[..., OFFSET]
+    total = ops.logsumexp(logits, axis=1)
+    return ops.sum(gain * (total[:, None] - logits), axis=1) + NORMALISING * target[:, 0, WHOLE] * total**2
+
+
+RELEVANCE = Output("relevance", listwise_loss, relevance_blend, batch=64)
+
+
+def like_output(examples: Examples, settings: NetworkSettings) -> tuple[Output, Floats]:
+    """With the weights of a dislike and of a like, which offset the rarity of one."""
+    counts = np.bincount(examples.target[:, 0].astype(int), minlength=2) + 1
+    weights = (counts.sum() / 2 / counts if settings.class_weights else np.ones(2)).astype(np.float32)
+
+    def loss(liked: Any, logits: Any) -> Any:
+        weight = liked * weights[1] + (1 - liked) * weights[0]
+        return (weight * ops.binary_crossentropy(liked, logits, from_logits=True))[:, 0]
+
+    return Output("like", loss, lambda some, spread: like_blend(some, spread, weights), batch=512), weights
+
+
+def fit_output(
+    output: Output,
+    training: Examples,
+    validation: Examples,
+    sizes: tuple[int, int],
+    settings: NetworkSettings,
+    seed: int,
+) -> Trained:
+    """`sizes` counts the users and the places."""
+    spread = Spread.of(training)
+    blend = output.blend(training, spread)
+
+    def trial(dropouts: Dropouts, rival: Trained | None) -> Trained:
+        seed_everything(seed)
+        network = Network(training, sizes, spread, blend, dropouts, settings)
+        trained = fit_network(network, output, training, validation, settings, rival)
+        return rival if rival and trained.loss >= rival.loss * (1 - WORTH_IT) else trained
+
+    ids = sorted(set(settings.id_dropout), reverse=True)
+    photo = sorted(set(settings.photo_dropout), reverse=True) if training.photo.size else [1.0]
+    best = trial(Dropouts(ids[0], photo[0]), None)
+    for rate in photo[1:]:
+        best = trial(Dropouts(ids[0], rate), best)
+    for rate in ids[1:]:
+        best = trial(Dropouts(rate, best.network.dropouts.photo), best)
+    chosen = best.network.dropouts
+    reads = ["signals", *["ids"] * (chosen.ids < 1), *["the photo vector"] * (chosen.photo < 1)]
+    epochs = best.validation_losses.index(best.loss)
+    log.info("  %s: validation chose %s, and %d epochs", output.name, " and ".join(reads), epochs)
+    return best
+
+
+def fit_network(
+    network: Network,
+    output: Output,
+    training: Examples,
+    validation: Examples,
+    settings: NetworkSettings,
+    rival: Trained | None,
+) -> Trained:
+    """Leaves the network with its best weights. Gives up early once it trails its rival."""
+    if not len(training) or not len(validation):
+        return Trained(network, [], [0.0])
+    model = network.model
+    batch = min(max(len(training) // STEPS, output.batch // 4), output.batch)
+    steps = math.ceil(len(training) / batch)
+    # Validation sees a running mean of the weights, which is steadier than any one step's.
+    optimizer = keras.optimizers.AdamW(
+        settings.learning_rate, weight_decay=0.01, use_ema=True, ema_momentum=1 - 1 / max(steps, 2)
+    )
+    model.compile(optimizer, output.loss, steps_per_execution=16)
+    held_out = (network.inputs(validation), validation.target)
+    keeper = KeepBest(
+        model.evaluate(*held_out, batch_size=8 * output.batch, verbose=0), model.get_weights(), rival
+    )
+    history = model.fit(
+        network.inputs(training),
+        training.target,
+        batch,
+        settings.epochs,
+        verbose=0,
+        callbacks=[keras.callbacks.SwapEMAWeights(swap_on_epoch=True), keeper],
+        validation_data=held_out,
+        validation_batch_size=8 * output.batch,
+    )
+    model.set_weights(keeper.weights)
+    log.debug("%s %s %s", output.name, network.dropouts, np.round(keeper.losses, 4))
+    return Trained(network, history.history["loss"], keeper.losses)
+
+
+class KeepBest(keras.callbacks.Callback):  # type: ignore[misc]
+    """Early stopping in which the untrained network, being the blend, competes too."""
+
+    def __init__(self, loss: float, weights: list[Floats], rival: Trained | None) -> None:
+        super().__init__()
+        self.losses, self.weights, self.rival = [loss], weights, rival
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        if logs["val_loss"] < min(self.losses):
+            self.weights = self.model.get_weights()
+        self.losses.append(logs["val_loss"])
+        stalled = min(self.losses[-PATIENCE:]) > min(self.losses)
+        trailing = (
+            self.rival and epoch > 0 and min(self.losses) >= min(self.rival.validation_losses[: epoch + 2])
+        )
+        self.model.stop_training = bool(stalled or trailing)

@@ -1,0 +1,146 @@
+"""The Keras network of one output.
+
+User and restaurant embeddings, the photo vector and the signals are concatenated and batch-normalised, then
+pass two reduce blocks and a dense layer to one logit (after Blanco Mallo's thesis). A linear skip from the
+signals is added to that logit.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from megusta_recommender.model.arrays import Floats, Rows
+from megusta_training.backend import keras
+from megusta_training.blend import Blend, Spread
+from megusta_training.examples import Examples
+from megusta_training.settings import NetworkSettings
+
+layers, ops = keras.layers, keras.ops
+
+FEWEST_EXAMPLES = 3  # for an id to get an embedding of its own
+NARROWEST = 8
+
+
+@dataclass(frozen=True)
+class Dropouts:
+    """How often each input is hidden in training. At 1 the network does not have it."""
+
+    ids: float
+    photo: float
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The embedding row of each user or place, and last of the unknown one. Rare ones share row 0 with it."""
+
+    rows: Rows
+
+    @classmethod
+    def of(cls, seen: Rows, size: int) -> Self:
+        common = np.bincount(seen[seen >= 0], minlength=size + 1) >= FEWEST_EXAMPLES
+        return cls((np.cumsum(common) * common).astype(np.int32))
+
+    def embedding(self, width: int) -> Any:
+        return layers.Embedding(int(self.rows.max()) + 1, width, keras.initializers.RandomNormal(stddev=0.01))
+
+
+def dense(width: int) -> Any:
+    return layers.Dense(max(width, NARROWEST), "relu", kernel_initializer="he_normal")
+
+
+def reduce_block(tensor: Any, dropout: float) -> Any:
+    """Narrows to half the input's width."""
+    width = tensor.shape[-1]
+    return layers.Dropout(dropout)(dense(width // 2)(dense(width * 3 // 4)(tensor)))
+
+
+def build_head(spread: Spread, blend: Blend, extra_widths: list[int], settings: NetworkSettings) -> Any:
+    """From rows of signals and of any other inputs, to a logit. Until it is trained, it equals the blend."""
+    signals = keras.Input((len(spread.mean),))
+    extras = [keras.Input((width,)) for width in extra_widths]
+    standard = (
+        ops.minimum(ops.maximum(signals, spread.low[None]), spread.high[None]) - spread.mean[None]
+    ) * (1 / spread.deviation[None])
+    # Embeddings come as they are; whatever else comes is a photo's vector.
+    parts = [
+        each if number < len(extras) // 2 * 2 else layers.Dense(settings.width)(each)
+        for number, each in enumerate(extras)
+    ]
+    joined = layers.BatchNormalization(momentum=0.9)(
+        layers.Concatenate()([standard, *parts]) if parts else standard
+    )
+    reduced = reduce_block(reduce_block(joined, settings.dropout), settings.dropout)
+    deep = layers.Dense(1, use_bias=False, kernel_initializer="zeros")(dense(reduced.shape[-1])(reduced))
+    skip = layers.Dense(1)
+    logit = deep + skip(standard)
+    skip.set_weights([blend.weights[:, None], np.array([blend.bias])])
+    return keras.Model([signals, *extras], logit)
+
+
+class Network:
+    """`model` trains on lists of ids. `head` is all of it but the embedding tables, and is what is exported."""
+
+    def __init__(
+        self,
+        examples: Examples,
+        sizes: tuple[int, int],
+        spread: Spread,
+        blend: Blend,
+        dropouts: Dropouts,
+        settings: NetworkSettings,
+    ) -> None:
+        self.dropouts = dropouts
+        self.users, self.places = (
+            Vocabulary.of(examples.user, sizes[0]),
+            Vocabulary.of(examples.place, sizes[1]),
+        )
+        length = examples.place.shape[1]
+        inputs = {"signals": keras.Input(examples.signals.shape[1:], name="signals", dtype="float16")}
+        parts = [ops.cast(inputs["signals"], "float32")]
+        self.embeddings = []
+        if dropouts.ids < 1:
+            self.embeddings = [self.users.embedding(settings.width), self.places.embedding(settings.width)]
+            inputs["user"] = keras.Input((1,), name="user", dtype="int32")
+            inputs["place"] = keras.Input((length,), name="place", dtype="int32")
+            user, place = (
+                embedding(Forget(dropouts.ids)(inputs[name]))
+                for embedding, name in zip(self.embeddings, ("user", "place"), strict=True)
+            )
+            parts += [ops.repeat(user, length, axis=1), place]
+        if dropouts.photo < 1:
+            inputs["photo"] = keras.Input(examples.photo.shape[1:], name="photo", dtype="float16")
+            parts.append(Forget(dropouts.photo)(ops.cast(inputs["photo"], "float32")))
+        self.head = build_head(spread, blend, [part.shape[-1] for part in parts[1:]], settings)
+        logits = self.head([ops.reshape(part, (-1, part.shape[-1])) for part in parts])
+        self.model = keras.Model(inputs, ops.reshape(logits, (-1, length)))
+
+    def inputs(self, examples: Examples) -> dict[str, Any]:
+        given = {
+            "signals": examples.signals,
+            "user": self.users.rows[examples.user, None],
+            "place": self.places.rows[examples.place],
+            "photo": examples.photo,
+        }
+        return {name: given[name] for name in self.model.input}
+
+    def tables(self) -> list[Floats]:
+        """The embeddings by user row and by place row, the unknown one last; none if it reads no ids."""
+        return [
+            embedding.get_weights()[0][vocabulary.rows]
+            for embedding, vocabulary in zip(self.embeddings, (self.users, self.places), strict=False)
+        ]
+
+
+class Forget(keras.layers.Layer):  # type: ignore[misc]
+    """In training, zeroes a share of the lists' inputs: an id becomes the unknown one, a photo none."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate, self.seeds = rate, keras.random.SeedGenerator()
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        if not training:
+            return inputs
+        shape = (ops.shape(inputs)[0], *[1] * (len(inputs.shape) - 1))
+        return inputs * ops.cast(keras.random.uniform(shape, seed=self.seeds) >= self.rate, inputs.dtype)

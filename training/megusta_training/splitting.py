@@ -1,0 +1,54 @@
+"""Which reviews the signals may know, and which they are asked to predict.
+
+Dated reviews are split by time and undated ones at random. Whole places are hidden too, so that the network
+learns to score a place with no reviews.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.data.dataset import Reviews
+from megusta_recommender.model.arrays import Mask, Rows
+
+WINDOW = 0.1  # the share of the dated reviews that one fold predicts
+FEWEST_DAYS = 10  # with fewer distinct dates, they say when a file was exported, not when people ate
+
+
+@dataclass(frozen=True)
+class Fold:
+    known: Mask  # by review
+    asked: Mask  # by review
+    hidden: Mask  # by place: none of its reviews is known
+
+
+def lateness(reviews: Reviews, among: Mask, market: Rows, rng: np.random.Generator) -> NDArray[np.float64]:
+    """From 0 for a market's latest review towards 1 for its first; NaN without a usable date."""
+    age = np.full(len(reviews), np.nan)
+    dated = np.flatnonzero(among & ~np.isnan(reviews.day))
+    dated = dated[np.lexsort((rng.random(len(dated)), -reviews.day[dated], market[reviews.place[dated]]))]
+    for rows in np.split(dated, np.flatnonzero(np.diff(market[reviews.place[dated]])) + 1):
+        if len(np.unique(reviews.day[rows])) >= FEWEST_DAYS:
+            age[rows] = np.arange(len(rows)) / len(rows)
+    return age
+
+
+def folds(
+    reviews: Reviews, among: Mask, market: Rows, count: int, share: float, hiding: float, seed: int
+) -> list[Fold]:
+    """`count` folds of the reviews `among`, each asking for `share` of them and hiding `hiding` of the places."""
+    rng = np.random.default_rng([seed, count])
+    age = lateness(reviews, among, market, rng)
+    dated = ~np.isnan(age)
+    window = share if count == 1 else min(WINDOW, 0.6 / count)
+    turn = np.where(dated, age / window, rng.permutation(len(reviews)) / len(reviews) / share) // 1
+    place_turn = rng.random(len(market)) // hiding if hiding else np.full(len(market), -1)
+    reviewed = np.bincount(reviews.place[among], minlength=len(market)) > 0
+    made = []
+    for number in range(count):
+        hidden = reviewed & (place_turn == number)
+        of_hidden = hidden[reviews.place]
+        known = among & ~of_hidden & np.where(dated, turn > number, turn != number)
+        made.append(Fold(known, among & ((turn == number) | (of_hidden & ~dated)), hidden))
+    return made
