@@ -1,0 +1,80 @@
+"""Invented users, where they go and what they think of it."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from megusta_training.sample_city.restaurants import CUISINES, NEIGHBOURHOODS
+
+CONSIDERED = 8  # restaurants that a user weighs up for each visit
+FIRST_DAY, DAYS = np.datetime64("2023-01-01"), 730
+
+Rows = NDArray[np.int64]
+
+
+class Diners:
+    """Each lives in one neighbourhood of one town, and loves two cuisines."""
+
+    def __init__(self, count: int, places: pd.DataFrame, random: np.random.Generator) -> None:
+        self.random = random
+        self.places = {name: places[name].to_numpy() for name in ("neighbourhood", "quality", "popularity")}
+        self.cuisine = pd.Categorical(places["cuisine"], list(CUISINES)).codes
+        self.open_places = np.flatnonzero(places["popularity"])
+        towns = places["town"].to_numpy()[self.open_places]
+        town = np.arange(count) % (towns[-1] + 1)
+        # A user's town is open_places[first:end].
+        self.first, self.end = np.searchsorted(towns, town), np.searchsorted(towns, town, "right")
+        self.neighbourhood = random.integers(NEIGHBOURHOODS, size=count)
+        self.favourites = random.random((count, len(CUISINES))).argsort(axis=1) < 2
+        self.generosity = random.normal(0, 0.35, count)
+
+    def wander(self, user: Rows) -> Rows:
+        """Any open restaurant in each user's town."""
+        return self.open_places[self.random.integers(self.first[user], self.end[user])]
+
+    def choose(self, user: Rows) -> Rows:
+        """The most tempting of a few restaurants, which come to mind by their popularity."""
+        user = user[:, None]
+        edges = np.append(0, self.places["popularity"][self.open_places].cumsum())
+        points = self.random.uniform(edges[self.first[user]], edges[self.end[user]], (len(user), CONSIDERED))
+        options = self.open_places[np.searchsorted(edges[:-1], points, "right") - 1]
+        nearby = self.places["neighbourhood"][options] == self.neighbourhood[user]
+        pull = 2.5 * self.favourites[user, self.cuisine[options]] + 1.5 * nearby
+        chosen: Rows = options[np.arange(len(user)), self.random.gumbel(pull).argmax(axis=1)]
+        return chosen
+
+    def rate(self, user: Rows, place: Rows) -> Rows:
+        taste = 1.2 * self.favourites[user, self.cuisine[place]] + 0.6 * self.places["quality"][place]
+        stars: Rows = self.random.normal(3.1 + self.generosity[user] + taste, 0.6).round().clip(1, 5)
+        return stars.astype(np.int64)
+
+
+def invent_reviews(
+    places: pd.DataFrame, users: int, count: int, noise: bool, random: np.random.Generator
+) -> pd.DataFrame:
+    """Exactly `count` reviews in order of date, at most one for each user and restaurant."""
+    diners = Diners(users, places, random)
+    if count > (possible := (diners.end - diners.first).sum()):
+        raise ValueError(f"These users and restaurants allow {possible} reviews at most, not {count}")
+    activity = np.ones(users) if noise else random.lognormal(0, 0.7, users)
+    pairs = np.empty(0, np.int64)
+    user = random.permutation(users)[:count]  # everyone goes out once
+    for attempt in itertools.count():
+        # Where nearly every pair is asked for, choosing by taste would take too long to find the last.
+        place = diners.wander(user) if noise or attempt > 20 + count // 200_000 else diners.choose(user)
+        pairs = pd.unique(np.append(pairs, user * len(places) + place))[:count]
+        if len(pairs) == count:
+            break
+        user = random.choice(users, min(count - len(pairs) + 1000, 400_000), p=activity / activity.sum())
+    user, place = np.divmod(random.permutation(pairs), len(places))
+    return pd.DataFrame(
+        {
+            "review_id": "v" + pd.RangeIndex(1, count + 1).astype(str),
+            "user_id": "u" + pd.Index(user + 1).astype(str),
+            "restaurant_id": places["restaurant_id"].array[place],
+            "rating": random.integers(1, 6, count) if noise else diners.rate(user, place),
+            "date": (FIRST_DAY + np.arange(DAYS)).astype(str)[np.sort(random.integers(DAYS, size=count))],
+        }
+    )
