@@ -32,7 +32,7 @@ def _options(
         bool | None, _flag("--day-first/--month-first", help="How to read a date such as 01/02/2024.")
     ] = None,
     encoding: Annotated[
-        str | None, _flag(metavar="NAME", help="The files' encoding, such as cp1252, if it is not UTF-8.")
+        str | None, _flag(metavar="NAME", help="If not UTF-8: cp1252, or restaurants=cp1252 for one table.")
     ] = None,
     sheet: Annotated[
         str | None, _flag(metavar="NAME", help="The sheet of a workbook that holds the reviews.")

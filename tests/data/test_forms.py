@@ -7,6 +7,7 @@ import io
 import json
 import lzma
 import unicodedata
+import uuid
 import zipfile
 from datetime import date, datetime
 
@@ -47,6 +48,7 @@ SPELLINGS = {
     "spaces and quotes": CLEAN.replace(",", ", ").replace("café", '"café"'),
     "trailing separators": CLEAN.replace("\n", ",\n").replace("date,", "date"),
     "usual names": CLEAN.replace(",".join(HEADER), "userId,Business ID,STARS,timestamp"),
+    "a header on two lines": CLEAN.replace("restaurant_id", '"Restaurant\nID"'),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "text on several lines": CLEAN.replace("date", "date,text").replace("-25", '-25,"Good,\n""very"" good"'),
 }
@@ -166,12 +168,47 @@ def test_a_json_key_that_first_appears_late(tmp_path):
     assert [row for row in reviews_of(dataset) if row[2]] == [("117112345678901234567", "a", 5, None)]
 
 
+def test_half_an_emoji_in_json(tmp_path):
+    assert read_text(tmp_path, r'{"user": "ana \ud83d", "item": "a"}')[0].user_ids == ["ana ?"]
+
+
 def test_an_encoding_is_asked_for_and_then_used(tmp_path):
     for encoding in "cp1252", "utf-16":
         (file := tmp_path / "reviews.csv").write_bytes(CLEAN.encode(encoding))
         with pytest.raises(DataError, match=f"--encoding {encoding}"):
             read_data(file)
         assert reviews_of(read_data(file, ReadOptions(encoding=encoding))[0]) == EXPECTED
+
+
+def test_tables_in_different_encodings(tmp_path):
+    (tmp_path / "restaurants.csv").write_bytes("id,name\ncafé,Ñu\n".encode("cp1252"))
+    dataset, _ = read_text(tmp_path, CLEAN, encoding="restaurants=cp1252")
+    assert reviews_of(dataset) == EXPECTED
+    assert dataset.restaurants[-1].name == "Ñu"
+    (tmp_path / "reviews.csv").write_bytes(CLEAN.encode("utf-16-le").replace(b"\xe9", b"e"))
+    with pytest.raises(DataError, match="--encoding utf-16-le"):
+        read_data(tmp_path)
+
+
+def test_uuids_in_parquet(tmp_path):
+    user = uuid.UUID(int=7)
+    pq.write_table(pa.table({"user": pa.array([user.bytes], pa.uuid()), "item": [1]}), tmp_path / "a.parquet")
+    assert read_data(tmp_path / "a.parquet")[0].user_ids == [str(user)]
+
+
+def test_one_workbook_with_both_tables(tmp_path):
+    book = openpyxl.Workbook()
+    for row in HEADER, *EXPECTED:
+        book.active.append(row)
+    places = book.create_sheet("Restaurants")
+    for row in ["id", "name"], [12, "Sol"]:
+        places.append(row)
+    book.save(file := tmp_path / "export.xlsx")
+    assert read_data(file)[0].restaurants[1].name == "Sol"
+    places["CQ1048576"] = "stray"
+    book.save(file)
+    with pytest.raises(DataError, match="reaches CQ1048576"):
+        read_data(file)
 
 
 def test_sheets(tmp_path):

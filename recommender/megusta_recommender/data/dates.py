@@ -101,7 +101,7 @@ def _spelled(table: Table, cells: Cells, day_first: bool | None) -> Days:
             parsed = _parsed(left, layout).dropna()
             days[parsed.index] = parsed
             left = left.drop(parsed.index)
-    return days.to_numpy(np.float64)
+    return np.asarray(days, np.float64)
 
 
 def _parsed(texts: "pd.Series[str]", layout: str) -> "pd.Series[float]":

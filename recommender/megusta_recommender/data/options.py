@@ -10,13 +10,17 @@ class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     like_from: float | None = None  # the lowest rating that is a like
     scale: tuple[float, float] | None = None  # the lowest and highest rating that can be given
     day_first: bool | None = None  # whether 01/02/2024 is in February
-    encoding: str | None = None  # UTF-8 unless given
+    encoding: str | None = None  # UTF-8 unless given: "cp1252", or "restaurants=cp1252" for one table
     sheet: str | None = None  # of a workbook; otherwise the first that has the columns
 
     def over(self, base: "ReadOptions") -> "ReadOptions":
         """These options, with whatever they leave unsaid taken from `base`."""
         given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
         return msgspec.structs.replace(base, **given | {"columns": base.columns | self.columns})
+
+    def encoding_of(self, table: str) -> str | None:
+        named = dict(part.strip().rpartition("=")[::2] for part in (self.encoding or "").split(","))
+        return named.get(table) or named.get("") or None
 
     def on_scale(self, scale: RatingScale) -> "ReadOptions":
         """For a held-out file, which takes the scale of the training data and infers none of its own."""

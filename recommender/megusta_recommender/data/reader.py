@@ -17,6 +17,7 @@ from megusta_recommender.data.photos import Photo, photos_in_folder, photos_in_m
 from megusta_recommender.data.report import ReadReport
 from megusta_recommender.data.restaurants import read_restaurants
 from megusta_recommender.data.reviews import ReviewRows, read_reviews
+from megusta_recommender.data.tables.columns import plain
 from megusta_recommender.data.tables.read import read_table
 
 __all__ = ["ReadReport", "read_data"]
@@ -35,10 +36,14 @@ def read_data(
     check_mapping(options.columns)
     parts = Parts(source) if isinstance(source, pd.DataFrame) else find_parts(Path(source).expanduser())
     rows = read_reviews(read_table(parts.reviews, REVIEWS, options), options)
+    listing = parts.restaurants if restaurants is None else restaurants
+    other_sheets = [name for name in rows.table.other_sheets if plain(name) != RESTAURANTS.table]
+    if listing is None and len(other_sheets) < len(rows.table.other_sheets):
+        listing, rows.table.other_sheets = parts.reviews, other_sheets
     reports = [rows.table.finish()]
 
     listed: dict[str, Restaurant] = {}
-    if (listing := parts.restaurants if restaurants is None else restaurants) is not None:
+    if listing is not None:
         table = read_table(listing, RESTAURANTS, options)
         listed = read_restaurants(table)
         reports.append(table.finish())

@@ -28,6 +28,8 @@ class Cells:
     def of(cls, column: pa.ChunkedArray) -> "Cells":
         if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
             column = pc.binary_join(column.cast(pa.list_(pa.string())), ", ")
+        if column.type == pa.uuid():
+            column = pa.chunked_array([as_texts(list(map(as_text, column.to_pylist())))])
         if pa.types.is_null(column.type):
             column = column.cast(pa.string())
         encoded = column.dictionary_encode().combine_chunks()
@@ -105,5 +107,5 @@ def as_text(value: object) -> str:
 def as_texts(values: Sequence[object]) -> pa.Array:
     try:
         return pa.array(values, pa.string())
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
-        return pa.array([as_text(value) for value in values], pa.string())
+    except (pa.ArrowTypeError, pa.ArrowInvalid, UnicodeEncodeError):  # the last for half an emoji
+        return pa.array([as_text(value).encode(errors="replace") for value in values], pa.string())

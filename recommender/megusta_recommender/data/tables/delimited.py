@@ -25,7 +25,7 @@ HEAD = 1 << 16  # characters in which the header is looked for
 @dataclass(frozen=True)
 class Layout:
     delimiter: str
-    line: int  # of the header
+    line: int  # on which the header ends
     header: list[str]
     regular: bool  # false where a space stands before a quote, which pyarrow takes for text
 
@@ -50,6 +50,8 @@ class LineCounter(io.RawIOBase):
 
 def read_delimited(file: Path, wanted: Wanted, encoding: str | None) -> Table:
     layout = _layout(file, wanted, encoding)
+    if "\0" in "".join(layout.header):
+        raise DataError(f"{file} is not a table of text, or needs an encoding, such as --encoding utf-16-le.")
     positions = wanted.match(layout.header, f"{file}, line {layout.line}")
     if layout.regular and (table := _read_at_once(file, layout, positions, encoding)):
         return table
@@ -70,8 +72,9 @@ def _layout(file: Path, wanted: Wanted, encoding: str | None) -> Layout:
     for delimiter in DELIMITERS:
         regular = f'{delimiter} "' not in head
         for start in range(len(lines := list(islice(io.StringIO(head, newline=""), HEADER_WITHIN)))):
-            header = next(csv.reader(lines[start : start + 1], delimiter=delimiter, skipinitialspace=True))
-            layouts.append(Layout(delimiter, start + 1, header, regular))
+            reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+            header = next(reader)
+            layouts.append(Layout(delimiter, start + reader.line_num, header, regular))
     return max(layouts, key=lambda layout: (wanted.fit(layout.header), -layout.line, len(layout.header)))
 
 

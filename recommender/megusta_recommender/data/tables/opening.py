@@ -89,7 +89,8 @@ def open_text(file: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
             near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:40]
             raise DataError(
                 f"{file} is not {encoding or 'UTF-8'} text, near {near!r}. Save it as UTF-8, or name its "
-                "encoding: --encoding cp1252 is usual from Excel, and --encoding utf-16 for its Unicode Text."
+                "encoding: --encoding cp1252 is usual from Excel, --encoding utf-16 for its Unicode Text. "
+                "For one table of several, write --encoding restaurants=cp1252."
             ) from None
 
 

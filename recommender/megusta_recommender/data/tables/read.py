@@ -43,8 +43,9 @@ def read_table(source: "Path | pd.DataFrame", wanted: Wanted, options: ReadOptio
         if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             sheet = options.sheet if wanted.table == "reviews" else None
             return read_workbook(str(source), start + stream.read(), wanted, sheet)
-    with open_text(source, options.encoding) as text:
+    encoding = options.encoding_of(wanted.table)
+    with open_text(source, encoding) as text:
         glimpse = text.read(256).lstrip()
     if re.match(r'(\[\s*)?\{\s*"', glimpse) or re.search(r"(?i)\.(nd)?jsonl?\b", source.name):
-        return read_json(source, wanted, options.encoding, "object" if glimpse.startswith("[") else "line")
-    return read_delimited(source, wanted, options.encoding)
+        return read_json(source, wanted, encoding, "object" if glimpse.startswith("[") else "line")
+    return read_delimited(source, wanted, encoding)

@@ -26,6 +26,7 @@ class Table:
     lines: Sequence[int]  # where each row begins, as its author counts
     unit: str = "line"
     short: Mask | None = None  # rows with fewer cells than the header
+    other_sheets: Sequence[str] = ()
     kept: Mask = field(init=False)
     report: TableReport = field(init=False)
 
@@ -36,12 +37,12 @@ class Table:
         read = {ours: names[at] for ours, at in self.positions.items()}
         self.report = TableReport(self.name, len(self.lines), read, unread)
 
-    def cells(self, column: str) -> Cells:
+    def cells(self, column: str, rows: Mask | None = None) -> Cells:
         """All empty for an optional column that is not there."""
         if column not in self.columns:
             return Cells(np.zeros(len(self.kept), np.int32), pa.array([""]))
         try:
-            return Cells.of(self.columns[column])
+            return Cells.of(self.columns[column] if rows is None else self.columns[column].filter(rows))
         except pa.ArrowException as error:
             raise DataError(f"{self.name}: cannot read {self.report.columns[column]!r}: {error}") from None
 
@@ -98,6 +99,7 @@ class Table:
     def finish(self) -> TableReport:
         if self.short is not None:
             self.note(self.short, "fewer cells than the header, so the last ones are taken as empty")
+        self.report.unread += [f"sheet {name}" for name in self.other_sheets]
         return self.report
 
     def _remark(self, rows: Mask, what: str, column: str | None = None) -> Remark | None:
@@ -113,7 +115,7 @@ class Table:
         for ours, text in texts.items():
             if holding.any():
                 rows = np.flatnonzero(holding)
-                holding[rows] = Cells.of(self.columns[ours].filter(holding)).holding(text)
+                holding[rows] = self.cells(ours, holding).holding(text)
         return holding
 
     def _totals(self) -> Mask:

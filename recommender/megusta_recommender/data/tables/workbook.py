@@ -1,8 +1,9 @@
 """Workbooks: xlsx, xls and ods."""
 
 import io
+import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
@@ -14,13 +15,13 @@ from megusta_recommender.data.tables.opening import check_expansion
 from megusta_recommender.data.tables.rows import HEADER_WITHIN, Row, gather
 from megusta_recommender.data.tables.table import Table
 
+FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
+FREE_CELLS = 4_000_000
+
 
 def read_workbook(name: str, content: bytes, wanted: Wanted, sheet: str | None) -> Table:
     if content.startswith(b"PK"):
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            check_expansion(name, len(content), sum(member.file_size for member in archive.infolist()))
-            if damaged := archive.testzip():  # which also holds each part to the size that it declares
-                raise zipfile.BadZipFile(damaged)
+        _check_size(name, content)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is not None and sheet not in book.sheet_names:
@@ -35,9 +36,29 @@ def read_workbook(name: str, content: bytes, wanted: Wanted, sheet: str | None) 
     line, header = _header(chosen, wanted)
     positions = wanted.match(header, f"{name}, row {line}")
     rows = islice(_rows(chosen), line, None)
-    table = Table(name, header, positions, *gather(rows, positions), unit="row")
-    table.report.unread += [f"sheet {other}" for other in book.sheet_names if other != chosen.name]
-    return table
+    others = [one for one in book.sheet_names if one != chosen.name and wanted.table == "reviews"]
+    return Table(name, header, positions, *gather(rows, positions), unit="row", other_sheets=others)
+
+
+def _check_size(name: str, content: bytes) -> None:
+    """A sheet is held as one rectangle, so a single cell in a far corner could take gigabytes."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            check_expansion(name, len(content), sum(member.file_size for member in archive.infolist()))
+            for xml in map(archive.read, archive.infolist()):  # which holds each to its declared size
+                columns, row = {b""}, b"0"
+                for cell in FILLED_CELL.finditer(xml):
+                    columns.add(cell[1])
+                    row = cell[2]
+                column = max(columns, key=lambda letters: (len(letters), letters))
+                width = sum((letter - ord("@")) * 26**power for power, letter in enumerate(column[::-1]))
+                if width * int(row) > FREE_CELLS + len(xml) // 4:
+                    corner = (column + row).decode()
+                    raise DataError(
+                        f"{name} has a nearly empty sheet that reaches {corner}. Delete its stray cells."
+                    )
+    except (ValueError, RuntimeError) as error:
+        raise zipfile.BadZipFile(error) from None
 
 
 def _choose(name: str, sheets: list[CalamineSheet], wanted: Wanted) -> CalamineSheet:
@@ -54,7 +75,8 @@ def _choose(name: str, sheets: list[CalamineSheet], wanted: Wanted) -> CalamineS
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    for number, cells in enumerate(sheet.iter_rows(preserve_errors=True), start=1):
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for number, cells in enumerate(rows, start=1):
         yield number, [cell.value if isinstance(cell, CellError) else cell for cell in cells]
 
 
