@@ -7,6 +7,7 @@ import importlib
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -32,13 +33,18 @@ def exported(name: str = "resnet50") -> Encoder:
     return Encoder(folder)
 
 
+def network(name: str) -> Any:
+    """One of `ENCODERS` as a Keras model in floats."""
+    return importlib.import_module(f"{__name__}.{name}").network()
+
+
 def _export(name: str, folder: Path) -> None:
     log.info("Exporting the %s encoder to %s. This is done once, and takes about a minute.", name, folder)
-    network = importlib.import_module(f"{__name__}.{name}").network()
+    model = network(name)
 
     from megusta_training.encoders.export import export
 
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         draft = Path(scratch) / name
-        export(network, name, draft)
+        export(model, name, draft)
         draft.rename(folder)

@@ -1,0 +1,74 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from megusta_embeddings.encoder import Encoder
+from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.files import photo_files
+from megusta_training.encoders import ENCODERS, exported, network
+
+
+def python(code, *arguments, **environment):
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_the_export_stays_true_to_the_network(name, dishes):
+    encoder = exported(name)
+    photos = [path.read_bytes() for path in photo_files(dishes)]
+    ours = np.array([encoder.embed(photo) for photo in photos])
+    floats = np.array(network(name)(np.array([encoder.spec.pixels(photo) for photo in photos], np.float32)))
+    cosines = ours @ floats.T / np.linalg.norm(ours, axis=1)[:, None] / np.linalg.norm(floats, axis=1)
+    assert ours.shape == (len(photos), encoder.width) and ours.dtype == np.float32
+    assert cosines.diagonal().mean() > 0.99
+    assert cosines.argmax(axis=1).tolist() == list(range(len(photos)))
+
+
+def test_a_copy_is_the_same_encoder(encoder, dishes, tmp_path):
+    encoder.copy_to(tmp_path / "first")
+    Encoder(tmp_path / "first").copy_to(tmp_path / "second")
+    copy, photo = Encoder(tmp_path / "second"), photo_files(dishes)[0].read_bytes()
+    assert copy.key == encoder.key
+    assert np.array_equal(copy.embed(photo), encoder.embed(photo))
+
+
+def test_a_new_process_is_light_silent_and_may_start_with_many_threads(encoder, dishes, tmp_path):
+    code = """if True:
+        import sys, pathlib, concurrent.futures
+        import megusta_embeddings.cache, megusta_embeddings.index, megusta_embeddings.encoder as module
+        encoder = module.Encoder(pathlib.Path(sys.argv[1]))
+        assert not {"PIL", "openvino", "faiss"} & set(sys.modules)
+        photos = [pathlib.Path(sys.argv[2]).read_bytes()] * 8
+        vectors = concurrent.futures.ThreadPoolExecutor(8).map(encoder.embed, photos)
+        assert len({vector.tobytes() for vector in vectors}) == 1
+        import openvino_telemetry
+        assert not openvino_telemetry.Telemetry().consent
+    """
+    done = python(
+        code, encoder.folder, photo_files(dishes)[0], HOME=str(tmp_path), OPENVINO_TELEMETRY_OPTOUT=""
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_an_export_is_used_again_without_keras(encoder):
+    code = "import sys, megusta_training.encoders as e; print(e.exported().key, 'keras' in sys.modules)"
+    assert python(code).stdout.split() == [encoder.key, "False"]
+
+
+def test_an_unknown_encoder_lists_the_known():
+    with pytest.raises(MegustaError, match=r"'resnet51'.*resnet50"):
+        exported("resnet51")
+
+
+def test_without_a_network_it_says_how_to_supply_the_weights(tmp_path):
+    empty = {name: str(tmp_path) for name in ("XDG_CACHE_HOME", "HF_HUB_CACHE")}
+    code = "import megusta_training.encoders as e; e.exported()"
+    assert "MEGUSTA_WEIGHTS=FOLDER" in python(code, HF_HUB_OFFLINE="1", MEGUSTA_WEIGHTS="", **empty).stderr
+    assert (
+        f"{tmp_path}/timm/resnet50.tv_in1k must hold"
+        in python(code, MEGUSTA_WEIGHTS=str(tmp_path), **empty).stderr
+    )
