@@ -10,25 +10,22 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-HomeOption = Annotated[
-    Path,
-    typer.Option(envvar="MEGUSTA_HOME", exists=True, file_okay=False, help="The folder that `train` wrote."),
-]
+HomeOption = Annotated[Path, typer.Option(envvar="MEGUSTA_HOME", help="The folder that `train` wrote.")]
 
 
 def _open(home: Path) -> "Home":
     from megusta_recommender.home import Home
 
-    return Home(home)
+    opened = Home(home)
+    if not opened.names():
+        opened.require_current_name()  # its error says what to do
+    return opened
 
 
 @app.command()
 def versions(home: HomeOption) -> None:
     """List the model versions, newest first."""
-    opened = _open(home)
-    if not (summaries := opened.summaries()):
-        opened.require_current_name()  # its error says what to do
-    for version in summaries:
+    for version in _open(home).summaries():
         created = f"{version.created:%Y-%m-%d %H:%M} UTC" if version.created else ""
         typer.echo(f"{version.name:<6} {created:<20}  {version.state}")
 

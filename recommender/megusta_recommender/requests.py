@@ -68,7 +68,7 @@ def check_arguments(schema: Any, **arguments: object) -> None:
 def _plain(value: Any) -> Any:
     """NumPy's and pandas' values as Python's."""
     if isinstance(value, datetime):
-        return value.isoformat()
+        return value.isoformat() if value == value else None  # pandas' NaT is unequal to itself
     if not hasattr(value, "tolist"):
         raise TypeError(f"A request cannot hold a {type(value).__name__}.")
     return value.tolist()

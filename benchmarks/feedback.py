@@ -1,0 +1,90 @@
+"""What live feedback gains at once, beside what retraining on the same reviews gains.
+
+A fifth of the reviews are held out, and half of some users' other reviews arrive after training.
+The control only hides those late places from the lists, so that neither gain counts their mere absence.
+"""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+import megusta
+from benchmarks.table import Row
+from megusta_embeddings.progress import log
+from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.data.reader import read_data
+from megusta_recommender.recommender import Recommender
+from megusta_recommender.requests import MOST_IDS
+
+MOST_USERS = 3_000
+FEWEST_REVIEWS = 4
+DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+
+
+def run(data: Path) -> list[Row]:
+    """On the largest set without dates, where it is fair to choose the late reviews at random."""
+    datasets = {folder.parent.name: read_data(folder)[0] for folder in sorted(data.glob("*/train"))}
+    undated = [name for name, dataset in datasets.items() if np.isnan(dataset.reviews.day).all()]
+    if not undated:
+        return []
+    name = max(undated, key=lambda name: len(datasets[name].reviews))
+    control, live, retrained = ndcg_of_each_way(datasets[name])
+    log.info("ndcg10: control %.4f, with feedback %.4f, retrained %.4f", control, live, retrained)
+    work = f"gain from reviews sent as feedback, {name}"
+    return [Row(work, live - control, "retraining on them", retrained - control, "ndcg10")]
+
+
+def ndcg_of_each_way(dataset: Dataset) -> tuple[float, float, float]:
+    early, late, likes = split(dataset)
+    restaurants = pd.DataFrame(map(msgspec.structs.asdict, dataset.restaurants))
+    restaurants["categories"] = restaurants.categories.map(", ".join)
+    with tempfile.TemporaryDirectory() as home:
+        megusta.train(early, home, restaurants=restaurants)
+        with closing(megusta.load(home)) as recommender:
+            control = ndcg(
+                recommender, likes, hidden=late.groupby("user_id").restaurant_id.agg(list).to_dict()
+            )
+            for start in range(0, len(late), MOST_IDS):
+                recommender.feedback(events=late[start : start + MOST_IDS].to_dict("records"))
+            live = ndcg(recommender, likes, hidden={})
+            retrained = megusta.train(early, home, restaurants=restaurants, promote=False).version
+            return control, live, ndcg(recommender, likes, hidden={}, version=retrained)
+
+
+def split(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, set[str]]]:
+    """The reviews to train on, those that come late, and the held-out likes of the users who send those."""
+    reviews = pd.DataFrame(
+        {
+            "user_id": np.array(dataset.user_ids)[dataset.reviews.user],
+            "restaurant_id": np.array([place.restaurant_id for place in dataset.restaurants])[
+                dataset.reviews.place
+            ],
+            "rating": dataset.reviews.rating.astype(float),
+        }
+    ).sample(frac=1, random_state=0)
+    held_out, known = reviews[: len(reviews) // 5], reviews[len(reviews) // 5 :]
+    likes = held_out[~(held_out.rating < dataset.scale.like_from)].groupby("user_id").restaurant_id.agg(set)
+    counts = known.user_id.value_counts().reindex(likes.index)
+    eligible = likes[counts >= FEWEST_REVIEWS]
+    # A quarter at most, so that the first model still has most of the data.
+    chosen = eligible.sample(min(len(eligible) // 4, MOST_USERS), random_state=0)
+    is_late = known.user_id.isin(chosen.index) & (known.groupby("user_id").cumcount() % 2 == 1)
+    return known[~is_late], known[is_late], chosen.to_dict()
+
+
+def ndcg(
+    recommender: Recommender,
+    likes: dict[str, set[str]],
+    hidden: dict[str, list[str]],
+    version: str | None = None,
+) -> float:
+    figures = []
+    for user_id, liked in likes.items():
+        items = recommender.recommend(user_id=user_id, exclude=hidden.get(user_id), version=version).items
+        hits = np.array([item.restaurant_id in liked for item in items])
+        figures.append(hits @ DISCOUNTS[: len(hits)] / DISCOUNTS[: len(liked)].sum())
+    return float(np.mean(figures))

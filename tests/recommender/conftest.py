@@ -1,0 +1,83 @@
+import io
+import shutil
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from megusta_recommender.data.reader import read_data
+from megusta_recommender.home import Home
+from megusta_recommender.recommender import Recommender
+
+
+@pytest.fixture(scope="session")
+def dataset(city):
+    return read_data(city)[0]
+
+
+@pytest.fixture(scope="session")
+def places(dataset):
+    return [place.restaurant_id for place in dataset.restaurants]
+
+
+@pytest.fixture(scope="session")
+def regular(dataset):
+    """A user with many reviews, one of them with a photo."""
+    photographers = np.unique(dataset.photos.user[dataset.photos.user >= 0])
+    return dataset.user_ids[photographers[np.bincount(dataset.reviews.user)[photographers].argmax()]]
+
+
+@pytest.fixture(scope="session")
+def reader(trained_home):
+    """For tests that write nothing."""
+    with closing(Recommender.open(trained_home)) as recommender:
+        yield recommender
+
+
+@pytest.fixture
+def worker(home):
+    with closing(Recommender.open(home)) as recommender:
+        yield recommender
+
+
+@pytest.fixture
+def other_worker(home):
+    with closing(Recommender.open(home)) as recommender:
+        yield recommender
+
+
+@pytest.fixture
+def republish(home):
+    """Makes a new version out of the current one's files, in place of a training."""
+
+    def republish(promote=True):
+        opened = Home(home)
+        with opened.new_version() as folder:
+            source = opened.folder(opened.current_name())
+            shutil.copytree(
+                source, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("checksums.json")
+            )
+        if promote:
+            opened.promote(folder.name)
+        return folder.name
+
+    return republish
+
+
+@pytest.fixture(scope="session")
+def picture():
+    """A JPEG like no other, for each seed."""
+
+    def picture(seed, **options):
+        blocks = np.random.default_rng(seed).integers(0, 256, (6, 6, 3), np.uint8)
+        file = io.BytesIO()
+        Image.fromarray(blocks).resize((240, 240), Image.Resampling.NEAREST).save(file, "JPEG", **options)
+        return file.getvalue()
+
+    return picture
+
+
+@pytest.fixture(scope="session")
+def ids():
+    return lambda reply: [item.restaurant_id for item in reply.items]

@@ -1,0 +1,170 @@
+import io
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from megusta_embeddings.decoding import PhotoError
+from megusta_recommender.errors import InvalidRequest, NotFound
+from megusta_recommender.home import Home
+from megusta_recommender.merging import with_live_changes
+from megusta_recommender.recommender import Recommender
+
+
+def ratings(recommender, user_id):
+    return {review.restaurant_id: review.rating for review in recommender.user(user_id).reviews}
+
+
+def test_feedback_is_in_the_next_answer_of_every_worker(worker, other_worker, ids):
+    top = ids(other_worker.recommend(user_id="newcomer"))[0]
+    events = [{"user_id": "newcomer", "restaurant_id": top, "rating": 5}]
+    worker.feedback(events=events)
+    liking = other_worker.recommend(user_id="newcomer")
+    assert liking.personalized and top not in ids(liking)
+    worker.feedback(events=events * 2)
+    assert other_worker.recommend(user_id="newcomer") == liking
+    worker.feedback(events=[events[0] | {"rating": 1}])
+    assert ratings(other_worker, "newcomer") == {top: 1}
+    assert other_worker.recommend(user_id="newcomer") != liking
+    assert "newcomer" in dict(other_worker.recommend_all(1, among=[top]))
+
+
+@pytest.mark.parametrize(
+    ("fault", "error"),
+    [
+        ({"rating": 9}, InvalidRequest),
+        ({"restaurant_id": "nowhere"}, NotFound),
+        ({"photo": b"text"}, PhotoError),
+    ],
+)
+def test_a_batch_with_a_bad_event_is_refused_whole(worker, places, fault, error):
+    good = {"user_id": "newcomer", "restaurant_id": places[0], "rating": 5}
+    with pytest.raises(error, match=r"events\[1\]"):
+        worker.feedback(events=[good, good | fault])
+    assert not worker.recommend(user_id="newcomer").personalized
+
+
+def test_threads_of_two_workers_lose_no_write(worker, other_worker, places):
+    def review(number):
+        writer, reader = (worker, other_worker) if number % 2 else (other_worker, worker)
+        writer.put_restaurant(f"new-{number}", name=f"Number {number}")
+        writer.feedback(events=[{"user_id": "busy", "restaurant_id": f"new-{number}", "rating": 4}])
+        return len(reader.recommend(among=[f"new-{number}"]).items), f"new-{number}" in ratings(
+            reader, "busy"
+        )
+
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(review, range(30))) == {(1, True)}
+    assert len(ratings(worker, "busy")) == 30
+
+
+def test_serving_and_training_agree_on_every_history(worker, home, dataset):
+    users = iter(np.flatnonzero(np.bincount(dataset.reviews.user) >= 3))
+    dates = st.sampled_from([None, "1999-01-01", "2000-01-01", "2026-01-01"])
+    step = st.tuples(st.integers(0, 1), st.sampled_from([1, 5, None, "delete", "erase"]), dates)
+
+    @settings(max_examples=40, suppress_health_check=list(HealthCheck))
+    @given(st.lists(step, max_size=6))
+    def check(steps):
+        user_id = dataset.user_ids[next(users)]
+        kept, *reviewed = ratings(worker, user_id)
+        for number, what, date in steps:
+            event = {"user_id": user_id, "restaurant_id": reviewed[number]}
+            if what == "erase":
+                worker.erase_user(user_id)
+                worker.feedback(events=[event | {"restaurant_id": kept}])
+            elif what != "delete":
+                worker.feedback(events=[event | {"rating": what, "date": date}])
+            elif reviewed[number] in ratings(worker, user_id):
+                worker.delete_review(**event)
+        merged, _ = with_live_changes(dataset, Home(home))
+        own = merged.reviews[merged.reviews.user == merged.user_ids.index(user_id)]
+        assert ratings(worker, user_id) == {
+            merged.restaurants[place].restaurant_id: None if np.isnan(rating) else rating
+            for place, rating in zip(own.place, own.rating, strict=True)
+        }
+
+    check()
+
+
+def test_a_new_restaurant_is_recommended_and_found_at_once(worker, other_worker, regular, picture, ids):
+    other_worker.recommend()
+    worker.put_restaurant("../nova", name="Nova", categories="Galician, Tapas", city="Lugo", hours="24/7")
+    photo_id = worker.add_photo("../nova", picture(1)).photo_id
+    assert worker.add_photo("../nova", picture(1)).photo_id == photo_id
+
+    (item,) = other_worker.recommend(user_id=regular, city="lugo", open_at="2026-05-01T04:00").items
+    assert (item.restaurant_id, item.categories, item.photo_id) == (
+        "../nova",
+        ("Galician", "Tapas"),
+        photo_id,
+    )
+    assert "../nova" in ids(other_worker.recommend(user_id=regular, limit=1000))
+    assert ids(other_worker.search(picture(1)))[0] == "../nova"
+    assert len(other_worker.photos("../nova").items) == 1
+    assert len(other_worker.similar("../nova").items) == 10
+
+    worker.put_restaurant("../nova", city="Vigo")
+    assert other_worker.recommend(city="Lugo").items == []
+    assert other_worker.restaurant("../nova").photo_id == photo_id
+
+
+def test_a_worker_that_starts_late_answers_alike(worker, home, regular, places, picture):
+    for number, place in enumerate([places[0], "nova", places[1]]):
+        worker.put_restaurant(place, name=f"Renamed {number}", categories=["Tapas"])
+        worker.add_photo(place, picture(number))
+        worker.delete_photo(place, worker.photos(place).items[-1].photo_id)
+        worker.recommend()
+    worker.delete_restaurant(places[2])
+    with closing(Recommender.open(home)) as late:
+        assert late.recommend(user_id=regular, limit=1000) == worker.recommend(user_id=regular, limit=1000)
+
+
+def test_a_deleted_restaurant_is_gone_at_once(worker, other_worker, dataset, places, ids):
+    place, photo = places[dataset.photos.place[0]], dataset.photos.paths[0].read_bytes()
+    assert ids(other_worker.search(photo))[0] == place
+    worker.delete_restaurant(place)
+    assert place not in ids(other_worker.recommend(limit=1000)) + ids(other_worker.search(photo, limit=1000))
+    assert other_worker.recommend(among=[place]).items == []
+    assert other_worker.scores(restaurant_ids=[place]).items[0].relevance is None
+    for call in other_worker.restaurant, other_worker.similar, other_worker.photos, worker.delete_restaurant:
+        with pytest.raises(NotFound):
+            call(place)
+
+    worker.put_restaurant(place, name="Reopened")
+    assert [(item.name, item.photo_id) for item in other_worker.recommend(among=[place]).items] == [
+        ("Reopened", None)
+    ]
+
+
+def test_a_picture_leaves_the_disk_with_the_last_photo_that_shows_it(worker, home, places, picture):
+    def files():
+        return {
+            file
+            for folder in ("uploads", "thumbnails", "vectors")
+            for file in (home / folder).rglob("*")
+            if file.is_file()
+        }
+
+    before = files()
+    (photo_id,) = {worker.add_photo(place, picture(1)).photo_id for place in places[:2]}
+    assert len(files() - before) == 3
+    worker.delete_photo(places[0], photo_id)
+    assert worker.thumbnail(places[1], photo_id)
+    with pytest.raises(NotFound):
+        worker.thumbnail(places[0], photo_id)
+    worker.delete_photo(places[1], photo_id)
+    assert files() == before
+
+
+def test_an_upload_is_kept_without_its_metadata(worker, home, places, picture):
+    exif = Image.Exif()
+    exif[0x010E] = "taken at home"
+    photo_id = worker.add_photo(places[0], picture(1, exif=exif)).photo_id
+    (kept,) = home.glob("uploads/*/*")
+    for jpeg in kept.read_bytes(), worker.thumbnail(places[0], photo_id):
+        assert b"taken at home" not in jpeg and not Image.open(io.BytesIO(jpeg)).getexif()

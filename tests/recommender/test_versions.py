@@ -1,0 +1,141 @@
+import json
+import subprocess
+import sys
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from megusta_recommender.backup import back_up
+from megusta_recommender.errors import Conflict, DamagedVersion, InvalidRequest, NotFound
+from megusta_recommender.home import Home
+from megusta_recommender.recommender import Recommender
+
+
+def damage(home, name):
+    file = home / "versions" / name / "reviews" / "rating.npy"
+    content = file.read_bytes()
+    file.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+
+
+def test_promotion_and_rollback_under_load_fail_no_request(worker, home, republish, places):
+    worker.feedback(events=[{"user_id": "newcomer", "restaurant_id": places[0], "rating": 5}])
+    expected, done = worker.recommend(user_id="newcomer").items, threading.Event()
+    republish(promote=False)
+
+    def ask():
+        while not done.wait(0.001):
+            assert worker.recommend(user_id="newcomer").items == expected
+
+    def served(name):
+        return any(done.wait(0.01) or worker.version_name == name for _ in range(3000))
+
+    with ThreadPoolExecutor(3) as pool:
+        askers = [pool.submit(ask) for _ in range(3)]
+        try:
+            for _ in range(2):
+                Home(home).promote("v2")
+                assert served("v2")
+                assert Home(home).rollback() == "v1"
+                assert served("v1")
+        finally:
+            done.set()
+        for asker in askers:
+            asker.result()
+    with pytest.raises(Conflict, match="roll back"):
+        Home(home).rollback()
+
+
+def test_a_staged_version_answers_those_who_name_it(worker, republish, places, ids):
+    staged = republish(promote=False)
+    assert (worker.recommend().version, worker.recommend(version=staged).version) == ("v1", "v2")
+    worker.delete_restaurant(places[0])
+    assert places[0] not in ids(worker.recommend(version=staged, limit=1000))
+    assert [(item.name, item.state) for item in worker.versions().items] == [
+        ("v2", "staged"),
+        ("v1", "current"),
+    ]
+    with pytest.raises(NotFound, match="v1, v2"):
+        worker.recommend(version="../v1")
+
+
+def test_a_damaged_version_is_refused_while_the_old_one_serves(worker, home, republish):
+    damage(home, republish())
+    assert worker.recommend().version == "v1"
+    with closing(Recommender.open(home)) as starting:
+        assert starting.version_name == "v1"
+    for use in Home(home).promote, lambda name: worker.recommend(version=name):
+        with pytest.raises(DamagedVersion, match=r"rating\.npy"):
+            use("v2")
+
+    damage(home, "v2")  # flips the bit back
+    Home(home).promote("v2")
+    assert worker.version_name == "v2"
+
+
+def test_a_newer_format_is_refused(home):
+    (home / "versions" / "v1" / "version.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(DamagedVersion, match=r"format 99.*Upgrade"):
+        Recommender.open(home)
+
+
+def test_an_empty_home_says_what_to_do(tmp_path):
+    with pytest.raises(NotFound, match="megusta train"):
+        Recommender.open(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_training_at_a_time_and_only_a_finished_one_counts(tmp_path):
+    home = Home(tmp_path)
+    (tmp_path / "unfinished" / "v1").mkdir(parents=True)  # as a kill leaves it
+    with pytest.raises(ZeroDivisionError), home.training_lock(), home.new_version():
+        with pytest.raises(Conflict, match="Another training"), Home(tmp_path).training_lock():
+            pass
+        raise ZeroDivisionError
+    assert home.names() == [] and not list(tmp_path.glob("unfinished/*"))
+
+
+def test_pruning_spares_the_loaded_and_the_rollback_target(worker, home, republish):
+    for promote in True, True, True, False, False:
+        republish(promote)
+    assert Home(home).prune(keep=1) == ["v2", "v5"]  # the worker has not been asked since v1
+    assert worker.version_name == "v4"
+    assert Home(home).prune(keep=1) == ["v1"]
+    assert Home(home).names() == ["v3", "v4", "v6"]
+    item = next(item for item in worker.recommend().items if item.photo_id)
+    assert worker.thumbnail(item.restaurant_id, item.photo_id)
+
+
+def test_a_backup_of_a_running_home_answers_alike(worker, home, tmp_path_factory, picture):
+    worker.put_restaurant("nova", name="Nova")
+    worker.feedback(
+        events=[{"user_id": "newcomer", "restaurant_id": "nova", "rating": 5, "photo": picture(1)}]
+    )
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    back_up(Home(home), elsewhere / "backup.tar")
+    with tarfile.open(elsewhere / "backup.tar") as archive:
+        archive.extractall(elsewhere / "restored", filter="data")
+    with closing(Recommender.open(elsewhere / "restored")) as restored:
+        assert restored.user("newcomer") == worker.user("newcomer")
+        assert restored.search(picture(1), user_id="newcomer") == worker.search(
+            picture(1), user_id="newcomer"
+        )
+        assert restored.thumbnail("nova", restored.restaurant("nova").photo_id)
+    with pytest.raises(InvalidRequest, match="inside HOME"):
+        back_up(Home(home), home / "live.db")
+
+
+def test_the_commands(home, republish):
+    def megusta(*arguments):
+        command = [Path(sys.executable).with_name("megusta"), *arguments, "--home", home]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert megusta("promote", republish(promote=False)).returncode == 0
+    lines = megusta("versions").stdout.splitlines()
+    assert [(line.split()[0], line.split()[-1]) for line in lines] == [("v2", "current"), ("v1", "target")]
+    assert "v1" in megusta("rollback").stdout
+    refused = megusta("promote", "v9")
+    assert refused.returncode == 1 and "v9" in refused.stderr and "Traceback" not in refused.stderr
