@@ -1,0 +1,83 @@
+"""`/v1/recommendations` under load, beside Keras `predict` inside Flask under the same server."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import flask
+import numpy as np
+import typer
+
+from benchmarks import homes
+from benchmarks.server import WORKERS, recommendations_a_second, running, serving
+from benchmarks.table import Row
+from megusta_recommender.home import Home
+from megusta_service.server import run_workers
+
+MEMORY_LIMIT = 250  # megabytes
+THESIS_WIDTH = 64
+
+
+def run(data: Path, seconds: int = 15) -> list[Row]:
+    from megusta_recommender.data.reader import read_data
+
+    rows = []
+    for folder in sorted(data.glob("*/train")):
+        dataset, _ = read_data(folder)
+        if any(place.latitude is not None for place in dataset.restaurants):
+            rows += measure(folder.parent.name, homes.trained(folder), dataset.user_ids, seconds)
+    return rows
+
+
+def measure(name: str, home: Path, user_ids: list[str], seconds: int) -> list[Row]:
+    with serving(home) as server:
+        recommendations_a_second(server, user_ids, 2)
+        ours = recommendations_a_second(server, user_ids, seconds)
+        megabytes = max(worker.memory_info().rss for worker in server.workers()) / 1e6
+    with running(["benchmarks.serving", str(home)]) as server:
+        recommendations_a_second(server, user_ids, 2)
+        theirs = recommendations_a_second(server, user_ids, seconds)
+    return [
+        Row(f"`/v1/recommendations` on {name}", ours, "Keras `predict` inside Flask", theirs, "requests/s"),
+        Row(f"a worker's resident memory on {name}, after that", megabytes, "its limit", MEMORY_LIMIT, "MB"),
+    ]
+
+
+def keras_app(home: Path) -> flask.Flask:
+    """The thesis network on ids scores the whole catalogue in one batch. Untrained weights cost the same."""
+    from megusta_training.backend import keras
+    from megusta_training.network import dense, reduce_block
+
+    version, layers = Home(home).current(), keras.layers
+    sizes = len(version.user_ids), len(version.place_ids)
+    ids = [keras.Input((), dtype="int32") for _ in sizes]
+    embedded = [layers.Embedding(size, THESIS_WIDTH)(id_) for size, id_ in zip(sizes, ids, strict=True)]
+    joined = layers.BatchNormalization()(layers.Concatenate()(embedded))
+    reduced = reduce_block(reduce_block(joined, 0.1), 0.1)
+    model = keras.Model(ids, layers.Dense(1, "sigmoid")(dense(reduced.shape[-1])(reduced)))
+    places = np.arange(sizes[1], dtype=np.int32)
+
+    def scores(user: int) -> Any:
+        return model.predict([np.full_like(places, user), places], batch_size=len(places), verbose=0)[:, 0]
+
+    scores(0)  # traces the graph
+    app = flask.Flask(__name__)
+
+    @app.post("/v1/recommendations")
+    def recommend() -> dict[str, Any]:
+        asked = flask.request.get_json()
+        scored = scores(version.user_ids.row(asked["user_id"]))
+        best = np.argsort(-scored)[: asked["limit"]].tolist()
+        return {
+            "items": [{"restaurant_id": version.place_ids[row], "score": scored.item(row)} for row in best]
+        }
+
+    return app
+
+
+def serve_baseline(home: Path, port: int = 8000) -> None:
+    run_workers(partial(keras_app, home), "127.0.0.1", port, WORKERS)
+
+
+if __name__ == "__main__":
+    typer.run(serve_baseline)

@@ -1,0 +1,5 @@
+"""`python -m megusta`."""
+
+from megusta.cli import main
+
+main()

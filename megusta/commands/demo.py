@@ -1,0 +1,82 @@
+"""`megusta demo`."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import megusta
+from megusta.commands.serve import PortOption
+from megusta_embeddings.progress import log
+
+if TYPE_CHECKING:
+    from megusta_service.settings import Settings
+
+app = typer.Typer()
+
+LABEL = "GENERATED.txt"
+LABEL_TEXT = """Made by `megusta demo`. The diners, restaurants, reviews and photos in city/ are generated:
+they show that megusta runs, not how well it recommends. home/ holds the model trained on them.
+Delete this folder to start afresh.
+"""
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Option(help="Where the city and its model are kept.")] = Path("demo"),
+    port: PortOption = 8000,
+) -> None:
+    """Generate a sample city, train on it and serve it. A second run reuses both."""
+    from megusta_recommender.home import Home
+    from megusta_service import server
+    from megusta_service.access import Keys
+    from megusta_service.settings import Settings
+
+    city, home = folder / "city", folder / "home"
+    # A port in use is better found before the training than after it.
+    settings = Settings(home, "127.0.0.1", port, workers=2, keys=Keys.read_from(os.environ)).on_free_address()
+    _claim(folder)
+    if not Home(home).current_name():
+        if not city.exists():
+            _generate(city)
+        # In a process of its own, which takes TensorFlow's memory with it.
+        if subprocess.call([sys.executable, "-m", "megusta", "train", city, "--home", home]):
+            raise typer.Exit(1)
+    server.serve(settings, when_ready=_invite)
+
+
+def _claim(folder: Path) -> None:
+    if (folder / LABEL).exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise megusta.MegustaError(f"{folder} holds files that the demo did not make. Name another --folder.")
+    (folder / LABEL).write_text(LABEL_TEXT)
+
+
+def _generate(city: Path) -> None:
+    from megusta_training.sample_city import write_sample_city
+
+    log.info("Generating a sample city in %s", city)
+    draft = city.with_suffix(".unfinished")
+    shutil.rmtree(draft, ignore_errors=True)
+    write_sample_city(draft)
+    draft.rename(city)
+
+
+def _invite(settings: "Settings") -> None:
+    with closing(megusta.load(settings.home)) as recommender:
+        body = json.dumps({"user_id": recommender.some_users().user_ids[0], "limit": 3, "explain": True})
+    key = ' -H "Authorization: Bearer $MEGUSTA_API_KEY"' if settings.keys.full else ""
+    typer.echo(
+        f"\nThe sample city is ready. All its data is generated. Ctrl-C stops the server.\n\n"
+        f"Open the console:\n  {settings.url}/\n\n"
+        f"Or ask from another terminal:\n"
+        f"  curl {settings.url}/v1/recommendations{key} -H 'Content-Type: application/json' -d '{body}'\n"
+    )

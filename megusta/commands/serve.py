@@ -1,0 +1,38 @@
+"""`megusta serve`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from megusta.commands.versions import HomeOption
+
+app = typer.Typer()
+
+PortOption = Annotated[int, typer.Option(envvar="MEGUSTA_PORT", min=0, max=65535, help="0 takes a free one.")]
+
+
+@app.command()
+def serve(
+    home: HomeOption,
+    host: Annotated[
+        str, typer.Option(envvar="MEGUSTA_HOST", help="Any but loopback needs MEGUSTA_API_KEY.")
+    ] = "127.0.0.1",
+    port: PortOption = 8000,
+    workers: Annotated[
+        int, typer.Option(envvar="MEGUSTA_WORKERS", min=1, help="Processes. One a core, up to 4, by default.")
+    ] = min(os.cpu_count() or 1, 4),
+    access_log: Annotated[
+        bool, typer.Option(envvar="MEGUSTA_ACCESS_LOG", help="Log every request, not only those that fail.")
+    ] = False,
+) -> None:
+    """Answer over HTTP from HOME's current version, with a console at /.
+
+    Keys come from the environment: MEGUSTA_API_KEY may do everything, MEGUSTA_READ_KEY only ask for scores
+    and lists.
+    """
+    from megusta_service import server
+    from megusta_service.access import Keys
+    from megusta_service.settings import Settings
+
+    server.serve(Settings(home, host, port, workers, Keys.read_from(os.environ), access_log))

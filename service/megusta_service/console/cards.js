@@ -1,0 +1,55 @@
+// A restaurant as a photo card.
+
+import { send } from "./api.js";
+import { element, find, fromTemplate, showImage } from "./dom.js";
+
+const REASONS_OF_A_KIND = 2;
+
+export const nameOf = (place) => place.name ?? place.restaurant_id;
+
+export function card(item, figure) {
+  const made = fromTemplate("card");
+  const facts = [...(item.categories ?? []).slice(0, 3), "$".repeat(item.price ?? 0), item.city];
+  find("h3", made).textContent = nameOf(item);
+  find(".initial", made).textContent = [...nameOf(item)][0];
+  find(".facts", made).textContent = facts.filter(Boolean).join(" · ");
+  find(".figure", made).textContent = figure;
+  find(".reasons", made).append(...reasons(item.reasons ?? []));
+  if (item.photo_id) showThumbnail(find("img", made), item);
+  return made;
+}
+
+/** One button for each whole rating of a short scale, or else five spread over it. */
+export function addStars(made, item, scale, rate) {
+  const { lowest_rating: low, highest_rating: high } = scale;
+  const steps = Number.isInteger(high - low) && high - low <= 4 ? high - low : 4;
+  const stars = find(".stars", made);
+  stars.ariaLabel = `Rate ${nameOf(item)}`;
+  for (let step = 0; step <= steps; step++) {
+    const exact = low + (step * (high - low)) / steps;
+    const rating = high - low > steps ? Math.max(low, Math.min(high, Math.round(exact))) : exact;
+    const title = `${rating} of ${high}`;
+    stars.append(element("button", { title, ariaLabel: title, onclick: () => rate(rating) }, "★"));
+  }
+}
+
+function reasons(all) {
+  const ofKind = (kind) => all.filter((reason) => reason.kind === kind);
+  const strongest = (kind) =>
+    ofKind(kind)
+      .sort((a, b) => Math.abs(b.effect) - Math.abs(a.effect))
+      .slice(0, REASONS_OF_A_KIND);
+  return [...strongest("review"), ...strongest("signal")].map(({ kind, text, effect }) =>
+    element("li", { className: effect < 0 ? "against" : kind }, effect < 0 ? `Against: ${text}` : text),
+  );
+}
+
+// Fetched, as an <img> cannot send the key.
+async function showThumbnail(image, { restaurant_id, photo_id }) {
+  try {
+    const reply = await send("restaurants/-/photos/-", { query: { restaurant_id, photo_id } });
+    showImage(image, await reply.blob());
+  } catch {
+    // The restaurant's initial stands in.
+  }
+}

@@ -1,0 +1,132 @@
+// The list for one user or a newcomer, which changes with each rating.
+
+import { ask, latestOnly } from "./api.js";
+import { addStars, card, nameOf } from "./cards.js";
+import { element, find, percent } from "./dom.js";
+
+const LIST_LENGTH = 12;
+const DINERS_OFFERED = 5;
+const REVIEWS_SHOWN = 50;
+
+const list = find("#list");
+const filters = find("#filters");
+const nextSignal = latestOnly();
+
+let scale;
+let userId = ""; // empty for a newcomer
+let history = []; // the newcomer's, which only this page holds
+let shown = [];
+
+export async function start(overview, userIds) {
+  scale = overview;
+  offer(filters.elements.city, overview.cities);
+  offer(filters.elements.category, overview.categories);
+  find("#user-ids").replaceChildren(...userIds.map((value) => element("option", { value })));
+  find("#diners").replaceChildren(
+    ...["", ...userIds.slice(0, DINERS_OFFERED)].map((value) =>
+      element("button", { value, onclick: () => become(value) }, value || "Newcomer"),
+    ),
+  );
+  find("#who").onsubmit = () => become(find("#who input").value);
+  filters.onchange = () => refresh();
+  find("#reviews").open = find("#narrow").open = matchMedia("(min-width: 50rem)").matches;
+  await become("");
+}
+
+function offer(select, names) {
+  select.append(...names.toSorted().map((value) => element("option", { value }, value)));
+  select.parentElement.hidden = names.length < 2;
+}
+
+function become(id) {
+  userId = find("#who input").value = id;
+  for (const chip of find("#diners").children) chip.ariaPressed = String(chip.value === id);
+  return refresh();
+}
+
+async function rate(item, rating) {
+  const { restaurant_id } = item;
+  const position = shown.indexOf(item);
+  if (userId) {
+    await ask("feedback", { json: { events: [{ user_id: userId, restaurant_id, rating }] } });
+  } else {
+    const others = history.filter((review) => review.restaurant_id !== restaurant_id);
+    history = [...others, { restaurant_id, rating, name: item.name }];
+  }
+  await refresh(`Rated ${nameOf(item)} ${rating} of ${scale.highest_rating}.`);
+  (list.children[position] ?? list.lastElementChild)?.focus({ preventScroll: true });
+}
+
+async function forget(review) {
+  history = history.filter((other) => other !== review);
+  await refresh(`Took back ${nameOf(review)}.`);
+  find("#reviews summary").focus();
+}
+
+/** With `news` of a rating, it marks the places that the rating moved up. */
+async function refresh(news) {
+  const signal = nextSignal();
+  const diner = userId
+    ? { user_id: userId }
+    : { history: history.map(({ restaurant_id, rating }) => ({ restaurant_id, rating })) };
+  const json = { ...diner, ...chosenFilters(), limit: LIST_LENGTH, explain: true };
+  const [reply, reviews] = await Promise.all([ask("recommendations", { json, signal }), reviewsOfDiner(signal)]);
+  const before = news && shown.map((item) => item.restaurant_id);
+  shown = reply.items;
+  list.replaceChildren(...shown.map((item, position) => ratedCard(item, position, before)));
+  showReviews(reviews);
+  find("#list-title").textContent = `For ${userId || "a newcomer"}`;
+  find("#list-note").textContent = [news, advice(reply), `Model ${reply.version}.`].filter(Boolean).join(" ");
+}
+
+function chosenFilters() {
+  const { city, category, price, open_at, diversity } = Object.fromEntries(new FormData(filters));
+  return {
+    city: city || null,
+    categories: category ? [category] : null,
+    price: Number(price) || null,
+    open_at: open_at || null,
+    diversity: Number(diversity) || null,
+  };
+}
+
+function advice({ items, personalized }) {
+  if (!items.length) return "No place is left that matches.";
+  if (!userId) return "Tap a few places that you like. Nothing is stored.";
+  return `${personalized ? "" : "Nothing is known of this user yet. "}A rating here is stored as their review.`;
+}
+
+async function reviewsOfDiner(signal) {
+  if (!userId) return history;
+  try {
+    return (await ask("users/-", { query: { user_id: userId }, signal })).reviews;
+  } catch (error) {
+    if (error.status === 404) return [];
+    throw error;
+  }
+}
+
+function ratedCard(item, position, before) {
+  const made = card(item, item.score === null ? "" : `${percent(item.score)} likely to please`);
+  addStars(made, item, scale, (rating) => rate(item, rating));
+  if (!userId) {
+    const onclick = () => rate(item, scale.highest_rating);
+    Object.assign(find(".like", made), { hidden: false, ariaLabel: `I like ${nameOf(item)}`, onclick });
+  }
+  if (before) {
+    const was = before.indexOf(item.restaurant_id);
+    // Every place below the one that left moves up by one, which is no news.
+    find(".moved", made).textContent = was < 0 ? "new" : was > position + 1 ? `up ${was - position}` : "";
+  }
+  return made;
+}
+
+function showReviews(reviews) {
+  const row = (review) => {
+    const rating = element("span", { className: "note" }, review.rating === null ? "visit" : `${review.rating} ★`);
+    const undo = element("button", { ariaLabel: `Take back ${nameOf(review)}`, onclick: () => forget(review) }, "×");
+    return element("li", {}, element("span", {}, nameOf(review)), rating, ...(userId ? [] : [undo]));
+  };
+  find("#reviews summary").textContent = `Reviews (${reviews.length})`;
+  find("#reviews ul").replaceChildren(...reviews.slice(-REVIEWS_SHOWN).reverse().map(row));
+}

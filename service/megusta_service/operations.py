@@ -1,0 +1,47 @@
+"""The routes that an operator's tools call."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from werkzeug.exceptions import ServiceUnavailable
+
+from megusta_service import metrics, openapi
+from megusta_service.access import Access
+from megusta_service.routing import ROUTES, Media, route
+from megusta_service.worker import Worker
+
+PrometheusText = Annotated[bytes, Media("text/plain; version=0.0.4; charset=utf-8")]
+
+
+class Alive(msgspec.Struct):
+    status: Literal["ok"]
+
+
+class Ready(Alive):
+    version: str
+
+
+@route("GET", "/healthz", Access.OPEN)
+def health() -> Alive:
+    """Whether the process answers."""
+    return Alive("ok")
+
+
+@route("GET", "/readyz", Access.OPEN)
+def readiness(worker: Worker) -> Ready:
+    """Whether a model is loaded and the live store can be read."""
+    if (version := worker.version) is None:
+        raise ServiceUnavailable("This worker cannot read HOME. Its log says why.")
+    return Ready("ok", version)
+
+
+@route("GET", "/metrics", Access.FULL)
+def prometheus_metrics() -> PrometheusText:
+    """Prometheus metrics, summed over the workers."""
+    return metrics.summed()
+
+
+@route("GET", "/openapi.json", Access.READ)
+def description() -> dict[str, Any]:
+    """This document."""
+    return openapi.document(ROUTES)

@@ -1,0 +1,39 @@
+"""The console's files, and what a browser may do with each page."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from megusta_service.routing import Media
+
+_NOTHING_ELSE = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_OWN_SCRIPTS = "script-src 'self'; connect-src 'self'"
+_REPORT_PARTS = "style-src 'unsafe-inline'; img-src data:"
+
+REPORT_POLICY = f"sandbox; {_REPORT_PARTS}; {_NOTHING_ELSE}"
+# Trusted types make the browser refuse to turn any text into markup.
+_CONSOLE_POLICY = (
+    f"{_OWN_SCRIPTS}; style-src 'self'; img-src 'self' blob:; {_NOTHING_ELSE}; "
+    "require-trusted-types-for 'script'"
+)
+# A link cannot carry the key, so this page fetches a report and frames it. The frame inherits its policy.
+_REPORT_VIEWER_POLICY = f"{_OWN_SCRIPTS}; {_REPORT_PARTS}; {_NOTHING_ELSE}"
+
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+class Page(NamedTuple):
+    content: bytes
+    media: Media
+
+
+def console_pages() -> dict[str, Page]:
+    """By path."""
+    pages = {}
+    for suffix, content_type in _TYPES.items():
+        for file in Path(__file__).with_name("console").glob(f"*{suffix}"):
+            policy = _REPORT_VIEWER_POLICY if file.name == "report.html" else _CONSOLE_POLICY
+            media = Media(f"{content_type}; charset=utf-8", {"Content-Security-Policy": policy})
+            pages["/" if file.name == "index.html" else f"/console/{file.name}"] = Page(
+                file.read_bytes(), media
+            )
+    return pages

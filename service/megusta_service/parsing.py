@@ -1,0 +1,100 @@
+"""A request's body, query and path, as the schemas' types."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from flask import Request as HttpRequest
+from werkzeug.exceptions import RequestEntityTooLarge, UnsupportedMediaType
+
+from megusta_recommender.errors import InvalidRequest
+from megusta_recommender.requests import LARGEST_PHOTO, FeedbackRequest, Near, Request, ScoresRequest
+from megusta_service.routing import Route
+
+LARGEST_JSON = 5_000_000  # bytes
+LARGEST_JSON_WITH_PHOTOS = 50_000_000
+ID_IN_QUERY = "-"  # stands in a path for an id that no path can carry, such as ".."
+
+_CHUNK = 1 << 20
+_ID_LISTS, _WORD_LISTS = ("among", "exclude"), ("categories", "price")
+
+
+def arguments(route: Route, request: HttpRequest, ids: dict[str, str]) -> dict[str, Any]:
+    """Those of the route's parameters that come from the request."""
+    types, parsed = route.types, dict[str, Any](ids)
+    query = request.args.to_dict(flat=False) if request.query_string else {}
+    for name, value in ids.items():
+        if value == ID_IN_QUERY and name in query:
+            parsed[name] = _single(name, query.pop(name))
+    if "query" in types:
+        parsed["query"] = _query(query, types["query"])
+    elif query and route.path.startswith("/v1/"):
+        raise InvalidRequest(f"This route takes no `{next(iter(query))}` in its query.")
+    if "body" in types:
+        parsed["body"] = _json(request, types["body"])
+    if "photo" in types:
+        parsed["photo"] = _photo(request)
+    return parsed
+
+
+def after_draining(reply: bytes, request: HttpRequest) -> Iterator[bytes]:
+    """A client that sends its whole body before it reads would otherwise see only a broken pipe."""
+    yield reply
+    with suppress(Exception):  # the client may have read the reply and gone
+        for _ in range(10 * LARGEST_JSON_WITH_PHOTOS // _CHUNK):
+            if not request.input_stream.read(_CHUNK):
+                break
+
+
+# A page on another site cannot send either of these content types without the browser asking us first.
+
+
+def _json(request: HttpRequest, schema: type[Request]) -> Request:
+    if request.environ.get("CONTENT_TYPE") != "application/json" and not request.is_json:
+        raise UnsupportedMediaType(
+            "Send JSON, and say so. With curl, add -H 'Content-Type: application/json'"
+        )
+    with_photos = schema in (ScoresRequest, FeedbackRequest)
+    return schema.from_json(_body(request, LARGEST_JSON_WITH_PHOTOS if with_photos else LARGEST_JSON))
+
+
+def _photo(request: HttpRequest) -> bytes:
+    if not request.mimetype.startswith("image/") and request.mimetype != "application/octet-stream":
+        raise UnsupportedMediaType(
+            "Send the image's own bytes, as any image/ type. "
+            "With curl: -H 'Content-Type: image/jpeg' --data-binary @photo.jpg"
+        )
+    return _body(request, LARGEST_PHOTO)
+
+
+def _body(request: HttpRequest, limit: int) -> bytes:
+    declared = int(request.environ.get("CONTENT_LENGTH") or 0)
+    if declared > limit or len(body := request.input_stream.read(limit + 1)) > limit:
+        raise RequestEntityTooLarge(f"The body is past this route's limit of {limit // 10**6} MB.")
+    return body
+
+
+def _query(query: dict[str, list[str]], schema: type[Request]) -> Request:
+    fields: dict[str, Any] = {}
+    for name, values in query.items():
+        if name in _ID_LISTS:
+            fields[name] = values
+        elif name in _WORD_LISTS:
+            fields[name] = [word.strip() for value in values for word in value.split(",")]
+        else:
+            fields[name] = _single(name, values)
+    if near := {name: fields.pop(name) for name in Near.__struct_fields__ if name in fields}:
+        fields.setdefault("near", near)
+    elif "near" in fields:
+        raise InvalidRequest("In a query, give `near` as `latitude`, `longitude` and `radius_km`.")
+    try:
+        return msgspec.convert(fields, schema, strict=False)
+    except ValueError as error:
+        raise InvalidRequest(f"In the query: {error}") from None
+
+
+def _single(name: str, values: list[str]) -> str:
+    if len(values) > 1:
+        raise InvalidRequest(f"Give `{name}` only once in the query.")
+    return values[0]

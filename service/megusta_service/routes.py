@@ -1,0 +1,157 @@
+"""The API. Each route calls one method of `Recommender`; its docstring is its summary in OpenAPI."""
+
+from typing import Annotated
+
+from megusta_recommender import replies
+from megusta_recommender.requests import (
+    FeedbackRequest,
+    ListRequest,
+    RecommendationsRequest,
+    Request,
+    RestaurantRequest,
+    ScoresRequest,
+    UserId,
+    VersionName,
+)
+from megusta_service.access import Access
+from megusta_service.pages import REPORT_POLICY
+from megusta_service.routing import Media, route
+from megusta_service.worker import Worker
+
+Jpeg = Annotated[bytes, Media("image/jpeg")]
+Report = Annotated[bytes, Media("text/html; charset=utf-8", {"Content-Security-Policy": REPORT_POLICY})]
+
+
+class VersionQuery(Request, frozen=True):
+    version: VersionName = None
+
+
+class UserQuery(VersionQuery, frozen=True):
+    user_id: UserId = None
+
+
+@route("POST", "/v1/scores", Access.READ)
+def scores(worker: Worker, body: ScoresRequest) -> replies.Scores:
+    """Score restaurants for one user."""
+    with worker.photo_turn(body.photo is not None):
+        return worker.recommender.scores(body)
+
+
+@route("POST", "/v1/recommendations", Access.READ)
+def recommend(worker: Worker, granted: Access, body: RecommendationsRequest) -> replies.Items:
+    """Recommend restaurants to a user, a newcomer or a group."""
+    if body.explain:
+        granted.require(Access.FULL)  # reasons quote the user's reviews
+    return worker.recommender.recommend(body)
+
+
+@route("POST", "/v1/search", Access.READ)
+def search(worker: Worker, photo: bytes, query: ListRequest) -> replies.Items:
+    """Find the restaurants whose photos look most like this one."""
+    with worker.photo_turn():
+        return worker.recommender.search(photo, query)
+
+
+@route("POST", "/v1/embeddings", Access.FULL)
+def embed(worker: Worker, photo: bytes, query: VersionQuery) -> replies.Embedding:
+    """Turn a photo into its vector."""
+    with worker.photo_turn():
+        return worker.recommender.embed(photo, query.version)
+
+
+@route("POST", "/v1/feedback", Access.FULL)
+def feedback(worker: Worker, body: FeedbackRequest) -> replies.Accepted:
+    """Store reviews. They are durable before the reply, and count in every later answer."""
+    with worker.photo_turn(any(event.photo for event in body.events)):
+        return worker.recommender.feedback(body)
+
+
+@route("GET", "/v1/restaurants/{restaurant_id}", Access.READ)
+def restaurant(worker: Worker, restaurant_id: str, query: VersionQuery) -> replies.RestaurantReply:
+    """Read a restaurant."""
+    return worker.recommender.restaurant(restaurant_id, query.version)
+
+
+@route("PUT", "/v1/restaurants/{restaurant_id}", Access.FULL)
+def put_restaurant(worker: Worker, restaurant_id: str, body: RestaurantRequest) -> replies.RestaurantReply:
+    """Add a restaurant, or replace what is known of one."""
+    return worker.recommender.put_restaurant(restaurant_id, body)
+
+
+@route("DELETE", "/v1/restaurants/{restaurant_id}", Access.FULL)
+def delete_restaurant(worker: Worker, restaurant_id: str) -> replies.Deleted:
+    """Delete a restaurant and its photos."""
+    return worker.recommender.delete_restaurant(restaurant_id)
+
+
+@route("GET", "/v1/restaurants/{restaurant_id}/similar", Access.READ)
+def similar(worker: Worker, restaurant_id: str, query: ListRequest) -> replies.Items:
+    """List the restaurants most like this one."""
+    return worker.recommender.similar(restaurant_id, query)
+
+
+@route("GET", "/v1/restaurants/{restaurant_id}/photos", Access.READ)
+def photos(worker: Worker, restaurant_id: str, query: UserQuery) -> replies.Photos:
+    """List a restaurant's photos, the most appealing to this user first."""
+    return worker.recommender.photos(restaurant_id, query.user_id, query.version)
+
+
+@route("POST", "/v1/restaurants/{restaurant_id}/photos", Access.FULL)
+def add_photo(worker: Worker, restaurant_id: str, photo: bytes) -> replies.PhotoAdded:
+    """Add a photo to a restaurant."""
+    with worker.photo_turn():
+        return worker.recommender.add_photo(restaurant_id, photo)
+
+
+@route("GET", "/v1/restaurants/{restaurant_id}/photos/{photo_id}", Access.READ)
+def thumbnail(worker: Worker, restaurant_id: str, photo_id: str, query: VersionQuery) -> Jpeg:
+    """Get a photo's thumbnail, which has no metadata."""
+    return worker.recommender.thumbnail(restaurant_id, photo_id, query.version)
+
+
+@route("DELETE", "/v1/restaurants/{restaurant_id}/photos/{photo_id}", Access.FULL)
+def delete_photo(worker: Worker, restaurant_id: str, photo_id: str) -> replies.Deleted:
+    """Delete a photo."""
+    return worker.recommender.delete_photo(restaurant_id, photo_id)
+
+
+@route("GET", "/v1/users", Access.FULL)
+def some_users(worker: Worker) -> replies.Users:
+    """Name a few users who have reviews, to try the recommender with."""
+    return worker.recommender.some_users()
+
+
+@route("GET", "/v1/users/{user_id}", Access.FULL)
+def user(worker: Worker, user_id: str, query: VersionQuery) -> replies.User:
+    """Read all that is held on a user."""
+    return worker.recommender.user(user_id, query.version)
+
+
+@route("DELETE", "/v1/users/{user_id}", Access.FULL)
+def erase_user(worker: Worker, user_id: str) -> replies.Deleted:
+    """Erase a user, from answers at once and from every later training."""
+    return worker.recommender.erase_user(user_id)
+
+
+@route("DELETE", "/v1/users/{user_id}/reviews/{restaurant_id}", Access.FULL)
+def delete_review(worker: Worker, user_id: str, restaurant_id: str) -> replies.Deleted:
+    """Delete a user's review of one restaurant, and its photos."""
+    return worker.recommender.delete_review(user_id, restaurant_id)
+
+
+@route("GET", "/v1/overview", Access.READ)
+def overview(worker: Worker, query: VersionQuery) -> replies.Overview:
+    """Read the rating scale, and the cities and categories to filter by."""
+    return worker.recommender.overview(query.version)
+
+
+@route("GET", "/v1/versions", Access.FULL)
+def versions(worker: Worker) -> replies.Versions:
+    """List the model's versions."""
+    return worker.recommender.versions()
+
+
+@route("GET", "/v1/versions/{version}/report", Access.FULL)
+def report(worker: Worker, version: str) -> Report:
+    """Get the report that training wrote on a version."""
+    return worker.recommender.report(version)

@@ -1,0 +1,75 @@
+"""Starts granian, whose workers each build the app."""
+
+import os
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from granian import Granian
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+
+from megusta_embeddings.progress import log
+from megusta_recommender.recommender import Recommender
+from megusta_service import logs
+from megusta_service.settings import Settings
+
+THREADS = 64  # at most, in a worker: enough that requests waiting on a photo or the disk hold up no others
+SHUTDOWN_SECONDS = 25
+
+
+def serve(settings: Settings, when_ready: Callable[[Settings], None] | None = None) -> None:
+    """Returns after SIGINT or SIGTERM, once the requests under way are answered."""
+    settings = settings.on_free_address()
+    Recommender.open(settings.home).close()  # one clear error here, not a traceback from each worker
+    threading.Thread(target=_announce, args=(settings, when_ready), daemon=True).start()
+    # Counters are memory-mapped files, and a write to one on a full disk would kill the worker.
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="megusta-metrics-", dir=memory) as counters:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
+        run_workers(partial(_app, settings), settings.host, settings.port, settings.workers)
+    log.info("Stopped.")
+
+
+def run_workers(build_app: Callable[[], Any], host: str, port: int, workers: int) -> None:
+    """Each is a new process, which calls `build_app` and listens when that returns."""
+    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
+    Granian(
+        "megusta",
+        address=host,
+        port=port,
+        interface=Interfaces.WSGI,
+        http=HTTPModes.http1,
+        workers=workers,
+        blocking_threads=THREADS,
+        backpressure=1024,
+        respawn_failed_workers=True,
+        workers_kill_timeout=SHUTDOWN_SECONDS,
+        log_level=LogLevels.error,
+        log_dictconfig=logs.CONFIG,
+    ).serve(target_loader=build_app, wrap_loader=False)
+
+
+def _app(settings: Settings) -> Any:
+    # prometheus-client reads its folder's name as it is imported, so only workers import it.
+    from megusta_service.app import create_app
+
+    return create_app(settings)
+
+
+def _announce(settings: Settings, when_ready: Callable[[Settings], None] | None) -> None:
+    while True:
+        time.sleep(0.1)
+        try:
+            socket.create_connection(settings.local_address).close()
+            break
+        except ConnectionError:
+            continue
+    fields = {"home": str(settings.home), "workers": settings.workers, "key": bool(settings.keys.full)}
+    log.info("Serving on %s", settings.url, extra={"fields": fields})
+    if when_ready:
+        when_ready(settings)

@@ -1,0 +1,50 @@
+"""How one server runs."""
+
+import ipaddress
+import socket
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from megusta_embeddings.errors import MegustaError
+from megusta_service.access import API_KEY, Keys
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    host: str
+    port: int  # 0 for any that is free
+    workers: int
+    keys: Keys
+    access_log: bool = False
+
+    def on_free_address(self) -> Self:
+        """With `host` as a number and `port` as one that nothing listens on.
+
+        Granian binds with SO_REUSEPORT, so left to itself it would share a port with another server.
+        """
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        try:
+            address = str(socket.getaddrinfo(self.host, None, family)[0][4][0])
+            if not self.keys.full and not ipaddress.ip_address(address).is_loopback:
+                raise MegustaError(f"Other machines could reach {self.host}. Set {API_KEY} to serve there.")
+            with socket.socket(family) as trial:
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                trial.bind((address, self.port))
+                return replace(self, host=address, port=trial.getsockname()[1])
+        except (OSError, UnicodeError) as error:
+            raise MegustaError(
+                f"Cannot listen on {self.host} port {self.port}: {error.args[-1]}. "
+                "Choose another --port or --host."
+            ) from error
+
+    @property
+    def local_address(self) -> tuple[str, int]:
+        """Where this machine reaches the server."""
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port
+
+    @property
+    def url(self) -> str:
+        host, port = self.local_address
+        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
