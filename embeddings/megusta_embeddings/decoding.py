@@ -45,7 +45,7 @@ def read_photo(path: Path) -> bytes:
 
 def decoded(photo: bytes, side: int) -> Image:
     """An upright RGB image, shrunk only so far that it still resizes well to `side` pixels either way."""
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     _check_length(len(photo))
     _prepare_pillow()
@@ -57,7 +57,7 @@ def decoded(photo: bytes, side: int) -> Image:
         opened.load()
     except Image.DecompressionBombError:
         raise PhotoTooLarge(TOO_MANY_PIXELS) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise PhotoError("not a whole JPEG, PNG, WebP, AVIF or HEIC photo") from None
     except Exception as error:  # each decoder has exceptions of its own
         raise PhotoError(f"the photo is damaged: {str(error).strip()}") from error

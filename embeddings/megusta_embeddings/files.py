@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from megusta_embeddings.progress import log
+
 SYSTEM_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"})
 
 
@@ -13,14 +15,19 @@ def photo_files(folder: Path) -> list[Path]:
     is named when it is decoded rather than passed over in silence.
     """
     found = []
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=_warn, followlinks=True):
         here = Path(parent)
-        folders[:] = [name for name in folders if _is_users(name) and not _loops(here / name)]
-        found += [here / name for name in files if _is_users(name)]
+        folders[:] = [name for name in folders if _is_wanted(name) and not _loops(here / name)]
+        found += [here / name for name in files if _is_wanted(name)]
     return sorted(found, key=lambda path: path.parts)
 
 
-def _is_users(name: str) -> bool:
+def _warn(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        log.warning("Skipped %s: %s", error.filename, error.strerror)
+
+
+def _is_wanted(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in SYSTEM_NAMES
 
 

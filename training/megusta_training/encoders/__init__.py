@@ -39,7 +39,7 @@ def network(name: str) -> Any:
 
 
 def _export(name: str, folder: Path) -> None:
-    log.info("Exporting the %s encoder to %s. This is done once, and takes about a minute.", name, folder)
+    log.info("Exporting the %s encoder to %s. This is done once, and takes half a minute.", name, folder)
     model = network(name)
 
     from megusta_training.encoders.export import export

@@ -31,6 +31,6 @@ def calibration_pictures(side: int, count: int = 24) -> NDArray[np.float32]:
         box = (corner[0], corner[1], corner[0] + size[0], corner[1] + size[1])
         picture = np.asarray(photograph.resize((side, side), Image.Resampling.BILINEAR, box))
         if number % 2:
-            picture = np.rot90(picture, random.integers(4))[..., random.permutation(3)]
+            picture = np.rot90(picture, int(random.integers(4)))[..., random.permutation(3)]
         pictures.append(picture)
     return np.array(pictures, np.float32)

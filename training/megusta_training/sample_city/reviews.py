@@ -32,7 +32,7 @@ class Diners:
 
     def wander(self, user: Rows) -> Rows:
         """Any open restaurant in each user's town."""
-        return self.open_places[self.random.integers(self.first[user], self.end[user])]
+        return np.asarray(self.open_places[self.random.integers(self.first[user], self.end[user])])
 
     def choose(self, user: Rows) -> Rows:
         """The most tempting of a few restaurants, which come to mind by their popularity."""
