@@ -27,10 +27,11 @@ class Arrays:
 
 
 def largest(values: NDArray[Any], count: int) -> Rows:
-    """Where the `count` largest values of each row are, in no order."""
-    if count >= values.shape[-1]:
-        return np.broadcast_to(np.arange(values.shape[-1]), values.shape)
-    return np.argpartition(-values, count, axis=-1)[..., :count]
+    """Where the `count` largest values are, the largest first."""
+    # Finding the cut and sorting what passes it is several times quicker than argpartition.
+    cut = np.partition(values, -count)[-count] if 0 < count < len(values) else -np.inf
+    passing = (values >= cut).nonzero()[0]
+    return passing[np.argsort(-values[passing], kind="stable")[:count]]
 
 
 def unit(vectors: NDArray[Any]) -> Floats:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from megusta_recommender.model.arrays import Arrays, Floats, Rows, unit
 
 WIDTH = 256
-LANDMARKS = 4096
-SHARPNESS = 1.0
+LANDMARKS = 3072
+SHARPNESS = 2.0
 CHUNK = 2048
 
 
@@ -33,7 +33,7 @@ class Looks(Arrays):
             none = np.zeros(0, np.float32)
             return cls(none, np.zeros((0, 0), np.float16), none, np.zeros((0, 0), np.float32))
         chosen = np.sort(np.random.default_rng(seed).permutation(len(vectors))[:LANDMARKS])
-        sample = tempered(vectors[chosen])
+        sample = unit(vectors[chosen].astype(np.float32))
         centre = sample.mean(axis=0)
         landmarks = unit(sample - centre)
         kernel = closeness(landmarks, landmarks)
@@ -52,15 +52,9 @@ class Looks(Arrays):
         if self.width:
             landmarks = self.landmarks.astype(np.float32)
             for start in range(0, len(vectors), CHUNK):
-                photos = unit(tempered(vectors[start : start + CHUNK]) - self.centre)
+                photos = unit(unit(vectors[start : start + CHUNK].astype(np.float32)) - self.centre)
                 looks[start : start + CHUNK] = (closeness(photos, landmarks) - self.typical) @ self.axes
         return looks
-
-
-def tempered(vectors: NDArray[Any]) -> Floats:
-    """Square roots, so that a few loud channels do not decide a photo's direction."""
-    vectors = vectors.astype(np.float32)
-    return unit(np.sign(vectors) * np.sqrt(np.abs(vectors)))
 
 
 def closeness(photos: Floats, landmarks: Floats) -> Floats:

@@ -172,5 +172,4 @@ class Model:
             near = nearness(squared_km(position[this], position[others])[0], SAME_TOWN_KM)
             likeness -= np.abs(likeness) * (1 - near) / 2
         best = largest(likeness, count)
-        best = best[np.argsort(-likeness[best], kind="stable")]
         return others[best].astype(np.int32), likeness[best]

@@ -13,20 +13,23 @@ from numpy.typing import NDArray
 from megusta_recommender.model.arrays import Floats
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import LIKED, SURPRISE, Places, Signal, Visits
+from megusta_recommender.signals.signal import LIKED, SURPRISE, VISITED, Places, Signal, Visits
 
-RANK = 32
-RIDGE = 3.0
+RANK = 48
+RIDGE = 10.0
+DIRECTIONS = ("akin", "akin_liked", "akin_surprise", "appeal", "draw", "grade")
 
 
 @dataclass(frozen=True)
 class Content(Signal):
-    columns = ("akin", "akin_liked", "akin_recent", "akin_surprise", "appeal", "draw", "grade", "blank")
+    # Each direction comes again for places with few reviews, where content has more to add.
+    columns = (*DIRECTIONS, *(f"new_{name}" for name in DIRECTIONS), "blank")
 
-    centre: Floats  # [width], the content of the mean visit
-    factors: Floats  # [rows, rank], from likes
+    centre: Floats  # [width], the mean content of reviewed places
+    factors: Floats  # [rows, rank]: what a visit to each place says of a user's taste
     to_factors: Floats  # [rank, width]
     to_standing: Floats  # [2, width]: popularity and grade
+    novelty: Floats  # [rows], 1 with no reviews and falling
 
     @staticmethod
     @abstractmethod
@@ -40,39 +43,55 @@ class Content(Signal):
     def fit(cls, evidence: Evidence) -> Self:
         from sklearn.utils.extmath import randomized_svd
 
-        content, counts = cls.of(evidence.catalogue), evidence.counts[:-1]
-        histories = evidence.histories
-        likes = evidence.matrix(evidence.liked / np.sqrt(histories.lengths[histories.owner] + 1))
-        damping = (1 / np.sqrt(evidence.per_place(evidence.liked) + 5)).astype(np.float32)
-        rank = min(RANK, *likes.shape)
-        factors = randomized_svd(likes.multiply(damping), rank, random_state=evidence.seed)[2].T
+        content, histories = cls.of(evidence.catalogue), evidence.histories
+        interest = (1 + evidence.liked) / 2
+        visits = evidence.matrix(interest / np.sqrt(histories.lengths[histories.owner] + 1))
+        damping = (1 / np.sqrt(evidence.per_place(interest) + 3)).astype(np.float32)
+        rank = min(RANK, *visits.shape)
+        factors = randomized_svd(visits.multiply(damping), rank, n_iter=4, random_state=evidence.seed)[2].T
         factors *= np.sqrt(evidence.rows / rank)
         popularity = np.log(evidence.against_region(evidence.per_place(evidence.liked)) + 0.05)
         targets = np.column_stack([factors, popularity, evidence.expected_grade])[:-1]
-        taught = (counts > 0) & content.any(axis=1)
-        inputs, targets = content[taught].astype(np.float64), targets[taught]
-        inputs -= inputs.sum(axis=0) / max(len(inputs), 1)
-        ridge = np.eye(content.shape[1]) * RIDGE
-        slopes = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ targets).T.astype(np.float32)
-        centre = (counts @ content / max(counts.sum(), 1)).astype(np.float32)
-        return cls(centre, factors.astype(np.float32), slopes[:rank], slopes[rank:])
+        taught = (evidence.counts[:-1] > 0) & content.any(axis=1)
+        centre = content[taught].sum(axis=0) / max(int(taught.sum()), 1)
+        slopes = honest_slopes(content[taught] - centre, targets[taught]).astype(np.float32)
+        novelty = (1 / (1 + evidence.counts)).astype(np.float32)
+        return cls(centre, factors.astype(np.float32), slopes[:rank], slopes[rank:], novelty)
 
-    def preferences(self, visits: Visits) -> Floats:
-        """[B, 7, width]: directions whose product with a place's content gives all columns but the last."""
-        damping = 1 / (visits.totals[:, :1] + 3)
-        akin = visits.weights @ (self.of(visits.catalogue)[visits.rows] - self.centre) * damping
-        taste = visits.weights[:, LIKED : LIKED + 1] @ self.factors[visits.learned] * damping
-        standing = np.broadcast_to(self.to_standing, (len(akin), *self.to_standing.shape))
-        return np.concatenate([akin, taste @ self.to_factors, standing], axis=1)
+    def directions(self, visits: Visits) -> Floats:
+        """[B, 6, width]: each one's product with a place's content is a column."""
+        weights = visits.weights[:, [VISITED, LIKED, SURPRISE]] / (visits.totals[:, :1] + 3)
+        directions = np.empty((len(weights), len(DIRECTIONS), len(self.centre)), np.float32)
+        directions[:, :3] = weights @ (self.of(visits.catalogue)[visits.rows] - self.centre)
+        taste = (weights[:, :1] + weights[:, 1:2]) @ self.factors[visits.learned]
+        directions[:, 3:4] = taste @ self.to_factors
+        directions[:, 4:] = self.to_standing
+        return directions
 
     def liking(self, visits: Visits) -> Floats:
         """[B, width]: the direction in which content appeals more."""
-        preferences = self.preferences(visits)
-        return preferences[:, LIKED] + preferences[:, SURPRISE] + preferences[:, -1]
+        liking: Floats = self.directions(visits)[:, [1, 2, 5]].sum(axis=1)
+        return liking
 
     def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
         content = self.of(candidates.catalogue)[candidates.rows].transpose(0, 2, 1)
-        return [self.preferences(visits) @ content, content[:, :1] == 0]
+        directions, described = self.directions(visits), content[:, :1] != 0
+        scores = (directions @ content - directions @ self.centre[:, None]) * described
+        return [scores, scores * self.novelty[candidates.learned][:, None], ~described]
+
+
+def honest_slopes(inputs: Floats, targets: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[targets, width]: ridge slopes, each target's scaled by how well it predicts places left out.
+
+    Content that says nothing of a target so gets a slope near zero for it.
+    """
+    targets = targets - targets.sum(axis=0) / max(len(targets), 1)
+    solver = np.linalg.solve(inputs.T @ inputs + RIDGE * np.eye(inputs.shape[1]), inputs.T)
+    slopes = solver @ targets
+    leverage = np.einsum("ij,ji->i", inputs, solver)[:, None]
+    left_out = (inputs @ slopes - leverage * targets) / (1 - leverage)
+    trust = (left_out * targets).sum(axis=0) / (np.square(left_out).sum(axis=0) + 1e-12)
+    return np.asarray((slopes * np.clip(trust, 0, 2)).T)
 
 
 class PhotoTaste(Content):

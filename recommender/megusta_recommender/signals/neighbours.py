@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.model.arrays import Floats, largest
+from megusta_recommender.model.arrays import Floats
 from megusta_recommender.signals.evidence import Evidence
 from megusta_recommender.signals.signal import Places, Signal, Visits
 
@@ -50,7 +50,7 @@ class Neighbours(Signal):
             strengths = ease(together, RIDGE * diners.mean() + 10)
             np.fill_diagonal(together, 0)
             spread = np.sqrt(diners + 5)
-            kept = largest(np.abs(strengths), links)
+            kept = np.argpartition(-np.abs(strengths), min(links, len(members)) - 1)[:, :links]
             filled = slice(kept.shape[1])
             linked[members, filled] = members[kept]
             weights[members, 0, filled] = np.take_along_axis(strengths, kept, 1)
