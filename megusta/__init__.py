@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from megusta_recommender.recommender import Recommender
+    from megusta_training.evaluation.report import Report
     from megusta_training.pipeline import Outcome
 
-__all__ = ["MegustaError", "ReadOptions", "load", "train"]
+__all__ = ["MegustaError", "ReadOptions", "evaluate", "load", "train"]
 
 
 def train(
@@ -32,6 +33,8 @@ def train(
     are settings, and beat those in the `config` file:
 
         megusta.train("city", "home", seed=1, network={"epochs": 4})
+
+    A version that should not replace the current one is left staged, and the result's `refusals` say why.
     """
     from megusta_recommender.home import Home
     from megusta_training import pipeline
@@ -39,6 +42,36 @@ def train(
 
     chosen = Settings.read(Path(config) if config else None, reading, **settings)
     return pipeline.train(data, Home(Path(home)), chosen, promote, restaurants, photos)
+
+
+def evaluate(
+    data: "str | Path | DataFrame",
+    home: str | Path,
+    *,
+    test: "str | Path | DataFrame | None" = None,
+    against: "str | Path | DataFrame | None" = None,
+    out: str | Path | None = None,
+    version: str | None = None,
+    restaurants: "DataFrame | None" = None,
+    photos: "DataFrame | None" = None,
+    reading: ReadOptions | None = None,
+) -> "Report":
+    """The offline report on a version, by default the current one. `out` gets report.html and report.json.
+
+    megusta.evaluate("city", "home", test="later.csv").figures["ndcg10"]
+    """
+    from megusta_recommender.home import Home
+    from megusta_training.evaluation.offline import Evaluation
+    from megusta_training.evaluation.page import write_report
+
+    test, against = (Path(source) if isinstance(source, str) else source for source in (test, against))
+    evaluation = Evaluation.of(data, Home(Path(home)), version, against, reading, restaurants, photos)
+    if out:
+        Path(out).mkdir(parents=True, exist_ok=True)  # before the long work, in case it cannot be
+    report = evaluation.on_validation() if test is None else evaluation.on_test(test)
+    if out:
+        write_report(report, Path(out))
+    return report
 
 
 def load(home: str | Path) -> "Recommender":

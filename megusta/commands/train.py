@@ -11,6 +11,8 @@ from megusta_recommender.data.options import ReadOptions
 
 app = typer.Typer()
 
+REFUSED = 3  # the exit code; 1 is an error, and 2 a wrong command line
+
 
 @app.command()
 @with_reading_flags
@@ -31,8 +33,11 @@ def train(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Train on DATA and publish a new version into HOME."""
-    megusta.train(
+    """Train on DATA and publish a new version into HOME.
+
+    Exits with 3, leaving it staged, if it should not replace the current version.
+    """
+    outcome = megusta.train(
         data,
         home,
         config=config,
@@ -42,3 +47,5 @@ def train(
         use_photos=False if no_photos else None,
         seed=seed,
     )
+    if outcome.refusals and not no_promote:
+        raise typer.Exit(REFUSED)

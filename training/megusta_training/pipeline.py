@@ -1,23 +1,23 @@
-"""`train`, top to bottom: read, embed, split, learn, publish."""
+"""`train`, top to bottom: read, embed, split, learn, judge, publish."""
 
-from dataclasses import dataclass, replace
+import shlex
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import pandas as pd
 
-from megusta_embeddings.cache import Embedded, embed_photos
-from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.progress import log
-from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
 from megusta_recommender.merging import with_live_changes
 from megusta_recommender.version import write_version
-from megusta_training.encoders import exported
+from megusta_training.evaluation import gate
+from megusta_training.evaluation.page import write_report
+from megusta_training.evaluation.record import Record, fingerprint, write_record
+from megusta_training.evaluation.report import Report
 from megusta_training.learning import Split, learn
-from megusta_training.material import Material
+from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings
 
 
@@ -25,6 +25,8 @@ from megusta_training.settings import Settings
 class Outcome:
     version: str
     promoted: bool
+    refusals: list[str]  # why it should not replace the current version; with any, it is left staged
+    report: Report
 
 
 def train(
@@ -35,30 +37,37 @@ def train(
     restaurants: pd.DataFrame | None = None,
     photos: pd.DataFrame | None = None,
 ) -> Outcome:
-    dataset, report = read_data(data, settings.data, restaurants, photos)
-    for line in report.lines():
+    dataset, reading = read_data(data, settings.data, restaurants, photos)
+    for line in reading.lines():
         log.info("%s", line)
     with home.training_lock():
         dataset, change = with_live_changes(dataset, home)
-        dataset, embedded, encoder = with_vectors(dataset, home, settings)
-        material = Material.of(dataset, embedded.vectors if embedded else np.zeros((0, 0)), settings)
+        prepared = Prepared.of(dataset, home, settings)
+        material, embedded, encoder = prepared.material, prepared.embedded, prepared.encoder
         learned = learn(material, Split.of(material))
+        record = Record(fingerprint(prepared), msgspec.to_builtins(learned.curves))
         with home.new_version() as folder:
-            write_version(folder, dataset, learned.refitted, embedded, encoder, change, {})
-            (folder / "settings.json").write_bytes(msgspec.json.encode(settings))
-        if promote:
-            home.promote(folder.name)
+            report, refusals = gate.judged(folder.name, learned, record, dataset, home)
+            facts = gate.facts(report, refusals)
+            write_version(folder, material.dataset, learned.refitted, embedded, encoder, change, facts)
+            write_record(folder, settings, record)
+            write_report(report, folder)
+        outcome = Outcome(folder.name, promote and not refusals, refusals, report)
+        if outcome.promoted:
+            home.promote(outcome.version)
         home.prune()
-    log.info("Published %s in %s", folder.name, home.path)
-    return Outcome(folder.name, promote)
+    _tell(outcome, home)
+    return outcome
 
 
-def with_vectors(
-    dataset: Dataset, home: Home, settings: Settings
-) -> tuple[Dataset, Embedded | None, Encoder | None]:
-    """The data set with only the photos that could be read, and their vectors."""
-    if not settings.use_photos or not len(dataset.photos):
-        return replace(dataset, photos=dataset.photos[np.arange(0)]), None, None
-    encoder = exported(settings.encoder)
-    embedded = embed_photos(dataset.photos.paths, encoder, home.vector_cache)
-    return replace(dataset, photos=dataset.photos[embedded.readable]), embedded, encoder
+def _tell(outcome: Outcome, home: Home) -> None:
+    log.info("\n%s", outcome.report.summary())
+    if outcome.promoted:
+        log.info("Published %s in %s. It is now current.", outcome.version, home.path)
+        return
+    if outcome.refusals:
+        log.warning("%s stays current:\n  %s", home.current_name(), "\n  ".join(outcome.refusals))
+    command = shlex.join(["megusta", "promote", outcome.version, "--home", str(home.path)])
+    log.info(
+        "%s is staged. To make it current%s: %s", outcome.version, " anyway" * bool(outcome.refusals), command
+    )

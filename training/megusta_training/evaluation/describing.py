@@ -1,0 +1,87 @@
+"""What the report shows of the data itself: its statistics, and a few users' lists."""
+
+import base64
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from megusta_embeddings.decoding import PhotoError, read_photo, reencoded
+from megusta_recommender.data.dataset import Dataset, Restaurant
+from megusta_recommender.model.arrays import Rows
+from megusta_training.evaluation.exam import Exam
+from megusta_training.evaluation.metrics import share
+from megusta_training.evaluation.report import Sample, Shown, Statistics
+
+SAMPLES = 4
+SHOWN = 6
+PHOTO_SIDE = 280
+MOST_RATINGS = 20  # a finer scale is shown in this many steps
+
+
+def statistics(dataset: Dataset, photos: int) -> Statistics:
+    reviews = dataset.reviews
+    ratings, days = reviews.rating[~np.isnan(reviews.rating)], reviews.day[~np.isnan(reviews.day)]
+    values, times = np.unique(ratings, return_counts=True)
+    if len(values) > MOST_RATINGS:
+        times, values = np.histogram(ratings, MOST_RATINGS)
+    by_user, by_place = (counts[counts > 0] for counts in map(np.bincount, (reviews.user, reviews.place)))
+    return Statistics(
+        reviews=len(reviews),
+        users=len(by_user),
+        restaurants=len(dataset.restaurants),
+        unreviewed_restaurants=len(dataset.restaurants) - len(by_place),
+        photos=photos,
+        like_share=share(dataset.scale.grade(ratings) >= 0),
+        dates=(_date(days.min()), _date(days.max())) if len(days) else None,
+        ratings=[(float(f"{value:.4g}"), int(count)) for value, count in zip(values, times, strict=False)],
+        users_by_reviews=np.bincount(np.log2(by_user).astype(int)).tolist(),
+        restaurants_by_reviews=np.bincount(np.log2(by_place).astype(int)).tolist(),
+    )
+
+
+def samples(exam: Exam, lists: Rows, today: Dataset) -> list[Sample]:
+    """Of users taken at random. Users and photos that have been deleted by `today` are not shown."""
+    known, asked, places = exam.dataset, exam.asked, exam.dataset.restaurants
+    present = set(today.user_ids)
+    users = np.unique(asked.user[exam.wanted & exam.ordinary & (exam.history > 0)])
+    users = np.random.default_rng(exam.seed).permutation(users)
+    # A restaurant's own photo comes last, and so wins over those of reviews.
+    photos = today.photos[np.argsort(-today.photos.user, kind="stable")]
+    paths = {
+        today.restaurants[place].restaurant_id: path
+        for place, path in zip(photos.place, photos.paths, strict=True)
+    }
+    found = []
+    for user in [user for user in users if known.user_ids[user] in present][:SAMPLES]:
+        history = exam.evidence.histories.take(np.array([user]))
+        liked = history.place[~(history.grade < 0)][::-1][:SHOWN]
+        wanted = asked.place[exam.wanted & (asked.user == user)]
+        shown = [
+            Shown(
+                _name(places[row]),
+                places[row].categories[:2],
+                row in wanted,
+                _photo(paths.get(exam.place_ids[row])),
+            )
+            for row in lists[np.searchsorted(exam.users, user), :SHOWN]
+            if row >= 0
+        ]
+        found.append(Sample(len(history.place), [_name(places[row]) for row in liked], shown))
+    return found
+
+
+def _name(place: Restaurant) -> str:
+    return place.name or place.restaurant_id
+
+
+def _date(day: float) -> str:
+    return str(np.datetime64(int(day // 1), "D"))
+
+
+def _photo(path: Path | None) -> str | None:
+    if path:
+        with suppress(PhotoError):
+            jpeg = reencoded(read_photo(path), PHOTO_SIDE)
+            return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    return None

@@ -1,0 +1,109 @@
+"""The end of a training: a short verdict, and whether the new version may replace the current one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from megusta_embeddings.progress import log
+from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.errors import DamagedVersion, NotFound
+from megusta_recommender.home import Home
+from megusta_recommender.version import Version
+from megusta_training.evaluation import baselines, validation
+from megusta_training.evaluation.describing import statistics
+from megusta_training.evaluation.grading import Grading
+from megusta_training.evaluation.record import Record, read_record
+from megusta_training.evaluation.report import Comparison, Figure, Report
+from megusta_training.evaluation.reporting import report_of
+from megusta_training.evaluation.verdict import sentence
+from megusta_training.learning import Learned
+from megusta_training.settings import Settings
+
+MOST_USERS = 3_000
+COUNTS = ("reviews", "restaurants", "photos")
+LARGEST_FALL = 0.1
+# Of a figure. Many users make any gap significant, even one that another seed would close.
+SMALLEST_LOSS = 0.02
+SHORT = "This is the short report. `megusta evaluate` adds ALS, EASE, what photos add, and some users' lists."
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    name: str
+    facts: dict[str, Any]
+    settings: Settings
+    record: Record
+
+    @classmethod
+    def of(cls, home: Home) -> "Incumbent | None":
+        try:
+            if name := home.current_name():
+                version = Version(home.folder(name))
+                return cls(name, version.facts, *read_record(version))
+        except (DamagedVersion, NotFound) as error:
+            log.warning("%s\nThe new version is taken as a first one.", error)
+        return None
+
+
+def judged(
+    name: str, learned: Learned, record: Record, dataset: Dataset, home: Home
+) -> tuple[Report, list[str]]:
+    """The short report, and the reasons to keep the current version. `dataset` has every photo."""
+    material, split, current = learned.material, learned.split, Incumbent.of(home)
+    data = statistics(material.dataset, len(material.dataset.photos))
+    exam = validation.exam_of(material, split, split.reported, MOST_USERS)
+    rivals = [*(baseline.answers(exam) for baseline in baselines.CHEAP), baselines.usual_ratings(exam)]
+    refusals, changed = [], False
+    if current:
+        counts = msgspec.structs.asdict(data)
+        refusals = list(falls(current.name, current.facts, counts, material.settings.use_photos))
+        changed = record.fingerprint != current.record.fingerprint
+        if not refusals and (
+            rival := validation.rival_answers(current.name, current.settings, learned, exam, dataset, home)
+        ):
+            rivals, changed = [rival, *rivals], True
+    grading = Grading(exam, validation.own_answers(name, learned, exam), rivals)
+    report = report_of(name, grading, data, [SHORT])
+    report.curves = record.curves
+    # With the same data and settings, keeping the current version would keep the same model.
+    return report, refusals + (losses(report.comparisons, report.ranked_by) if changed else [])
+
+
+def falls(
+    current: str, before: Mapping[str, Any], after: Mapping[str, Any], use_photos: bool
+) -> Iterator[str]:
+    for count in COUNTS:
+        if before[count] - after[count] > LARGEST_FALL * before[count]:
+            cause = (
+                ", as this training was told to leave them out"
+                if count == "photos" and not use_photos
+                else ""
+            )
+            yield (
+                f"The {count} fell by more than a tenth, "
+                f"from {before[count]:,} in {current} to {after[count]:,}{cause}."
+            )
+
+
+def losses(comparisons: Sequence[Comparison], ranked_by: Figure) -> list[str]:
+    """Where it is clearly worse: than popularity in its lists, or than the current settings in any way."""
+    return [
+        sentence(each)
+        for each in comparisons
+        if each.role == "version" or (each.rival, each.figure) == (baselines.POPULAR.name, ranked_by)
+        if each.outcome == "worse" and each.ours < (1 - SMALLEST_LOSS) * each.theirs
+    ]
+
+
+def facts(report: Report, refusals: Sequence[str]) -> dict[str, Any]:
+    from megusta_training.backend import device  # Keras is not imported before the input has been checked
+
+    return {
+        **{count: getattr(report.data, count) for count in ("users", *COUNTS)},
+        "validation": {name: round(value, 4) for name, value in report.figures.items()},
+        "device": device(),
+        "verdict": report.headline,
+        "refusals": " ".join(refusals) or None,
+    }

@@ -1,0 +1,203 @@
+"""`evaluate`, top to bottom: read, set the exam, have every contender answer it, report."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from megusta_embeddings.progress import log
+from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.data.reader import read_data
+from megusta_recommender.data.report import counted
+from megusta_recommender.errors import DamagedVersion
+from megusta_recommender.home import Home
+from megusta_recommender.merging import with_live_changes
+from megusta_recommender.model.model import Model
+from megusta_recommender.version import Version
+from megusta_training.evaluation import baselines, describing, outside, served, validation
+from megusta_training.evaluation.exam import PRACTICE_USERS, Answers, Exam
+from megusta_training.evaluation.grading import Grading
+from megusta_training.evaluation.record import Record, fingerprint, read_record, trained_on
+from megusta_training.evaluation.report import Report
+from megusta_training.evaluation.reporting import report_of
+from megusta_training.learning import Learned, Split, learn
+from megusta_training.material import Material
+from megusta_training.preparing import Prepared, without_photos
+
+MOST_USERS = 20_000  # of the validation cut; a test file is scored whole
+AGAINST_VALIDATION = (
+    "The lists of today's system are scored on reviews held out of DATA. If it had seen those reviews, it "
+    "will have hidden their places or learned from them, and the comparison is unfair either way. For a fair "
+    "one, give --test a file of reviews written after its lists were made."
+)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    home: Home
+    version: Version
+    record: Record
+    dataset: Dataset  # DATA and the live store as they are today, with every photo
+    prepared: Prepared  # by the version's settings
+    against: outside.Source | None
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        data: str | Path | pd.DataFrame,
+        home: Home,
+        name: str | None,
+        against: outside.Source | None,
+        reading: ReadOptions | None,
+        restaurants: pd.DataFrame | None,
+        photos: pd.DataFrame | None,
+    ) -> Self:
+        """Of the version named, or else the current one, or else the newest."""
+        name = (
+            name or home.current_name() or next(reversed(home.names()), None) or home.require_current_name()
+        )
+        version = home.version(name)
+        settings, record = read_record(version)
+        if reading:
+            settings = msgspec.structs.replace(settings, data=reading.over(settings.data))
+        dataset, _ = with_live_changes(read_data(data, settings.data, restaurants, photos)[0], home)
+        return cls(home, version, record, dataset, Prepared.of(dataset, home, settings), against)
+
+    @property
+    def options(self) -> ReadOptions:
+        return self.prepared.material.settings.data
+
+    @cached_property
+    def same_data(self) -> bool:
+        return fingerprint(self.prepared) == self.record.fingerprint
+
+    def on_validation(self) -> Report:
+        """The same seed and data give the same model, so the one before the refit is learned again."""
+        material, name = self.prepared.material, self.version.name
+        if not self.same_data:
+            self.notes.append(
+                f"{self._difference()} So this is not {name} itself, but its settings on today's data."
+            )
+        split = Split.of(material)
+        exam = validation.exam_of(material, split, split.reported, MOST_USERS)
+        if rivals := self._against(exam):
+            self.notes.append(AGAINST_VALIDATION)
+        learned = learn(material, split)
+        if other := self._other_version():
+            theirs, _ = read_record(other)
+            if rival := validation.rival_answers(other.name, theirs, learned, exam, self.dataset, self.home):
+                rivals.insert(0, rival)
+            else:
+                self.notes.append(
+                    f"{other.name} has the same settings, so on this split it would be the same model. "
+                    "To compare the two as they are, give --test reviews that neither was trained on."
+                )
+        rivals += self._ablations(exam, split, lambda each: each.before_refit)
+        rivals += _baselines(exam, validation.exam_of(material, split, split.tuning, PRACTICE_USERS))
+        grading = Grading(exam, validation.own_answers(name, learned, exam), rivals)
+        data = describing.statistics(material.dataset, len(material.dataset.photos))
+        report = report_of(name, grading, data, self.notes)
+        return self._illustrated(report, grading, msgspec.to_builtins(learned.curves))
+
+    def on_test(self, test: outside.Source) -> Report:
+        """The version as published. The baselines learn from its own copy of its reviews."""
+        version, material, known = self.version, self.prepared.material, trained_on(self.version)
+        exam, left_out = outside.held_out_exam(
+            test, known, version.model.catalogue, self.options, material.settings.seed
+        )
+        self.notes.extend(
+            f"Left out of the test file: {counted(count, 'review')} {cause}."
+            for cause, count in left_out.items()
+            if count
+        )
+        rivals = self._against(exam)
+        if other := self._other_version():
+            theirs = trained_on(other)
+            asked = outside.renumbered(replace(exam.dataset, reviews=exam.asked), theirs)
+            if seen := int(outside.already_known(asked, theirs).sum()):
+                self.notes.append(
+                    f"{other.name} is not compared: it was trained on {seen:,} of these reviews."
+                )
+            else:
+                rivals.insert(0, served.of_version(other, exam, other.name, "version", "as published"))
+        if not self.same_data:
+            self.notes.append(
+                f"{self._difference()} It is scored as it was trained, as are the baselines."
+                + (" What photos add cannot be measured without that data." if len(version.gallery) else "")
+            )
+        elif len(version.gallery):
+            rivals += self._ablations(exam, Split.of(material), lambda each: each.refitted)
+        rivals += _baselines(exam, exam.practice())
+        grading = Grading(
+            exam, served.of_version(version, exam, version.name, "model", "as published"), rivals
+        )
+        data = describing.statistics(known, len(version.gallery))
+        report = report_of(version.name, grading, data, self.notes, left_out)
+        return self._illustrated(report, grading, self.record.curves)
+
+    def _difference(self) -> str:
+        then, now = self.version.facts, self.prepared.material.dataset
+        return (
+            f"DATA with the live store is not what {self.version.name} was trained on: "
+            f"{then['reviews']:,} reviews, {then['restaurants']:,} restaurants and {then['photos']:,} photos "
+            f"then, {len(now.reviews):,}, {len(now.restaurants):,} and {len(now.photos):,} now."
+        )
+
+    def _other_version(self) -> Version | None:
+        """The current one. For the current one: the newest that is staged, or else the one before it."""
+        name, promoted = self.version.name, self.home.promoted()
+        others = promoted[-1:]
+        if others == [name]:
+            states = ("staged", "rollback target")
+            others = [each.name for state in states for each in self.home.summaries() if each.state == state]
+        try:
+            return self.home.version(others[0]) if others else None
+        except DamagedVersion as error:
+            self.notes.append(f"{error} It is not compared.")
+            return None
+
+    def _against(self, exam: Exam) -> list[Answers]:
+        return [] if self.against is None else [outside.their_answers(self.against, exam, self.options)]
+
+    def _ablations(self, exam: Exam, split: Split, stage: Callable[[Learned], Model]) -> Iterator[Answers]:
+        material, embedded = self.prepared.material, self.prepared.embedded
+        if not embedded or not embedded.digests:
+            return
+        shuffled = np.random.default_rng(exam.seed).permutation(embedded.vectors)
+        for name, about, dataset, vectors in (
+            (
+                "the same model without photos",
+                "learned again with no photo",
+                without_photos(material.dataset),
+                shuffled[:0],
+            ),
+            (
+                "the same model with shuffled photos",
+                "learned again with photos dealt at random",
+                material.dataset,
+                shuffled,
+            ),
+        ):
+            log.info("To see what photos add: %s", name)
+            learned = learn(Material.of(dataset, vectors, material.settings), split)
+            yield served.of_model(stage(learned), exam, name, "ablation", about)
+
+    def _illustrated(self, report: Report, grading: Grading, curves: list[dict[str, object]]) -> Report:
+        assert grading.model.lists is not None
+        samples = describing.samples(grading.exam, grading.model.lists, self.dataset)
+        return msgspec.structs.replace(report, curves=curves, samples=samples)
+
+
+def _baselines(exam: Exam, practice: Exam) -> list[Answers]:
+    log.info("Fitting the baselines")
+    return [
+        *(baseline.answers(exam, practice) for baseline in baselines.EVERY),
+        baselines.usual_ratings(exam),
+    ]

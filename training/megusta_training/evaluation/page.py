@@ -1,0 +1,37 @@
+"""The report as two files: a page that needs nothing else, and the same figures as JSON."""
+
+from pathlib import Path
+
+import jinja2
+import msgspec
+
+from megusta_recommender.files import replacing
+from megusta_recommender.version import REPORT
+from megusta_training.evaluation import verdict
+from megusta_training.evaluation.report import Report
+
+
+def write_report(report: Report, folder: Path) -> None:
+    figures = msgspec.to_builtins(report)
+    for sample in figures["samples"]:
+        for shown in sample["recommended"]:
+            del shown["photo"]
+    files = {REPORT: page(report).encode(), "report.json": msgspec.json.format(msgspec.json.encode(figures))}
+    for name, content in files.items():
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content)
+
+
+def page(report: Report) -> str:
+    from megusta_training.evaluation import plots  # Matplotlib is slow to import
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["shown"] = lambda value, form=".3f": "–" if value is None else format(value, form)
+    fields = msgspec.structs.asdict(report)
+    return templates.get_template("page.html").render(fields, plots=plots, figure_names=verdict.NAMES)

@@ -1,0 +1,58 @@
+"""What a version keeps of its training, so that a later one can be compared with it."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from megusta_recommender.data.dataset import Dataset, Photos, Restaurant, Reviews
+from megusta_recommender.errors import DamagedVersion
+from megusta_recommender.version import Version
+from megusta_training.preparing import Prepared
+from megusta_training.settings import Settings
+
+SETTINGS = "settings.json"
+RECORD = "training.json"
+
+
+class Record(msgspec.Struct, frozen=True):
+    fingerprint: str  # of the data
+    curves: list[dict[str, Any]]
+
+
+def write_record(folder: Path, settings: Settings, record: Record) -> None:
+    (folder / SETTINGS).write_bytes(msgspec.json.encode(settings))
+    (folder / RECORD).write_bytes(msgspec.json.encode(record))
+
+
+def read_record(version: Version) -> tuple[Settings, Record]:
+    try:
+        settings = msgspec.json.decode((version.folder / SETTINGS).read_bytes(), type=Settings)
+        return settings, msgspec.json.decode((version.folder / RECORD).read_bytes(), type=Record)
+    except (OSError, ValueError) as error:
+        raise DamagedVersion(f"How version {version.name} was trained cannot be read: {error}") from error
+
+
+def fingerprint(prepared: Prepared) -> str:
+    dataset, photos = prepared.material.dataset, prepared.embedded.digests if prepared.embedded else []
+    digest = hashlib.sha256(
+        msgspec.json.encode([dataset.user_ids, dataset.restaurants, dataset.scale, photos])
+    )
+    for column in (*vars(dataset.reviews).values(), dataset.photos.place, dataset.photos.user):
+        digest.update(column.tobytes())
+    return digest.hexdigest()
+
+
+def trained_on(version: Version) -> Dataset:
+    """The version's own copy of its data, without the photos."""
+    reviews, none = version.reviews, np.zeros(0, np.int32)
+    user = np.arange(len(version.user_ids), dtype=np.int32).repeat(np.diff(reviews.offsets))
+    return Dataset(
+        [version.user_ids[row] for row in range(len(version.user_ids))],
+        [msgspec.json.decode(version.places.raw(row), type=Restaurant) for row in range(len(version.places))],
+        Reviews(user, reviews.place, reviews.rating, reviews.day),
+        Photos([], [], none, none),
+        version.scale,
+    )

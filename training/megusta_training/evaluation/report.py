@@ -1,0 +1,131 @@
+"""The report's figures, as report.json holds them. A figure that cannot be measured is None."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from megusta_training.evaluation.exam import Role
+
+Figure = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc"]
+Interval = tuple[float, float] | None  # the middle 95% of a bootstrap; None with too few users or places
+
+
+class Comparison(msgspec.Struct):
+    figure: Figure
+    rival: str
+    role: Role
+    ours: float
+    theirs: float
+    units: int  # users; for `rank_auc`, places
+    interval: Interval  # of ours less theirs
+    outcome: Literal["better", "worse", "level", "too few"]
+
+
+class Contender(msgspec.Struct):
+    name: str
+    role: Role
+    about: str
+
+
+class Ranking(Contender):
+    users: int
+    ndcg10: float | None
+    interval: Interval
+    recall20: float | None
+    coverage: float
+    popular_share: float | None
+
+
+class NewPlaces(Contender):
+    rank_auc: float | None
+    interval: Interval
+    ndcg10: float | None
+    recall20: float | None
+
+
+class Confusion(msgspec.Struct):
+    true_likes: int
+    missed_likes: int
+    false_likes: int
+    true_dislikes: int
+
+
+class Likes(Contender):
+    auc: float | None
+    interval: Interval
+    b_score: float | None
+    sensitivity: float | None
+    specificity: float | None
+    log_loss: float
+    calibration_error: float
+    confusion: Confusion
+    calibration: list[tuple[float, float]]  # the mean score and the share of likes, by tenths of the score
+
+
+class Slice(msgspec.Struct):
+    kind: Literal["users", "places", "city"]
+    name: str
+    reviews: int
+    users: int  # with a like to find
+    ndcg10: float | None
+    best_baseline: Comparison | None
+    auc: float | None
+
+
+class Statistics(msgspec.Struct):
+    reviews: int
+    users: int
+    restaurants: int
+    unreviewed_restaurants: int
+    photos: int
+    like_share: float | None
+    dates: tuple[str, str] | None
+    ratings: list[tuple[float, int]]  # each rating, and how often it was given
+    # How many have 1 review, 2 to 3, 4 to 7, and so on.
+    users_by_reviews: list[int]
+    restaurants_by_reviews: list[int]
+
+
+class Shown(msgspec.Struct):
+    name: str
+    categories: tuple[str, ...]
+    found: bool  # it is among the user's held-out likes
+    photo: str | None = None  # a data URL, on the page alone
+
+
+class Sample(msgspec.Struct):
+    """One user, without their id."""
+
+    reviews: int
+    liked: list[str]
+    recommended: list[Shown]
+
+
+class Protocol(msgspec.Struct):
+    held_out: Literal["validation", "test file"]
+    known_reviews: int
+    scored_reviews: int
+    new_places: int
+    left_out: dict[str, int]  # of the test file's reviews, by cause
+
+
+class Report(msgspec.Struct):
+    version: str
+    headline: str
+    verdict: list[str]
+    notes: list[str]
+    protocol: Protocol
+    figures: dict[str, float]
+    ranked_by: Figure  # of `ranking`: the new users' figure stands in when few have a history
+    comparisons: list[Comparison]
+    ranking: list[Ranking]
+    liked_popular_share: float | None  # `popular_share` of the held-out likes themselves
+    new_places: list[NewPlaces]
+    likes: list[Likes]
+    slices: list[Slice]
+    data: Statistics
+    curves: list[dict[str, Any]] = []
+    samples: list[Sample] = []
+
+    def summary(self) -> str:
+        return "\n  ".join([f"{self.headline}.", *self.verdict, *self.notes])

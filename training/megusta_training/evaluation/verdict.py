@@ -1,0 +1,85 @@
+"""The comparisons in plain words."""
+
+from collections.abc import Sequence
+
+from megusta_recommender.data.report import counted
+from megusta_training.evaluation.baselines import POPULAR
+from megusta_training.evaluation.report import Comparison, Figure
+
+NAMES: dict[Figure, str] = {
+    "ndcg10": "NDCG@10",
+    "ndcg10_new_users": "new users' NDCG@10",
+    "rank_auc": "new places' rank AUC",
+    "auc": "like AUC",
+}
+SUBJECTS: dict[Figure, str] = {
+    "ndcg10": "Its lists are",
+    "ndcg10_new_users": "Its lists for new users are",
+    "rank_auc": "Its order of new places is",
+    "auc": "Its like score is",
+}
+RELATIONS = {
+    "better": "better than",
+    "worse": "worse than",
+    "level": "level with",
+    "too few": "not to be told from",
+}
+
+
+def headline(version: str, comparisons: Sequence[Comparison], figure: Figure) -> str:
+    main = [each for each in comparisons if each.figure == figure]
+    if not (best := _best_baseline(main)):
+        return f"There are too few held-out reviews to judge {version}"
+    if best.outcome == "too few":
+        return f"With {_units(best)} held out, there are too few to judge {version}"
+    rivals = [*(each for each in main if each.role in ("version", "against")), best]
+    parts = [f"{RELATIONS[each.outcome]} {_rival(each)}" for each in rivals]
+    return f"{version} is {', and '.join(parts)}" + (" on new places" if figure == "rank_auc" else "")
+
+
+def sentences(comparisons: Sequence[Comparison], main: Figure) -> list[str]:
+    """The main figure against each kind of rival; the others against the best baseline, or if they differ."""
+    said = []
+    for figure in sorted(NAMES, key=lambda figure: figure != main):
+        found = [each for each in comparisons if each.figure == figure]
+        best = _best_baseline(found)
+        for each in found:
+            notable = figure == main or each.outcome in ("better", "worse")
+            if each.role != "baseline" and notable:
+                said.append(sentence(each))
+        if best and (figure == main or best.outcome != "too few"):
+            said.append(sentence(best, _rival(best)))
+        said += [
+            sentence(each)
+            for each in found
+            if figure == main and each.rival == POPULAR.name and each is not best
+        ]
+    return said
+
+
+def sentence(comparison: Comparison, rival: str | None = None) -> str:
+    figure, ours, theirs = comparison.figure, comparison.ours, comparison.theirs
+    rival = rival or (
+        f"the {POPULAR.name} baseline" if comparison.rival == POPULAR.name else comparison.rival
+    )
+    change = f" ({ours / theirs - 1:+.0%})" if theirs and figure.startswith("ndcg") else ""
+    noise = {"level": "within noise on", "too few": "from only"}.get(comparison.outcome, "beyond noise on")
+    return (
+        f"{SUBJECTS[figure]} {RELATIONS[comparison.outcome]} {rival}: "
+        f"{'NDCG@10' if figure.startswith('ndcg') else 'AUC'} {ours:.3f} against {theirs:.3f}{change}, "
+        f"{noise} {_units(comparison)}."
+    )
+
+
+def _best_baseline(comparisons: Sequence[Comparison]) -> Comparison | None:
+    baselines = (each for each in comparisons if each.role == "baseline")
+    return max(baselines, key=lambda each: each.theirs, default=None)
+
+
+def _rival(comparison: Comparison) -> str:
+    is_one_of_many = comparison.role == "baseline" and comparison.figure.startswith("ndcg")
+    return f"the best baseline ({comparison.rival})" if is_one_of_many else comparison.rival
+
+
+def _units(comparison: Comparison) -> str:
+    return counted(comparison.units, "place" if comparison.figure == "rank_auc" else "user")
