@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from megusta_embeddings.progress import track
-from megusta_recommender.model.arrays import Rows, largest
+from megusta_recommender.model.arrays import Rows
 from megusta_recommender.signals.evidence import USER_SHRINKAGE, Evidence
 from megusta_recommender.signals.neighbours import ease
 from megusta_training.evaluation import metrics
@@ -56,7 +56,7 @@ def top_lists(exam: Exam, scorer: Scorer, merit: NDArray[Any]) -> Rows:
         diners = np.flatnonzero(np.diff(local.indptr))
         for some in np.split(diners, range(USERS_AT_ONCE, len(diners), USERS_AT_ONCE)):
             scores = np.where((local[some].toarray() > 0) | exam.hidden[members], -np.inf, score(users[some]))
-            top = largest(scores, DEPTH)
+            top = np.argpartition(-scores, min(DEPTH, len(members)) - 1)[:, :DEPTH]
             scores = np.hstack([best[some], np.take_along_axis(scores, top, 1)])
             order = np.argsort(-scores, axis=1, kind="stable")[:, :DEPTH]
             lists[some] = np.take_along_axis(np.hstack([lists[some], members[top]]), order, 1)
@@ -170,4 +170,4 @@ EASE = Baseline(
     [{"ridge": ridge} for ridge in (30, 150, 700, 3000)],
 )
 CHEAP = (POPULAR, TRENDING, BEST_RATED, RANDOM)
-EVERY = (ALS, EASE, *CHEAP)
+EVERY = (*CHEAP, ALS, EASE)

@@ -173,19 +173,19 @@ class Evaluation:
         shuffled = np.random.default_rng(exam.seed).permutation(embedded.vectors)
         for name, about, dataset, vectors in (
             (
-                "the same model without photos",
-                "learned again with no photo",
+                "without photos",
+                "the same model, learned again",
                 without_photos(material.dataset),
                 shuffled[:0],
             ),
             (
-                "the same model with shuffled photos",
-                "learned again with photos dealt at random",
+                "with shuffled photos",
+                "the photos dealt out at random",
                 material.dataset,
                 shuffled,
             ),
         ):
-            log.info("To see what photos add: %s", name)
+            log.info("To see what photos add, learning again %s", name)
             learned = learn(Material.of(dataset, vectors, material.settings), split)
             yield served.of_model(stage(learned), exam, name, "ablation", about)
 

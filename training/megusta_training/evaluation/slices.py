@@ -8,6 +8,7 @@ import numpy as np
 
 from megusta_recommender.data.report import counted
 from megusta_recommender.model.arrays import Mask
+from megusta_training.evaluation.baselines import RANDOM
 from megusta_training.evaluation.exam import Exam
 from megusta_training.evaluation.grading import Grading
 from megusta_training.evaluation.report import Slice
@@ -45,7 +46,9 @@ def _slice(grading: Grading, kind: Kind, name: str, rows: Mask) -> Slice:
     baselines = [
         (found.value or 0, rival)
         for rival in grading.rivals
-        if rival.role == "baseline" and (found := grading.statistic("ndcg10", rival, ranked))
+        if rival.role == "baseline"
+        and rival.name != RANDOM.name
+        and (found := grading.statistic("ndcg10", rival, ranked))
     ]
     best = max(baselines, key=lambda each: each[0])[1] if baselines else None
     return Slice(

@@ -18,6 +18,7 @@ SUBJECTS: dict[Figure, str] = {
     "rank_auc": "Its order of new places is",
     "auc": "Its like score is",
 }
+OTHER_SYSTEMS = ("version", "against")
 RELATIONS = {
     "better": "better than",
     "worse": "worse than",
@@ -32,7 +33,7 @@ def headline(version: str, comparisons: Sequence[Comparison], figure: Figure) ->
         return f"There are too few held-out reviews to judge {version}"
     if best.outcome == "too few":
         return f"With {_units(best)} held out, there are too few to judge {version}"
-    rivals = [*(each for each in main if each.role in ("version", "against")), best]
+    rivals = [*(each for each in main if each.role in OTHER_SYSTEMS), best]
     parts = [f"{RELATIONS[each.outcome]} {_rival(each)}" for each in rivals]
     return f"{version} is {', and '.join(parts)}" + (" on new places" if figure == "rank_auc" else "")
 
@@ -42,19 +43,29 @@ def sentences(comparisons: Sequence[Comparison], main: Figure) -> list[str]:
     said = []
     for figure in sorted(NAMES, key=lambda figure: figure != main):
         found = [each for each in comparisons if each.figure == figure]
-        best = _best_baseline(found)
-        for each in found:
-            notable = figure == main or each.outcome in ("better", "worse")
-            if each.role != "baseline" and notable:
-                said.append(sentence(each))
-        if best and (figure == main or best.outcome != "too few"):
-            said.append(sentence(best, _rival(best)))
         said += [
             sentence(each)
             for each in found
-            if figure == main and each.rival == POPULAR.name and each is not best
+            if each.role in OTHER_SYSTEMS and (figure == main or each.outcome in ("better", "worse"))
         ]
-    return said
+        best = _best_baseline(found)
+        if best and (figure == main or best.outcome != "too few"):
+            said.append(sentence(best, _rival(best)))
+        if figure == main:
+            said += [sentence(each) for each in found if each.rival == POPULAR.name and each is not best]
+    return said + _on_photos([each for each in comparisons if each.role == "ablation"])
+
+
+def _on_photos(ablations: Sequence[Comparison]) -> list[str]:
+    """Photos count as helping, or harming, only if they do so against both ablations."""
+    effects: dict[str, list[str]] = {}
+    for figure, name in NAMES.items():
+        outcomes = {each.outcome for each in ablations if each.figure == figure}
+        if outcomes - {"too few"}:
+            effect = "raise" if outcomes == {"better"} else "lower" if outcomes == {"worse"} else None
+            effects.setdefault(effect or "make no difference beyond noise to", []).append(name)
+    parts = [f"{effect} {' and '.join(names)}" for effect, names in effects.items()]
+    return [f"Photos {'; they '.join(parts)}."] if parts else []
 
 
 def sentence(comparison: Comparison, rival: str | None = None) -> str:
