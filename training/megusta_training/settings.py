@@ -27,8 +27,8 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     id_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)
     photo_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)
     class_weights: bool = True
-    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.003
-    epochs: Count = 12
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.004
+    epochs: Count = 10
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

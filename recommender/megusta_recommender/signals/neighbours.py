@@ -11,6 +11,7 @@ from megusta_recommender.signals.evidence import Evidence
 from megusta_recommender.signals.signal import Places, Signal, Visits
 
 LINKS = 192
+MEMORY = 365  # the half-life of a review, in days
 RIDGE = 12.0  # in the mean place's reviews, so that the weights do not grow with the data
 
 
@@ -42,7 +43,7 @@ class Neighbours(Signal):
         links = min(LINKS, max(map(len, evidence.regions)))
         linked = np.full((evidence.rows, links), -1, np.int32)
         weights = np.zeros((evidence.rows, 2, links), np.float32)
-        visits = evidence.matrix(np.sqrt(evidence.freshness(730)))
+        visits = evidence.matrix(np.sqrt(evidence.freshness(MEMORY)))
         for members in evidence.regions:
             local = visits[:, members]
             together = (local.T @ local).toarray()

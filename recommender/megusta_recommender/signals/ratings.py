@@ -49,4 +49,10 @@ class Ratings(Signal):
         standing = (expected[:, :1] - usual[0]) * visits.rated[:, None]
         discernment = ((above[:, :1] - leniency[:, :1]) * standing).sum(axis=2, keepdims=True) / (weight + 30)
         rates = np.clip(leniency[:, LIKE:] + usual[LIKE:], 0.01, 0.99)
-        return [offered, leniency, lately, 100 * discernment * (offered[:, :1] - usual[0]), np.log(rates / (1 - rates))]
+        return [
+            offered,
+            leniency,
+            lately,
+            100 * discernment * (offered[:, :1] - usual[0]),
+            np.log(rates / (1 - rates)),
+        ]

@@ -16,6 +16,7 @@ from megusta_recommender.signals.evidence import Evidence
 from megusta_recommender.signals.signal import LIKED, SURPRISE, Places, Signal, Visits, same
 
 RANK = 64
+MEMORY = 365  # the half-life of a review, in days
 BROAD = 16  # the strongest factors, which are surer on thin data
 BORROWED = 0.5  # the most that a place borrows, in the mean place's visits
 NEXT_DOOR = 32
@@ -38,7 +39,7 @@ class Taste(Signal):
     def fit(cls, evidence: Evidence) -> Self:
         histories = evidence.histories
         # Heavy users count for less, each of their visits saying less about the others.
-        weights = np.sqrt(evidence.freshness(730) / (histories.lengths[histories.owner] + 1))
+        weights = np.sqrt(evidence.freshness(MEMORY) / (histories.lengths[histories.owner] + 1))
         visits = evidence.matrix(weights * (histories.lengths[histories.owner] > 1))
         factors = np.zeros((evidence.rows, RANK), np.float32)
         for members in evidence.regions:

@@ -11,6 +11,8 @@ from megusta_recommender.signals.evidence import Evidence
 from megusta_recommender.signals.signal import Places, Signal, Visits, by_candidate
 
 HALF_LIVES = (7, 30, 90, 365)  # days
+EXPERIENCE = np.array([1, 3, 8, 20])  # the reviews from which a user is at the next level
+NEXT_LEVEL = 0.25  # how much people one level away count as a user's peers
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,12 @@ class Trend(Signal):
     reason = "how it has been doing lately"
     columns = (
         *(f"visits_{days}" for days in HALF_LIVES),
-        *("likes_60", "newcomers_60", "grade_90", "like_rate_365", "youth", "silence", "dated", "absence"),
+        *("likes_60", "grade_90", "like_rate_365", "youth", "silence", "dated"),
+        *("peers_45", "peers_180", "absence"),
     )
 
     table: Floats
+    peers: Floats  # [experience, rows, 2]: the trend among people with about as many reviews behind them
     today: NDArray[np.float64]  # [1]
 
     @classmethod
@@ -36,25 +40,35 @@ class Trend(Signal):
         np.fmax.at(last, histories.place, histories.day)
         age = np.nan_to_num(evidence.last_day - first, nan=np.inf)
 
-        def rate(half_life: float, counted: NDArray[np.bool_] | bool = True) -> NDArray[np.float64]:
+        def rate(half_life: float, counted: NDArray[Any] | float = 1.0) -> NDArray[np.float64]:
             # A young place has had less time to collect its reviews.
             time_open = 1 - np.exp2(-(age + 21) / half_life)
             recent = evidence.per_place(evidence.freshness(half_life) * counted) / time_open
             return np.log(evidence.against_region(recent) + 0.05)
 
-        debut = np.arange(len(histories.place)) == histories.offsets[histories.owner]
+        earlier = np.arange(len(histories.place)) - histories.offsets[histories.owner]
+        experience = np.searchsorted(EXPERIENCE, earlier, side="right")
+        peers = [
+            [rate(days, NEXT_LEVEL ** np.abs(experience - level)) for days in (45, 180)]
+            for level in range(len(EXPERIENCE) + 1)
+        ]
         table = [
             *(rate(days) for days in HALF_LIVES),
             rate(60, evidence.liked),
-            rate(60, evidence.liked & debut),
             evidence.expected(histories.grade, evidence.freshness(90)),
             evidence.expected(evidence.liked, evidence.freshness(365)),
             np.exp(-age / 180),
             np.log1p(np.nan_to_num(evidence.last_day - last) / 30),
             ~np.isnan(evidence.last_day),
         ]
-        return cls(np.stack(table, axis=1, dtype=np.float32), np.array([evidence.today]))
+        return cls(
+            np.stack(table, axis=1, dtype=np.float32),
+            np.array(peers, np.float32).transpose(0, 2, 1),
+            np.array([evidence.today]),
+        )
 
     def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
         away = np.fmax(self.today - visits.last_day, 0)
-        return [by_candidate(self.table, candidates), np.log1p(away / 30)[:, None, None]]
+        experience = EXPERIENCE.searchsorted(visits.totals[:, 0], side="right")
+        peers = self.peers[experience, candidates.learned].transpose(0, 2, 1)
+        return [by_candidate(self.table, candidates), peers, np.log1p(away / 30)[:, None, None]]
