@@ -7,6 +7,7 @@ The control only hides those late places from the lists, so that neither gain co
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,10 +20,10 @@ from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.recommender import Recommender
 from megusta_recommender.requests import MOST_IDS
+from megusta_training.evaluation.metrics import DISCOUNTS
 
 MOST_USERS = 3_000
 FEWEST_REVIEWS = 4
-DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
 
 def run(data: Path) -> list[Row]:
@@ -55,7 +56,7 @@ def ndcg_of_each_way(dataset: Dataset) -> tuple[float, float, float]:
             return control, live, ndcg(recommender, likes, hidden={}, version=retrained)
 
 
-def split(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, set[str]]]:
+def split(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame, dict[Any, set[str]]]:
     """The reviews to train on, those that come late, and the held-out likes of the users who send those."""
     reviews = pd.DataFrame(
         {
@@ -78,8 +79,8 @@ def split(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, set[s
 
 def ndcg(
     recommender: Recommender,
-    likes: dict[str, set[str]],
-    hidden: dict[str, list[str]],
+    likes: dict[Any, set[str]],
+    hidden: dict[Any, list[str]],
     version: str | None = None,
 ) -> float:
     figures = []

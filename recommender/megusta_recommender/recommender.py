@@ -29,7 +29,7 @@ from megusta_recommender.serving.explanations import explained
 from megusta_recommender.serving.items import items_of, photos_by_appeal
 from megusta_recommender.serving.pairs import USERS_AT_ONCE, PairScores, scored_pairs
 from megusta_recommender.serving.profiles import held_reviews
-from megusta_recommender.serving.ranking import Ranked, predicted, rank_each, rank_group
+from megusta_recommender.serving.ranking import Ranked, rank_each, rank_group
 from megusta_recommender.serving.search import lookalikes
 from megusta_recommender.serving.shelf import Shelf
 from megusta_recommender.serving.snapshot import Snapshot
@@ -335,8 +335,8 @@ def _list(
 
 def _scored(snapshot: Snapshot, diner: Diner, rows: list[int], photo: Floats | None = None) -> Ranked:
     candidates = np.array([rows], np.int32)
-    score, relevance = predicted(snapshot.model, *together([diner]), candidates, photo)
-    return Ranked(candidates[0], score[0], relevance[0])
+    figures = snapshot.model.predict(*together([diner]), candidates, photo)
+    return Ranked(candidates[0], figures.score[0], figures.relevance[0])
 
 
 def _vector(snapshot: Snapshot, photo: bytes) -> Floats:

@@ -64,7 +64,8 @@ def test_the_next_training_learns_the_live_changes_and_forgets_the_erased(
     worker.erase_user(regular)
     held = worker.user("newcomer")
 
-    megusta.train(city, home=home)
+    brief = {"epochs": 1, "id_dropout": [0.5], "photo_dropout": [1.0]}
+    Home(home).promote(megusta.train(city, home, promote=False, folds=2, network=brief).version)
     assert worker.version_name == "v2"
     assert (worker.user("newcomer").reviews, worker.user("newcomer").photos) == (held.reviews, held.photos)
     assert len(worker.photos("nova").items) == 1

@@ -35,9 +35,9 @@ class Diner:
             return cls(row, Histories.one(place, version.scale.grade(ratings), day), ratings)
 
         opinions = dict(zip(place.tolist(), map(Opinion, ratings.tolist(), day.tolist()), strict=True))
-        # The user's own embedding has learned from a review that they have taken back.
-        if any([opinions.pop(snapshot.row(restaurant_id), None) for restaurant_id in changes.voided]):  # noqa: C419
-            row = -1
+        for restaurant_id in changes.voided:
+            if opinions.pop(snapshot.row(restaurant_id), None):
+                row = -1  # their own embedding has learned from the review that they took back
         for review in sorted(changes.reviews, key=lambda review: review.arrived):
             if (reviewed := snapshot.row(review.restaurant_id)) >= 0:
                 old = opinions.pop(reviewed, None)

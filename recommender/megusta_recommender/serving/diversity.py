@@ -33,16 +33,13 @@ def varied(
 
     others = np.flatnonzero(chains[ranked.rows] != opening[0])
     if len(others):
-        rival, ranked = (
-            ranked.take(others[:1]),
-            ranked.take(np.delete(np.arange(len(ranked.rows)), others[0])),
-        )
+        rival = ranked.take(others[:1])
+        ranked = ranked.take(np.delete(np.arange(len(ranked.rows)), others[0]))
     else:  # the chain has more branches than there are candidates
         elsewhere = chains != opening[0] if allowed is None else allowed & (chains != opening[0])
         rival = rank_group(snapshot.model, diners, request, elsewhere).take(slice(1))
-    return Ranked(
-        *(np.insert(column, OPENING - 1, extra) for column, extra in zip(ranked, rival, strict=True))
-    )
+    columns = zip(ranked, rival, strict=True)
+    return Ranked(*(np.insert(column, OPENING - 1, extra) for column, extra in columns))
 
 
 def _by_marginal_relevance(snapshot: Snapshot, ranked: Ranked, diversity: float, limit: int) -> Rows:

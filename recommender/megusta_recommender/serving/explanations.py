@@ -9,7 +9,6 @@ from megusta_recommender.model.arrays import Floats, Rows
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.replies import Reason
 from megusta_recommender.serving.diners import Diner, as_given, together
-from megusta_recommender.serving.ranking import predicted
 from megusta_recommender.serving.snapshot import Snapshot
 
 REASONS_OF_A_KIND = 3
@@ -20,7 +19,7 @@ MOST_WORK = 100_000
 
 def explained(snapshot: Snapshot, diners: Sequence[Diner], rows: Rows) -> list[list[Reason]]:
     """For each place, the strongest first. A group gets the reasons of the member who likes it least."""
-    _, relevance = predicted(snapshot.model, *together(diners), np.tile(rows, (len(diners), 1)))
+    relevance = snapshot.model.predict(*together(diners), np.tile(rows, (len(diners), 1))).relevance
     unhappiest = relevance.argmin(axis=0)
     reasons: dict[int, list[Reason]] = {}
     for member in set(unhappiest.tolist()):
@@ -46,9 +45,8 @@ def _reviews(
     offsets = np.arange(len(tried) + 1) * (length - 1)
     without = Histories(offsets, history.place[kept], history.grade[kept], history.day[kept])
     users = np.full(len(tried), diner.row, np.int32)
-    effects = _logit(relevance) - _logit(
-        predicted(snapshot.model, without, users, np.tile(rows, (len(tried), 1)))[1]
-    )
+    otherwise = snapshot.model.predict(without, users, np.tile(rows, (len(tried), 1))).relevance
+    effects = _logit(relevance) - _logit(otherwise)
 
     def reason(entry: int, effect: float) -> Reason:
         place, rating = snapshot.restaurant(history.place.item(entry)), as_given(diner.ratings.item(entry))

@@ -9,7 +9,6 @@ import numpy as np
 from megusta_recommender.errors import InvalidRequest
 from megusta_recommender.model.arrays import Floats, Mask
 from megusta_recommender.serving.diners import Diner, together
-from megusta_recommender.serving.ranking import predicted
 from megusta_recommender.serving.snapshot import Snapshot
 
 USERS_AT_ONCE = 256
@@ -44,8 +43,8 @@ def scored_pairs(
         filled = np.arange(counts[-1]) < counts[:, None]
         candidates = np.full(filled.shape, -1, np.int32)
         candidates[filled] = rows[pairs]
-        figures = predicted(snapshot.model, *together([diner(user_id) for user_id in batch]), candidates)
-        score[pairs], relevance[pairs] = (figure[filled] for figure in figures)
+        figures = snapshot.model.predict(*together([diner(user_id) for user_id in batch]), candidates)
+        score[pairs], relevance[pairs] = figures.score[filled], figures.relevance[filled]
 
     if (threshold := snapshot.model.threshold) is None:
         return PairScores(np.full_like(score, np.nan), np.zeros(len(rows), bool), relevance)

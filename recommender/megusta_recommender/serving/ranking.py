@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats, Mask, Rows
-from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.model import Model
 from megusta_recommender.requests import RecommendationsRequest
 from megusta_recommender.serving.diners import Diner, together
 
-PAIRS_AT_ONCE = 20_000  # of a person and a candidate; this bounds the memory of one prediction
 GROUP_CANDIDATES = 2_000  # a compromise may be nobody's favourite, so a small group draws widely
 
 
@@ -23,27 +20,6 @@ class Ranked(NamedTuple):
 
     def take(self, positions: Rows | slice) -> "Ranked":
         return Ranked(self.rows[positions], self.score[positions], self.relevance[positions])
-
-
-def predicted(
-    model: Model,
-    histories: Histories,
-    users: NDArray[np.int32],
-    candidates: Rows,
-    photo: Floats | None = None,
-) -> tuple[Floats, Floats]:
-    """`score` and `relevance` for any number of people, and of candidates for each."""
-    if not candidates.size:
-        return np.zeros(candidates.shape, np.float32), np.zeros(candidates.shape, np.float32)
-    step = max(1, PAIRS_AT_ONCE // candidates.shape[1])
-    if len(users) <= step:
-        predictions = model.predict(histories, users, candidates, photo)
-        return predictions.score, predictions.relevance
-    batches = np.split(np.arange(len(users)), range(step, len(users), step))
-    parts = [predicted(model, histories.take(rows), users[rows], candidates[rows], photo) for rows in batches]
-    return np.concatenate([score for score, _ in parts]), np.concatenate(
-        [relevance for _, relevance in parts]
-    )
 
 
 def rank_each(
@@ -59,8 +35,10 @@ def rank_each(
         if not request.include_visited:
             for offered, diner in zip(candidates, diners, strict=True):
                 offered[np.isin(offered, diner.history.place)] = -1
-    score, relevance = predicted(model, histories, users, candidates)
-    return [_best_first(Ranked(candidates[i], score[i], relevance[i])) for i in range(len(diners))]
+    figures = model.predict(histories, users, candidates)
+    return [
+        _best_first(Ranked(candidates[i], figures.score[i], figures.relevance[i])) for i in range(len(diners))
+    ]
 
 
 def rank_group(
@@ -79,8 +57,8 @@ def rank_group(
         rows = np.unique(drawn[drawn >= 0])
     else:
         rows = np.flatnonzero(allowed).astype(np.int32)
-    score, relevance = predicted(model, histories, users, np.tile(rows, (len(diners), 1)))
-    return _best_first(Ranked(rows, score.min(axis=0), relevance.min(axis=0)))
+    figures = model.predict(histories, users, np.tile(rows, (len(diners), 1)))
+    return _best_first(Ranked(rows, figures.score.min(axis=0), figures.relevance.min(axis=0)))
 
 
 def _best_first(ranked: Ranked) -> Ranked:
