@@ -83,6 +83,8 @@ def _local_access(environ: dict[str, Any]) -> Access:
     host = environ.get("HTTP_HOST", "")
     if not _SET_BY_PROXIES.isdisjoint(environ):
         raise _needs_key("a request that came through a proxy")
+    if environ["SERVER_PROTOCOL"] != "HTTP/1.1":  # the only sign of nginx's plain `proxy_pass`
+        raise _needs_key("HTTP/1.0, which proxies speak")
     if not _names_loopback(host):  # as after DNS rebinding
         raise _needs_key("a Host header other than localhost or a loopback address")
     own_origin = environ.get("HTTP_ORIGIN") in (None, f"http://{host}")

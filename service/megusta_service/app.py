@@ -74,7 +74,7 @@ class Service:
         metrics.count_reply(reply)
         if isinstance(reply, Page):
             return _response(200, reply.content, reply.media)
-        return _response(200, reply if isinstance(reply, bytes) else msgspec.json.encode(reply), route.media)
+        return _response(200, reply if isinstance(reply, bytes) else _json_line(reply), route.media)
 
     def _record(self, route: Route, status: int, seconds: float, failure: Exception | None) -> None:
         metrics.count_request(route.name, status, seconds)
@@ -98,13 +98,17 @@ def _console_route(page: Page) -> Route:
 
 def _refusal(error: Exception, request: Request, drain: bool) -> Response:
     problem = Problem.of(error)
-    content = msgspec.json.encode(problem)
+    content = _json_line(problem)
     response = _response(problem.status, content, Media(PROBLEM_JSON), problem.headers)
     if isinstance(error, MethodNotAllowed):
         response.allow.update(sorted(error.valid_methods or ()))
     if drain:  # not for a stranger, who could hold a thread by sending slowly
         response.response = parsing.after_draining(content, request)
     return response
+
+
+def _json_line(reply: object) -> bytes:
+    return msgspec.json.encode(reply) + b"\n"
 
 
 def _response(status: int, content: bytes, media: Media, headers: Iterable[tuple[str, str]] = ()) -> Response:

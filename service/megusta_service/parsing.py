@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 from flask import Request as HttpRequest
@@ -23,6 +24,11 @@ _ID_LISTS, _WORD_LISTS = ("among", "exclude"), ("categories", "price")
 def arguments(route: Route, request: HttpRequest, ids: dict[str, str]) -> dict[str, Any]:
     """Those of the route's parameters that come from the request."""
     types, parsed = route.types, dict[str, Any](ids)
+    try:  # Flask would put U+FFFD in an id, and an erasure would miss
+        unquote_to_bytes(request.query_string).decode()
+        request.environ["PATH_INFO"].encode("latin-1").decode()
+    except UnicodeDecodeError:
+        raise InvalidRequest("The path and the query must be percent-encoded UTF-8.") from None
     query = request.args.to_dict(flat=False) if request.query_string else {}
     for name, value in ids.items():
         if value == ID_IN_QUERY and name in query:

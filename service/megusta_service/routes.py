@@ -33,7 +33,7 @@ class UserQuery(VersionQuery, frozen=True):
 @route("POST", "/v1/scores", Access.READ)
 def scores(worker: Worker, body: ScoresRequest) -> replies.Scores:
     """Score restaurants for one user."""
-    with worker.photo_turn(body.photo is not None):
+    with worker.photo_turn() if body.photo else worker.ranking_turn():
         return worker.recommender.scores(body)
 
 
@@ -42,7 +42,8 @@ def recommend(worker: Worker, granted: Access, body: RecommendationsRequest) -> 
     """Recommend restaurants to a user, a newcomer or a group."""
     if body.explain:
         granted.require(Access.FULL)  # reasons quote the user's reviews
-    return worker.recommender.recommend(body)
+    with worker.ranking_turn():
+        return worker.recommender.recommend(body)
 
 
 @route("POST", "/v1/search", Access.READ)

@@ -1,6 +1,8 @@
 """Starts granian, whose workers each build the app."""
 
+import multiprocessing
 import os
+import signal
 import socket
 import tempfile
 import threading
@@ -51,7 +53,28 @@ def run_workers(build_app: Callable[[], Any], host: str, port: int, workers: int
         workers_kill_timeout=SHUTDOWN_SECONDS,
         log_level=LogLevels.error,
         log_dictconfig=logs.CONFIG,
-    ).serve(target_loader=build_app, wrap_loader=False)
+    ).serve(target_loader=partial(_start_worker, build_app), wrap_loader=False)
+
+
+def _start_worker(build_app: Callable[[], Any]) -> Any:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback from Ctrl-C while it loads
+    signal.signal(signal.SIGURG, lambda *_: None)
+    threading.Thread(target=_keep_stoppable, args=(threading.get_ident(),), daemon=True).start()
+    return build_app()
+
+
+def _keep_stoppable(main_thread: int) -> None:
+    """Granian's worker sleeps in its main thread until a signal reaches that thread.
+
+    Of two signals at once, as from Ctrl-C and the parent, both may go to another thread, so this one keeps
+    waking it. And a parent that was killed sends none, which would leave the port held for good.
+    """
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    while parent.is_alive():
+        signal.pthread_kill(main_thread, signal.SIGURG)
+        parent.join(0.2)
+    signal.pthread_kill(main_thread, signal.SIGTERM)
 
 
 def _app(settings: Settings) -> Any:

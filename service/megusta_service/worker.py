@@ -1,10 +1,9 @@
 """What one serving process holds."""
 
-import multiprocessing
-import os
-import signal
 import threading
-from contextlib import AbstractContextManager, nullcontext
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
@@ -13,6 +12,7 @@ from megusta_service import metrics
 from megusta_service.settings import Settings
 
 PHOTOS_AT_ONCE = 2  # a decoded photo can take hundreds of megabytes
+LONGEST_WAIT = 0.05  # seconds
 WATCH_SECONDS = 0.5
 
 
@@ -22,6 +22,7 @@ class Worker:
         self.recommender.recommend(limit=1)  # loads the network before the first request
         self.version: str | None = None  # None while it cannot answer
         self._photo_turns = threading.Semaphore(PHOTOS_AT_ONCE)
+        self._ranking = threading.Lock()
         self._catch_up()
         threading.Thread(target=self._watch, daemon=True).start()
 
@@ -29,13 +30,23 @@ class Worker:
         """Photos queue here, while other requests go past them."""
         return self._photo_turns if needed else nullcontext()
 
+    @contextmanager
+    def ranking_turn(self) -> Iterator[None]:
+        """Side by side, rankings would hand the interpreter's lock to and fro at every NumPy call.
+
+        Nothing depends on the turn but speed, so no request waits long for it.
+        """
+        taken = self._ranking.acquire(timeout=LONGEST_WAIT)
+        try:
+            yield
+        finally:
+            if taken:
+                self._ranking.release()
+
     def _watch(self) -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        while parent.is_alive():
+        while True:
+            time.sleep(WATCH_SECONDS)
             self._catch_up()
-            parent.join(WATCH_SECONDS)
-        os.kill(os.getpid(), signal.SIGTERM)  # or it would hold the port for good, with no one to stop it
 
     def _catch_up(self) -> None:
         """An idle worker too takes in promotions and uploads, and lets go of old versions for pruning."""

@@ -1,4 +1,5 @@
 import re
+import socket
 
 import pytest
 
@@ -69,6 +70,12 @@ def test_what_may_come_from_elsewhere_needs_a_key(client, keyed, connect, keys, 
 @pytest.mark.parametrize("host", ["localhost", "LOCALHOST:8000", "[::1]:8000", "127.0.0.1:9000"])
 def test_without_a_key_loopback_may_be_named_in_any_way(client, host):
     client.ok("GET", "/v1/users/u1", headers={"Host": host, "Origin": f"http://{host}"})
+
+
+def test_without_a_key_a_proxy_that_adds_no_header_is_refused(keyless):
+    with socket.create_connection(("127.0.0.1", keyless[1].port)) as link:
+        link.sendall(b"GET /v1/users/u1 HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        assert b" 403 " in link.makefile("rb").readline()
 
 
 def test_a_link_on_another_site_opens_the_console(client):

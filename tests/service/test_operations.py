@@ -8,6 +8,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.server import PATIENCE, running, serving
+from megusta import MegustaError
+from megusta_service.access import Keys
 from megusta_service.logs import JsonLines
 
 
@@ -99,19 +101,16 @@ def test_a_home_without_a_model_says_how_to_get_one(tmp_path):
     assert "megusta train" in failure_of("serve", "--home", tmp_path / "none", "--port", 0)
 
 
-@pytest.mark.parametrize(
-    "environment",
-    [
-        {"MEGUSTA_HOST": "0.0.0.0"},
-        {"MEGUSTA_HOST": "0.0.0.0", "MEGUSTA_API_KEY": " "},
-        {"MEGUSTA_READ_KEY": "alone"},
-        {"MEGUSTA_READ_KEY": "same", "MEGUSTA_API_KEY": "same"},
-        {"MEGUSTA_API_KEY": "contraseña"},
-    ],
-    ids=str,
-)
-def test_an_unsafe_server_does_not_start(tmp_path, environment):
-    assert "MEGUSTA_API_KEY" in failure_of("serve", "--home", tmp_path, "--port", 0, **environment)
+def test_an_empty_key_does_not_open_the_server_to_the_network(tmp_path):
+    assert "MEGUSTA_API_KEY" in failure_of(
+        "serve", "--home", tmp_path, "--host", "0.0.0.0", MEGUSTA_API_KEY=" "
+    )
+
+
+@pytest.mark.parametrize(("full", "read"), [("", "alone"), ("same", "same"), ("contraseña", "")])
+def test_keys_that_would_not_work_as_meant_are_refused(full, read):
+    with pytest.raises(MegustaError, match="MEGUSTA_API_KEY"):
+        Keys(full, read)
 
 
 def test_the_demo_leaves_alone_a_folder_that_it_did_not_make(tmp_path):

@@ -26,6 +26,8 @@ JSON = {"Content-Type": "application/json"}
         (400, "GET", "/v1/restaurants/r1/similar?latitude=nan&longitude=2&radius_km=1", None, "latitude"),
         (400, "GET", "/v1/restaurants/r1/similar?near=1,2,3", None, "radius_km"),
         (400, "GET", "/v1/restaurants/r1/similar?colour=red", None, "colour"),
+        (400, "DELETE", "/v1/users/jos%E9", None, "UTF-8"),
+        (400, "DELETE", "/v1/users/-?user_id=jos%E9", None, "UTF-8"),
         (404, "GET", "/v1/restaurants/nowhere", None, "nowhere"),
         (404, "GET", "/v1/versions/..%2Fversions%2Fv1/report", None, "no version"),
         (404, "GET", "/v2/scores", None, "openapi.json"),
@@ -40,6 +42,10 @@ def test_a_bad_request_gets_a_problem_that_names_the_cause(client, status, metho
 
 def test_a_wrong_method_is_told_the_right_one(client):
     assert client.get("/v1/scores").headers["Allow"] == "POST"
+
+
+def test_the_longest_address_is_as_stated(client):
+    assert [client.get("/".ljust(length, "x")).status_code for length in (65_534, 65_535)] == [404, 414]
 
 
 def test_a_bad_photo_is_refused(client, picture, upload):

@@ -29,9 +29,9 @@ def test_the_document_is_valid_openapi(schema):
 
 def test_replies_about_real_things_keep_to_the_schema(schema, picture):
     """Generated ids name nothing, so generated requests alone would see mostly 404."""
-    ids = {"restaurant_id": "r9", "user_id": "u1"}
+    ids = {"restaurant_id": "r9", "user_id": "u1", "version": "v1"}
     places = {"restaurant_ids": ["r1", "nowhere"]}
-    event = {"events": [{**ids, "rating": 4}]}
+    event = {"events": [{"user_id": "u1", "restaurant_id": "r9", "rating": 4}]}
     photo = {"body": picture(6), "media_type": "application/octet-stream"}
     extras = {
         "scores": {"body": places},
@@ -44,7 +44,7 @@ def test_replies_about_real_things_keep_to_the_schema(schema, picture):
     }
     by_name = {operation.definition.raw["operationId"]: operation for operation in operations(schema)}
     last = ["thumbnail", "delete_photo", "delete_review", "erase_user", "delete_restaurant"]
-    for name in [name for name in by_name if name not in [*last, "report"]] + last:
+    for name in [name for name in by_name if name not in last] + last:
         in_path = {key: value for key, value in ids.items() if f"{{{key}}}" in by_name[name].path}
         reply = (
             by_name[name]

@@ -1,7 +1,7 @@
 // A restaurant as a photo card.
 
 import { send } from "./api.js";
-import { element, find, fromTemplate, showImage } from "./dom.js";
+import { element, find, fromTemplate, onSingleClick, showImage } from "./dom.js";
 
 const REASONS_OF_A_KIND = 2;
 
@@ -29,7 +29,7 @@ export function addStars(made, item, scale, rate) {
     const exact = low + (step * (high - low)) / steps;
     const rating = high - low > steps ? Math.max(low, Math.min(high, Math.round(exact))) : exact;
     const title = `${rating} of ${high}`;
-    stars.append(element("button", { title, ariaLabel: title, onclick: () => rate(rating) }, "★"));
+    stars.append(element("button", { title, ariaLabel: title, onclick: onSingleClick(() => rate(rating)) }, "★"));
   }
 }
 

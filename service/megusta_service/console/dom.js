@@ -19,4 +19,5 @@ export function showImage(image, blob) {
   image.src = URL.createObjectURL(blob);
 }
 
-export const percent = (share) => `${Math.round(100 * share)}%`;
+/** The second half of a double click would land on whichever card has taken the place of the first. */
+export const onSingleClick = (act) => (event) => (event.detail > 1 ? undefined : act());

@@ -2,7 +2,7 @@
 
 import { ask, latestOnly } from "./api.js";
 import { addStars, card, nameOf } from "./cards.js";
-import { element, find, percent } from "./dom.js";
+import { element, find, onSingleClick } from "./dom.js";
 
 const LIST_LENGTH = 12;
 const DINERS_OFFERED = 5;
@@ -107,10 +107,11 @@ async function reviewsOfDiner(signal) {
 }
 
 function ratedCard(item, position, before) {
-  const made = card(item, item.score === null ? "" : `${percent(item.score)} likely to please`);
+  const percent = Math.min(99, Math.round(100 * item.score));
+  const made = card(item, item.score === null ? "" : `${percent}% likely to please`);
   addStars(made, item, scale, (rating) => rate(item, rating));
   if (!userId) {
-    const onclick = () => rate(item, scale.highest_rating);
+    const onclick = onSingleClick(() => rate(item, scale.highest_rating));
     Object.assign(find(".like", made), { hidden: false, ariaLabel: `I like ${nameOf(item)}`, onclick });
   }
   if (before) {

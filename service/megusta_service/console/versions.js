@@ -3,6 +3,8 @@
 import { ask } from "./api.js";
 import { element, find, fromTemplate } from "./dom.js";
 
+const LONGEST_FIGURE = 24;
+
 export async function show() {
   find("#version-list").replaceChildren(...(await ask("versions")).items.map(row));
 }
@@ -19,7 +21,10 @@ function row({ name, state, created, has_report, facts }) {
     hidden: !has_report,
   });
   find("dl", made).append(
-    ...plain(facts).map(([label, value]) => element("div", {}, element("dt", {}, label), element("dd", {}, value))),
+    ...plain(facts).map(([label, text]) => {
+      const className = text.length > LONGEST_FIGURE ? "sentence" : "";
+      return element("div", { className }, element("dt", {}, label), element("dd", {}, text));
+    }),
   );
   return made;
 }
