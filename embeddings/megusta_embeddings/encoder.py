@@ -57,13 +57,10 @@ class Encoder:
         return _run(self._runtime(), picture).astype(np.float16).astype(np.float32)
 
     def copy_to(self, folder: Path) -> None:
+        """A real copy, so that damage to one version's weights leaves the others whole."""
         folder.mkdir(parents=True, exist_ok=True)
         for name in (GRAPH, WEIGHTS, SPEC):
-            (folder / name).unlink(missing_ok=True)  # never write through an earlier link
-            try:
-                (folder / name).hardlink_to(self.folder / name)
-            except OSError:
-                shutil.copyfile(self.folder / name, folder / name)
+            shutil.copyfile(self.folder / name, folder / name)
 
     def _runtime(self) -> Any:
         with _loading:

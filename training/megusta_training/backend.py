@@ -1,5 +1,6 @@
 """Keras, imported quietly, and the device that it runs on."""
 
+import logging
 import os
 
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
@@ -8,6 +9,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import keras
+
+# It warns of retracing, where each trace is of a new model.
+logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 __all__ = ["device", "keras", "seed_everything"]
 

@@ -18,19 +18,17 @@ def exported(like: Network, relevance: Network) -> Ranker:
     users, places = (
         np.hstack([pair[side] for pair in tables] or [np.zeros((0, 0), np.float32)]) for side in (0, 1)
     )
-    photo_width = max(network.head.inputs[-1].shape[1] * (network.dropouts.photo < 1) for network in networks)
-    signal_width = like.head.inputs[0].shape[1]
+    photo_width = max(network.widths.get("photo", 0) for network in networks)
+    signal_width = like.widths["signals"]
     pairs = keras.Input((signal_width + users.shape[1] + places.shape[1] + photo_width,), name="pairs")
-    logits, start = [], signal_width
+    starts = {"signals": 0, "user": signal_width, "place": signal_width + users.shape[1]}
+    starts["photo"] = pairs.shape[1] - photo_width
+    logits = []
     for network in networks:
-        inputs = [pairs[:, :signal_width] if pairs.shape[1] > signal_width else pairs]
-        if network.embeddings:
-            width = network.embeddings[0].output_dim
-            inputs += [pairs[:, first : first + width] for first in (start, start + users.shape[1])]
-            start += width
-        if network.dropouts.photo < 1:
-            inputs.append(pairs[:, -photo_width:])
-        logits.append(network.head(inputs))
+        columns = {name: slice(starts[name], starts[name] + width) for name, width in network.widths.items()}
+        logits.append(network.head({name: pairs[:, each] for name, each in columns.items()}))
+        for name in ("user", "place"):
+            starts[name] += network.widths.get(name, 0)
     model = keras.Model(pairs, keras.layers.Concatenate()(logits))
     model(np.zeros((1, pairs.shape[1]), np.float32))  # Keras exports only a model that has run
     with (

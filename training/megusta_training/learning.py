@@ -47,13 +47,13 @@ class Split:
         # The more places have no review, the more the network practises on such places.
         hiding = float(np.clip((evidence.counts[:-1] == 0).mean(), LEAST_HIDDEN, MOST_HIDDEN))
         hiding *= bool({"photos", "cuisine", "distance"} & set(material.signals))
-        market, everything = evidence.region[:-1], np.ones(len(reviews), bool)
-        (held_out,) = folds(reviews, everything, market, 1, settings.validation, hiding / 2, settings.seed)
+        region, everything = evidence.region[:-1], np.ones(len(reviews), bool)
+        (held_out,) = folds(reviews, everything, region, 1, settings.validation, hiding / 2, settings.seed)
         tunes = (
             np.random.default_rng(settings.seed).random(len(material.dataset.user_ids))[reviews.user] < 0.5
         )
         inner = folds(
-            reviews, held_out.known, market, settings.folds, 1 / settings.folds, hiding, settings.seed
+            reviews, held_out.known, region, settings.folds, 1 / settings.folds, hiding, settings.seed
         )
         return cls(held_out, held_out.asked & tunes, held_out.asked & ~tunes, inner)
 

@@ -55,27 +55,20 @@ def reduce_block(tensor: Any, dropout: float) -> Any:
     return layers.Dropout(dropout)(dense(width // 2)(dense(width * 3 // 4)(tensor)))
 
 
-def build_head(spread: Spread, blend: Blend, extra_widths: list[int], settings: NetworkSettings) -> Any:
-    """From rows of signals and of any other inputs, to a logit. Until it is trained, it equals the blend."""
-    signals = keras.Input((len(spread.mean),))
-    extras = [keras.Input((width,)) for width in extra_widths]
-    standard = (
-        ops.minimum(ops.maximum(signals, spread.low[None]), spread.high[None]) - spread.mean[None]
-    ) * (1 / spread.deviation[None])
-    # Embeddings come as they are; whatever else comes is a photo's vector.
-    parts = [
-        each if number < len(extras) // 2 * 2 else layers.Dense(settings.width)(each)
-        for number, each in enumerate(extras)
-    ]
-    joined = layers.BatchNormalization(momentum=0.9)(
-        layers.Concatenate()([standard, *parts]) if parts else standard
-    )
+def build_head(spread: Spread, blend: Blend, widths: dict[str, int], settings: NetworkSettings) -> Any:
+    """From one row of each input in `widths` to a logit. Until it is trained, it equals the blend."""
+    inputs = {name: keras.Input((width,), name=name) for name, width in widths.items()}
+    clipped = ops.minimum(ops.maximum(inputs["signals"], spread.low[None]), spread.high[None])
+    parts = inputs | {"signals": (clipped - spread.mean[None]) * (1 / spread.deviation[None])}
+    if "photo" in parts:
+        parts["photo"] = layers.Dense(settings.width)(parts["photo"])
+    joined = layers.BatchNormalization(momentum=0.9)(layers.Concatenate()(list(parts.values())))
     reduced = reduce_block(reduce_block(joined, settings.dropout), settings.dropout)
     deep = layers.Dense(1, use_bias=False, kernel_initializer="zeros")(dense(reduced.shape[-1])(reduced))
     skip = layers.Dense(1)
-    logit = deep + skip(standard)
+    logit = deep + skip(parts["signals"])
     skip.set_weights([blend.weights[:, None], np.array([blend.bias])])
-    return keras.Model([signals, *extras], logit)
+    return keras.Model(inputs, logit)
 
 
 class Network:
@@ -97,7 +90,7 @@ class Network:
         )
         length = examples.place.shape[1]
         inputs = {"signals": keras.Input(examples.signals.shape[1:], name="signals", dtype="float16")}
-        parts = [ops.cast(inputs["signals"], "float32")]
+        parts = {"signals": ops.cast(inputs["signals"], "float32")}
         self.embeddings = []
         if dropouts.ids < 1:
             self.embeddings = [self.users.embedding(settings.width), self.places.embedding(settings.width)]
@@ -107,12 +100,13 @@ class Network:
                 embedding(Forget(dropouts.ids)(inputs[name]))
                 for embedding, name in zip(self.embeddings, ("user", "place"), strict=True)
             )
-            parts += [ops.repeat(user, length, axis=1), place]
+            parts |= {"user": ops.repeat(user, length, axis=1), "place": place}
         if dropouts.photo < 1:
             inputs["photo"] = keras.Input(examples.photo.shape[1:], name="photo", dtype="float16")
-            parts.append(Forget(dropouts.photo)(ops.cast(inputs["photo"], "float32")))
-        self.head = build_head(spread, blend, [part.shape[-1] for part in parts[1:]], settings)
-        logits = self.head([ops.reshape(part, (-1, part.shape[-1])) for part in parts])
+            parts["photo"] = Forget(dropouts.photo)(ops.cast(inputs["photo"], "float32"))
+        self.widths = {name: part.shape[-1] for name, part in parts.items()}
+        self.head = build_head(spread, blend, self.widths, settings)
+        logits = self.head({name: ops.reshape(part, (-1, self.widths[name])) for name, part in parts.items()})
         self.model = keras.Model(inputs, ops.reshape(logits, (-1, length)))
 
     def inputs(self, examples: Examples) -> dict[str, Any]:

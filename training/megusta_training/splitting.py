@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Reviews
-from megusta_recommender.model.arrays import Mask, Rows
+from megusta_recommender.model.arrays import Mask, Rows, groups
 
 WINDOW = 0.1  # the share of the dated reviews that one fold predicts
 FEWEST_DAYS = 10  # with fewer distinct dates, they say when a file was exported, not when people ate
@@ -23,28 +23,28 @@ class Fold:
     hidden: Mask  # by place: none of its reviews is known
 
 
-def lateness(reviews: Reviews, among: Mask, market: Rows, rng: np.random.Generator) -> NDArray[np.float64]:
-    """From 0 for a market's latest review towards 1 for its first; NaN without a usable date."""
+def lateness(reviews: Reviews, among: Mask, region: Rows, rng: np.random.Generator) -> NDArray[np.float64]:
+    """From 0 for a region's latest review towards 1 for its first; NaN without a usable date."""
     age = np.full(len(reviews), np.nan)
-    dated = np.flatnonzero(among & ~np.isnan(reviews.day))
-    dated = dated[np.lexsort((rng.random(len(dated)), -reviews.day[dated], market[reviews.place[dated]]))]
-    for rows in np.split(dated, np.flatnonzero(np.diff(market[reviews.place[dated]])) + 1):
-        if len(np.unique(reviews.day[rows])) >= FEWEST_DAYS:
-            age[rows] = np.arange(len(rows)) / len(rows)
+    dated = rng.permutation(np.flatnonzero(among & ~np.isnan(reviews.day)))
+    dated = dated[np.argsort(-reviews.day[dated], kind="stable")]
+    for group in groups(region[reviews.place[dated]]):
+        if len(np.unique(reviews.day[dated[group]])) >= FEWEST_DAYS:
+            age[dated[group]] = np.arange(len(group)) / len(group)
     return age
 
 
 def folds(
-    reviews: Reviews, among: Mask, market: Rows, count: int, share: float, hiding: float, seed: int
+    reviews: Reviews, among: Mask, region: Rows, count: int, share: float, hiding: float, seed: int
 ) -> list[Fold]:
     """`count` folds of the reviews `among`, each asking for `share` of them and hiding `hiding` of the places."""
     rng = np.random.default_rng([seed, count])
-    age = lateness(reviews, among, market, rng)
+    age = lateness(reviews, among, region, rng)
     dated = ~np.isnan(age)
     window = share if count == 1 else min(WINDOW, 0.6 / count)
     turn = np.where(dated, age / window, rng.permutation(len(reviews)) / len(reviews) / share) // 1
-    place_turn = rng.random(len(market)) // hiding if hiding else np.full(len(market), -1)
-    reviewed = np.bincount(reviews.place[among], minlength=len(market)) > 0
+    place_turn = rng.random(len(region)) // hiding if hiding else np.full(len(region), -1)
+    reviewed = np.bincount(reviews.place[among], minlength=len(region)) > 0
     made = []
     for number in range(count):
         hidden = reviewed & (place_turn == number)

@@ -34,6 +34,12 @@ def largest(values: NDArray[Any], count: int) -> Rows:
     return passing[np.argsort(-values[passing], kind="stable")[:count]]
 
 
+def groups(labels: NDArray[Any]) -> list[Rows]:
+    """The positions of each label, in the labels' order."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
+
+
 def unit(vectors: NDArray[Any]) -> Floats:
     """Each row at length 1; a row of zeros stays as it is."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)

@@ -22,7 +22,7 @@ from megusta_recommender.signals.content import Content
 from megusta_recommender.signals.distance import nearness, squared_km
 from megusta_recommender.signals.taste import Taste
 
-PAIRS_AT_ONCE = 100_000
+PAIRS_AT_ONCE = 10_000
 SAME_TOWN_KM = 25.0
 
 
@@ -164,6 +164,9 @@ class Model:
         others = others[others != place]
         this = np.array([place])
         taste = cast(Taste, self.panel.signals["taste"])
+        region, home = taste.region[self.panel.learned(others)], taste.region[self.panel.learned(this)]
+        if (region == home).sum() >= count and home >= 0:
+            others = others[(region == home) | (region < 0)]
         likeness = taste.likeness(int(self.panel.learned(this)[0]), self.panel.learned(others))
         if (content := sketch(self.catalogue, this)[0]).any():
             likeness = (likeness + sketch(self.catalogue, others) @ content) / 2

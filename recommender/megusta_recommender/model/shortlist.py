@@ -61,45 +61,49 @@ class Shortlist(Arrays):
         hidden = visited if hide_visited else visited[:0]
         taken = np.zeros(len(panel.catalogue), bool) if allowed is None else ~allowed
         taken[hidden] = True
-        drawn: list[Rows] = []
+        drawn, reserved = [visited[:0]], int(count * UNREVIEWED_SHARE) + 1
 
-        def take(rows: Rows, most: int) -> None:
-            drawn.append(rows[~taken[rows]][: min(most, count - sum(map(len, drawn)))])
+        def take(rows: Rows, most: int) -> int:
+            """Returns how many are still missing."""
+            drawn.append(rows[~taken.take(rows)][:most])
             taken[drawn[-1]] = True
+            return count - sum(map(len, drawn))
 
+        missing = count
         added = np.arange(len(panel.catalogue) - 1, panel.trained_places - 1, -1)
         if len(added):
             newest = added[~taken[added]][:NEWEST]
             fit = sketch(panel.catalogue, newest) @ sketch(panel.catalogue, visited[-32:]).sum(axis=0)
-            take(newest[np.argsort(-fit, kind="stable")], int(count * UNREVIEWED_SHARE) + 1)
+            missing = take(newest[largest(fit, reserved)], missing)
         if len(read):
-            if self.look_alikes.size:
-                rows, votes = np.unique(self.look_alikes[read], return_counts=True)
-                rows = rows[np.argsort(-votes, kind="stable")]
-                take(rows[rows >= 0], int(count * UNREVIEWED_SHARE))
+            alike = dict.fromkeys(self.look_alikes[read[-reserved:]].T.ravel().tolist())
+            alike.pop(-1, None)
+            missing = take(np.fromiter(alike, np.int32), min(reserved, missing))
             rows, blend = self.blend(panel, read)
-            blend[taken[rows]] = -np.inf
-            take(rows[largest(blend, count - sum(map(len, drawn)))], count)
-        if sum(map(len, drawn)) < count:
-            take(self.popular[: 2 * count + len(hidden)] if allowed is None else self.popular, count)
-            take(added, count)
-        return np.concatenate(drawn) if drawn else visited[:0]
+            blend[taken.take(rows)] = -np.inf
+            missing = take(rows[largest(blend, missing)], missing)
+        if missing:
+            missing = take(self.popular[: count + len(hidden)] if allowed is None else self.popular, missing)
+            take(added, missing)
+        return np.concatenate(drawn)
 
     def blend(self, panel: Panel, visited: Rows) -> tuple[Rows, Floats]:
         """The places of a user's main regions, and about how many of their visits each would get."""
         taste, neighbours = cast(Taste, panel.signals["taste"]), cast(Neighbours, panel.signals["neighbours"])
         links = np.bincount(
-            neighbours.linked[visited].ravel() + 1, neighbours.weights[visited, 0].ravel(), len(taste.region)
+            neighbours.linked.take(visited, axis=0).ravel() + 1,
+            neighbours.weights.take(visited, axis=0)[..., 0].ravel(),
+            len(taste.region),
         )[1:]
         region = taste.region[visited]
-        visits = np.bincount(region)
+        visits, factors = np.bincount(region), taste.factors.take(visited, axis=0)
         rows, blends = [], []
-        for home in largest(visits, min(HOME_REGIONS, int(np.count_nonzero(visits)))):
+        for home in (-visits).argsort()[: min(HOME_REGIONS, np.count_nonzero(visits))]:
             span = slice(self.starts[home], self.starts[home + 1])
-            lift = self.factors[span] @ taste.factors[visited[region == home]].sum(axis=0)
+            lift = self.factors[span] @ ((region == home).astype(np.float32) @ factors)
             rows.append(self.members[span])
-            doubt = DOUBT * visits[home] / len(visited)
-            blends.append((lift + doubt) * self.share[span] + LINK_WEIGHT * links[rows[-1]])
+            doubt = DOUBT * visits.item(home) / len(visited)
+            blends.append((lift + doubt) * self.share[span] + LINK_WEIGHT * links.take(rows[-1]))
         return np.concatenate(rows), np.concatenate(blends, dtype=np.float32)
 
 

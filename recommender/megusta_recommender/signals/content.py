@@ -62,8 +62,8 @@ class Content(Signal):
         """[B, 6, width]: each one's product with a place's content is a column."""
         weights = visits.weights[:, [VISITED, LIKED, SURPRISE]] / (visits.totals[:, :1] + 3)
         directions = np.empty((len(weights), len(DIRECTIONS), len(self.centre)), np.float32)
-        directions[:, :3] = weights @ (self.of(visits.catalogue)[visits.rows] - self.centre)
-        taste = (weights[:, :1] + weights[:, 1:2]) @ self.factors[visits.learned]
+        directions[:, :3] = weights @ (self.of(visits.catalogue).take(visits.rows, axis=0) - self.centre)
+        taste = (weights[:, :1] + weights[:, 1:2]) @ self.factors.take(visits.learned, axis=0)
         directions[:, 3:4] = taste @ self.to_factors
         directions[:, 4:] = self.to_standing
         return directions

@@ -12,6 +12,7 @@ from megusta_recommender.signals.evidence import Evidence
 from megusta_recommender.signals.signal import Places, Signal, Visits, by_candidate
 
 REACHES_KM = (0.2, 0.8, 3.2)
+FAR_KM = 50  # beyond which it makes no difference
 
 
 def squared_km(here: NDArray[np.float64], there: NDArray[np.float64]) -> Floats:
@@ -56,13 +57,13 @@ class Distance(Signal):
         return cls(bustle)
 
     def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        position = candidates.catalogue.position[candidates.rows]
-        squares = squared_km(visits.catalogue.position[visits.rows], position)
+        position = candidates.catalogue.position.take(candidates.rows, axis=0)
+        squares = squared_km(visits.catalogue.position.take(visits.rows, axis=0), position)
         telling = np.exp(-by_candidate(self.bustle, visits))
         blocks = [
-            visits.lift((visits.weights[:, :3] * telling[:, [reach]]) @ nearness(squares, km), 4)
+            visits.lift((visits.weights[:, :3] * telling[:, reach, None]) @ nearness(squares, km), 4)
             for reach, km in enumerate(REACHES_KM)
         ]
-        present = visits.weights[:, 0, :, None] > 0
-        nearest = np.log(squares.min(axis=1, keepdims=True, where=present, initial=2500) + 0.01)
+        squares += (1 - visits.weights[:, 0, :, None]) * FAR_KM**2
+        nearest = np.log(np.minimum(squares.min(axis=1, keepdims=True), FAR_KM**2) + 0.01)
         return [*blocks, by_candidate(self.bustle, candidates), nearest, (position[:, None, :, 2] == 0)]

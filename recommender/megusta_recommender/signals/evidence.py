@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.model.arrays import Floats, Rows
+from megusta_recommender.model.arrays import Floats, Rows, groups
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.model.histories import Histories
+from megusta_recommender.signals.clock import today
 from megusta_recommender.signals.regions import split_into_regions
 
 USER_SHRINKAGE = 3.0  # in reviews
@@ -40,22 +41,19 @@ class Evidence:
         return ~(self.histories.grade < 0)
 
     @cached_property
-    def today(self) -> float:
-        """The day of the last review, or NaN."""
-        return float(np.fmax.reduce(self.histories.day, initial=np.nan))
+    def age(self) -> NDArray[np.float64]:
+        """For each entry, in days; NaN without a date. Each region has its own clock: exports end apart."""
+        age = self.histories.day.copy()
+        for entries in groups(self.region[self.histories.place]):
+            age[entries] = np.maximum(today(age[entries]) - age[entries], 0)
+        return age
 
     def freshness(self, half_life: float) -> NDArray[np.float64]:
-        """For each entry, from 1 today towards 0, counted from its region's last review; 1 without a date."""
-        age = self.last_day[self.histories.place] - self.histories.day
-        return np.exp2(-np.nan_to_num(age) / half_life)
-
-    @cached_property
-    def last_day(self) -> NDArray[np.float64]:
-        """For each place, the day of its region's last review: one city's export may end before another's."""
-        last = np.full(len(self.regions) + 1, np.nan)
-        np.fmax.at(last, self.region[self.histories.place], self.histories.day)
-        last[-1] = self.today
-        return last[self.region]
+        """For each entry, from 1 today towards 0. An undated one gets its region's mean."""
+        region, dated = self.region[self.histories.place], ~np.isnan(self.age)
+        fresh = np.exp2(-self.age / half_life)
+        usual = (np.bincount(region, np.nan_to_num(fresh)) + 1) / (np.bincount(region, dated) + 1)
+        return np.where(dated, fresh, usual[region])
 
     def matrix(self, weights: NDArray[Any]) -> Any:
         """Sparse, users × rows, with a weight for each entry."""

@@ -11,6 +11,7 @@ from megusta_recommender.signals.evidence import Evidence
 from megusta_recommender.signals.signal import Places, Signal, Visits
 
 LINKS = 192
+SCALE = np.array([100] * 4 + [20] * 4, np.float32)  # brings a typical sum of each kind to about 1
 MEMORY = 365  # the half-life of a review, in days
 RIDGE = 12.0  # in the mean place's reviews, so that the weights do not grow with the data
 
@@ -36,13 +37,13 @@ class Neighbours(Signal):
     )
 
     linked: NDArray[np.int32]  # [rows, links], -1 for none
-    weights: Floats  # [rows, 2, links]: EASE and cosine
+    weights: Floats  # [rows, links, 2]: EASE and cosine
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
         links = min(LINKS, max(map(len, evidence.regions)))
         linked = np.full((evidence.rows, links), -1, np.int32)
-        weights = np.zeros((evidence.rows, 2, links), np.float32)
+        weights = np.zeros((evidence.rows, links, 2), np.float32)
         visits = evidence.matrix(np.sqrt(evidence.freshness(MEMORY)))
         for members in evidence.regions:
             local = visits[:, members]
@@ -54,28 +55,28 @@ class Neighbours(Signal):
             kept = np.argpartition(-np.abs(strengths), min(links, len(members)) - 1)[:, :links]
             filled = slice(kept.shape[1])
             linked[members, filled] = members[kept]
-            weights[members, 0, filled] = np.take_along_axis(strengths, kept, 1)
-            weights[members, 1, filled] = (
+            weights[members, filled, 0] = np.take_along_axis(strengths, kept, 1)
+            weights[members, filled, 1] = (
                 np.take_along_axis(together, kept, 1) / spread[:, None] / spread[kept]
             )
         return cls(linked, weights)
 
     def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
         (batch, length), count = visits.rows.shape, candidates.rows.shape[1]
-        # Each link is written to its candidate's slot, or to slot 0 if it leads to no candidate.
-        lists = np.arange(batch)[:, None] * len(self.linked) + 1
-        slots = np.zeros(batch * len(self.linked), np.int32)
+        rows = len(self.linked)
+        # Each candidate gets a slot, one that is asked for twice too. Slot 0 takes the links to other places.
+        lists = np.arange(1, batch * rows + 1, rows)[:, None]
+        slots = np.zeros(batch * rows, np.intp)
         slots[lists + candidates.learned] = np.arange(1, count + 1)
-        target = slots[lists[:, :, None] + self.linked[visits.learned]].reshape(batch * length, -1)
-        entry, link = np.nonzero(target)
-        pairs = np.zeros((batch * length, 2, count + 1), np.float32)
-        pairs[entry, :, target[entry, link]] = self.weights[visits.learned.ravel()[entry], :, link]
-        sums = visits.weights @ pairs.reshape(batch, length, 2 * (count + 1))
-        sums = sums.reshape(batch, 4, 2, count + 1) / np.sqrt(visits.totals[:, :1, None] + 1)
-        # A candidate that is asked for twice has one slot.
-        slot = slots[lists + candidates.learned][:, None]
-        blocks = np.take_along_axis(sums.transpose(0, 2, 1, 3).reshape(batch, 8, -1), slot, 2)
-        return [np.arcsinh(blocks * SCALE)]
-
-
-SCALE = np.array([100] * 4 + [20] * 4, np.float32)[:, None]
+        target = slots.take(lists[:, :, None] + self.linked.take(visits.learned, axis=0))
+        target += np.arange(0, batch * length * (count + 1), count + 1).reshape(batch, length, 1)
+        pairs = np.zeros((batch, length, count + 1, 2), np.float32)
+        # As one 8-byte value, a link's two weights move in one quick assignment.
+        pairs.reshape(-1).view(np.int64)[target] = self.weights.take(visits.learned, axis=0).view(np.int64)[
+            ..., 0
+        ]
+        weights = visits.weights / np.sqrt(visits.totals[:, :1] + 1)
+        sums = pairs.reshape(batch, length, -1).transpose(0, 2, 1) @ weights.transpose(0, 2, 1)
+        own = slots.take(lists + candidates.learned) + np.arange(0, batch * (count + 1), count + 1)[:, None]
+        sums = sums.reshape(-1, 8).take(own, axis=0) * SCALE
+        return [np.copysign(np.log1p(np.abs(sums)), sums).transpose(0, 2, 1)]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from megusta_recommender.model.arrays import Rows
+from megusta_recommender.model.arrays import Rows, groups
 from megusta_recommender.model.catalogue import Catalogue
 
 LARGEST = 5000
@@ -20,10 +20,8 @@ def split_into_regions(visits: Any, catalogue: Catalogue) -> list[Rows]:
     # A few strays would be a region with nothing to learn from.
     if 0 < (market < 0).sum() < SMALLEST <= (market >= 0).sum():
         market[market < 0] = np.bincount(market[market >= 0]).argmax()
-    order = np.argsort(market, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(market[order])) + 1)
     counts = np.asarray(visits.sum(axis=0))
-    return [part for group in groups for part in halved(group, catalogue, counts)]
+    return [part for group in groups(market) for part in halved(group, catalogue, counts)]
 
 
 def markets(visits: Any, catalogue: Catalogue) -> Rows:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from megusta_recommender.model.arrays import Floats, Rows, unit
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import LIKED, SURPRISE, Places, Signal, Visits, same
+from megusta_recommender.signals.signal import SURPRISE, Places, Signal, Visits, same
 
 RANK = 64
 MEMORY = 365  # the half-life of a review, in days
@@ -27,12 +27,12 @@ class Taste(Signal):
     reason = "it suits your taste"
     columns = (
         *("taste", "taste_liked", "taste_recent", "broad", "broad_liked", "broad_recent"),
-        *("alike", "alike_liked", "alike_recent", "alike_surprise", "most_alike", "home_region"),
+        *("alike", "alike_liked", "alike_recent", "alike_surprise", "home_region"),
     )
 
     # The product of two places' factors is how many times likelier one's diners are to visit the other.
     factors: Floats  # [rows, rank]; comparable only within a region
-    lengths: Floats  # [rows], of the factors less the first, which all places share
+    shrink: Floats  # [rows]: gives length 1 to the factors past the first, which all places share
     region: NDArray[np.int32]  # [rows]
 
     @classmethod
@@ -46,24 +46,25 @@ class Taste(Signal):
             local = visits[:, members]
             found = factorised(local, lenders(evidence.catalogue, members, evidence.counts), evidence.seed)
             factors[members, : found.shape[1]] = found
-        return cls(factors, np.linalg.norm(factors[:, 1:], axis=1) + 1e-6, evidence.region)
+        return cls(factors, 1 / (np.linalg.norm(factors[:, 1:], axis=1) + 1e-3), evidence.region)
 
     def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        been, offered = self.factors[visits.learned], self.factors[candidates.learned].transpose(0, 2, 1)
+        been = self.factors.take(visits.learned, axis=0)
+        offered = self.factors.take(candidates.learned, axis=0).transpose(0, 2, 1)
         near = same(self.region, visits.learned, candidates.learned).astype(np.float32)
         positive = visits.weights[:, :SURPRISE]
         broad = been[:, :, :BROAD] @ offered[:, :BROAD] * near
-        full = been[:, :, BROAD:] @ offered[:, BROAD:] * near + broad
-        alike = full - been[:, :, :1] * offered[:, :1] * near
-        alike /= self.lengths[visits.learned][:, :, None] * self.lengths[candidates.learned][:, None]
-        alike = np.maximum(alike, 0) ** 2
+        particular = been[:, :, 1:] @ offered[:, 1:] * near
+        shared = (positive * been[:, None, :, 0]) @ near * offered[:, :1]
+        alike = particular * self.shrink.take(visits.learned)[:, :, None]
+        alike *= self.shrink.take(candidates.learned)[:, None]
+        alike *= np.maximum(alike, 0)
         sums = visits.weights @ alike
         return [
-            visits.lift(positive @ full, 2),
+            visits.lift(positive @ particular + shared, 2),
             visits.lift(positive @ broad, 2),
             np.log(sums[:, :SURPRISE] / (visits.totals + 1) + 0.01),
             sums[:, SURPRISE:] / (sums[:, :1] + 1),
-            (alike * visits.weights[:, LIKED, :, None]).max(axis=1, keepdims=True),
             np.log((positive[:, :1] @ near + 0.05) / (visits.totals[:, :1] + 0.05)),
         ]
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
+from megusta_recommender.signals.clock import today
 from megusta_recommender.signals.evidence import Evidence
 from megusta_recommender.signals.signal import Places, Signal, Visits, by_candidate
 
@@ -30,15 +31,18 @@ class Trend(Signal):
 
     @classmethod
     def applies(cls, evidence: Evidence) -> bool:
-        return not np.isnan(evidence.today)
+        return not np.isnan(evidence.histories.day).all()
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
         histories = evidence.histories
-        first, last = np.full((2, evidence.rows), np.nan)
-        np.fmin.at(first, histories.place, histories.day)
-        np.fmax.at(last, histories.place, histories.day)
-        age = np.nan_to_num(evidence.last_day - first, nan=np.inf)
+        opened, silent = np.full((2, evidence.rows), np.nan)
+        np.fmax.at(opened, histories.place, evidence.age)
+        np.fmin.at(silent, histories.place, evidence.age)
+        # An undated review may be of any age, so its place is not known to be young.
+        undated = evidence.per_place(np.isnan(evidence.age)) > 0
+        age = np.where(undated, np.inf, np.nan_to_num(opened))
+        dated_regions = np.unique(evidence.region[:-1][~np.isnan(opened[:-1])])
 
         def rate(half_life: float, counted: NDArray[Any] | float = 1.0) -> NDArray[np.float64]:
             # A young place has had less time to collect its reviews.
@@ -58,13 +62,13 @@ class Trend(Signal):
             evidence.expected(histories.grade, evidence.freshness(90)),
             evidence.expected(evidence.liked, evidence.freshness(365)),
             np.exp(-age / 180),
-            np.log1p(np.nan_to_num(evidence.last_day - last) / 30),
-            ~np.isnan(evidence.last_day),
+            np.log1p(np.nan_to_num(silent) / 30),
+            np.isin(evidence.region, [*dated_regions, -1]),
         ]
         return cls(
             np.stack(table, axis=1, dtype=np.float32),
             np.array(peers, np.float32).transpose(0, 2, 1),
-            np.array([evidence.today]),
+            np.array([today(histories.day)]),
         )
 
     def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:

@@ -1,0 +1,128 @@
+"""The contract that every signal keeps, and what some of them promise besides."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from megusta_recommender.data.dataset import Restaurant, Reviews
+from megusta_recommender.data.reader import read_data
+from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.histories import Histories
+from megusta_recommender.model.panel import Panel
+from megusta_recommender.signals import SIGNALS, regions
+from megusta_recommender.signals.content import honest_slopes
+from megusta_training.material import Material
+from megusta_training.sample_city import write_sample_city
+from megusta_training.settings import Settings
+
+
+@pytest.fixture(scope="module")
+def material(city):
+    dataset, _ = read_data(city)
+    return Material.of(dataset, np.random.default_rng(0).random((len(dataset.photos), 32)), Settings())
+
+
+@pytest.fixture(scope="module")
+def fitted(material):
+    return material.fit(np.ones(len(material.dataset.reviews), bool))
+
+
+@pytest.fixture(scope="module", params=SIGNALS)
+def panel(request, fitted):
+    return replace(fitted.panel, signals={request.param: fitted.panel.signals[request.param]})
+
+
+def history(places, grade=0.25):
+    size = len(places)
+    return Histories.one(np.array(places, np.int32), np.full(size, grade, np.float32), np.full(size, np.nan))
+
+
+def test_a_signal_fills_each_of_its_columns(panel, fitted):
+    visits = panel.visits(fitted.evidence.histories.take(np.arange(5)))
+    (signal,) = panel.signals.values()
+    blocks = signal.score(visits, visits)
+    assert sum(block.shape[1] for block in blocks) == len(set(signal.columns))
+
+
+def test_a_score_does_not_depend_on_what_is_scored_beside_it(panel, fitted):
+    histories = fitted.evidence.histories.take(np.arange(40))
+    candidates = np.random.default_rng(0).integers(len(panel.catalogue), size=(40, 30))
+    together = panel.score(histories, candidates)
+    for user in (0, 7, 39):
+        for slot in (0, 29):
+            alone = panel.score(histories.take(np.array([user])), candidates[[user]][:, [slot]])
+            np.testing.assert_allclose(alone[0, 0], together[user, slot], atol=2e-3)
+
+
+@given(st.lists(st.integers(0, 99), unique=True, max_size=30), st.sampled_from([-0.75, 0, 0.25, np.nan]))
+def test_any_history_gives_finite_scores(fitted, places, grade):
+    assert np.isfinite(fitted.panel.score(history(places, grade), np.arange(100)[None])).all()
+
+
+def test_a_saved_signal_scores_the_same(panel, tmp_path):
+    panel.save(tmp_path)
+    asked = (history([3, 1, 4]), np.arange(50)[None])
+    np.testing.assert_allclose(
+        Panel.load(tmp_path, panel.signals).score(*asked), panel.score(*asked), atol=1e-5
+    )
+
+
+def test_a_place_added_after_training_can_be_visited_and_scored(panel, material):
+    new = len(panel.catalogue)
+    look = np.zeros((2, material.looks.width), np.float32)
+    content = Catalogue.of([Restaurant("a"), Restaurant("b", "B", 1, 2)], material.words, look, np.zeros(2))
+    grown = replace(panel, catalogue=panel.catalogue.with_rows(np.array([new, new + 1]), content))
+    assert np.isfinite(grown.score(history([2, new]), np.array([[5, new + 1, new]]))).all()
+    asked = (history([2]), np.array([[5]]))
+    np.testing.assert_array_equal(grown.score(*asked), panel.score(*asked))
+
+
+@given(st.lists(st.integers(0, 99), unique=True, max_size=60), st.integers(1, 150), st.integers(0, 2**32))
+def test_the_shortlist_is_as_full_as_the_filter_allows(fitted, visited, count, seed):
+    rng = np.random.default_rng(seed)
+    allowed = rng.random(len(fitted.panel.catalogue)) < rng.random()
+    drawn = fitted.shortlist.draw(
+        fitted.panel, np.array(visited, np.int32), count, allowed, hide_visited=True
+    )
+    eligible = set(np.flatnonzero(allowed)) - set(visited)
+    assert len(drawn) == len(set(drawn) & eligible) == min(count, len(eligible))
+
+
+def test_one_review_years_later_does_not_rewrite_the_trend(material, fitted):
+    old = material.dataset.reviews
+    late = Reviews(
+        np.append(old.user, np.int32(len(material.dataset.user_ids))),
+        np.append(old.place, old.place[0]),
+        np.append(old.rating, old.rating[0]),
+        np.append(old.day, old.day.max() + 4000),
+    )
+    dataset = replace(material.dataset, reviews=late, user_ids=[*material.dataset.user_ids, "late"])
+    trend, before = (
+        SIGNALS["trend"].fit(replace(material, dataset=dataset).everything),
+        fitted.panel.signals["trend"],
+    )
+    assert abs(trend.today[0] - before.today[0]) < 7
+    assert np.corrcoef(trend.table[:, 1], before.table[:, 1])[0, 1] > 0.99
+
+
+def test_content_that_says_nothing_gets_next_to_no_weight():
+    rng = np.random.default_rng(0)
+    content = rng.normal(size=(400, 100)).astype(np.float32)
+    targets = np.column_stack([content[:, 0], rng.normal(size=(400, 20))])
+    spread = (content @ honest_slopes(content, targets).T).std(axis=0)
+    assert spread[0] > 0.9
+    assert spread[1:].mean() < 0.1  # plain ridge regression gives 0.5
+
+
+def test_a_large_catalogue_is_cut_into_bounded_regions(tmp_path, monkeypatch):
+    monkeypatch.setattr(regions, "LARGEST", 150)
+    write_sample_city(tmp_path / "data", users=500, restaurants=700, reviews=5000, photos=0)
+    material = Material.of(read_data(tmp_path / "data")[0], np.zeros((0, 0)), Settings())
+    found = material.everything.regions
+    assert max(map(len, found)) <= 150
+    assert sorted(np.concatenate(found)) == list(range(700))
+    fitted = material.fit(np.ones(len(material.dataset.reviews), bool))
+    assert len(set(fitted.shortlist.draw(fitted.panel, found[0][:3], 400, None, hide_visited=True))) == 400

@@ -1,0 +1,42 @@
+"""Nothing that is asked may reach the signals."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from megusta_recommender.data.reader import read_data
+from megusta_training.learning import Split
+from megusta_training.material import Material
+from megusta_training.settings import Settings
+
+
+@pytest.fixture(scope="module", params=["dated", "undated", "half dated"])
+def material(request, city):
+    dataset, _ = read_data(city)
+    share = {"dated": 0, "undated": 1, "half dated": 0.5}[request.param]
+    rng = np.random.default_rng(0)
+    days = np.where(rng.random(len(dataset.reviews)) < share, np.nan, dataset.reviews.day)
+    dataset = replace(dataset, reviews=replace(dataset.reviews, day=days))
+    return Material.of(dataset, rng.random((len(dataset.photos), 16)), Settings())
+
+
+def test_folds_never_know_what_they_ask_nor_what_is_held_out(material):
+    split, reviews = Split.of(material), material.dataset.reviews
+    assert split.tuning.any() and split.reported.any()
+    assert not set(reviews.user[split.tuning]) & set(reviews.user[split.reported])
+    for fold in (split.held_out, *split.folds):
+        assert fold.asked.any() and fold.known.any()
+        assert not (fold.known & (fold.asked | fold.hidden[reviews.place])).any()
+        latest_known = np.nanmax(reviews.day[fold.known], initial=-np.inf)
+        assert latest_known <= np.nanmin(reviews.day[fold.asked], initial=np.inf)
+    assert not any(((fold.known | fold.asked) & split.held_out.asked).any() for fold in split.folds)
+
+
+def test_a_reviews_photos_are_hidden_with_it(material):
+    photos, reviews = material.dataset.photos, material.dataset.reviews
+    user, place = photos.user[photos.user >= 0][0], photos.place[photos.user >= 0][0]
+    without = material.evidence((reviews.user != user) | (reviews.place != place)).catalogue
+    theirs = ((photos.user == user) & (photos.place == place)).sum()
+    assert without.photos[place] == material.catalogue.photos[place] - theirs
+    assert not np.allclose(without.look[place], material.catalogue.look[place])

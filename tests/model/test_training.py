@@ -1,0 +1,146 @@
+"""Training as users run it, on whatever data they have."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+
+import megusta
+from megusta_recommender.home import Home
+from megusta_training.calibration import calibrated
+
+QUICK = {"folds": 2, "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}}
+
+
+@pytest.fixture(scope="module")
+def reviews(city):
+    return pd.read_csv(city / "reviews.csv")[["user_id", "restaurant_id", "rating"]]
+
+
+def graph_of(home):
+    return Home(home).current().model.ranker
+
+
+def test_every_part_of_the_data_is_used(trained_home):
+    version = Home(trained_home).current()
+    assert set(version.model.panel.signals) >= {"trend", "ratings", "distance", "chain", "cuisine", "photos"}
+    assert version.facts["device"]
+
+
+def test_it_finds_the_planted_taste_for_a_cuisine(trained_home, city):
+    places = pd.read_csv(city / "restaurants.csv")
+    cuisine = places.categories.str.split(",").str[0]
+    recommender = megusta.load(trained_home)
+    shares = []
+    for name in cuisine.value_counts().index[:4]:
+        ids = list(places.restaurant_id[cuisine == name])
+        history = [{"restaurant_id": each, "rating": 5} for each in ids[:5]]
+        listed = recommender.recommend(history=history, limit=10, diversity=0).items
+        shares.append(
+            np.mean([item.restaurant_id in ids for item in listed]) / ((len(ids) - 5) / len(places))
+        )
+    assert np.mean(shares) > 2
+
+
+def test_the_same_seed_gives_the_same_model_with_every_input_read(city, tmp_path):
+    network = {"epochs": 2, "id_dropout": [0.5], "photo_dropout": [0.5]}
+    answers = []
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        megusta.train(city, tmp_path / name, seed=seed, folds=2, network=network)
+        items = megusta.load(tmp_path / name).recommend(user_id="u1", limit=50).items
+        answers.append([(item.restaurant_id, item.score, item.relevance) for item in items])
+    assert graph_of(tmp_path / "a").users.shape[1] == 16 and graph_of(tmp_path / "a").reads_photo[0]
+    assert answers[0] == answers[1] != answers[2]
+
+
+def test_the_exported_graph_is_the_trained_network():
+    from megusta_training.backend import keras
+    from megusta_training.blend import Blend, Spread
+    from megusta_training.examples import Examples
+    from megusta_training.export import exported
+    from megusta_training.network import Dropouts, Network
+    from megusta_training.settings import NetworkSettings
+
+    rng = np.random.default_rng(0)
+    signals, photo = (rng.normal(size=(60, 4, width)).astype(np.float16) for width in (5, 3))
+    examples = Examples(signals, rng.integers(-1, 9, 60), rng.integers(-1, 7, (60, 4)), photo, np.zeros(60))
+    blend = Blend(rng.normal(size=5), 0.3)
+    networks = [
+        Network(examples, (9, 7), Spread.of(examples), blend, dropouts, NetworkSettings())
+        for dropouts in (Dropouts(0.5, 1), Dropouts(0.5, 0.5))
+    ]
+    for network in networks:
+        for weight in network.model.trainable_weights:
+            weight.assign(rng.normal(size=weight.shape) / 2)
+    served = exported(*networks).logits(signals.astype("f"), examples.user, examples.place, photo.astype("f"))
+    for output, network in enumerate(networks):
+        trained = keras.ops.convert_to_numpy(network.model(network.inputs(examples)))
+        np.testing.assert_allclose(served[..., output], trained, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["ratings alone", "no dislikes", "a dozen reviews", "one review each"])
+def test_thin_data_trains_and_answers(reviews, kind, tmp_path):
+    frame = {
+        "ratings alone": reviews,
+        "no dislikes": reviews[reviews.rating >= 4],
+        "a dozen reviews": reviews.sort_values("user_id").head(12),
+        "one review each": reviews.drop_duplicates("user_id"),
+    }[kind]
+    megusta.train(frame, tmp_path, **QUICK)
+    items = (
+        megusta.load(tmp_path).recommend(user_id=frame.user_id.iloc[0], limit=3, include_visited=True).items
+    )
+    assert len(items) == 3
+    assert all(0 < item.score < 1 and 0 < item.relevance < 1 for item in items)
+
+
+def test_visits_alone_rank_but_give_no_like_score(reviews, tmp_path):
+    megusta.train(reviews.drop(columns="rating"), tmp_path, **QUICK)
+    items = megusta.load(tmp_path).recommend(user_id="u1").items
+    assert [(item.score, item.like) for item in items] == [(None, None)] * len(items)
+    assert items[0].relevance > items[-1].relevance > 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"folds": 1}, "folds"),
+        ({"netwrok": {}}, "netwrok"),
+        ({"without_signals": ["taste"]}, "taste"),
+        ({}, "3 reviews"),
+    ],
+)
+def test_what_cannot_train_is_refused_by_name(reviews, settings, cause, tmp_path):
+    with pytest.raises(megusta.MegustaError, match=cause):
+        megusta.train(reviews.assign(rating=5).head(3), tmp_path, **settings)
+
+
+def test_a_killed_training_leaves_the_current_version_serving(city, home, tmp_path):
+    before = megusta.load(home).recommend(user_id="u1")
+    data = shutil.copytree(city, tmp_path / "data")
+    (data / "photos" / "r1").mkdir(exist_ok=True)
+    (data / "photos" / "r1" / "torn.jpg").write_bytes(b"\xff\xd8 not all there")
+    said = ""
+    command = [sys.executable, "-m", "megusta", "train", data, "--home", home]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as training:
+        while "out of fold" not in said and (line := training.stderr.readline()):
+            said += line
+        training.kill()
+    assert "torn.jpg" in said and "out of fold" in said
+    assert megusta.load(home).recommend(user_id="u1") == before
+    with Home(home).training_lock():
+        assert Home(home).names() == [before.version]
+
+
+def test_calibration_recovers_the_true_chance_from_weighted_logits():
+    rng = np.random.default_rng(0)
+    chance = expit(rng.normal(1.5, 1, 50_000))
+    liked = (rng.random(len(chance)) < chance).astype(np.float32)
+    weighted = 2 * logit(chance) - 1
+    fitted = calibrated(weighted, liked, np.ones(2))
+    assert np.abs(expit(fitted.slope * weighted + fitted.intercept) - chance).mean() < 0.005
+    assert fitted.threshold == pytest.approx(liked.mean(), abs=0.03)
