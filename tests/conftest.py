@@ -22,7 +22,7 @@ def city(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained_home(city, tmp_path_factory):
-    """Trained once on the sample city with default settings, or named by MEGUSTA_TEST_HOME. Do not change it."""
+    """Trained once on the sample city, or named by MEGUSTA_TEST_HOME. Do not change it."""
     if ready := os.environ.get("MEGUSTA_TEST_HOME"):
         return Path(ready)
     folder = tmp_path_factory.mktemp("trained") / "home"

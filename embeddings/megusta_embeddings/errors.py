@@ -2,4 +2,4 @@
 
 
 class MegustaError(Exception):
-    """Something that the user can put right. The message names the cause, and is shown without a traceback."""
+    """What the user can put right. The message names the cause, and is shown without a traceback."""

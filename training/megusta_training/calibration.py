@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.arrays import Floats, Mask
 from megusta_recommender.model.model import Calibration
 
 PRIOR = 10.0  # how firmly a small validation set is held to the shift that the class weights imply
@@ -26,7 +26,7 @@ def calibrated(logits: Floats, liked: Floats, class_weights: Floats) -> Calibrat
     return Calibration(float(slope), float(intercept), float(expit(cut)))
 
 
-def best_cut(logits: Floats, liked: Floats | np.ndarray) -> float:
+def best_cut(logits: Floats, liked: Mask) -> float:
     """The logit that maximises B-score. Decisions are softened, or the peak would sit on a few reviews."""
     if liked.all() or not liked.any():
         return 0.0

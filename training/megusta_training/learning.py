@@ -29,7 +29,7 @@ class TooLittleData(MegustaError):
 
 @dataclass(frozen=True)
 class Split:
-    """The held-out reviews go by user into two halves: one stops and calibrates, the other is for the report."""
+    """The held-out reviews are halved by user: one half stops and calibrates, the other is reported."""
 
     held_out: Fold
     tuning: Mask

@@ -60,7 +60,7 @@ class Sampler:
         self.sizes = np.diff(fitted.shortlist.starts)
 
     def among_hidden(self, wish: Wish) -> tuple[Rows, NDArray[np.float64]]:
-        """Hidden places compete only with each other: a place that really has no reviews is rarely as popular."""
+        """They compete only with each other: a place that really has no reviews is rarely as popular."""
         others = self.hidden[self.rng.integers(len(self.hidden), size=LENGTH)]
         places = first_of_each(wish.places, others)
         return places, np.zeros(len(places))
@@ -98,7 +98,7 @@ def first_of_each(*parts: Rows) -> Rows:
 def ranked_lists(
     fitted: Fitted, asked: Histories, hidden: Mask, candidates: int, most: int, rng: np.random.Generator
 ) -> Examples:
-    """At most `most` lists. Targets are [N, LENGTH, 3]: gain, offset, and whether it stands for all places."""
+    """At most `most`. Targets are [N, LENGTH, 3]: gain, offset, and whether it stands for all places."""
     chosen = [
         wish
         for _, wish in zip(range(most), wishes(asked, fitted.evidence.histories, hidden, rng), strict=False)

@@ -72,7 +72,7 @@ def build_head(spread: Spread, blend: Blend, widths: dict[str, int], settings: N
 
 
 class Network:
-    """`model` trains on lists of ids. `head` is all of it but the embedding tables, and is what is exported."""
+    """`model` trains on lists of ids. `head`, all of it but the embedding tables, is what is exported."""
 
     def __init__(
         self,

@@ -37,7 +37,7 @@ def lateness(reviews: Reviews, among: Mask, region: Rows, rng: np.random.Generat
 def folds(
     reviews: Reviews, among: Mask, region: Rows, count: int, share: float, hiding: float, seed: int
 ) -> list[Fold]:
-    """`count` folds of the reviews `among`, each asking for `share` of them and hiding `hiding` of the places."""
+    """`count` folds of the reviews `among`. Each asks `share` of them and hides `hiding` of the places."""
     rng = np.random.default_rng([seed, count])
     age = lateness(reviews, among, region, rng)
     dated = ~np.isnan(age)

@@ -67,4 +67,4 @@ def pooled(looks: Floats, place: Rows, places: int) -> tuple[Floats, Rows]:
     counts = np.bincount(place, minlength=places)
     totals = np.zeros((places, looks.shape[1]), np.float32)
     np.add.at(totals, place, looks)
-    return totals / np.maximum(counts, 1, dtype=np.float32)[:, None], counts
+    return (totals / np.maximum(counts, 1)[:, None]).astype(np.float32), counts

@@ -137,7 +137,7 @@ class Model:
         )
 
     def signal_effects(self, history: Histories, user: int, candidates: Rows) -> dict[str, Floats]:
-        """How far each signal lifts each candidate's relevance logit, against its values for a typical place."""
+        """How far each signal lifts each candidate's relevance logit, against its mean over places."""
         others = self.shortlist.popular[:: len(self.shortlist.popular) // 32 + 1]
         signals = self.panel.score(history, np.concatenate([candidates, others])[None])[0]
         typical = signals[len(candidates) :].mean(axis=0)
@@ -159,7 +159,7 @@ class Model:
         return liking
 
     def similar(self, place: int, count: int, allowed: Mask | None) -> tuple[NDArray[np.int32], Floats]:
-        """Other places, the most alike first: the mean of likeness in diners and in content, less if far away."""
+        """Other places, the most alike first: in diners and in content, and less so if far away."""
         others = np.arange(len(self.catalogue)) if allowed is None else np.flatnonzero(allowed)
         others = others[others != place]
         this = np.array([place])

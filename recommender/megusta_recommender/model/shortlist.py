@@ -109,7 +109,7 @@ class Shortlist(Arrays):
 
 def unreviewed_look_alikes(evidence: Evidence) -> NDArray[np.int32]:
     sketches = sketch(evidence.catalogue)
-    described = sketches.any(axis=1)
+    described = np.count_nonzero(sketches, axis=1) > 0
     wanted = described & (evidence.counts[:-1] == 0)
     found = np.full((evidence.rows, LOOK_ALIKES if wanted.any() else 0), -1, np.int32)
     for members in evidence.regions:

@@ -97,7 +97,7 @@ class Evidence:
             leniency = np.bincount(owner, rated * (values - expected[place])) / per_user
             offsets = self.per_place(weights * (values - mean[place] - leniency[owner]))
             expected = mean + offsets / (per_place + PLACE_SHRINKAGE)
-        return expected.astype(np.float32)
+        return np.asarray(expected, np.float32)
 
     @cached_property
     def expected_grade(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Places that the same people visit: EASE (Steck, 2019) and cosine neighbours, kept as the strongest links."""
+"""Places that share diners: EASE (Steck, 2019) and cosine neighbours, the strongest links only."""
 
 from dataclasses import dataclass
 from typing import Any, Self

@@ -35,7 +35,7 @@ class Visits(Places):
 
     grade: Floats  # zero where there is no rating
     rated: Floats
-    # [B, 4, L]: every visit; likes; recent visits; how far a rating is above what place and user would predict
+    # [B, 4, L]: every visit; likes; recent visits; a rating less what place and user would predict
     weights: Floats
     totals: Floats  # [B, 3, 1], the sums of the first three weights
     last_day: NDArray[np.float64]  # [B], NaN without dates

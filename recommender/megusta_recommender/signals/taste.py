@@ -70,8 +70,8 @@ class Taste(Signal):
 
     def likeness(self, place: int, others: Rows) -> Floats:
         """The cosine of one place's factors with each of the others'."""
-        cosine: Floats = unit(self.factors[others, 1:]) @ unit(self.factors[place, 1:])
-        return cosine * (self.region[others] == self.region[place])
+        cosine = unit(self.factors[others, 1:]) @ unit(self.factors[place, 1:])
+        return np.where(self.region[others] == self.region[place], cosine, np.float32(0))
 
 
 def lenders(catalogue: Catalogue, members: Rows, counts: NDArray[np.float64]) -> Any:

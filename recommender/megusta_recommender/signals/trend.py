@@ -56,7 +56,7 @@ class Trend(Signal):
             [rate(days, NEXT_LEVEL ** np.abs(experience - level)) for days in (45, 180)]
             for level in range(len(EXPERIENCE) + 1)
         ]
-        table = [
+        table: list[NDArray[Any]] = [
             *(rate(days) for days in HALF_LIVES),
             rate(60, evidence.liked),
             evidence.expected(histories.grade, evidence.freshness(90)),
