@@ -4,7 +4,7 @@ MEGUSTA_HOME ?= home
 BIN := .venv/bin
 UV := $(BIN)/uv
 MEGUSTA := $(BIN)/megusta
-need_data = $(if $(DATA),,$(error Name your reviews: make $@ DATA=path/to/folder))
+need_data = $(if $(DATA),,$(error Say where the data is: make $@ DATA=path/to/folder))
 
 .PHONY: install demo train serve evaluate bench lint test requirements
 
@@ -37,7 +37,7 @@ evaluate: install
 	$(need_data)$(MEGUSTA) evaluate "$(DATA)" --home "$(MEGUSTA_HOME)" $(ARGS)
 
 bench: install
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(need_data)$(BIN)/python -m benchmarks "$(DATA)" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
