@@ -16,7 +16,7 @@ def quick():
 def town(tmp_path_factory):
     """train/ is a DATA folder. test.csv has the latest reviews, and all those of 25 restaurants."""
     folder = tmp_path_factory.mktemp("town")
-    write_sample_city(folder / "train", users=700, restaurants=150, reviews=9000, photos=30)
+    write_sample_city(folder / "train", users=700, restaurants=150, reviews=9000, photos=190)
     reviews = pd.read_csv(folder / "train" / "reviews.csv")
     new = reviews.restaurant_id.drop_duplicates().sample(25, random_state=0)
     held_out = (reviews.index >= 8000) | reviews.restaurant_id.isin(new)

@@ -28,7 +28,8 @@ def test_the_validation_report(town, first, tmp_path):
     ndcg = {row["name"]: row["ndcg10"] for row in report["ranking"]}
     assert {"trending", "best rated", "without photos", "with shuffled photos"} < ndcg.keys()
     assert min(ndcg["v1"], ndcg["ALS"], ndcg["EASE"]) > ndcg["popular"] > ndcg["random"]
-    assert report["samples"] and report["curves"] and "data:image/jpeg" in page
+    assert report["samples"] and report["curves"]
+    assert page.count("data:image/jpeg") == 24  # four lists of six
     assert not re.search(r'\bu\d+\b|<script|(src|href)="(?!data:)', re.sub(r'base64,[^"]*', "", page + text))
 
 

@@ -14,7 +14,7 @@ def test_a_first_version_is_promoted_with_its_facts_and_report(town, first):
     assert (first.version, first.promoted, first.refusals) == ("v1", True, [])
     facts = Home(town / "home").current().facts
     reviews = len(pd.read_csv(town / "train" / "reviews.csv"))
-    assert (facts["reviews"], facts["restaurants"], facts["photos"]) == (reviews, 150, 30)
+    assert (facts["reviews"], facts["restaurants"], facts["photos"]) == (reviews, 150, 190)
     assert facts["validation"]["ndcg10"] == round(first.report.figures["ndcg10"], 4)
     assert first.report.headline.encode() in megusta.load(town / "home").report("v1")
     assert first.report.samples == []  # the console serves it after an erasure too

@@ -68,6 +68,14 @@ def test_one_random_order_of_new_places_is_rarely_beyond_noise(town_exam):
     assert sum(low < 0.5 < high for low, high in intervals) >= 24
 
 
+def test_one_dislike_or_one_liked_new_place_is_too_little_for_an_interval():
+    users, places = [f"u{n}" for n in range(50)], [f"p{n}" for n in range(50)]
+    asked = [(user, "p1", 1 if user == "u0" else 5) for user in users]
+    exam = exam_of([(user, "p0", 5) for user in users], asked, places)
+    assert metrics.like_auc(exam, np.arange(50.0), exam.ordinary).interval() is None
+    assert metrics.rank_auc(exam, np.tile(exam.new, (49, 1))).interval() is None
+
+
 def test_the_bootstrap_is_paired():
     values = np.random.default_rng(0).normal(size=400)
     low, high = mean(values).interval()

@@ -19,6 +19,7 @@ class Statistic:
 
     units: int
     of: Callable[[Values], float]
+    telling: int  # the units that it rests on: for an AUC, those of its rarer side
 
     @cached_property
     def value(self) -> float | None:
@@ -37,11 +38,11 @@ class Statistic:
 
     def interval(self, less: "Statistic | None" = None) -> tuple[float, float] | None:
         """The middle 95% of this figure, or of its lead over another. None with too little to tell."""
-        if self.units < FEWEST_UNITS or self.value is None:
+        if self.telling < FEWEST_UNITS or self.value is None:
             return None
         low, high = np.nanquantile(self.resampled - (less.resampled if less else 0), [0.025, 0.975])
         return float(low), float(high)
 
 
 def mean(values: Values) -> Statistic:
-    return Statistic(len(values), lambda counts: counts @ values / counts.sum())
+    return Statistic(len(values), lambda counts: counts @ values / counts.sum(), len(values))

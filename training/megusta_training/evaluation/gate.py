@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.errors import DamagedVersion, NotFound
@@ -60,10 +61,14 @@ def judged(
         counts = msgspec.structs.asdict(data)
         refusals = list(falls(current.name, current.facts, counts, material.settings.use_photos))
         changed = record.fingerprint != current.record.fingerprint
-        if not refusals and (
-            rival := validation.rival_answers(current.name, current.settings, learned, exam, dataset, home)
-        ):
-            rivals, changed = [rival, *rivals], True
+    if current and not refusals:
+        try:
+            if rival := validation.rival_answers(
+                current.name, current.settings, learned, exam, dataset, home
+            ):
+                rivals, changed = [rival, *rivals], True
+        except MegustaError as error:  # such as an encoder whose weights are gone
+            refusals = [f"It could not be compared with {current.name}'s settings: {error}"]
     grading = Grading(exam, validation.own_answers(name, learned, exam), rivals)
     report = report_of(name, grading, data, [SHORT])
     report.curves = record.curves

@@ -122,7 +122,7 @@ class Grading:
             str(name): each.value
             for name in self.rows
             if (each := self.statistic(name, answers))
-            and (each.units >= FEWEST_UNITS or name in (self.ranked_by, "auc"))
+            and (each.telling >= FEWEST_UNITS or name in (self.ranked_by, "auc"))
         }
         if answers.lists is not None:
             _, recall = metrics.ranking(self.exam, self.exam.users, answers.lists, self.rows["ndcg10"])
@@ -140,7 +140,7 @@ class Grading:
                 None if answers.lists is None else metrics.ranking(exam, exam.users, answers.lists, rows)[0]
             )
         if answers is CHANCE:
-            return Statistic(len(exam.new), lambda _: 0.5)
+            return Statistic(len(exam.new), lambda _: 0.5, len(exam.new))
         return None if answers.new_lists is None else metrics.rank_auc(exam, answers.new_lists)
 
     def _covered(self, answers: Answers, rows: Mask) -> Mask:

@@ -36,7 +36,11 @@ def rank_auc(exam: Exam, new_lists: Rows) -> Statistic:
         weight[likes] = 0
         wins[likes] += weight * (1 + np.sign(position - position[likes, None])) / 2
         contests[likes] += weight
-    return Statistic(size, lambda counts: float((counts @ wins @ counts) / (counts @ contests @ counts)))
+
+    def of(counts: Values) -> float:
+        return float((counts @ wins @ counts) / (counts @ contests @ counts))
+
+    return Statistic(size, of, len(np.unique(liked.place)))
 
 
 def like_auc(exam: Exam, score: Floats, rows: Mask) -> Statistic:
@@ -50,7 +54,7 @@ def like_auc(exam: Exam, score: Floats, rows: Mask) -> Statistic:
         likes, dislikes = (np.bincount(level, counts[owner] * side).astype(float) for side in (liked, ~liked))
         return float(likes @ (dislikes.cumsum() - dislikes / 2) / (likes.sum() * dislikes.sum()))
 
-    return Statistic(len(users), of)
+    return Statistic(len(users), of, min(len(np.unique(owner[side])) for side in (liked, ~liked)))
 
 
 def b_score(sensitivity: float | None, specificity: float | None) -> float | None:

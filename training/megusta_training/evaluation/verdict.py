@@ -19,20 +19,13 @@ SUBJECTS: dict[Figure, str] = {
     "auc": "Its like score is",
 }
 OTHER_SYSTEMS = ("version", "against")
-RELATIONS = {
-    "better": "better than",
-    "worse": "worse than",
-    "level": "level with",
-    "too few": "not to be told from",
-}
+RELATIONS = {"better": "better than", "worse": "worse than", "level": "level with"}
 
 
 def headline(version: str, comparisons: Sequence[Comparison], figure: Figure) -> str:
-    main = [each for each in comparisons if each.figure == figure]
+    main = [each for each in comparisons if each.figure == figure and each.interval]
     if not (best := _best_baseline(main)):
         return f"There are too few held-out reviews to judge {version}"
-    if best.outcome == "too few":
-        return f"With {_units(best)} held out, there are too few to judge {version}"
     rivals = [*(each for each in main if each.role in OTHER_SYSTEMS), best]
     parts = [f"{RELATIONS[each.outcome]} {_rival(each)}" for each in rivals]
     return f"{version} is {', and '.join(parts)}" + (" on new places" if figure == "rank_auc" else "")
@@ -42,26 +35,24 @@ def sentences(comparisons: Sequence[Comparison], main: Figure) -> list[str]:
     """The main figure against each kind of rival; the others against the best baseline, or if they differ."""
     said = []
     for figure in sorted(NAMES, key=lambda figure: figure != main):
-        found = [each for each in comparisons if each.figure == figure]
+        found = [each for each in comparisons if each.figure == figure and each.interval]
         said += [
             sentence(each)
             for each in found
-            if each.role in OTHER_SYSTEMS and (figure == main or each.outcome in ("better", "worse"))
+            if each.role in OTHER_SYSTEMS and (figure == main or each.outcome != "level")
         ]
-        best = _best_baseline(found)
-        if best and (figure == main or best.outcome != "too few"):
+        if best := _best_baseline(found):
             said.append(sentence(best, _rival(best)))
         if figure == main:
             said += [sentence(each) for each in found if each.rival == POPULAR.name and each is not best]
-    return said + _on_photos([each for each in comparisons if each.role == "ablation"])
+    return said + _on_photos([each for each in comparisons if each.role == "ablation" and each.interval])
 
 
 def _on_photos(ablations: Sequence[Comparison]) -> list[str]:
     """Photos count as helping, or harming, only if they do so against both ablations."""
     effects: dict[str, list[str]] = {}
     for figure, name in NAMES.items():
-        outcomes = {each.outcome for each in ablations if each.figure == figure}
-        if outcomes - {"too few"}:
+        if outcomes := {each.outcome for each in ablations if each.figure == figure}:
             effect = "raise" if outcomes == {"better"} else "lower" if outcomes == {"worse"} else None
             effects.setdefault(effect or "make no difference beyond noise to", []).append(name)
     parts = [f"{effect} {' and '.join(names)}" for effect, names in effects.items()]
@@ -74,11 +65,11 @@ def sentence(comparison: Comparison, rival: str | None = None) -> str:
         f"the {POPULAR.name} baseline" if comparison.rival == POPULAR.name else comparison.rival
     )
     change = f" ({ours / theirs - 1:+.0%})" if theirs and figure.startswith("ndcg") else ""
-    noise = {"level": "within noise on", "too few": "from only"}.get(comparison.outcome, "beyond noise on")
+    noise = "within" if comparison.outcome == "level" else "beyond"
     return (
         f"{SUBJECTS[figure]} {RELATIONS[comparison.outcome]} {rival}: "
         f"{'NDCG@10' if figure.startswith('ndcg') else 'AUC'} {ours:.3f} against {theirs:.3f}{change}, "
-        f"{noise} {_units(comparison)}."
+        f"{noise} noise on {counted(comparison.units, 'place' if figure == 'rank_auc' else 'user')}."
     )
 
 
@@ -90,7 +81,3 @@ def _best_baseline(comparisons: Sequence[Comparison]) -> Comparison | None:
 def _rival(comparison: Comparison) -> str:
     is_one_of_many = comparison.role == "baseline" and comparison.figure.startswith("ndcg")
     return f"the best baseline ({comparison.rival})" if is_one_of_many else comparison.rival
-
-
-def _units(comparison: Comparison) -> str:
-    return counted(comparison.units, "place" if comparison.figure == "rank_auc" else "user")
