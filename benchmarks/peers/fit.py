@@ -1,0 +1,123 @@
+"""Fits one peer, in the peers' own environment: fit.py PEER SETTINGS_AS_JSON FOLDER.
+
+FOLDER/reviews.npz has `user`, `place`, `grade` (a like is 0 or more), `users` and `pictures` (a row for each
+place). FOLDER/factors.npz gets `users` and `places`, whose dot product is the peer's score.
+"""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+SEED = 0
+Factors = tuple[Any, Any]
+
+
+@dataclass(frozen=True)
+class Reviews:
+    user: Any
+    place: Any
+    grade: Any
+    users: Any
+    pictures: Any
+
+    def positives(self, on: str) -> tuple[Any, Any]:
+        """Likes or visits, as users × reviewed places, and those places. The rest must not be negatives."""
+        kept = ~(self.grade < 0) if on == "likes" else np.ones(len(self.user), bool)
+        reviewed, column = np.unique(self.place, return_inverse=True)
+        entries = np.ones(kept.sum(), np.float32), (self.user[kept], column[kept])
+        return sparse.coo_matrix(entries, shape=(int(self.users), len(reviewed))), reviewed
+
+    def spread(self, reviewed: Any, *columns: Any) -> Any:
+        """With zeros for the places that have no review."""
+        learned = np.column_stack(columns)
+        every = np.zeros((len(self.pictures), learned.shape[1]), np.float32)
+        every[reviewed] = learned
+        return every
+
+
+def with_one(*columns: Any) -> Any:
+    """The last column multiplies the place's bias."""
+    return np.column_stack([*columns, np.ones(len(columns[0]))])
+
+
+def als(reviews: Reviews, on: str, **settings: Any) -> Factors:
+    from implicit.cpu.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    matrix, reviewed = reviews.positives(on)
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(random_state=SEED, **settings)
+        model.fit(matrix.tocsr(), show_progress=False)
+    return model.user_factors, reviews.spread(reviewed, model.item_factors)
+
+
+def lightfm(reviews: Reviews, on: str, epochs: int, photos: bool = False, **settings: Any) -> Factors:
+    from lightfm import LightFM
+
+    matrix, reviewed = reviews.positives(on)
+    features = sparse.identity(len(reviews.pictures), np.float32, "csr")[:, reviewed]
+    if photos:
+        features = sparse.hstack([features, sparse.csr_matrix(reviews.pictures)], "csr")
+    model = LightFM(loss="warp", random_state=SEED, **settings)
+    model.fit(matrix, item_features=features[reviewed], epochs=epochs)
+    biases, places = model.get_item_representations(features)
+    return with_one(model.user_embeddings), np.column_stack([places, biases])
+
+
+def cornac_dataset(matrix: Any) -> Any:
+    from cornac.data import Dataset
+
+    maps = ({row: row for row in range(count)} for count in matrix.shape)
+    entries = matrix.row.astype(int), matrix.col.astype(int), matrix.data.astype(float)
+    return Dataset(*matrix.shape, *maps, entries, seed=SEED)
+
+
+def bpr(reviews: Reviews, on: str, **settings: Any) -> Factors:
+    from cornac.models import BPR
+
+    matrix, reviewed = reviews.positives(on)
+    model = BPR(seed=SEED, **settings).fit(cornac_dataset(matrix))
+    return with_one(model.u_factors), reviews.spread(reviewed, model.i_factors, model.i_biases)
+
+
+def vbpr(reviews: Reviews, on: str, **settings: Any) -> Factors:
+    from cornac.data import ImageModality
+    from cornac.models import VBPR
+
+    matrix, reviewed = reviews.positives(on)
+    dataset = cornac_dataset(matrix)
+    dataset.add_modalities(item_image=ImageModality(features=reviews.pictures[reviewed]))
+    model = VBPR(seed=SEED, verbose=False, **settings).fit(dataset)
+    own = reviews.spread(reviewed, model.gamma_item, model.beta_item)
+    seen = reviews.pictures @ np.column_stack([model.emb_matrix, model.beta_prime])
+    return np.hstack([with_one(model.gamma_user), with_one(model.theta_user)]), np.hstack([own, seen])
+
+
+def surprise(reviews: Reviews, algorithm: str, **settings: Any) -> Factors:
+    import pandas as pd
+    import surprise
+
+    rated = pd.DataFrame({"user": reviews.user, "place": reviews.place, "grade": reviews.grade}).dropna()
+    known = surprise.Dataset.load_from_df(rated, surprise.Reader(rating_scale=(-1, 1))).build_full_trainset()
+    if algorithm == "SVD":
+        model = surprise.SVD(random_state=SEED, **settings).fit(known)
+        tastes, traits = model.pu, model.qi
+    else:
+        model = surprise.BaselineOnly(settings, verbose=False).fit(known)
+        tastes, traits = np.zeros((known.n_users, 0)), np.zeros((known.n_items, 0))
+    users = np.zeros((int(reviews.users), tastes.shape[1] + 1))
+    users[[int(known.to_raw_uid(row)) for row in known.all_users()]] = np.column_stack([model.bu, tastes])
+    places = reviews.spread([int(known.to_raw_iid(row)) for row in known.all_items()], traits, model.bi)
+    return with_one(users), np.column_stack([np.ones(len(places)), places])
+
+
+if __name__ == "__main__":
+    peer, settings, folder = sys.argv[1], json.loads(sys.argv[2]), Path(sys.argv[3])
+    fit = {each.__name__: each for each in (als, lightfm, bpr, vbpr, surprise)}[peer]
+    users, places = fit(Reviews(**np.load(folder / "reviews.npz")), **settings)
+    np.savez(folder / "factors.npz", users=users.astype(np.float32), places=places.astype(np.float32))

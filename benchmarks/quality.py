@@ -1,0 +1,95 @@
+"""Our lists and like scores beside the peers', on every NAME/train that has a NAME/test.csv beside it.
+
+All learn from `train` alone, and are scored by the formulas of `megusta evaluate`. To run it on some folders:
+
+    python -m benchmarks.quality NAME [NAME ...]
+"""
+
+import logging
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from sklearn.decomposition import PCA
+
+from benchmarks import rivals
+from benchmarks.homes import trained
+from benchmarks.table import Row, markdown
+from megusta_embeddings.cache import embed_photos
+from megusta_embeddings.progress import log
+from megusta_recommender.data.options import DEFAULTS
+from megusta_recommender.data.reader import read_data
+from megusta_recommender.home import Home
+from megusta_recommender.model.arrays import Floats, unit
+from megusta_recommender.model.looks import pooled
+from megusta_training.evaluation import baselines, outside, served
+from megusta_training.evaluation.exam import Answers, Exam
+from megusta_training.evaluation.grading import Grading
+from megusta_training.evaluation.record import trained_on
+
+PICTURE_WIDTH = 128  # principal components: LightFM's time grows with the number of features
+FEWEST_NEW_USERS = 100
+HIDDEN_IN_PRACTICE = 0.15
+
+
+def run(data: Path) -> list[Row]:
+    folders = [train.parent for train in sorted(data.glob("*/train")) if train.with_name("test.csv").exists()]
+    return [row for folder in folders for row in compare(folder, Home(trained(folder / "train")))]
+
+
+def compare(folder: Path, home: Home) -> Iterator[Row]:
+    """`home` was trained on `folder / "train"`."""
+    version = home.current()
+    exam, _ = outside.held_out_exam(
+        folder / "test.csv", trained_on(version), version.model.catalogue, DEFAULTS, 0
+    )
+    grading = Grading(exam, served.of_version(version, exam, "megusta", "model", "as published"), [])
+    ours = grading.figures(grading.model)
+    for peer, figures in peers_answers(exam, pictures(folder / "train", home)):
+        theirs = grading.figures(peer)
+        log.info(
+            "%s, %s (%s): %s", folder.name, peer.name, peer.about, [theirs.get(each) for each in figures]
+        )
+        for figure in figures:
+            if figure in ours and figure in theirs:
+                yield Row(f"quality on {folder.name}", ours[figure], peer.name, theirs[figure], figure)
+
+
+def peers_answers(exam: Exam, pictures: Floats) -> Iterator[tuple[Answers, tuple[str, ...]]]:
+    """Each with the figures that it competes for."""
+    by_photos = rivals.BY_PHOTOS if pictures.any() else ()
+    practice = exam.practice(HIDDEN_IN_PRACTICE if exam.only_new else 0)
+    if exam.only_new:
+        for peer in by_photos:
+            yield peer.tuned(exam, practice, "rank_auc", pictures), ("rank_auc",)
+    else:
+        lists = ("ndcg10", "recall20")
+        for baseline in (baselines.POPULAR, baselines.EASE):
+            yield baseline.answers(exam, practice), lists
+        for peer in (*rivals.BY_REVIEWS, *by_photos):
+            yield peer.tuned(exam, practice, "ndcg10", pictures), lists
+        if len(np.unique(exam.asked.user[exam.wanted & (exam.history == 0)])) >= FEWEST_NEW_USERS:
+            yield baselines.TRENDING.answers(exam, practice), ("ndcg10_new_users",)
+    if exam.rated.any():
+        yield rivals.SURPRISE.tuned(exam, practice, "auc", pictures), ("auc", "b_score")
+        yield baselines.usual_ratings(exam), ("auc", "b_score")
+
+
+def pictures(train: Path, home: Home) -> Floats:
+    """For each place, the mean of its photos' vectors from our own encoder, centred and narrowed."""
+    dataset, encoder = read_data(train)[0], home.current().encoder
+    if encoder is None:
+        return np.zeros((len(dataset.restaurants), 0), np.float32)
+    embedded = embed_photos(dataset.photos.paths, encoder, home.vector_cache)
+    narrow = PCA(min(PICTURE_WIDTH, *embedded.vectors.shape), random_state=0).fit_transform(
+        unit(embedded.vectors.astype(np.float32))
+    )
+    return unit(pooled(narrow, dataset.photos.place[embedded.readable], len(dataset.restaurants))[0])
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
+    folders = [Path(name).absolute() for name in sys.argv[1:]]
+    print(markdown([row for each in folders for row in compare(each, Home(trained(each / "train")))]))

@@ -1,0 +1,126 @@
+"""The peer libraries, each with a small grid of settings, run in an environment of their own."""
+
+import functools
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from megusta_embeddings.progress import log
+from megusta_recommender.model.arrays import Floats
+from megusta_training.calibration import best_cut
+from megusta_training.evaluation.baselines import top_lists
+from megusta_training.evaluation.exam import Answers, Exam
+from megusta_training.evaluation.grading import Grading
+from megusta_training.evaluation.report import Figure
+
+PEERS = Path(__file__).with_name("peers")
+ENVIRONMENT = Path(__file__).parents[1] / ".venv-peers"
+
+
+@functools.cache
+def peers_python() -> Path:
+    uv, python = Path(sys.executable).with_name("uv"), ENVIRONMENT / "bin" / "python"
+    if not python.exists():
+        log.info("Installing the peers in %s. With PyTorch, that is several gigabytes.", ENVIRONMENT)
+        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, ENVIRONMENT], check=True)
+    requirements = PEERS / "requirements.txt"
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, "-r", requirements], check=True)
+    return python
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    function: str  # in peers/fit.py
+    grid: Sequence[dict[str, Any]]
+
+    def tuned(self, exam: Exam, practice: Exam, figure: Figure, pictures: Floats) -> Answers:
+        """Its answers to `exam`, with the settings and the like threshold that do best in `practice`."""
+        if len(self.grid) == 1 and figure != "auc":
+            return self.answers(exam, self.grid[0], pictures)
+        tried = [(self.answers(practice, settings, pictures), settings) for settings in self.grid]
+        # A practice that hides places stands for a test of new places alone.
+        rows = ~practice.ordinary if practice.hidden.any() else practice.ordinary
+
+        def merit(answers: Answers) -> float:
+            found = Grading(practice, answers, []).statistic(
+                figure, answers, rows if figure == "auc" else None
+            )
+            return (found and found.value) or 0
+
+        best, settings = max(tried, key=lambda each: merit(each[0]))
+        answers, rows = self.answers(exam, settings, pictures), rows & practice.rated
+        assert best.score is not None and answers.score is not None
+        return replace(answers, said_like=answers.score >= best_cut(best.score[rows], practice.wanted[rows]))
+
+    def answers(self, exam: Exam, settings: dict[str, Any], pictures: Floats) -> Answers:
+        known = exam.evidence.histories
+        with tempfile.TemporaryDirectory() as scratch:
+            reviews = {"user": known.owner, "place": known.place, "grade": known.grade, "users": len(known)}
+            np.savez(Path(scratch, "reviews.npz"), pictures=pictures, **reviews)
+            command = [peers_python(), PEERS / "fit.py", self.function, json.dumps(settings), scratch]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            with np.load(Path(scratch, "factors.npz")) as factors:
+                users, places = factors["users"], factors["places"]
+        likes = exam.evidence.per_place(exam.evidence.liked)
+        return Answers(
+            self.name,
+            "baseline",
+            ", ".join(f"{name} {value}" for name, value in settings.items()),
+            lists=top_lists(exam, lambda members: lambda some: users[some] @ places[members].T, likes),
+            new_lists=exam.new[np.argsort(-users[exam.explorers] @ places[exam.new].T, kind="stable")],
+            score=np.einsum("ij,ij->i", users[exam.asked.user], places[exam.asked.place]),
+        )
+
+
+BY_REVIEWS = (
+    Peer(
+        "implicit ALS",
+        "als",
+        [
+            {"on": on, "factors": factors, "regularization": regularization, "alpha": alpha}
+            for on in ("likes", "visits")
+            for factors, regularization, alpha in ((16, 10, 3), (32, 30, 10), (64, 100, 10))
+        ],
+    ),
+    Peer(
+        "LightFM WARP",
+        "lightfm",
+        [
+            {"on": on, "epochs": 20, "no_components": 32, "item_alpha": alpha, "user_alpha": alpha}
+            for on, alpha in (("likes", 1e-5), ("visits", 1e-5), ("visits", 2e-4))
+        ],
+    ),
+    Peer(
+        "Cornac BPR",
+        "bpr",
+        [
+            {"on": on, "k": 64, "max_iter": 100, "learning_rate": rate, "lambda_reg": penalty}
+            for on, rate, penalty in (("likes", 0.02, 0.01), ("visits", 0.02, 0.01), ("visits", 0.05, 0.03))
+        ],
+    ),
+)
+BY_PHOTOS = (
+    Peer(
+        "LightFM with photos",
+        "lightfm",
+        [{"on": on, "photos": True, "epochs": 10, "no_components": 32} for on in ("likes", "visits")],
+    ),
+    Peer("Cornac VBPR", "vbpr", [{"on": "likes", "k": 16, "k2": 16, "n_epochs": 15, "batch_size": 256}]),
+)
+SURPRISE = Peer(
+    "Surprise",
+    "surprise",
+    [
+        {"algorithm": "baseline", "reg_u": 15, "reg_i": 10},
+        {"algorithm": "baseline", "reg_u": 3, "reg_i": 10},
+        {"algorithm": "SVD", "n_factors": 20, "n_epochs": 30, "reg_all": 0.05, "init_std_dev": 0.02},
+    ],
+)
