@@ -79,6 +79,17 @@ def test_a_user_rates_by_keyboard_and_the_list_changes(open_console, keyless, cl
     expect_list(page, client, user_id="u7", categories=["Pizza"])
 
 
+def test_the_card_that_moves_under_the_pointer_does_not_look_rated(open_console, keyless):
+    page = open_console(keyless[1])
+    star = page.locator("#list .stars button").nth(4)
+    unlit = star.evaluate("star => getComputedStyle(star).color")
+    star.click()
+    expect(page.locator("#list-note")).to_contain_text("Rated")
+    expect(star).to_have_css("color", unlit)
+    star.hover(position={"x": 5, "y": 5})
+    expect(star).not_to_have_css("color", unlit)
+
+
 def test_markup_in_names_stays_text(open_console, keyless, client):
     for restaurant_id in MARKUP, "twin":
         client.ok(

@@ -29,6 +29,7 @@ export async function start(overview, userIds) {
   );
   find("#who").onsubmit = () => become(find("#who input").value);
   filters.onchange = () => refresh();
+  list.onpointermove = () => list.classList.remove("unmoved");
   find("#reviews").open = find("#narrow").open = matchMedia("(min-width: 50rem)").matches;
   await become("");
 }
@@ -73,10 +74,12 @@ async function refresh(news) {
   const [reply, reviews] = await Promise.all([ask("recommendations", { json, signal }), reviewsOfDiner(signal)]);
   const before = news && shown.map((item) => item.restaurant_id);
   shown = reply.items;
+  list.classList.add("unmoved");
   list.replaceChildren(...shown.map((item, position) => ratedCard(item, position, before)));
   showReviews(reviews);
   find("#list-title").textContent = `For ${userId || "a newcomer"}`;
-  find("#list-note").textContent = [news, advice(reply), `Model ${reply.version}.`].filter(Boolean).join(" ");
+  const order = `Model ${reply.version} orders them by the chance of both going and liking it.`;
+  find("#list-note").textContent = [news, advice(reply), order].filter(Boolean).join(" ");
 }
 
 function chosenFilters() {
