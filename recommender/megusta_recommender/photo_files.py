@@ -38,8 +38,8 @@ class PhotoFiles:
             pool.shutdown(cancel_futures=True)
 
     def digests(self) -> set[str]:
-        """Of every picture that has a file, be it only the draft of a killed write."""
-        folders = self.uploads, self.thumbnails
+        """Of every picture that has a file, be it only a draft or a vector that a killed training left."""
+        folders = self.uploads, self.thumbnails, *self.vectors.glob("*/")
         return {file.name.partition(".")[0] for folder in folders for file in folder.glob("*/*")}
 
     def remove(self, digests: Collection[str]) -> None:

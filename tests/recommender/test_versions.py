@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from megusta_embeddings.cache import embed_photos
 from megusta_recommender.backup import back_up
 from megusta_recommender.errors import Conflict, DamagedVersion, InvalidRequest, NotFound
 from megusta_recommender.home import Home
@@ -107,6 +108,16 @@ def test_pruning_spares_the_loaded_and_the_rollback_target(worker, home, republi
     assert Home(home).names() == ["v3", "v4", "v6"]
     item = next(item for item in worker.recommend().items if item.photo_id)
     assert worker.thumbnail(item.restaurant_id, item.photo_id)
+
+
+def test_pruning_removes_a_vector_that_only_a_killed_training_knew_of(home, picture, tmp_path):
+    opened, photo = Home(home), tmp_path / "photo.jpg"
+    photo.write_bytes(picture(1))
+    needed = set(home.glob("vectors/*/*/*"))
+    embed_photos([photo], opened.current().encoder, opened.vector_cache)
+    assert set(home.glob("vectors/*/*/*")) > needed
+    opened.prune()
+    assert set(home.glob("vectors/*/*/*")) == needed
 
 
 def test_a_backup_of_a_running_home_answers_alike(worker, home, tmp_path_factory, picture):
