@@ -23,7 +23,7 @@ from megusta_recommender.requests import (
     check_arguments,
 )
 from megusta_recommender.serving import writes
-from megusta_recommender.serving.diners import Diner, check_ratings, together
+from megusta_recommender.serving.diners import Diner, check_ratings, together, unlearned
 from megusta_recommender.serving.diversity import varied
 from megusta_recommender.serving.explanations import explained
 from megusta_recommender.serving.items import items_of, photos_by_appeal
@@ -33,7 +33,7 @@ from megusta_recommender.serving.ranking import Ranked, rank_each, rank_group
 from megusta_recommender.serving.search import lookalikes
 from megusta_recommender.serving.shelf import Shelf
 from megusta_recommender.serving.snapshot import Snapshot
-from megusta_recommender.store.records import Tombstone, UserChanges, user_key
+from megusta_recommender.store.records import Tombstone, UserChanges, composed, user_key
 from megusta_recommender.version import REPORT, Version
 
 _UNCHANGED = UserChanges([], set())
@@ -215,13 +215,14 @@ class Recommender:
     # Users and their reviews
 
     def feedback(self, request: FeedbackRequest | None = None, /, **fields: Any) -> replies.Accepted:
+        """A review of a restaurant that is not known is kept, and counts once the restaurant is."""
         events = FeedbackRequest.of(request, fields).events
         snapshot = self._snapshot()
         check_ratings(events, snapshot.version.scale, "events")
-        for number, event in enumerate(events):
-            snapshot.find(event.restaurant_id, f"; put it first - at `$.events[{number}].restaurant_id`")
         writes.store_feedback(self._shelf.home, self._shelf.store, events)
-        return replies.Accepted(version=self.version_name, accepted=len(events))
+        named = dict.fromkeys(event.restaurant_id for event in events)
+        unknown = [restaurant_id for restaurant_id in named if snapshot.listed_row(restaurant_id) < 0]
+        return replies.Accepted(version=self.version_name, accepted=len(events), unknown_restaurants=unknown)
 
     def user(self, user_id: str, version: str | None = None) -> replies.User:
         check_arguments(Id, user_id=user_id)
@@ -242,7 +243,7 @@ class Recommender:
     def delete_review(self, user_id: str, restaurant_id: str) -> replies.Deleted:
         """With its photos."""
         check_arguments(Id, restaurant_id=restaurant_id)
-        if all(review.restaurant_id != restaurant_id for review in self.user(user_id).reviews):
+        if all(review.restaurant_id != composed(restaurant_id) for review in self.user(user_id).reviews):
             raise NotFound(f"This user has no review of {restaurant_id!r}.")
         return self._bury(Tombstone(user_key(user_id), restaurant_id))
 
@@ -290,9 +291,7 @@ class Recommender:
         # A user's changes are looked up, not replayed: a worker's memory and start do not grow with them.
         if user_id is None or not isinstance(self._source, Shelf):
             return Diner.user(snapshot, user_id, _UNCHANGED)
-        return Diner.user(
-            snapshot, user_id, self._source.store.user(user_key(user_id), snapshot.version.change)
-        )
+        return Diner.user(snapshot, user_id, unlearned(self._source.store, snapshot, user_id))
 
     def _known_diners(self, snapshot: Snapshot) -> Iterator[tuple[str, Diner]]:
         def user_ids() -> Iterator[str]:

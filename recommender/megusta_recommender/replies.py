@@ -96,6 +96,9 @@ class PhotoAdded(Reply, kw_only=True):
 
 class Accepted(Reply, kw_only=True):
     accepted: Annotated[int, Meta(description="How many events are now durable.")]
+    unknown_restaurants: Annotated[
+        list[str], Meta(description="Their events are kept too, and count once they are put or trained on.")
+    ] = []
 
 
 class Deleted(Reply, kw_only=True):

@@ -1,8 +1,9 @@
 """What may be asked, with every limit. These schemas check HTTP and Python calls alike."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta
@@ -11,6 +12,7 @@ from megusta_embeddings.errors import MegustaError
 from megusta_recommender.data import hours
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.errors import InvalidRequest
+from megusta_recommender.store.records import composed
 
 MOST_IDS = 10_000
 MOST_ITEMS = 1_000
@@ -21,10 +23,10 @@ LARGEST_PHOTO = 30_000_000  # bytes
 Id = Annotated[str, Meta(min_length=1, max_length=1000)]
 Ids = Annotated[list[Id], Meta(max_length=MOST_IDS)]
 Text = Annotated[str, Meta(max_length=1000)]
-Categories = Annotated[list[Text], Meta(max_length=100)]
+Categories = Annotated[list[Text], Meta(max_length=100)] | Text
 Latitude = Annotated[float, Meta(ge=-90, le=90)]
 Longitude = Annotated[float, Meta(ge=-180, le=180)]
-Price = Annotated[int, Meta(ge=1, le=4)]
+Price = Annotated[int, Meta(ge=1, le=4)] | Literal["$", "$$", "$$$", "$$$$"]
 Photo = Annotated[bytes, Meta(min_length=1, max_length=LARGEST_PHOTO)]
 Rating = Annotated[
     float | None, Meta(description="On the scale of the training data. Leave it out for a visit.")
@@ -33,6 +35,8 @@ UserId = Annotated[Id | None, Meta(description="Whom to answer for. An unknown u
 VersionName = Annotated[
     Id | None, Meta(description="A staged version to answer in place of the current one.")
 ]
+
+Echoed = Annotated[str | None, Meta(description="Passed over, so that what was read can be put back.")]
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -89,6 +93,16 @@ def past_moment(text: str) -> datetime:
     if not datetime(1900, 1, 1, tzinfo=UTC) <= moment <= datetime.now(UTC) + timedelta(days=1):
         raise ValueError(f"{text} is in the future, or before 1900")
     return moment
+
+
+def level(price: Price) -> int:
+    return len(price) if isinstance(price, str) else price
+
+
+def category_names(categories: Categories) -> tuple[str, ...]:
+    """One text is split where a cell of restaurants.csv would be."""
+    names = re.split("[,;|]", categories) if isinstance(categories, str) else categories
+    return tuple(dict.fromkeys(filter(None, map(str.strip, names))))
 
 
 def minute_of_week(text: str) -> int:
@@ -160,7 +174,8 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=0, le=1)] | None,
         Meta(
             description="From 0, by relevance alone, to 1, as varied as can be. "
-            "Left out: by relevance, but not opening with five branches of one chain."
+            "It reorders the candidates before the cut to `limit`. Left out: by relevance, "
+            "but not opening with five branches of one chain."
         ),
     ] = None
     explain: Annotated[bool, Meta(description="Give each item its `reasons`.")] = False
@@ -217,15 +232,15 @@ class RestaurantRequest(Request, frozen=True, kw_only=True):
     name: Text | None = None
     latitude: Latitude | None = None
     longitude: Longitude | None = None
-    categories: Annotated[Categories | Text | None, Meta(description="A list, or one text with commas.")] = (
-        None
-    )
+    categories: Annotated[Categories | None, Meta(description="A list, or one text with commas.")] = None
     city: Text | None = None
     price: Annotated[Price | None, Meta(description="1 is cheap.")] = None
     hours: Annotated[
         Text | None,
         Meta(description="In OpenStreetMap's syntax.", examples=["Mo-Fr 12:00-15:00,19:00-01:00; Su off"]),
     ] = None
+    version: Echoed = None
+    photo_id: Echoed = None
 
     def __post_init__(self) -> None:
         _check("hours", self.hours or None, hours.weekly_spans)
@@ -233,16 +248,16 @@ class RestaurantRequest(Request, frozen=True, kw_only=True):
             raise ValueError("Give both `latitude` and `longitude`, or neither")
 
     def restaurant(self, restaurant_id: str) -> Restaurant:
-        if self.restaurant_id not in (None, restaurant_id):
+        restaurant_id = composed(restaurant_id)
+        if self.restaurant_id and composed(self.restaurant_id) != restaurant_id:
             raise InvalidRequest(f"Expected {restaurant_id!r}, as in the path - at `$.restaurant_id`")
-        names = self.categories.split(",") if isinstance(self.categories, str) else self.categories or []
         return Restaurant(
             restaurant_id,
             self.name or None,
             self.latitude,
             self.longitude,
-            tuple(dict.fromkeys(filter(None, map(str.strip, names)))),
+            category_names(self.categories or []),
             self.city or None,
-            self.price,
+            level(self.price) if self.price else None,
             self.hours or None,
         )

@@ -65,7 +65,7 @@ class Service:
         return self.answer(Route("ANY", "unknown", Access.OPEN, refuse))
 
     def _call(self, route: Route, granted: Access, request: Request, ids: dict[str, str]) -> Response:
-        arguments = parsing.arguments(route, request, ids)
+        arguments = parsing.arguments(route, request, ids, keyed=bool(self._settings.keys.full))
         if "worker" in route.types:
             arguments["worker"] = self._worker
         if "granted" in route.types:

@@ -21,7 +21,7 @@ _CHUNK = 1 << 20
 _ID_LISTS, _WORD_LISTS = ("among", "exclude"), ("categories", "price")
 
 
-def arguments(route: Route, request: HttpRequest, ids: dict[str, str]) -> dict[str, Any]:
+def arguments(route: Route, request: HttpRequest, ids: dict[str, str], keyed: bool) -> dict[str, Any]:
     """Those of the route's parameters that come from the request."""
     types, parsed = route.types, dict[str, Any](ids)
     try:  # Flask would put U+FFFD in an id, and an erasure would miss
@@ -38,9 +38,9 @@ def arguments(route: Route, request: HttpRequest, ids: dict[str, str]) -> dict[s
     elif query and route.path.startswith("/v1/"):
         raise InvalidRequest(f"This route takes no `{next(iter(query))}` in its query.")
     if "body" in types:
-        parsed["body"] = _json(request, types["body"])
+        parsed["body"] = _json(request, types["body"], keyed)
     if "photo" in types:
-        parsed["photo"] = _photo(request)
+        parsed["photo"] = _photo(request, keyed)
     return parsed
 
 
@@ -53,11 +53,11 @@ def after_draining(reply: bytes, request: HttpRequest) -> Iterator[bytes]:
                 break
 
 
-# A page on another site cannot send either of these content types without the browser asking us first.
+# A form on another site cannot send these content types. Nor can it send a key, so with one any will do.
 
 
-def _json(request: HttpRequest, schema: type[Request]) -> Request:
-    if request.environ.get("CONTENT_TYPE") != "application/json" and not request.is_json:
+def _json(request: HttpRequest, schema: type[Request], keyed: bool) -> Request:
+    if not (keyed or request.environ.get("CONTENT_TYPE") == "application/json" or request.is_json):
         raise UnsupportedMediaType(
             "Send JSON, and say so. With curl, add -H 'Content-Type: application/json'"
         )
@@ -65,8 +65,10 @@ def _json(request: HttpRequest, schema: type[Request]) -> Request:
     return schema.from_json(_body(request, LARGEST_JSON_WITH_PHOTOS if with_photos else LARGEST_JSON))
 
 
-def _photo(request: HttpRequest) -> bytes:
-    if not request.mimetype.startswith("image/") and request.mimetype != "application/octet-stream":
+def _photo(request: HttpRequest, keyed: bool) -> bytes:
+    # Many clients give bytes no type. A form always gives one, and a script's request shows its Origin.
+    as_bytes = request.mimetype.startswith("image/") or request.mimetype in ("application/octet-stream", "")
+    if not (as_bytes or keyed) or request.mimetype == "multipart/form-data":
         raise UnsupportedMediaType(
             "Send the image's own bytes, as any image/ type. "
             "With curl: -H 'Content-Type: image/jpeg' --data-binary @photo.jpg"
@@ -90,10 +92,13 @@ def _query(query: dict[str, list[str]], schema: type[Request]) -> Request:
             fields[name] = [word.strip() for value in values for word in value.split(",")]
         else:
             fields[name] = _single(name, values)
-    if near := {name: fields.pop(name) for name in Near.__struct_fields__ if name in fields}:
-        fields.setdefault("near", near)
-    elif "near" in fields:
-        raise InvalidRequest("In a query, give `near` as `latitude`, `longitude` and `radius_km`.")
+    parts = Near.__struct_fields__
+    if "near" in fields:
+        if len(numbers := fields["near"].split(",")) != len(parts):
+            raise InvalidRequest("In a query, give `near` as `near=latitude,longitude,radius_km`.")
+        fields["near"] = dict(zip(parts, numbers, strict=True))
+    elif near := {name: fields.pop(name) for name in parts if name in fields}:
+        fields["near"] = near
     try:
         return msgspec.convert(fields, schema, strict=False)
     except ValueError as error:

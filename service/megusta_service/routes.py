@@ -88,7 +88,8 @@ def delete_restaurant(worker: Worker, restaurant_id: str) -> replies.Deleted:
 @route("GET", "/v1/restaurants/{restaurant_id}/similar", Access.READ)
 def similar(worker: Worker, restaurant_id: str, query: ListRequest) -> replies.Items:
     """List the restaurants most like this one."""
-    return worker.recommender.similar(restaurant_id, query)
+    with worker.ranking_turn():
+        return worker.recommender.similar(restaurant_id, query)
 
 
 @route("GET", "/v1/restaurants/{restaurant_id}/photos", Access.READ)

@@ -34,7 +34,8 @@ class Worker:
     def ranking_turn(self) -> Iterator[None]:
         """Side by side, rankings would hand the interpreter's lock to and fro at every NumPy call.
 
-        Nothing depends on the turn but speed, so no request waits long for it.
+        With eight at once that doubles their CPU time. Nothing else depends on the turn,
+        so no request waits long for it.
         """
         taken = self._ranking.acquire(timeout=LONGEST_WAIT)
         try:

@@ -1,4 +1,5 @@
 import io
+import json
 import shutil
 from contextlib import closing
 
@@ -51,13 +52,15 @@ def other_worker(home):
 def republish(home):
     """Makes a new version out of the current one's files, in place of a training."""
 
-    def republish(promote=True):
+    def republish(promote=True, **changed):
         opened = Home(home)
         with opened.new_version() as folder:
             source = opened.folder(opened.current_name())
             shutil.copytree(
                 source, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("checksums.json")
             )
+            manifest = folder / "version.json"
+            manifest.write_text(json.dumps(json.loads(manifest.read_text()) | changed))
         if promote:
             opened.promote(folder.name)
         return folder.name

@@ -77,6 +77,7 @@ def test_diversity_reorders_for_variety(reader, dataset, ids):
     assert cuisines(0.8) > cuisines(0)
     plain, varied = (ids(reader.recommend(limit=1000, diversity=diversity)) for diversity in (0, 1))
     assert plain != varied and plain[0] == varied[0] and sorted(plain) == sorted(varied)
+    assert ids(reader.recommend(limit=10, diversity=1)) == varied[:10]  # reordered first, and then cut
 
 
 @pytest.mark.parametrize("candidates", [5, 1000])

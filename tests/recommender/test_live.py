@@ -1,6 +1,7 @@
 import io
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -37,7 +38,6 @@ def test_feedback_is_in_the_next_answer_of_every_worker(worker, other_worker, id
     ("fault", "error"),
     [
         ({"rating": 9}, InvalidRequest),
-        ({"restaurant_id": "nowhere"}, NotFound),
         ({"photo": b"text"}, PhotoError),
     ],
 )
@@ -46,6 +46,34 @@ def test_a_batch_with_a_bad_event_is_refused_whole(worker, places, fault, error)
     with pytest.raises(error, match=r"events\[1\]"):
         worker.feedback(events=[good, good | fault])
     assert not worker.recommend(user_id="newcomer").personalized
+
+
+def test_a_review_of_an_unknown_restaurant_waits_for_it(worker, home, republish, places, picture):
+    good = {"user_id": "newcomer", "restaurant_id": places[0], "rating": 5}
+    reply = worker.feedback(events=[good, good | {"restaurant_id": "nova", "photo": picture(1)}])
+    assert (reply.accepted, reply.unknown_restaurants) == (2, ["nova"])
+    assert ratings(worker, "newcomer") == {places[0]: 5, "nova": 5}
+    assert worker.recommend(among=["nova"]).items == []
+
+    republish(change=1)  # trained after the review, and so without it
+    assert len(worker.user("newcomer").photos) == 1
+    worker.put_restaurant("nova")
+    (item,) = worker.recommend(among=["nova"]).items
+    assert worker.version_name == "v2" and worker.thumbnail("nova", item.photo_id)
+    assert worker.recommend(user_id="newcomer", among=["nova"]).items == []
+
+
+def test_an_accent_names_one_id_however_it_is_encoded(worker, home, dataset):
+    worker.put_restaurant("cafe\u0301")
+    worker.feedback(events=[{"user_id": "jose\u0301", "restaurant_id": "cafe\u0301", "rating": 5}])
+    assert ratings(worker, "jos\u00e9") == {"caf\u00e9": 5}
+    assert worker.scores(restaurant_ids=["cafe\u0301"]).items[0].score is not None
+    assert with_live_changes(dataset, Home(home))[0].user_ids[-1] == "jos\u00e9"
+
+    worker.erase_user("jose\u0301")
+    worker.delete_restaurant("cafe\u0301")
+    merged, _ = with_live_changes(replace(dataset, user_ids=["jos\u00e9", *dataset.user_ids[1:]]), Home(home))
+    assert (merged.user_ids, merged.restaurants) == (dataset.user_ids[1:], dataset.restaurants)
 
 
 def test_threads_of_two_workers_lose_no_write(worker, other_worker, places):

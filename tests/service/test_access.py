@@ -85,7 +85,6 @@ def test_a_link_on_another_site_opens_the_console(client):
 @pytest.mark.parametrize(
     "content_type",
     [
-        None,
         "text/plain",
         "text/plain; application/json",
         "application/x-www-form-urlencoded",
@@ -96,3 +95,17 @@ def test_what_a_form_could_send_is_refused_with_the_header_to_add(client, pictur
     headers = {"Content-Type": content_type}
     assert "application/json" in client.refused(415, "POST", "/v1/feedback", data="{}", headers=headers)
     assert "image/jpeg" in client.refused(415, "POST", "/v1/search", data=picture(4), headers=headers)
+
+
+def test_a_photo_needs_no_content_type_but_json_does(client, picture):
+    assert client.ok("POST", "/v1/search", data=picture(4))["items"]
+    client.refused(403, "POST", "/v1/search", data=picture(4), headers={"Origin": "null"})
+    client.refused(415, "POST", "/v1/feedback", data=b"{}")
+
+
+@pytest.mark.parametrize("content_type", [None, "application/x-www-form-urlencoded"])
+def test_with_a_key_a_clients_default_content_type_will_do(keyed, keys, connect, picture, content_type):
+    with connect(keyed[1], keys["MEGUSTA_API_KEY"]) as client:
+        for path, body in ("/v1/recommendations", b"{}"), ("/v1/search", picture(4)):
+            assert client.ok("POST", path, data=body, headers={"Content-Type": content_type})["items"]
+        assert "--data-binary" in client.refused(415, "POST", "/v1/search", files={"photo": picture(4)})

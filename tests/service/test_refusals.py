@@ -24,7 +24,7 @@ JSON = {"Content-Type": "application/json"}
         (400, "GET", "/v1/restaurants/r1/similar?limit=1&limit=2", None, "once"),
         (400, "GET", "/v1/restaurants/r1/similar?latitude=1&longitude=2", None, "radius_km"),
         (400, "GET", "/v1/restaurants/r1/similar?latitude=nan&longitude=2&radius_km=1", None, "latitude"),
-        (400, "GET", "/v1/restaurants/r1/similar?near=1,2,3", None, "radius_km"),
+        (400, "GET", "/v1/restaurants/r1/similar?near=1,2", None, "radius_km"),
         (400, "GET", "/v1/restaurants/r1/similar?colour=red", None, "colour"),
         (400, "DELETE", "/v1/users/jos%E9", None, "UTF-8"),
         (400, "DELETE", "/v1/users/-?user_id=jos%E9", None, "UTF-8"),

@@ -108,3 +108,24 @@ def test_an_id_that_no_path_can_carry_goes_in_the_query(client, user):
     assert client.ok("GET", "/v1/users/-", params={"user_id": user})["user_id"] == user
     client.ok("DELETE", "/v1/users/-", params={"user_id": user})
     assert not client.recommend(user_id=user)["personalized"]
+
+
+def test_a_restaurant_is_put_as_its_csv_row_has_it_and_put_back_as_it_was_read(client, picture, upload):
+    row = {"categories": "Tofu; Bao|Tea", "price": "$$", "latitude": -60, "longitude": 5}
+    client.ok("PUT", "/v1/restaurants/echo", json=row)
+    client.ok("POST", "/v1/restaurants/echo/photos", **upload(picture(31)))
+    read = client.ok("GET", "/v1/restaurants/echo")
+    assert (read["categories"], read["price"]) == (["Tofu", "Bao", "Tea"], 2)
+    client.ok("PUT", "/v1/restaurants/echo", json=read)
+    assert client.ok("GET", "/v1/restaurants/echo") == read
+
+    assert client.listed(categories="Bao", price="$$") == ["echo"]
+    for query in (
+        "near=-60,5,1",
+        "latitude=-60&longitude=5&radius_km=1",
+        "categories=Bao&price=$,$$",
+        "categories=Bao&price=2",
+    ):
+        (item,) = client.ok("GET", f"/v1/restaurants/r1/similar?{query}")["items"]
+        assert item["restaurant_id"] == "echo"
+    client.ok("DELETE", "/v1/restaurants/echo")

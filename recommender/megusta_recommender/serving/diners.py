@@ -14,7 +14,8 @@ from megusta_recommender.model.arrays import Floats
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.requests import Event, Visit
 from megusta_recommender.serving.snapshot import Snapshot
-from megusta_recommender.store.records import Opinion, UserChanges, today
+from megusta_recommender.store.records import Opinion, UserChanges, today, user_key
+from megusta_recommender.store.store import Store
 from megusta_recommender.tables.texts import starts_of
 
 
@@ -66,6 +67,19 @@ class Diner:
     @property
     def is_known(self) -> bool:
         return len(self.ratings) > 0
+
+
+def unlearned(store: Store, snapshot: Snapshot, user_id: str) -> UserChanges:
+    """What the store holds on a user and the version does not."""
+    key = user_key(user_id)
+    changes = store.user(key, snapshot.version.change)
+    if snapshot.new_rows:  # training passed over the reviews of places that were unknown to it
+        earlier = (
+            review for review in store.user(key, 0).reviews if review.restaurant_id in snapshot.new_rows
+        )
+        recent = {review.restaurant_id for review in changes.reviews}
+        changes.reviews.extend(review for review in earlier if review.restaurant_id not in recent)
+    return changes
 
 
 def together(diners: Sequence[Diner]) -> tuple[Histories, NDArray[np.int32]]:

@@ -1,4 +1,4 @@
-"""Reordering a list's candidates for variety. None is dropped, so a list never gets shorter."""
+"""Reordering a list's candidates for variety, before the cut to `limit`. A list never gets shorter."""
 
 from collections.abc import Sequence
 

@@ -8,6 +8,7 @@ from megusta_recommender.errors import DamagedVersion, NotFound, StoreUnavailabl
 from megusta_recommender.home import Home
 from megusta_recommender.serving.snapshot import Snapshot
 from megusta_recommender.serving.uploads import embedded
+from megusta_recommender.store.records import CatalogueChanges
 from megusta_recommender.store.store import Store
 
 MOST_NAMED = 4  # versions kept loaded, beside the current one, for requests that name them
@@ -22,8 +23,14 @@ class Follower:
         self.name, self._files, self._store = name, home.photos, store
         self._replaying = threading.Lock()
         self._snapshot = Snapshot.of(version)
-        # A version that was trained without photos holds none of the earlier uploads.
-        self._replay(photos_since=version.change if len(version.gallery) else 0)
+        # Training passed over the uploads for places unknown to it, or over all if it used no photos.
+        passed_over = [
+            photo
+            for photo in store.photos_until(version.change)
+            if not len(version.gallery) or version.place_ids.row(photo.restaurant_id) < 0
+        ]
+        self._replay(CatalogueChanges(version.change, set(), [], passed_over))
+        self._replay(store.catalogue(version.change))
 
     def snapshot(self) -> Snapshot:
         """With every change that was acknowledged before this call."""
@@ -31,12 +38,11 @@ class Follower:
         if latest > self._snapshot.change:
             with self._replaying:
                 if latest > self._snapshot.change:
-                    self._replay(photos_since=self._snapshot.change)
+                    self._replay(self._store.catalogue(self._snapshot.change))
         return self._snapshot
 
-    def _replay(self, photos_since: int) -> None:
+    def _replay(self, changes: CatalogueChanges) -> None:
         old = self._snapshot
-        changes = self._store.catalogue(old.change, photos_since)
         self._snapshot = old.after(changes, embedded(changes.photos, old.version, self._files))
 
 

@@ -14,7 +14,7 @@ from megusta_recommender.model.arrays import Floats, Mask
 from megusta_recommender.model.model import Model
 from megusta_recommender.requests import ListRequest
 from megusta_recommender.serving.uploads import Upload, UploadIndex
-from megusta_recommender.store.records import CatalogueChanges, tombstones_over
+from megusta_recommender.store.records import CatalogueChanges, composed, tombstones_over
 from megusta_recommender.tables.facets import Facets, filters_on_facets
 from megusta_recommender.version import Version
 
@@ -108,16 +108,16 @@ class Snapshot:
     def row(self, restaurant_id: str) -> int:
         """-1 for an unknown restaurant. A deleted one keeps its row, as histories still tell of it."""
         row = self.version.place_ids.row(restaurant_id)
-        return row if row >= 0 else self.new_rows.get(restaurant_id, -1)
+        return row if row >= 0 else self.new_rows.get(composed(restaurant_id), -1)
 
     def listed_row(self, restaurant_id: str) -> int:
         """-1 for a deleted restaurant too."""
         row = self.row(restaurant_id)
         return -1 if row in self.deleted else row
 
-    def find(self, restaurant_id: str, where: str = "") -> int:
+    def find(self, restaurant_id: str) -> int:
         if (row := self.listed_row(restaurant_id)) < 0:
-            raise NotFound(f"There is no restaurant {restaurant_id!r}{where}")
+            raise NotFound(f"There is no restaurant {restaurant_id!r}.")
         return row
 
     def restaurant(self, row: int) -> Restaurant:

@@ -10,7 +10,15 @@ from megusta_recommender.deleting import unshown, voided_by
 from megusta_recommender.home import Home
 from megusta_recommender.photo_files import THUMBNAIL_SIDE, UPLOAD_SIDE
 from megusta_recommender.requests import Event, past_moment
-from megusta_recommender.store.records import SECONDS_A_DAY, LivePhoto, LiveReview, Tombstone, today, user_key
+from megusta_recommender.store.records import (
+    SECONDS_A_DAY,
+    LivePhoto,
+    LiveReview,
+    Tombstone,
+    composed,
+    today,
+    user_key,
+)
 from megusta_recommender.store.store import Store
 
 
@@ -27,7 +35,8 @@ def received(original: bytes, restaurant_id: str, key: str = "") -> Received:
     content = digest(jpeg)
     # From the content, so that a photo sent twice is one photo.
     photo_id = digest(f"{content}{key}".encode())[:20]
-    return Received(LivePhoto(restaurant_id, photo_id, content, key), jpeg, reencoded(jpeg, THUMBNAIL_SIDE))
+    photo = LivePhoto(composed(restaurant_id), photo_id, content, key)
+    return Received(photo, jpeg, reencoded(jpeg, THUMBNAIL_SIDE))
 
 
 def store_feedback(home: Home, store: Store, events: Sequence[Event]) -> None:
@@ -36,9 +45,8 @@ def store_feedback(home: Home, store: Store, events: Sequence[Event]) -> None:
     for number, event in enumerate(events):
         day = None if event.date is None else past_moment(event.date).timestamp() / SECONDS_A_DAY
         beats_data = day is None and event.rating is not None
-        reviews.append(
-            (event.user_id, LiveReview(event.restaurant_id, event.rating, day, arrived, beats_data))
-        )
+        review = LiveReview(composed(event.restaurant_id), event.rating, day, arrived, beats_data)
+        reviews.append((composed(event.user_id), review))
         if event.photo is not None:
             with naming(f"$.events[{number}].photo"):
                 photos.append(received(event.photo, event.restaurant_id, user_key(event.user_id)))
@@ -58,6 +66,7 @@ def store_all(
 
 def bury(home: Home, store: Store, tombstone: Tombstone) -> None:
     """Files go before the commit: if that fails, sending the deletion again finishes the work."""
+    tombstone = tombstone._replace(restaurant_id=composed(tombstone.restaurant_id))
     versions = home.readable_versions()
     trained = voided_by(tombstone, versions)
     with store.writing() as writer:

@@ -2,6 +2,7 @@
 
 import math
 import time
+import unicodedata
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -15,9 +16,14 @@ def today() -> float:
     return time.time() / SECONDS_A_DAY
 
 
+def composed(id_: str) -> str:
+    """An id as DATA's are read, with each accent in its one-character form (NFC)."""
+    return unicodedata.normalize("NFC", id_)
+
+
 def user_key(user_id: str) -> str:
     """Stands for a user wherever the id itself must not outlive an erasure."""
-    return blake2b(user_id.encode(), digest_size=16).hexdigest()
+    return blake2b(composed(user_id).encode(), digest_size=16).hexdigest()
 
 
 class Tombstone(NamedTuple):

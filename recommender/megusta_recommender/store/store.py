@@ -64,9 +64,13 @@ class Store:
         with self._reading() as connection:
             return list(connection.scalars(select(users.c.user_id)))
 
-    def catalogue(self, since: int, photos_since: int) -> CatalogueChanges:
+    def catalogue(self, since: int) -> CatalogueChanges:
         with self._reading() as connection:
-            return _catalogue(connection, since, photos_since)
+            return _catalogue(connection, since)
+
+    def photos_until(self, change: int) -> list[LivePhoto]:
+        with self._reading() as connection:
+            return _photos(connection, photos.c.change <= change)
 
     def everything(self) -> tuple[CatalogueChanges, list[tuple[str, LiveReview]]]:
         """All changes as of one moment. Each review comes with its user's id."""
@@ -74,7 +78,7 @@ class Store:
         with self._reading() as connection:
             rows = connection.execute(query.order_by(reviews.c.user_key, reviews.c.restaurant_id))
             written = [(user_id, LiveReview(*review)) for user_id, *review in rows]
-            return _catalogue(connection, 0, 0), written
+            return _catalogue(connection, 0), written
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
@@ -128,18 +132,19 @@ def _last_change(connection: Connection) -> int:
     return int(connection.execute(select(clock.c.change)).scalar_one())
 
 
-def _catalogue(connection: Connection, since: int, photos_since: int) -> CatalogueChanges:
+def _catalogue(connection: Connection, since: int) -> CatalogueChanges:
     put = select(restaurants.c.record).where(restaurants.c.change > since).order_by(restaurants.c.change)
-    uploaded = select(*(photos.c[name] for name in LivePhoto._fields)).where(photos.c.change > photos_since)
     return CatalogueChanges(
         _last_change(connection),
         tombstones_since(connection, since),
         [msgspec.json.decode(record, type=Restaurant) for record in connection.scalars(put)],
-        [
-            LivePhoto(*row)
-            for row in connection.execute(uploaded.order_by(photos.c.change, photos.c.photo_id))
-        ],
+        _photos(connection, photos.c.change > since),
     )
+
+
+def _photos(connection: Connection, condition: ColumnElement[bool]) -> list[LivePhoto]:
+    query = select(*(photos.c[name] for name in LivePhoto._fields)).where(condition)
+    return [LivePhoto(*row) for row in connection.execute(query.order_by(photos.c.change, photos.c.photo_id))]
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.hours import weekly_spans
 from megusta_recommender.model.arrays import Arrays, Mask, Rows
 from megusta_recommender.model.catalogue import EARTH_RADIUS_KM
-from megusta_recommender.requests import ListRequest, Near, minute_of_week
+from megusta_recommender.requests import ListRequest, Near, category_names, level, minute_of_week
 
 
 def _code(text: str) -> int:
@@ -54,10 +54,12 @@ class Facets(Arrays):
         if request.city:
             matches &= self.city == _code(request.city)
         if request.price:
-            matches &= np.isin(self.price, request.price, kind="sort")
+            prices = request.price if isinstance(request.price, list) else [request.price]
+            matches &= np.isin(self.price, [level(price) for price in prices], kind="sort")
         if request.categories:
             place, category = self.categories
-            matches &= self._mask(place[np.isin(category, [_code(name) for name in request.categories])])
+            wanted = [_code(name) for name in category_names(request.categories)]
+            matches &= self._mask(place[np.isin(category, wanted)])
         if request.open_at:
             place, opens, closes = self.spans
             minute = minute_of_week(request.open_at)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Arrays
+from megusta_recommender.store.records import composed
 
 
 def starts_of(lengths: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
@@ -58,7 +59,7 @@ class Ids(Texts):
 
     def row(self, text: str) -> int:
         """-1 for an id that is not here."""
-        wanted = text.encode()
+        wanted = composed(text).encode()
         starts, rows = self._buckets
         bucket = crc32(wanted) % (len(starts) - 1)
         for row in rows[starts[bucket] : starts[bucket + 1]]:
