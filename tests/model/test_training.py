@@ -68,7 +68,7 @@ def test_the_exported_graph_is_the_trained_network():
     rng = np.random.default_rng(0)
     signals, photo = (rng.normal(size=(60, 4, width)).astype(np.float16) for width in (5, 3))
     examples = Examples(signals, rng.integers(-1, 9, 60), rng.integers(-1, 7, (60, 4)), photo, np.zeros(60))
-    blend = Blend(rng.normal(size=5), 0.3)
+    blend = Blend(rng.normal(size=10), 0.3)
     networks = [
         Network(examples, (9, 7), Spread.of(examples), blend, dropouts, NetworkSettings())
         for dropouts in (Dropouts(0.5, 1), Dropouts(0.5, 0.5))

@@ -10,12 +10,13 @@ from scipy.special import logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
 from megusta_recommender.model.arrays import Floats
+from megusta_recommender.signals import UNREVIEWED
 from megusta_training.examples import Examples
-from megusta_training.lists import ABSENT, GAIN, OFFSET, WHOLE
+from megusta_training.lists import ABSENT, DRAWN, GAIN, OFFSET, WHOLE
 
-MOST_ROWS = 600_000
+MOST_ROWS = 1_200_000
 RELEVANCE_RIDGE = 30.0  # in examples, so it matters only where there are few
-LIKE_RIDGE = 100.0
+LIKE_RIDGE = 1000.0
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,18 @@ class Spread:
         standard: Floats = (np.clip(signals, self.low, self.high) - self.mean) / self.deviation
         return standard
 
+    def terms(self, signals: NDArray[Any]) -> Floats:
+        """What a blend weighs: the signals, then the same again for a place with no review only.
+
+        Such a place is judged by other things than the rest, and one set of weights serves both badly.
+        """
+        standard = self.standardised(signals)
+        return np.concatenate([standard, standard * signals[..., UNREVIEWED, None]], axis=-1)
+
 
 @dataclass(frozen=True)
 class Blend:
-    weights: NDArray[Any]  # of the standardised signals
+    weights: NDArray[Any]  # of `Spread.terms`
     bias: float
 
 
@@ -55,11 +64,12 @@ def sample(examples: Examples) -> Examples:
 
 
 def relevance_blend(examples: Examples, spread: Spread) -> Blend:
-    """A conditional logit over each list."""
+    """A conditional logit over each list's shortlisted places, whose order is what people see."""
     examples = sample(examples)
-    signals = spread.standardised(examples.signals)
+    signals = spread.terms(examples.signals)
     rows = signals.reshape(-1, signals.shape[-1])
-    gain, offset = examples.target[..., GAIN], examples.target[..., OFFSET]
+    drawn, offset = examples.target[..., DRAWN], examples.target[..., OFFSET]
+    gain = examples.target[..., GAIN] * drawn
     wanted = gain.sum(axis=1)
     # Signals overlap heavily; in these coordinates they do not, and L-BFGS needs few steps.
     strengths, axes = np.linalg.eigh(rows.T @ rows * (wanted.sum() / max(len(rows), 1)))
@@ -67,7 +77,7 @@ def relevance_blend(examples: Examples, spread: Spread) -> Blend:
 
     def loss(point: NDArray[Any]) -> tuple[float, NDArray[Any]]:
         weights = basis @ point
-        logits = (rows @ weights.astype(np.float32)).reshape(gain.shape) + offset
+        logits = (rows @ weights.astype(np.float32)).reshape(gain.shape) + ABSENT * (1 - drawn)
         value = wanted @ logsumexp(logits, axis=1).astype(float) - (gain * logits).sum(dtype=float)
         error = softmax(logits, axis=1) * wanted[:, None] - gain
         slope = error.ravel() @ rows + RELEVANCE_RIDGE * weights
@@ -76,7 +86,7 @@ def relevance_blend(examples: Examples, spread: Spread) -> Blend:
     weights = (
         basis @ minimize(loss, np.zeros(len(basis)), jac=True, method="L-BFGS-B", options={"maxiter": 25}).x
     )
-    whole = (examples.target[:, 0, WHOLE] > 0) & (offset[:, 0] > ABSENT)
+    whole = examples.target[:, 0, WHOLE] > 0
     totals = logsumexp(signals[whole] @ weights.astype(np.float32) + offset[whole], axis=1)
     return Blend(weights, -float(totals.sum() / max(len(totals), 1)))
 
@@ -92,4 +102,4 @@ def logistic(inputs: NDArray[Any], liked: NDArray[Any], weights: NDArray[Any], r
 def like_blend(examples: Examples, spread: Spread, class_weights: Floats) -> Blend:
     examples = sample(examples)
     liked = examples.target[:, 0].astype(int)
-    return logistic(spread.standardised(examples.signals[:, 0]), liked, class_weights[liked], LIKE_RIDGE)
+    return logistic(spread.terms(examples.signals[:, 0]), liked, class_weights[liked], LIKE_RIDGE)

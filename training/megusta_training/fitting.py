@@ -12,17 +12,18 @@ from megusta_recommender.model.arrays import Floats
 from megusta_training.backend import keras, seed_everything
 from megusta_training.blend import Blend, Spread, like_blend, relevance_blend
 from megusta_training.examples import Examples
-from megusta_training.lists import GAIN, OFFSET, WHOLE
+from megusta_training.lists import ABSENT, DRAWN, GAIN, OFFSET, WHOLE
 from megusta_training.network import Dropouts, Network
 from megusta_training.settings import NetworkSettings
 
 ops = keras.ops
 
-PATIENCE = 2  # epochs
+PATIENCE = 4  # epochs
 STEPS = 150  # an epoch has at least so many, by smaller batches
 # More inputs must cut the validation loss by this share, or they are only fitting its noise.
 WORTH_IT = 0.001
-NORMALISING = 0.02
+OVERALL = 0.1
+NORMALISING = 0.002
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,16 @@ class Trained:
 
 
 def listwise_loss(target: Any, logits: Any) -> Any:
-    """Softmax cross-entropy, and a pull towards scores that sum to 1, so that users' can be compared."""
-    gain, logits = target[..., GAIN], logits + target[..., OFFSET]
+    """Softmax cross-entropy within the shortlist and, more lightly, over the whole catalogue.
+
+    A pull towards scores that sum to 1 lets different users' be compared.
+    """
+    gain, drawn = target[..., GAIN], target[..., DRAWN]
+    within = -ops.sum(gain * drawn * ops.log_softmax(logits + ABSENT * (1 - drawn)), axis=1)
+    logits = logits + target[..., OFFSET]
     total = ops.logsumexp(logits, axis=1)
-    return ops.sum(gain * (total[:, None] - logits), axis=1) + NORMALISING * target[:, 0, WHOLE] * total**2
+    overall = ops.sum(gain * (total[:, None] - logits), axis=1)
+    return within + OVERALL * overall + NORMALISING * target[:, 0, WHOLE] * total**2
 
 
 RELEVANCE = Output("relevance", listwise_loss, relevance_blend, batch=64)

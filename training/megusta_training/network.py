@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from megusta_recommender.model.arrays import Floats, Rows
+from megusta_recommender.signals import UNREVIEWED
 from megusta_training.backend import keras
 from megusta_training.blend import Blend, Spread
 from megusta_training.examples import Examples
@@ -65,9 +66,12 @@ def build_head(spread: Spread, blend: Blend, widths: dict[str, int], settings: N
     joined = layers.BatchNormalization(momentum=0.9)(layers.Concatenate()(list(parts.values())))
     reduced = reduce_block(reduce_block(joined, settings.dropout), settings.dropout)
     deep = layers.Dense(1, use_bias=False, kernel_initializer="zeros")(dense(reduced.shape[-1])(reduced))
-    skip = layers.Dense(1)
-    logit = deep + skip(parts["signals"])
-    skip.set_weights([blend.weights[:, None], np.array([blend.bias])])
+    skip, unreviewed_skip = layers.Dense(1), layers.Dense(1, use_bias=False)
+    unreviewed = inputs["signals"][:, UNREVIEWED : UNREVIEWED + 1]
+    logit = deep + skip(parts["signals"]) + unreviewed * unreviewed_skip(parts["signals"])
+    usual, extra = np.split(blend.weights[:, None], 2)
+    skip.set_weights([usual, np.array([blend.bias])])
+    unreviewed_skip.set_weights([extra])
     return keras.Model(inputs, logit)
 
 

@@ -22,12 +22,12 @@ class SettingsError(MegustaError):
 
 class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     width: Annotated[int, Meta(ge=1, le=1024)] = 8  # of each id embedding, and of the photo's dense layer
-    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.1
+    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.2
     # How often ids, and the photo vector, are hidden. Validation chooses among these; 1 is always.
     id_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)
     photo_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)
     class_weights: bool = True
-    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.004
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.003
     epochs: Count = 10
 
 
@@ -38,7 +38,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     without_signals: tuple[str, ...] = ()
     candidates: Annotated[int, Meta(ge=20, le=5000)] = 150
     validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
-    folds: Annotated[int, Meta(ge=2, le=20)] = 5
+    folds: Annotated[int, Meta(ge=2, le=20)] = 8
     network: NetworkSettings = NetworkSettings()
     data: ReadOptions = msgspec.field(default_factory=ReadOptions)
 

@@ -2,6 +2,7 @@
 
 from megusta_recommender.signals.chain import Chain
 from megusta_recommender.signals.content import CuisineTaste, PhotoTaste
+from megusta_recommender.signals.crowd import Crowd
 from megusta_recommender.signals.distance import Distance
 from megusta_recommender.signals.neighbours import Neighbours
 from megusta_recommender.signals.popularity import Popularity
@@ -10,12 +11,16 @@ from megusta_recommender.signals.signal import Signal
 from megusta_recommender.signals.taste import Taste
 from megusta_recommender.signals.trend import Trend
 
+# The first column of the first signal says whether a place has no review, which the network treats apart.
+UNREVIEWED = 0
+
 SIGNALS: dict[str, type[Signal]] = {
     "popularity": Popularity,
     "trend": Trend,
     "ratings": Ratings,
     "neighbours": Neighbours,
     "taste": Taste,
+    "crowd": Crowd,
     "distance": Distance,
     "chain": Chain,
     "cuisine": CuisineTaste,

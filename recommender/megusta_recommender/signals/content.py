@@ -22,14 +22,12 @@ DIRECTIONS = ("akin", "akin_liked", "akin_surprise", "appeal", "draw", "grade")
 
 @dataclass(frozen=True)
 class Content(Signal):
-    # Each direction comes again for places with few reviews, where content has more to add.
-    columns = (*DIRECTIONS, *(f"new_{name}" for name in DIRECTIONS), "blank")
+    columns = (*DIRECTIONS, "blank")
 
     centre: Floats  # [width], the mean content of reviewed places
     factors: Floats  # [rows, rank]: what a visit to each place says of a user's taste
     to_factors: Floats  # [rank, width]
     to_standing: Floats  # [2, width]: popularity and grade
-    novelty: Floats  # [rows], 1 with no reviews and falling
 
     @staticmethod
     @abstractmethod
@@ -55,8 +53,7 @@ class Content(Signal):
         taught = (evidence.counts[:-1] > 0) & content.any(axis=1)
         centre = content[taught].sum(axis=0) / max(int(taught.sum()), 1)
         slopes = honest_slopes(content[taught] - centre, targets[taught]).astype(np.float32)
-        novelty = (1 / (1 + evidence.counts)).astype(np.float32)
-        return cls(centre, factors.astype(np.float32), slopes[:rank], slopes[rank:], novelty)
+        return cls(centre, factors.astype(np.float32), slopes[:rank], slopes[rank:])
 
     def directions(self, visits: Visits) -> Floats:
         """[B, 6, width]: each one's product with a place's content is a column."""
@@ -77,7 +74,7 @@ class Content(Signal):
         content = self.of(candidates.catalogue)[candidates.rows].transpose(0, 2, 1)
         directions, described = self.directions(visits), content[:, :1] != 0
         scores = (directions @ content - directions @ self.centre[:, None]) * described
-        return [scores, scores * self.novelty[candidates.learned][:, None], ~described]
+        return [scores, ~described]
 
 
 def honest_slopes(inputs: Floats, targets: NDArray[np.float64]) -> NDArray[np.float64]:

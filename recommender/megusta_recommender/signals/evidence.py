@@ -15,6 +15,7 @@ from megusta_recommender.signals.regions import split_into_regions
 
 USER_SHRINKAGE = 3.0  # in reviews
 PLACE_SHRINKAGE = 8.0
+MEMORY = 365  # days in which a review loses half its say on which places go together
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,18 @@ class Evidence:
         for number, members in enumerate(self.regions):
             region[members] = number
         return region
+
+    @cached_property
+    def shared_visits(self) -> list[Any]:
+        """For each region, sparse: users with several reviews × its places.
+
+        Old visits count for less, and so do a heavy user's, each of which says less about the others.
+        """
+        lengths = self.histories.lengths[self.histories.owner]
+        visits = self.matrix(np.sqrt(self.freshness(MEMORY) / (lengths + 1)) * (lengths > 1))
+        visits.eliminate_zeros()
+        parts = (visits[:, members] for members in self.regions)
+        return [part.tocsr()[np.unique(part.indices)] for part in parts]
 
     def against_region(self, totals: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each place's total over the mean of its region, which does not grow with the data."""

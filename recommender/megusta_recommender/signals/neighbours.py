@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
-from megusta_recommender.signals.evidence import Evidence
+from megusta_recommender.signals.evidence import MEMORY, Evidence
 from megusta_recommender.signals.signal import Places, Signal, Visits
 
 LINKS = 192
 SCALE = np.array([100] * 4 + [20] * 4, np.float32)  # brings a typical sum of each kind to about 1
-MEMORY = 365  # the half-life of a review, in days
 RIDGE = 12.0  # in the mean place's reviews, so that the weights do not grow with the data
 
 

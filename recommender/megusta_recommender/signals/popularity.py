@@ -14,7 +14,7 @@ from megusta_recommender.signals.signal import Places, Signal, Visits, by_candid
 @dataclass(frozen=True)
 class Popularity(Signal):
     reason = "how popular it is"
-    columns = ("visits", "likes", "unreviewed", "few_reviews", "audience", "history", "no_history")
+    columns = ("unreviewed", "visits", "likes", "few_reviews", "audience", "history", "no_history")
 
     table: Floats
 
@@ -24,9 +24,9 @@ class Popularity(Signal):
         activity = np.log(evidence.histories.lengths[evidence.histories.owner])
         usual = activity.sum() / max(len(activity), 1)
         table = [
+            counts == 0,
             np.log(evidence.against_region(counts) + 0.05),
             np.log(evidence.against_region(evidence.per_place(evidence.liked)) + 0.05),
-            counts == 0,
             1 / np.sqrt(counts + 1),
             evidence.per_place(activity - usual) / (counts + 5),  # regulars' place, or one-time visitors'
         ]

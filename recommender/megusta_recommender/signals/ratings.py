@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
 from megusta_recommender.signals.evidence import USER_SHRINKAGE, Evidence
-from megusta_recommender.signals.signal import RECENT, Places, Signal, Visits, by_candidate
+from megusta_recommender.signals.signal import RECENT, SURPRISE, Places, Signal, Visits, by_candidate
 
 MEASURES = ("grade", "like", "love", "hate")
 LIKE = MEASURES.index("like")
+SPREAD_DOUBT = 5.0  # in reviews
+EDGE = -0.125  # the grade halfway between the lowest like and the highest dislike, on five stars
 
 
 def measures(grade: Floats) -> list[NDArray[Any]]:
@@ -24,9 +26,13 @@ class Ratings(Signal):
     columns = (
         *(f"{whose}_{name}" for whose in ("place", "user") for name in MEASURES),
         *("user_recent_grade", "user_discernment", "user_like_odds", "user_love_odds", "user_hate_odds"),
+        *("user_spread", "user_margin", "place_margin"),
     )
 
     expected: Floats  # [rows, measures]
+    # A fickle user's ratings say less of a place than a steady one's, and a place sways them more.
+    standing: Floats  # [rows]: how far above their usual its reviewers rated it, each in their own spread
+    variance: Floats  # [1], of a rating around what its user and place predict
 
     @classmethod
     def applies(cls, evidence: Evidence) -> bool:
@@ -34,7 +40,20 @@ class Ratings(Signal):
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
-        return cls(np.stack([evidence.expected(each) for each in measures(evidence.histories.grade)], axis=1))
+        histories = evidence.histories
+        expected = np.stack([evidence.expected(each) for each in measures(histories.grade)], axis=1)
+        rated, owner = ~np.isnan(histories.grade), histories.owner
+        above = np.nan_to_num(histories.grade - expected[histories.place, 0])
+        counts = np.bincount(owner, rated)[owner]
+        leniency = np.bincount(owner, above)[owner] / (counts + USER_SHRINKAGE)
+        squares = rated * (above - leniency) ** 2
+        variance = (squares.sum() + 0.05) / (rated.sum() + 1)
+        spread = np.sqrt(
+            (np.bincount(owner, squares)[owner] + SPREAD_DOUBT * variance) / (counts + SPREAD_DOUBT)
+        )
+        margins = rated * (above + expected[histories.place, 0] - expected[-1, 0] - leniency) / spread
+        standing = evidence.per_place(margins) / (evidence.per_place(rated) + 12)
+        return cls(expected, standing.astype(np.float32), np.array([variance], np.float32))
 
     def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
         usual = self.expected[-1, :, None]
@@ -49,10 +68,17 @@ class Ratings(Signal):
         standing = (expected[:, :1] - usual[0]) * visits.rated[:, None]
         discernment = ((above[:, :1] - leniency[:, :1]) * standing).sum(axis=2, keepdims=True) / (weight + 30)
         rates = np.clip(leniency[:, LIKE:] + usual[LIKE:], 0.01, 0.99)
+        squares = np.square(visits.weights[:, SURPRISE:]).sum(axis=2, keepdims=True)
+        spread = np.sqrt(
+            (squares + SPREAD_DOUBT * self.variance) / (weight + (SPREAD_DOUBT - USER_SHRINKAGE))
+        )
         return [
             offered,
             leniency,
             lately,
             100 * discernment * (offered[:, :1] - usual[0]),
             np.log(rates / (1 - rates)),
+            np.log(spread),
+            (leniency[:, :1] + (usual[0] - EDGE)) / spread,
+            self.standing.take(candidates.learned)[:, None] / spread,
         ]

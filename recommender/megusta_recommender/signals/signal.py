@@ -5,6 +5,7 @@ Shapes: B histories, each padded to L reviews; K candidates for each.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # The ways to weigh a history's reviews: the middle axis of `Visits.weights`.
 VISITED, LIKED, RECENT, SURPRISE = range(4)
+THIRDS = np.full(3, 1 / 3, np.float32)
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class Visits(Places):
     weights: Floats
     totals: Floats  # [B, 3, 1], the sums of the first three weights
     last_day: NDArray[np.float64]  # [B], NaN without dates
+
+    @cached_property
+    def interest(self) -> Floats:
+        """[B, L]: one weight for a review, in which liked and recent ones count for more."""
+        mean: Floats = THIRDS @ self.weights[:, :SURPRISE]
+        return mean
 
     def lift(self, sums: Floats, doubt: float) -> Floats:
         """The log of weighted means [B, 3, K] of ratios around 1, drawn towards 1 by `doubt` reviews."""

@@ -16,7 +16,6 @@ from megusta_recommender.signals.evidence import Evidence
 from megusta_recommender.signals.signal import SURPRISE, Places, Signal, Visits, same
 
 RANK = 64
-MEMORY = 365  # the half-life of a review, in days
 BROAD = 16  # the strongest factors, which are surer on thin data
 BORROWED = 0.5  # the most that a place borrows, in the mean place's visits
 NEXT_DOOR = 32
@@ -27,26 +26,28 @@ class Taste(Signal):
     reason = "it suits your taste"
     columns = (
         *("taste", "taste_liked", "taste_recent", "broad", "broad_liked", "broad_recent"),
-        *("alike", "alike_liked", "alike_recent", "alike_surprise", "home_region"),
+        *("alike", "alike_liked", "alike_recent", "alike_surprise", "aim", "diners", "home_region"),
     )
 
     # The product of two places' factors is how many times likelier one's diners are to visit the other.
     factors: Floats  # [rows, rank]; comparable only within a region
     shrink: Floats  # [rows]: gives length 1 to the factors past the first, which all places share
+    diners: Floats  # [rows, rank - 1]: the mean direction of its diners' tastes
     region: NDArray[np.int32]  # [rows]
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
-        histories = evidence.histories
-        # Heavy users count for less, each of their visits saying less about the others.
-        weights = np.sqrt(evidence.freshness(MEMORY) / (histories.lengths[histories.owner] + 1))
-        visits = evidence.matrix(weights * (histories.lengths[histories.owner] > 1))
         factors = np.zeros((evidence.rows, RANK), np.float32)
-        for members in evidence.regions:
-            local = visits[:, members]
-            found = factorised(local, lenders(evidence.catalogue, members, evidence.counts), evidence.seed)
+        for members, visits in zip(evidence.regions, evidence.shared_visits, strict=True):
+            found = factorised(visits, lenders(evidence.catalogue, members, evidence.counts), evidence.seed)
             factors[members, : found.shape[1]] = found
-        return cls(factors, 1 / (np.linalg.norm(factors[:, 1:], axis=1) + 1e-3), evidence.region)
+        shrink = 1 / (np.linalg.norm(factors[:, 1:], axis=1) + 1e-3)
+        diners = np.zeros_like(factors[:, 1:])
+        for members, visits in zip(evidence.regions, evidence.shared_visits, strict=True):
+            tastes = unit(visits @ (factors[members, 1:] * np.sqrt(shrink[members, None])))
+            been = (visits > 0).astype(np.float32)
+            diners[members] = been.T @ tastes / (been.sum(axis=0)[:, None] + 5)
+        return cls(factors, shrink, diners, evidence.region)
 
     def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
         been = self.factors.take(visits.learned, axis=0)
@@ -56,15 +57,23 @@ class Taste(Signal):
         broad = been[:, :, :BROAD] @ offered[:, :BROAD] * near
         particular = been[:, :, 1:] @ offered[:, 1:] * near
         shared = (positive * been[:, None, :, 0]) @ near * offered[:, :1]
-        alike = particular * self.shrink.take(visits.learned)[:, :, None]
-        alike *= self.shrink.take(candidates.learned)[:, None]
+        shrink, shrink_offered = (
+            self.shrink.take(visits.learned),
+            self.shrink.take(candidates.learned)[:, None],
+        )
+        alike = particular * shrink[:, :, None] * shrink_offered
         alike *= np.maximum(alike, 0)
         sums = visits.weights @ alike
+        pull = (visits.interest * np.sqrt(shrink))[:, None]
+        pull /= np.sqrt(np.square(pull @ been[:, :, 1:]).sum(axis=2, keepdims=True)) + 1e-3
+        diners = been[:, :, 1:] @ self.diners.take(candidates.learned, axis=0).transpose(0, 2, 1) * near
         return [
             visits.lift(positive @ particular + shared, 2),
             visits.lift(positive @ broad, 2),
             np.log(sums[:, :SURPRISE] / (visits.totals + 1) + 0.01),
             sums[:, SURPRISE:] / (sums[:, :1] + 1),
+            pull @ particular * shrink_offered,
+            pull @ diners,
             np.log((positive[:, :1] @ near + 0.05) / (visits.totals[:, :1] + 0.05)),
         ]
 

@@ -22,11 +22,13 @@ class Trend(Signal):
     columns = (
         *(f"visits_{days}" for days in HALF_LIVES),
         *("likes_60", "grade_90", "like_rate_365", "youth", "silence", "dated"),
-        *("peers_45", "peers_180", "absence"),
+        *("peers_45", "peers_180", "peers_like_rate", "absence"),
     )
 
     table: Floats
-    peers: Floats  # [experience, rows, 2]: the trend among people with about as many reviews behind them
+    peers: (
+        Floats  # [experience, rows, 3]: visits and likes among people with about as many reviews behind them
+    )
     today: NDArray[np.float64]  # [1]
 
     @classmethod
@@ -52,10 +54,11 @@ class Trend(Signal):
 
         earlier = np.arange(len(histories.place)) - histories.offsets[histories.owner]
         experience = np.searchsorted(EXPERIENCE, earlier, side="right")
-        peers = [
-            [rate(days, NEXT_LEVEL ** np.abs(experience - level)) for days in (45, 180)]
-            for level in range(len(EXPERIENCE) + 1)
-        ]
+        peers = []
+        for level in range(len(EXPERIENCE) + 1):
+            weights = NEXT_LEVEL ** np.abs(experience - level)
+            like_rate = evidence.expected(evidence.liked, weights * evidence.freshness(365))
+            peers.append([rate(45, weights), rate(180, weights), like_rate])
         table: list[NDArray[Any]] = [
             *(rate(days) for days in HALF_LIVES),
             rate(60, evidence.liked),

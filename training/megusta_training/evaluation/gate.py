@@ -27,7 +27,9 @@ COUNTS = ("reviews", "restaurants", "photos")
 LARGEST_FALL = 0.1
 # Of a figure. Many users make any gap significant, even one that another seed would close.
 SMALLEST_LOSS = 0.02
-SHORT = "This is the short report. `megusta evaluate` adds ALS, EASE, what photos add, and some users' lists."
+SHORT = (
+    "This is the short report. The evaluate command adds ALS, EASE, what photos add, and some users' lists."
+)
 
 
 @dataclass(frozen=True)
