@@ -87,7 +87,7 @@ def relevance_blend(examples: Examples, spread: Spread) -> Blend:
         basis @ minimize(loss, np.zeros(len(basis)), jac=True, method="L-BFGS-B", options={"maxiter": 25}).x
     )
     whole = examples.target[:, 0, WHOLE] > 0
-    totals = logsumexp(signals[whole] @ weights.astype(np.float32) + offset[whole], axis=1)
+    totals = logsumexp((signals @ weights.astype(np.float32) + offset)[whole], axis=1)
     return Blend(weights, -float(totals.sum() / max(len(totals), 1)))
 
 

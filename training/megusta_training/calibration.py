@@ -8,7 +8,8 @@ from megusta_recommender.model.arrays import Floats, Mask
 from megusta_recommender.model.model import Calibration
 
 PRIOR = 10.0  # how firmly a small validation set is held to the shift that the class weights imply
-SOFTNESS = 0.25  # in deviations of the logit
+SOFTNESS = 0.125  # in deviations of the logit
+MOST_FOR_CUT = 200_000
 
 
 def calibrated(logits: Floats, liked: Floats, class_weights: Floats) -> Calibration:
@@ -30,7 +31,9 @@ def best_cut(logits: Floats, liked: Mask) -> float:
     """The logit that maximises B-score. Decisions are softened, or the peak would sit on a few reviews."""
     if liked.all() or not liked.any():
         return 0.0
+    every = len(logits) // MOST_FOR_CUT + 1
     cuts = np.quantile(logits, np.linspace(0.01, 0.99, 197))
-    said_like = expit((logits - cuts[:, None]) / (SOFTNESS * logits.std() / 2 + 1e-6))
-    sensitivity, specificity = said_like[:, liked].mean(axis=1), 1 - said_like[:, ~liked].mean(axis=1)
+    softness = SOFTNESS * logits.std() + 1e-6
+    sensitivity = expit((logits[liked][::every] - cuts[:, None]) / softness).mean(axis=1)
+    specificity = expit((cuts[:, None] - logits[~liked][::every]) / softness).mean(axis=1)
     return float(cuts[np.argmax(sensitivity * specificity / (sensitivity + specificity + 1e-9))])

@@ -1,5 +1,6 @@
 """What a restaurant says of itself (cuisines, price, the words of its name) as a narrow vector, by LSA."""
 
+import functools
 import re
 import unicodedata
 import zlib
@@ -21,6 +22,7 @@ def plain_words(text: str | None) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub("['\u2019\u0300-\u036f]", "", letters))
 
 
+@functools.lru_cache(maxsize=50_000)
 def code(text: str | None) -> int:
     """A number that equal texts share, or -1 for none. Being a hash, it needs no table for new places."""
     words = plain_words(text)
