@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from benchmarks.homes import data_sets
 from benchmarks.table import markdown
 from megusta_embeddings.progress import log
 
@@ -23,8 +24,8 @@ def main(
 ) -> None:
     if unknown := set(only or []) - set(NAMES):
         raise typer.BadParameter(f"there is no benchmark {unknown.pop()!r}", param_hint="--only")
-    if not any(data.glob("*/train")):
-        raise typer.BadParameter(f"{data} holds no NAME/train folder", param_hint="DATA")
+    if not data_sets(data):
+        raise typer.BadParameter(f"{data} holds no NAME/train with a NAME/test.csv", param_hint="DATA")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False

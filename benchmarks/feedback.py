@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import megusta
+from benchmarks.homes import data_sets
 from benchmarks.table import Row
 from megusta_embeddings.progress import log
 from megusta_recommender.data.dataset import Dataset
@@ -28,7 +29,7 @@ FEWEST_REVIEWS = 4
 
 def run(data: Path) -> list[Row]:
     """On the largest set without dates, where it is fair to choose the late reviews at random."""
-    datasets = {folder.parent.name: read_data(folder)[0] for folder in sorted(data.glob("*/train"))}
+    datasets = {folder.parent.name: read_data(folder)[0] for folder in data_sets(data)}
     undated = [name for name, dataset in datasets.items() if np.isnan(dataset.reviews.day).all()]
     if not undated:
         return []

@@ -1,4 +1,4 @@
-"""One HOME for each data set, trained with default settings and shared by the benchmarks of a run."""
+"""The data sets, and one HOME for each, trained with default settings and shared by a run."""
 
 import functools
 import subprocess
@@ -8,6 +8,11 @@ from pathlib import Path
 
 MEGUSTA = str(Path(sys.executable).with_name("megusta"))
 _scratch = tempfile.TemporaryDirectory(prefix="megusta-bench-")
+
+
+def data_sets(data: Path) -> list[Path]:
+    """The DATA folder of each set: NAME/train, where there is a NAME/test.csv beside it."""
+    return [test.with_name("train") for test in sorted(data.glob("*/test.csv"))]
 
 
 @functools.cache

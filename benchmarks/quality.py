@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from benchmarks import rivals
-from benchmarks.homes import trained
+from benchmarks.homes import data_sets, trained
 from benchmarks.table import Row, markdown
 from megusta_embeddings.cache import embed_photos
 from megusta_embeddings.progress import log
@@ -34,8 +34,7 @@ HIDDEN_IN_PRACTICE = 0.15
 
 
 def run(data: Path) -> list[Row]:
-    folders = [train.parent for train in sorted(data.glob("*/train")) if train.with_name("test.csv").exists()]
-    return [row for folder in folders for row in compare(folder, Home(trained(folder / "train")))]
+    return [row for train in data_sets(data) for row in compare(train.parent, Home(trained(train)))]
 
 
 def compare(folder: Path, home: Home) -> Iterator[Row]:

@@ -22,7 +22,7 @@ def run(data: Path, seconds: int = 15) -> list[Row]:
     from megusta_recommender.data.reader import read_data
 
     rows = []
-    for folder in sorted(data.glob("*/train")):
+    for folder in homes.data_sets(data):
         dataset, _ = read_data(folder)
         if any(place.latitude is not None for place in dataset.restaurants):
             rows += measure(folder.parent.name, homes.trained(folder), dataset.user_ids, seconds)

@@ -14,13 +14,15 @@ MOST_FOR_CUT = 200_000
 
 def calibrated(logits: Floats, liked: Floats, class_weights: Floats) -> Calibration:
     shift = float(np.log(class_weights[0] / class_weights[1]))
-    expected, sign = np.array([1.0, shift]), 2.0 * liked - 1
+    expected = np.array([1.0, shift])
+    # Platt's softened labels: with no dislike in sight, a like is still not certain.
+    likes = float(liked.sum())
+    targets = np.where(liked > 0, (likes + 1) / (likes + 2), 1 / (len(liked) - likes + 2))
 
     def loss(line: Floats) -> float:
-        return float(
-            PRIOR / 2 * np.square(line - expected).sum()
-            - log_expit(sign * (line[0] * logits + line[1])).sum()
-        )
+        fitted = line[0] * logits.astype(float) + line[1]
+        likelihood = targets @ log_expit(fitted) + (1 - targets) @ log_expit(-fitted)
+        return float(PRIOR / 2 * np.square(line - expected).sum() - likelihood)
 
     slope, intercept = minimize(loss, expected, bounds=[(0.05, None), (None, None)]).x
     cut = best_cut(slope * logits + intercept, liked > 0)

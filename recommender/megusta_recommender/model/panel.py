@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats, Rows
 from megusta_recommender.model.catalogue import Catalogue
@@ -55,16 +56,10 @@ class Panel:
         return np.where(rows < self.trained_places, rows, -1) if grown else rows
 
     def visits(self, histories: Histories) -> Visits:
-        """Pads to the longest history, with one blank entry at least, so that no axis is empty."""
-        length = min(max(int(histories.lengths.max()), 1), LONGEST_HISTORY)
-        entries = histories.offsets[1:, None] + np.arange(-length, 0)
-        present = entries >= histories.offsets[:-1, None]
-        entries = np.where(present, entries, -1)
-        rows = np.append(histories.place, -1)[entries]
-        grade = np.append(histories.grade, np.float32("nan"))[entries]
-        day = np.append(histories.day, np.nan)[entries]
+        rows, grade, day = padded(histories)
+        present = rows >= 0
         rated = grade == grade
-        grade[~rated] = 0
+        grade = np.where(rated, grade, 0)
         learned = self.learned(rows)
         above = (grade - self.expected_grade[learned]) * rated
         leniency = above.sum(axis=1, keepdims=True) / (rated.sum(axis=1, keepdims=True) + USER_SHRINKAGE)
@@ -84,7 +79,8 @@ class Panel:
         scored = np.empty((len(histories), len(self.columns), candidates.shape[1]), np.float32)
         for part, some in self.chunks(histories, candidates.shape[1]):
             visits = self.visits(some)
-            places = Places(seen_as or self.catalogue, candidates[part], self.learned(candidates[part]))
+            rows = candidates[part].astype(np.intp)  # once, where each lookup would convert them again
+            places = Places(seen_as or self.catalogue, rows, self.learned(rows))
             column = 0
             for signal in self.signals.values():
                 for block in signal.score(visits, places):
@@ -103,3 +99,18 @@ class Panel:
             work = (length + 8) * (candidates + 64) + self.trained_places // 16
             part = order[start : (start := start + max(CHUNK // work, 1))]
             yield part, histories.take(part)
+
+
+def padded(histories: Histories) -> tuple[Rows, Floats, NDArray[np.float64]]:
+    """[B, L] places, grades and days. L is 1 at least, so that no axis is empty."""
+    if len(histories) == 1 and len(histories.place):
+        latest = (None, slice(-LONGEST_HISTORY, None))
+        return histories.place[latest].astype(np.intp), histories.grade[latest], histories.day[latest]
+    length = min(max(int(histories.lengths.max()), 1), LONGEST_HISTORY)
+    entries = histories.offsets[1:, None] + np.arange(-length, 0)
+    entries[entries < histories.offsets[:-1, None]] = -1
+    return (
+        np.append(histories.place, -1)[entries],
+        np.append(histories.grade, np.float32("nan"))[entries],
+        np.append(histories.day, np.nan)[entries],
+    )

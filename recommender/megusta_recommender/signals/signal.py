@@ -81,7 +81,6 @@ def by_candidate(table: NDArray[Any], candidates: Places) -> NDArray[Any]:
 def same(codes: NDArray[Any], of_visits: Rows, of_candidates: Rows) -> NDArray[np.bool_]:
     """[B, L, K]: whether a visit and a candidate share a code other than -1."""
     visited = codes.take(of_visits)
-    matches: NDArray[np.bool_] = (
-        np.where(visited < 0, -2, visited)[:, :, None] == codes.take(of_candidates)[:, None]
-    )
+    visited[visited < 0] = -2
+    matches: NDArray[np.bool_] = visited[:, :, None] == codes.take(of_candidates)[:, None]
     return matches
