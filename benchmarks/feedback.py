@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 import megusta
 from benchmarks.homes import data_sets
@@ -26,6 +27,9 @@ from megusta_training.evaluation.metrics import DISCOUNTS
 MOST_USERS = 3_000
 FEWEST_REVIEWS = 4
 
+Figures = NDArray[np.float64]
+Likes = dict[Any, set[str]]
+
 
 def run(data: Path) -> list[Row]:
     """On the largest set without dates, where it is fair to choose the late reviews at random."""
@@ -34,14 +38,19 @@ def run(data: Path) -> list[Row]:
     if not undated:
         return []
     name = max(undated, key=lambda name: len(datasets[name].reviews))
-    control, live, retrained = ndcg_of_each_way(datasets[name])
-    log.info("ndcg10: control %.4f, with feedback %.4f, retrained %.4f", control, live, retrained)
+    control, live, retrained, bystanders = ndcg_of_each_way(datasets[name])
+    resampled = np.random.default_rng(0).integers(len(control), size=(1000, len(control)))
+    ratios = (live - control)[resampled].mean(axis=1) / (retrained - control)[resampled].mean(axis=1)
+    low, high = np.quantile(ratios, [0.025, 0.975])
+    log.info("Over %d users, the ratio's 95%% interval is %.2f to %.2f", len(control), low, high)
+    log.info("Users who sent nothing gain %.4f from the retraining", bystanders.mean())
     work = f"gain from reviews sent as feedback, {name}"
-    return [Row(work, live - control, "retraining on them", retrained - control, "ndcg10")]
+    return [Row(work, (live - control).mean(), "retraining on them", (retrained - control).mean(), "ndcg10")]
 
 
-def ndcg_of_each_way(dataset: Dataset) -> tuple[float, float, float]:
-    early, late, likes = split(dataset)
+def ndcg_of_each_way(dataset: Dataset) -> tuple[Figures, Figures, Figures, Figures]:
+    """By user: the control's, with feedback, retrained, and what retraining gains the other users."""
+    early, late, likes, others = split(dataset)
     restaurants = pd.DataFrame(map(msgspec.structs.asdict, dataset.restaurants))
     restaurants["categories"] = restaurants.categories.map(", ".join)
     with tempfile.TemporaryDirectory() as home:
@@ -50,15 +59,17 @@ def ndcg_of_each_way(dataset: Dataset) -> tuple[float, float, float]:
             control = ndcg(
                 recommender, likes, hidden=late.groupby("user_id").restaurant_id.agg(list).to_dict()
             )
+            others_before = ndcg(recommender, others, hidden={})
             for start in range(0, len(late), MOST_IDS):
                 recommender.feedback(events=late[start : start + MOST_IDS].to_dict("records"))
             live = ndcg(recommender, likes, hidden={})
             retrained = megusta.train(early, home, restaurants=restaurants, promote=False).version
-            return control, live, ndcg(recommender, likes, hidden={}, version=retrained)
+            after, others_after = (ndcg(recommender, each, {}, retrained) for each in (likes, others))
+            return control, live, after, others_after - others_before
 
 
-def split(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame, dict[Any, set[str]]]:
-    """The reviews to train on, those that come late, and the held-out likes of the users who send those."""
+def split(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame, Likes, Likes]:
+    """The reviews to train on, those that come late, and the held-out likes of senders and of others."""
     reviews = pd.DataFrame(
         {
             "user_id": np.array(dataset.user_ids)[dataset.reviews.user],
@@ -75,18 +86,23 @@ def split(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame, dict[Any, set[s
     # A quarter at most, so that the first model still has most of the data.
     chosen = eligible.sample(min(len(eligible) // 4, MOST_USERS), random_state=0)
     is_late = known.user_id.isin(chosen.index) & (known.groupby("user_id").cumcount() % 2 == 1)
-    return known[~is_late], known[is_late], chosen.to_dict()
+    return (
+        known[~is_late],
+        known[is_late],
+        chosen.to_dict(),
+        eligible.drop(chosen.index)[:MOST_USERS].to_dict(),
+    )
 
 
 def ndcg(
     recommender: Recommender,
-    likes: dict[Any, set[str]],
+    likes: Likes,
     hidden: dict[Any, list[str]],
     version: str | None = None,
-) -> float:
+) -> Figures:
     figures = []
     for user_id, liked in likes.items():
         items = recommender.recommend(user_id=user_id, exclude=hidden.get(user_id), version=version).items
         hits = np.array([item.restaurant_id in liked for item in items])
         figures.append(hits @ DISCOUNTS[: len(hits)] / DISCOUNTS[: len(liked)].sum())
-    return float(np.mean(figures))
+    return np.array(figures)

@@ -84,7 +84,7 @@ def pictures(train: Path, home: Home) -> Floats:
     narrow = PCA(min(PICTURE_WIDTH, *embedded.vectors.shape), random_state=0).fit_transform(
         unit(embedded.vectors.astype(np.float32))
     )
-    return unit(pooled(narrow, dataset.photos.place[embedded.readable], len(dataset.restaurants))[0])
+    return unit(pooled(narrow, dataset.photos.place[embedded.readable], len(dataset.restaurants)))
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def test_a_saved_signal_scores_the_same(panel, tmp_path):
 def test_a_place_added_after_training_can_be_visited_and_scored(panel, material):
     new = len(panel.catalogue)
     look = np.zeros((2, material.looks.width), np.float32)
-    content = Catalogue.of([Restaurant("a"), Restaurant("b", "B", 1, 2)], material.words, look, np.zeros(2))
+    content = Catalogue.of([Restaurant("a"), Restaurant("b", "B", 1, 2)], material.words, look)
     grown = replace(panel, catalogue=panel.catalogue.with_rows(np.array([new, new + 1]), content))
     assert np.isfinite(grown.score(history([2, new]), np.array([[5, new + 1, new]]))).all()
     asked = (history([2]), np.array([[5]]))

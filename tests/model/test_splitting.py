@@ -37,6 +37,6 @@ def test_a_reviews_photos_are_hidden_with_it(material):
     photos, reviews = material.dataset.photos, material.dataset.reviews
     user, place = photos.user[photos.user >= 0][0], photos.place[photos.user >= 0][0]
     without = material.evidence((reviews.user != user) | (reviews.place != place)).catalogue
-    theirs = ((photos.user == user) & (photos.place == place)).sum()
-    assert without.photos[place] == material.catalogue.photos[place] - theirs
+    others = (photos.place == place) & (photos.user != user)
+    np.testing.assert_allclose(without.look[place], material.photo_looks[others].mean(axis=0), atol=1e-6)
     assert not np.allclose(without.look[place], material.catalogue.look[place])

@@ -90,7 +90,7 @@ def test_no_list_opens_with_five_branches_of_one_chain(
         p if p.restaurant_id == other else structs.replace(p, name="Burger Barn") for p in dataset.restaurants
     ]
     model = Home(trained_home).current().model
-    model = model.with_places(np.arange(len(renamed)), renamed, model.catalogue.look, model.catalogue.photos)
+    model = model.with_places(np.arange(len(renamed)), renamed, model.catalogue.look)
     write_version(
         tmp_path,
         replace(dataset, restaurants=renamed),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from megusta_embeddings.progress import log
+from megusta_embeddings.progress import log, track
 from megusta_recommender.model.arrays import Floats
 from megusta_training.backend import keras, seed_everything
 from megusta_training.blend import Blend, Spread, like_blend, relevance_blend
@@ -128,16 +128,19 @@ def fit_network(
     keeper = KeepBest(
         model.evaluate(*held_out, batch_size=8 * output.batch, verbose=0), model.get_weights(), rival
     )
+    progress = iter(track(range(settings.epochs), f"Training {output.name}"))
+    advance = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: next(progress))
     history = model.fit(
         network.inputs(training),
         training.target,
         batch,
         settings.epochs,
         verbose=0,
-        callbacks=[keras.callbacks.SwapEMAWeights(swap_on_epoch=True), keeper],
+        callbacks=[keras.callbacks.SwapEMAWeights(swap_on_epoch=True), keeper, advance],
         validation_data=held_out,
         validation_batch_size=8 * output.batch,
     )
+    list(progress)  # ends the bar after an early stop
     model.set_weights(keeper.weights)
     log.debug("%s %s %s", output.name, network.dropouts, np.round(keeper.losses, 4))
     return Trained(network, history.history["loss"], keeper.losses)

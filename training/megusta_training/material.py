@@ -44,7 +44,7 @@ class Material:
     def catalogue(self) -> Catalogue:
         places = self.dataset.restaurants
         return Catalogue.of(
-            places, self.words, *pooled(self.photo_looks, self.dataset.photos.place, len(places))
+            places, self.words, pooled(self.photo_looks, self.dataset.photos.place, len(places))
         )
 
     @cached_property
@@ -69,8 +69,8 @@ class Material:
     def evidence(self, known: Mask) -> Evidence:
         dataset, catalogue = self.dataset, self.catalogue
         if not (shown := self.photos_known(known)).all():
-            look, counts = pooled(self.photo_looks[shown], dataset.photos.place[shown], len(catalogue))
-            catalogue = replace(catalogue, look=look, photos=counts.astype(np.int32))
+            look = pooled(self.photo_looks[shown], dataset.photos.place[shown], len(catalogue))
+            catalogue = replace(catalogue, look=look)
         histories = Histories.of(dataset.reviews[known], dataset.scale, len(dataset.user_ids))
         return Evidence(histories, catalogue, self.settings.seed)
 

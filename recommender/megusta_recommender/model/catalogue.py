@@ -21,10 +21,9 @@ class Catalogue(Arrays):
     city: NDArray[np.int32]  # likewise
     words: Floats  # [places, width], see Words
     look: Floats  # [places, width], the mean of its photos' looks; zeros without photos
-    photos: NDArray[np.int32]  # how many
 
     @classmethod
-    def of(cls, restaurants: Sequence[Restaurant], words: Words, look: Floats, photos: Rows) -> Self:
+    def of(cls, restaurants: Sequence[Restaurant], words: Words, look: Floats) -> Self:
         degrees = np.array([(place.latitude, place.longitude) for place in restaurants], float).reshape(-1, 2)
         north, east = np.radians(degrees).T
         position = np.stack(
@@ -37,7 +36,6 @@ class Catalogue(Arrays):
             np.array([code(place.city) for place in restaurants], np.int32),
             words(restaurants),
             look,
-            np.asarray(photos, np.int32),
         )
 
     def __len__(self) -> int:

@@ -62,9 +62,9 @@ def closeness(photos: Floats, landmarks: Floats) -> Floats:
     return near
 
 
-def pooled(looks: Floats, place: Rows, places: int) -> tuple[Floats, Rows]:
-    """The mean look of each place's photos, and how many it has."""
+def pooled(looks: Floats, place: Rows, places: int) -> Floats:
+    """The mean look of each place's photos; zeros for one with none."""
     counts = np.bincount(place, minlength=places)
     totals = np.zeros((places, looks.shape[1]), np.float32)
     np.add.at(totals, place, looks)
-    return (totals / np.maximum(counts, 1)[:, None]).astype(np.float32), counts
+    return (totals / np.maximum(counts, 1)[:, None]).astype(np.float32)

@@ -93,11 +93,9 @@ class Model:
     def look_width(self) -> int:
         return self.look.width
 
-    def with_places(
-        self, rows: Rows, restaurants: Sequence[Restaurant], looks: Floats, photo_counts: Rows
-    ) -> Self:
+    def with_places(self, rows: Rows, restaurants: Sequence[Restaurant], looks: Floats) -> Self:
         """A model in which `rows`, old ones or the next new ones, have this content. Copies the catalogue."""
-        content = Catalogue.of(restaurants, self.words, looks, photo_counts)
+        content = Catalogue.of(restaurants, self.words, looks)
         return replace(self, panel=replace(self.panel, catalogue=self.catalogue.with_rows(rows, content)))
 
     def draw(

@@ -100,10 +100,9 @@ class Snapshot:
         rows = sorted(self.stale)
         # A photo that could not be embedded has a look of zeros.
         looks = [looks[looks.any(axis=1)] for _, looks in map(self.album, rows)]
-        counts = np.array([len(photos) for photos in looks], np.int32)
         means = np.array([photos.sum(axis=0) / max(len(photos), 1) for photos in looks], np.float32)
         places = [self.restaurant(row) for row in rows]
-        return self.earlier_model.with_places(np.array(rows, np.int32), places, means, counts)
+        return self.earlier_model.with_places(np.array(rows, np.int32), places, means)
 
     def row(self, restaurant_id: str) -> int:
         """-1 for an unknown restaurant. A deleted one keeps its row, as histories still tell of it."""
