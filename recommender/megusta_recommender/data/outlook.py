@@ -16,8 +16,9 @@ class Cost(msgspec.Struct, frozen=True):
     def of(cls, dataset: Dataset) -> "Cost":
         reviews, restaurants, photos = len(dataset.reviews), len(dataset.restaurants), len(dataset.photos)
         return cls(
-            seconds=round(25 + 0.0005 * reviews + 0.022 * photos),
-            disk_bytes=30_000_000 + 20 * reviews + 3_000 * restaurants + 25_000 * photos,
+            # The network learns from a bounded sample, so reviews stop adding much.
+            seconds=round(60 + 0.0008 * min(reviews, 150_000) + 0.004 * restaurants + 0.026 * photos),
+            disk_bytes=30_000_000 + 20 * reviews + 4_000 * restaurants + 25_000 * photos,
         )
 
     def __str__(self) -> str:
