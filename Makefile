@@ -4,9 +4,11 @@ MEGUSTA_HOME ?= home
 BIN := .venv/bin
 UV := $(BIN)/uv
 MEGUSTA := $(BIN)/megusta
+# Where Python may not keep bytecode as it runs, every start would compile TensorFlow anew.
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 need_data = $(if $(DATA),,$(error Say where the data is: make $@ DATA=path/to/folder))
 
-.PHONY: install demo train serve evaluate bench lint test requirements
+.PHONY: install demo train serve evaluate bench lint pytest test requirements
 
 install: .venv/installed
 
@@ -15,12 +17,13 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 .venv/installed: requirements.txt pyproject.toml | $(BIN)/uv
-	$(UV) pip install --quiet --python $(BIN)/python --requirement requirements.txt --editable .
+	@echo "Installing into .venv, which takes 4 GB. This is done once."
+	@$(INSTALL) --requirement requirements.txt --editable .
 	@# The two builds of FAISS share their files, so one goes before the other comes.
 	@if nvidia-smi --list-gpus >/dev/null 2>&1; then \
 		echo "Found an NVIDIA device: installing CUDA TensorFlow and faiss-gpu" && \
 		$(UV) pip uninstall --quiet --python $(BIN)/python faiss-cpu faiss-gpu && \
-		$(UV) pip install --quiet --python $(BIN)/python --constraint requirements.txt 'tensorflow[and-cuda]' faiss-gpu; \
+		$(INSTALL) --constraint requirements.txt 'tensorflow[and-cuda]' faiss-gpu; \
 	fi
 	@touch $@
 
@@ -44,10 +47,15 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@# BuildKit's, hadolint's and ShellCheck's rules. The slow checks would ask a registry.
+	$(BIN)/tally lint --slow-checks off --ignore 'tally/*' Dockerfile
+	$(BIN)/check-jsonschema --builtin-schema compose-spec compose.yaml
 
-test: lint
-	$(BIN)/pytest $(ARGS)
+pytest: install
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+test: lint pytest
 
 requirements: | $(BIN)/uv
-	$(UV) pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 --no-annotate \
-		--custom-compile-command "make requirements" --output-file requirements.txt
+	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make requirements" --output-file requirements.txt

@@ -1,8 +1,17 @@
+"""What every area's tests share, and how `make test` spreads the areas over its processes."""
+
 import os
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Before NumPy loads. These pools spin while they wait, on cores that the other workers need.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
 import shutil
+from glob import glob
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import megusta
@@ -11,26 +20,71 @@ from megusta_training.sample_city import write_sample_city
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# So that no worker is left alone with a long area at the end. The first two start together, and
+# only the first of them needs `trained_home`, so neither waits while it is trained.
+SLOWEST_FIRST = ["model", "evaluation", "service", "experiments", "encoders", "vision", "photos"]
+
+
+def area_of(test):
+    return test.path.relative_to(Path(__file__).parent).parts[0]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs all of an area, so its fixtures are built once."""
+    rank = {area: number for number, area in enumerate(SLOWEST_FIRST)}
+    items.sort(key=lambda test: (rank.get(area_of(test), len(rank)), area_of(test)))
+    for test in items:
+        test.add_marker(pytest.mark.xdist_group(area_of(test)))
+
 
 @pytest.fixture(scope="session")
-def city(tmp_path_factory):
+def made_once(tmp_path_factory, worker_id):
+    """The folder that `make(folder)` fills, in whichever worker asks first."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+
+    def made_once(name, make):
+        folder, done = shared / name, shared / f"{name}.done"
+        with FileLock(shared / f"{name}.lock"):
+            if not done.exists():
+                make(folder)
+                done.touch()
+        return folder
+
+    return made_once
+
+
+@pytest.fixture(scope="session")
+def city(made_once):
     """The sample city, as a DATA folder. Do not change it."""
-    folder = tmp_path_factory.mktemp("sample") / "city"
-    write_sample_city(folder)
-    return folder
+    return made_once("city", write_sample_city)
 
 
 @pytest.fixture(scope="session")
-def trained_home(city, tmp_path_factory):
+def trained_home(city, made_once, tmp_path_factory):
     """Trained once on the sample city, or named by MEGUSTA_TEST_HOME. Do not change it."""
-    if ready := os.environ.get("MEGUSTA_TEST_HOME"):
-        return Path(ready)
-    folder = tmp_path_factory.mktemp("trained") / "home"
-    megusta.train(city, folder)
-    return folder
+    ready = os.environ.get("MEGUSTA_TEST_HOME") or made_once("home", lambda home: megusta.train(city, home))
+    # A copy each: the journal that comes and goes with one worker's reading would trip another's copying.
+    return shutil.copytree(ready, tmp_path_factory.mktemp("trained") / "home")
 
 
 @pytest.fixture
 def home(trained_home, tmp_path):
     """A private copy of the trained HOME."""
     return shutil.copytree(trained_home, tmp_path / "home")
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The path of a program that pip cannot install. Without it a test skips, but in CI it fails."""
+
+    def program(name, also_in=""):
+        folders = [*os.get_exec_path(), *sorted(glob(also_in), reverse=True)]  # noqa: PTH207
+        found = shutil.which(name, path=os.pathsep.join(folders))
+        if not found:
+            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+            give_up(f"{name} is not installed, or not on PATH")
+        return found
+
+    return program
