@@ -9,11 +9,12 @@ from megusta_recommender.data.options import ReadOptions
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from megusta.tables import Tables
     from megusta_recommender.recommender import Recommender
     from megusta_training.evaluation.report import Report
     from megusta_training.pipeline import Outcome
 
-__all__ = ["MegustaError", "ReadOptions", "evaluate", "load", "train"]
+__all__ = ["MegustaError", "ReadOptions", "evaluate", "load", "read", "train", "write_sample_city"]
 
 
 def train(
@@ -25,6 +26,7 @@ def train(
     config: str | Path | None = None,
     reading: ReadOptions | None = None,
     promote: bool = True,
+    ray: str | None = None,
     **settings: Any,
 ) -> "Outcome":
     """Trains on a DATA folder, a reviews file or a frame of reviews, and publishes a version into `home`.
@@ -35,13 +37,16 @@ def train(
         megusta.train("city", "home", seed=1, network={"epochs": 4})
 
     A version that should not replace the current one is left staged, and the result's `refusals` say why.
+    `ray` is the address of a Ray cluster to embed the photos on.
     """
+    from megusta_embeddings.cluster import connected
     from megusta_recommender.home import Home
     from megusta_training import pipeline
     from megusta_training.settings import Settings
 
     chosen = Settings.read(Path(config) if config else None, reading, **settings)
-    return pipeline.train(data, Home(Path(home)), chosen, promote, restaurants, photos)
+    with connected(ray):
+        return pipeline.train(data, Home(Path(home)), chosen, promote, restaurants, photos)
 
 
 def evaluate(
@@ -82,3 +87,22 @@ def load(home: str | Path) -> "Recommender":
     from megusta_recommender.recommender import Recommender
 
     return Recommender.open(Path(home))
+
+
+def read(data: "str | Path | DataFrame", *, reading: ReadOptions | None = None) -> "Tables":
+    """DATA as training reads it: frames of `reviews`, `restaurants` and `photos`, and `findings` on them."""
+    from megusta.tables import Tables
+    from megusta_recommender.data.reader import read_data
+
+    return Tables.of(*read_data(data, reading or ReadOptions()))
+
+
+def write_sample_city(folder: str | Path, **sizes: int) -> Path:
+    """An invented city, in a new DATA folder. Give `users`, `restaurants`, `reviews`, `photos` or `seed`."""
+    from megusta_training import sample_city
+
+    folder = Path(folder)
+    if folder.exists() and any(folder.iterdir()):
+        raise MegustaError(f"{folder} is not empty. Name a new folder for the sample city.")
+    sample_city.write_sample_city(folder, **sizes)  # type: ignore[arg-type]
+    return folder

@@ -15,13 +15,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_embeddings import cluster
 from megusta_embeddings.decoding import PhotoError, read_photo
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.progress import log, track
+from megusta_embeddings.remote import RemoteEncoder
 
 STORED = np.dtype("<f2")
 # More threads than cores, so that decoding and reading never leave the encoder idle.
 THREADS = min((os.cpu_count() or 1) + 2, 32)
+MOST_REMOTE = 256  # photos on their way through a cluster at once
 
 
 @dataclass(frozen=True)
@@ -70,11 +73,15 @@ def _jobs(
     paths: Sequence[Path], encoder: Encoder, cache: Path | None
 ) -> Iterator[Future[tuple[str, NDArray[np.float16]]]]:
     """One job a path, in order. Few are begun ahead, which bounds memory and lets Ctrl-C stop at once."""
-    with ThreadPoolExecutor(THREADS) as pool:
+    threads = THREADS
+    if workers := cluster.current():
+        encoder = RemoteEncoder(encoder.folder, workers)
+        threads = min(THREADS + 2 * workers.count("CPU"), MOST_REMOTE)
+    with ThreadPoolExecutor(threads) as pool:
         begun: deque[Future[tuple[str, NDArray[np.float16]]]] = deque()
         for path in paths:
             begun.append(pool.submit(_embed_one, path, encoder, cache))
-            if len(begun) > 4 * THREADS:
+            if len(begun) > 4 * threads:
                 yield begun.popleft()
         yield from begun
 

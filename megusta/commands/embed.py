@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from megusta.commands.cluster import RayOption
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
 
@@ -19,6 +20,7 @@ def embed(
         str | None, typer.Option(help="A pretrained encoder.", show_default="resnet50")
     ] = None,
     home: Annotated[Path | None, typer.Option(help="Use the encoder of this HOME's current model.")] = None,
+    ray: RayOption = None,
 ) -> None:
     """Turn photos into vectors."""
     import tempfile
@@ -26,6 +28,7 @@ def embed(
     import numpy as np
 
     from megusta_embeddings.cache import embed_photos
+    from megusta_embeddings.cluster import connected
     from megusta_embeddings.files import photo_files
     from megusta_training.encoders import exported
 
@@ -47,7 +50,7 @@ def embed(
 
     # Made before the long work, so that a folder which cannot be written to is found out at once.
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch, connected(ray):
         embedded = embed_photos(paths, chosen, cache=None)
         if not embedded.digests:
             raise MegustaError(f"No photo in {photos} could be read.")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import megusta
+from megusta.commands.cluster import RayOption
 from megusta.commands.reading import with_reading_flags
 from megusta_recommender.data.options import ReadOptions
 
@@ -24,12 +25,19 @@ def train(
     encoder: Annotated[
         str | None, typer.Option(metavar="NAME", help="What turns photos into vectors.")
     ] = None,
+    fine_tune: Annotated[
+        bool, typer.Option("--fine-tune", help="Train the encoder's last blocks on the likes too.")
+    ] = False,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="'thesis': ids and photos alone, without signals.")
+    ] = None,
     no_photos: Annotated[bool, typer.Option("--no-photos", help="Leave the photos out.")] = False,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The same seed gives the same model.")] = None,
     no_promote: Annotated[
         bool, typer.Option("--no-promote", help="Stage the version; keep the current one.")
     ] = False,
+    ray: RayOption = None,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -43,7 +51,10 @@ def train(
         config=config,
         promote=not no_promote,
         reading=reading,
+        ray=ray,
+        preset=preset,
         encoder=encoder,
+        fine_tune=fine_tune or None,
         use_photos=False if no_photos else None,
         seed=seed,
     )

@@ -1,0 +1,53 @@
+"""DATA as pandas frames, just as training reads it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from megusta_recommender.data.dataset import Dataset, Restaurant
+from megusta_recommender.data.outlook import Cost, advice
+from megusta_recommender.data.report import ReadReport
+
+
+@dataclass(frozen=True, repr=False)
+class Tables:
+    reviews: pd.DataFrame  # user_id, restaurant_id, rating, like, date (UTC)
+    restaurants: pd.DataFrame  # the columns of restaurants.csv
+    photos: pd.DataFrame  # path, restaurant_id, photo_id, and user_id if it came with a review
+    findings: list[str]  # what `megusta check` says
+
+    @classmethod
+    def of(cls, dataset: Dataset, report: ReadReport) -> Self:
+        reviews, photos = dataset.reviews, dataset.photos
+        restaurants = pd.DataFrame(
+            map(msgspec.structs.astuple, dataset.restaurants), columns=list(Restaurant.__struct_fields__)
+        )
+        users, places = np.array([*dataset.user_ids, None], object), restaurants.restaurant_id.to_numpy()
+        liked = pd.arrays.BooleanArray(dataset.scale.grade(reviews.rating) >= 0, np.isnan(reviews.rating))
+        return cls(
+            pd.DataFrame(
+                {
+                    "user_id": users[reviews.user],
+                    "restaurant_id": places[reviews.place],
+                    "rating": reviews.rating,
+                    "like": liked,
+                    "date": pd.to_datetime(np.round(reviews.day * 86_400), unit="s"),
+                }
+            ),
+            restaurants,
+            pd.DataFrame(
+                {
+                    "path": [str(path) for path in photos.paths],
+                    "restaurant_id": places[photos.place],
+                    "photo_id": photos.ids,
+                    "user_id": users[photos.user],
+                }
+            ),
+            [*report.lines(), str(Cost.of(dataset)), *advice(dataset)],
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join(self.findings)
