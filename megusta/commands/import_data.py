@@ -22,6 +22,6 @@ def import_command(
     """Turn a public data set into a DATA folder."""
     if kind not in IMPORTERS:
         raise typer.BadParameter(f"{kind!r} is not one of {', '.join(IMPORTERS)}")
-    from megusta_recommender.data.importers.sink import import_data
+    from megusta_recommender.data.importers.importing import import_data
 
     typer.echo("\n".join([*import_data(kind, source, data, city or ()), f"Next: megusta check {data}"]))

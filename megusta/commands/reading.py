@@ -52,10 +52,7 @@ def _options(
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the reading flags, and hands them to it as its keyword argument `reading`.
 
-    @app.command()
-    @with_reading_flags
-    def train(data: Path, *, reading: ReadOptions) -> None:
-        read_data(data, reading.over(config.data))  # flags that were given beat the config file
+    Typer has no groups of options, and reads a command's from its signature. So this extends that.
     """
     flags = inspect.signature(_options).parameters
     own = inspect.signature(command, eval_str=True).parameters

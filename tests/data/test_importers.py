@@ -13,7 +13,7 @@ import pytest
 from data.reading import photos_of, reviews_of
 from megusta_recommender.data.dataset import RatingScale, Restaurant
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.importers.sink import import_data
+from megusta_recommender.data.importers.importing import import_data
 from megusta_recommender.data.reader import read_data
 
 

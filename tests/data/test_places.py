@@ -75,6 +75,22 @@ def test_photos_in_a_manifest(tmp_path):
     assert sorted(remark.first for remark in report.tables[1].skipped) == ["line 4", "line 5", "line 6"]
 
 
+def test_a_photo_keeps_its_id_whatever_others_come_or_go(tmp_path):
+    ids = {"c.jpg": "2024/front door.jpg", "007/d.jpg": "d.jpg", "2/0.jpg": "2-0.jpg", "1/0.jpg": "1-0.jpg"}
+    rows = ["c.jpg,007,2024/front door.jpg", "007/d.jpg,007,", "./2/0.jpg,007,", "1\\0.jpg,007,"]
+    touch(tmp_path, *ids)
+    for count in 3, 4:
+        (tmp_path / "photos.csv").write_text("\n".join(["path,restaurant_id,photo_id", *rows[:count]]))
+        photos = read_text(tmp_path, REVIEWS)[0].photos
+        paths = [str(path.relative_to(tmp_path)) for path in photos.paths]
+        assert dict(zip(paths, photos.ids, strict=True)) == dict(list(ids.items())[:count])
+
+
+def test_a_second_table_of_a_kind_is_named_as_not_read(tmp_path):
+    (tmp_path / "visits.csv").write_text("user_id,restaurant_id\neva,007\n")
+    assert "  not read: 'file visits.csv'" in read_text(tmp_path, REVIEWS)[1].lines()
+
+
 def test_frames(tmp_path):
     touch(tmp_path, "a.jpg")
     dataset, _ = read_data(
@@ -85,7 +101,7 @@ def test_frames(tmp_path):
         photos=pd.DataFrame({"path": [tmp_path / "a.jpg"], "restaurant_id": [3]}),
     )
     assert dataset.restaurants == [Restaurant("2", categories=("a", "b"), price=1), Restaurant("3")]
-    assert photos_of(dataset) == [("3", "a.jpg", None)]
+    assert photos_of(dataset) == [("3", f"{tmp_path.name}-a.jpg", None)]
 
 
 def test_a_folder_without_one_file_of_reviews(tmp_path):

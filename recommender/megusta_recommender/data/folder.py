@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.tables.columns import listed
+from megusta_recommender.data.report import listed
 
 TABLE = r"(\.(csv|tsv|tab|txt|json|jsonl|ndjson|parquet|pq|xlsx|xlsm|xls|ods|gz|gzip|bz2|xz|zst|zip|snappy))+"
 
@@ -19,6 +19,7 @@ class Parts:
     restaurants: Path | None = None
     manifest: Path | None = None
     photos: Path | None = None
+    passed_over: tuple[Path, ...] = ()  # such as visits.csv beside reviews.csv
 
 
 def find_parts(source: Path) -> Parts:
@@ -26,22 +27,23 @@ def find_parts(source: Path) -> Parts:
     if not source.is_dir():
         return Parts(source, source.parent)
     entries = sorted(source.iterdir())
-
-    def table(*names: str) -> Path | None:
-        for name in names:
-            found = [entry for entry in entries if re.fullmatch(name + TABLE, entry.name, re.IGNORECASE)]
-            if len(found) > 1:
-                raise DataError(f"{source} holds {listed(entry.name for entry in found)}. Keep one of them.")
-            if found:
-                return found[0]
-        return None
-
-    reviews = table("reviews", "ratings", "visits", "orders", "bookings")
-    if reviews is None:
+    reviews = _tables(entries, "reviews", "ratings", "visits", "orders", "bookings")
+    if not reviews:
         raise DataError(
             f"{source} has no reviews.csv (or .tsv, .jsonl, .parquet, .xlsx); it holds "
             f"{listed((entry.name for entry in entries), 8) or 'nothing'}. Rename the reviews file, or "
             "give its path. For the Yelp, Google Local and TripAdvisor sets, use `megusta import`."
         )
     photos = next((entry for entry in entries if entry.name.lower() == "photos" and entry.is_dir()), None)
-    return Parts(reviews, source, table("restaurants", "businesses", "places"), table("photos"), photos)
+    restaurants = _tables(entries, "restaurants", "businesses", "places")
+    listing, manifest = (next(iter(found), None) for found in (restaurants, _tables(entries, "photos")))
+    return Parts(reviews[0], source, listing, manifest, photos, (*reviews[1:], *restaurants[1:]))
+
+
+def _tables(entries: list[Path], *names: str) -> list[Path]:
+    """The files that go by these names, the one to read first."""
+    by_name = [[one for one in entries if re.fullmatch(name + TABLE, one.name, re.I)] for name in names]
+    first = next(filter(None, by_name), [])
+    if len(first) > 1:
+        raise DataError(f"{first[0].parent} holds {listed(one.name for one in first)}. Keep one of them.")
+    return [file for found in by_name for file in found]

@@ -4,6 +4,7 @@ import re
 
 # A sign followed by letters and digits alone can call nothing, and many ids look so: they are left exact.
 FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\w-]*\Z))")
+MARKED = r"^'(\s*[-+=@])"  # what `inert` or a spreadsheet wrote; the group is what follows the mark
 
 
 def inert(cell: object) -> object:

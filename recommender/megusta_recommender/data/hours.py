@@ -56,6 +56,12 @@ def weekly_spans(hours: str) -> list[tuple[int, int]]:
     return _joined([(day * DAY + start, day * DAY + end) for day in week for start, end in week[day]])
 
 
+def hours_of(days: dict[str, str]) -> str | None:
+    """OpenStreetMap's syntax, from each day's English name and its spans. A day left out is closed."""
+    spans = {name[:2].title(): text for name, text in days.items()}
+    return "; ".join(f"{day} {spans[day]}" for day in DAYS if day in spans) or None
+
+
 def _days(selector: str) -> set[int]:
     days: set[int] = set()
     for part in set(selector.split(",")) - {"ph", "sh"}:

@@ -4,8 +4,8 @@ import os
 import re
 import unicodedata
 from collections.abc import Container
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,7 +19,7 @@ from megusta_recommender.data.tables.table import Table
 @dataclass(frozen=True)
 class Photo:
     restaurant_id: str
-    photo_id: str
+    photo_id: str  # as it was given, or made from the path
     path: Path
     review_id: str = ""
     user_id: str = ""
@@ -40,7 +40,7 @@ def photos_in_folder(folder: Path, known: Container[str]) -> tuple[list[Photo], 
         if place not in known:
             strangers.append(file)
         review = folders[1] if len(folders) > 1 else ""
-        photos.append(Photo(place, "-".join([*folders[1:], name]), file, review))
+        photos.append(Photo(place, _id_from(*folders[1:], name), file, review))
     report = TableReport(str(folder), len(files))
     report.skipped += _remarks(loose, "not in a restaurant's folder, and there is no photos.csv")
     report.notes += _remarks(strangers, "of a restaurant that no table names")
@@ -60,35 +60,47 @@ def photos_in_manifest(table: Table, folder: Path) -> list[Photo]:
     columns = (table.ids(column).to_list() for column in ("photo_id", "review_id", "user_id"))
     photos: dict[tuple[str, Path], Photo] = {}
     repeated = np.zeros(len(files), bool)
-    for row, (place, file, name, review, user) in enumerate(
-        zip(places.to_list(), files, *columns, strict=True)
+    for row, (place, path, file, name, review, user) in enumerate(
+        zip(places.to_list(), paths.to_list(), files, *columns, strict=True)
     ):
         if file and table.kept[row]:
             repeated[row] = (place, file) in photos
-            photos.setdefault((place, file), Photo(place, name or _text(file.name), file, review, user))
+            *within, last = PureWindowsPath(path).parts[-2:]  # which splits at either slash
+            name = name or _id_from(*(one for one in within if one != place), last)
+            photos.setdefault((place, file), Photo(place, name, file, review, user))
     table.skip(repeated, "the same file and restaurant again")
     return list(photos.values())
 
 
 def with_authors(photos: list[Photo], reviews: ReviewRows, report: TableReport) -> list[Photo]:
-    """In order, each with its review's user and an id that is unique in its restaurant and fits in a URL."""
+    """Each photo of a review gets that review's user."""
     asked = {photo.review_id for photo in photos if photo.review_id and not photo.user_id}
     authors = reviews.authors(asked | set(map(unquote, asked)))
-    taken: set[tuple[str, str]] = set()
-    named, orphans = [], []
-    for photo in sorted(photos, key=lambda photo: (photo.restaurant_id, photo.photo_id, photo.path.parts)):
+
+    def author(photo: Photo) -> str:
         place, review = photo.restaurant_id, photo.review_id
-        user = photo.user_id or authors.get((place, review)) or authors.get((place, unquote(review)), "")
-        if review and not user:
-            orphans.append(photo.path)
-        name = stem = re.sub(r"[/\\?#%\s\0-\x1f]|^\.(?=\.?$)", "_", photo.photo_id)
-        copy = 1
-        while (place, name) in taken:
-            name = f"{stem}-{(copy := copy + 1)}"
-        taken.add((place, name))
-        named.append(Photo(place, name, photo.path, review, user))
+        return photo.user_id or authors.get((place, review)) or authors.get((place, unquote(review)), "")
+
+    photos = [replace(photo, user_id=author(photo)) for photo in photos]
+    orphans = [photo.path for photo in photos if photo.review_id and not photo.user_id]
     report.notes += _remarks(orphans, "as the restaurant's own, since none of its reviews has that review_id")
-    return named
+    return photos
+
+
+def with_unique_ids(photos: list[Photo]) -> list[Photo]:
+    """In order. Of a restaurant's photos that share an id, the later ones are numbered."""
+    unique: dict[tuple[str, str], Photo] = {}
+    for photo in sorted(photos, key=lambda photo: (photo.restaurant_id, photo.photo_id, photo.path.parts)):
+        name, copy = photo.photo_id, 1
+        while (photo.restaurant_id, name) in unique:
+            name = f"{photo.photo_id}-{(copy := copy + 1)}"
+        unique[photo.restaurant_id, name] = replace(photo, photo_id=name)
+    return list(unique.values())
+
+
+def _id_from(*names: str) -> str:
+    """It fits in a URL. Deletions go by id, so it takes in the folder: many reviews have a 0.jpg."""
+    return re.sub(r"[\\?#%\s\0-\x1f]", "_", "-".join(names))
 
 
 def _remarks(files: list[Path], what: str) -> list[Remark]:

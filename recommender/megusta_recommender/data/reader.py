@@ -1,26 +1,27 @@
 """DATA, read into a Dataset. `check`, `train` and `evaluate` all come through here."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from megusta_recommender.data.dataset import Dataset, Photos, Restaurant, Reviews
+from megusta_recommender.data.dataset import Dataset, Restaurant
 from megusta_recommender.data.folder import Parts, find_parts
 from megusta_recommender.data.layouts import PHOTOS, RESTAURANTS, REVIEWS, check_mapping
+from megusta_recommender.data.numbering import numbered
 from megusta_recommender.data.options import DEFAULTS, ReadOptions
-from megusta_recommender.data.photos import Photo, photos_in_folder, photos_in_manifest, with_authors
+from megusta_recommender.data.photos import (
+    Photo,
+    photos_in_folder,
+    photos_in_manifest,
+    with_authors,
+    with_unique_ids,
+)
 from megusta_recommender.data.report import ReadReport
 from megusta_recommender.data.restaurants import read_restaurants
-from megusta_recommender.data.reviews import ReviewRows, read_reviews
+from megusta_recommender.data.reviews import read_reviews
 from megusta_recommender.data.tables.columns import plain
 from megusta_recommender.data.tables.read import read_table
-
-__all__ = ["ReadReport", "read_data"]
 
 
 def read_data(
@@ -37,10 +38,12 @@ def read_data(
     parts = Parts(source) if isinstance(source, pd.DataFrame) else find_parts(Path(source).expanduser())
     rows = read_reviews(read_table(parts.reviews, REVIEWS, options), options)
     listing = parts.restaurants if restaurants is None else restaurants
-    other_sheets = [name for name in rows.table.other_sheets if plain(name) != RESTAURANTS.table]
-    if listing is None and len(other_sheets) < len(rows.table.other_sheets):
-        listing, rows.table.other_sheets = parts.reviews, other_sheets
+    sheets = {plain(name): name for name in rows.table.other_sheets}
+    if listing is None and sheets.pop(RESTAURANTS.table, ""):
+        listing = parts.reviews
     reports = [rows.table.finish()]
+    reports[0].unread += [f"sheet {name}" for name in sheets.values()]
+    reports[0].unread += [f"file {file.name}" for file in parts.passed_over]
 
     listed: dict[str, Restaurant] = {}
     if listing is not None:
@@ -60,7 +63,7 @@ def read_data(
         reports.append(report)
     found = with_authors(found, rows, reports[-1])
 
-    dataset = _numbered(rows, listed, found)
+    dataset = numbered(rows, listed, with_unique_ids(found))
     ratings = dataset.reviews.rating
     return dataset, ReadReport(
         reviews=len(ratings),
@@ -71,39 +74,3 @@ def read_data(
         photos=len(found),
         tables=reports,
     )
-
-
-def _numbered(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[Photo]) -> Dataset:
-    """The one place where ids become row numbers."""
-    reviews = rows.reviews
-    authors = [photo.user_id or None for photo in photos]
-    pictured = [photo.restaurant_id for photo in photos]
-    user_ids, user, photo_user = _rows(rows.users.texts, reviews.user, authors)
-    place_ids, place, photo_place = _rows(rows.places.texts, reviews.place, [*pictured, *listed])
-    return Dataset(
-        user_ids,
-        [listed.get(one) or Restaurant(one) for one in place_ids],
-        Reviews(user, place, reviews.rating, reviews.day),
-        Photos(
-            [photo.photo_id for photo in photos],
-            [photo.path.absolute() for photo in photos],
-            photo_place[: len(photos)],
-            photo_user,
-        ),
-        rows.scale,
-    )
-
-
-def _rows(
-    ids: pa.Array, codes: NDArray[np.int32], others: Sequence[str | None]
-) -> tuple[list[str], NDArray[np.int32], NDArray[np.int32]]:
-    """The sorted ids that `codes` use or `others` add, and the row of each of both; -1 for None."""
-    used = np.zeros(len(ids), bool)
-    used[codes] = True
-    names, more = ids.filter(used), pa.array(others, pa.string())
-    rows = np.cumsum(used, dtype=np.int32) - 1
-    if more.null_count == len(more):
-        return names.to_pylist(), rows[codes], np.full(len(more), -1, np.int32)
-    merged = pa.concat_arrays([names, more.drop_null()]).unique().sort()
-    rows[used] = pc.index_in(names, merged).to_numpy()
-    return merged.to_pylist(), rows[codes], pc.index_in(more, merged).fill_null(-1).to_numpy()

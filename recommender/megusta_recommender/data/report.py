@@ -1,5 +1,7 @@
 """What was read, how it was understood, and what was set aside."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 
@@ -59,3 +61,8 @@ class ReadReport(msgspec.Struct, frozen=True):
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 20) -> str:
+    shown = [repr(name.strip()[:40]) for name in names if name.strip()]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

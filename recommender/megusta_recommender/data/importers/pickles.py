@@ -14,9 +14,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.tables.cells import as_texts
 from megusta_recommender.data.tables.columns import Wanted
 from megusta_recommender.data.tables.opening import open_bytes
+from megusta_recommender.data.tables.spelling import as_texts
 from megusta_recommender.data.tables.table import Table
 
 PACKAGES = frozenset({"pandas", "numpy", "pyarrow", "datetime", "pytz", "dateutil", "zoneinfo"})

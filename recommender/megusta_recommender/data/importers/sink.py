@@ -1,11 +1,8 @@
 """Where an importer pours its rows: it filters them, counts them, and writes the DATA folder."""
 
 import csv
-import importlib
 import os
-import re
 import shutil
-import tempfile
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,9 +15,7 @@ import msgspec
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formulas import inert
-from megusta_recommender.data.hours import DAYS
-from megusta_recommender.data.importers import IMPORTERS
-from megusta_recommender.data.tables.columns import listed
+from megusta_recommender.data.report import listed
 
 HEADERS = {
     "restaurants": Restaurant.__struct_fields__,
@@ -99,43 +94,6 @@ class Sink:
             self._writers[table].writerow(HEADERS[table])
         self._writers[table].writerow(map(inert, cells))
         self.written[table] += 1
-
-
-def import_data(kind: str, source: Path, data: Path, cities: Sequence[str] = ()) -> list[str]:
-    """Writes the DATA folder whole or not at all, and returns lines that account for every row."""
-    if not source.is_dir():
-        raise DataError(f"{source} is not a folder. Give the folder that holds the data set's files.")
-    if data.exists() and (not data.is_dir() or any(data.iterdir())):
-        raise DataError(f"{data} is not empty. Import into a new folder.")
-    importer = importlib.import_module(f"{__package__}.{IMPORTERS[kind]}")
-    data = data.resolve()
-    data.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".importing-", dir=data.parent) as scratch:
-        (draft := Path(scratch, data.name)).mkdir()
-        with ExitStack() as files:
-            sink = Sink(draft, cities, files)
-            importer.convert(source, sink)
-        if not sink.written["reviews"]:
-            raise DataError(f"{source} has no reviews to import. " + "; ".join(sink.lines()))
-        draft.replace(data)
-    return list(sink.lines())
-
-
-def find_files(source: Path, pattern: str, example: str | None = None) -> list[Path]:
-    """The matching files in `source` or a folder within it. With an `example` there must be one."""
-    entries = sorted(source.iterdir())
-    entries += [inner for entry in entries if entry.is_dir() for inner in sorted(entry.iterdir())]
-    named = re.compile(rf"(?:{pattern})(\.(gz|bz2|xz|zst|zip))?", re.IGNORECASE)
-    found = [entry for entry in entries if named.fullmatch(entry.name) and entry.is_file()]
-    if example and not found:
-        raise DataError(f"{source} has no {example}. Unpack the data set, and give its folder.")
-    return [file for file in found if file.with_suffix("") not in found]  # once, if it has been unpacked too
-
-
-def hours_of(days: dict[str, str]) -> str | None:
-    """OpenStreetMap's syntax, from each day's English name and its spans. A day left out is closed."""
-    spans = {name[:2].title(): text for name, text in days.items()}
-    return "; ".join(f"{day} {spans[day]}" for day in DAYS if day in spans) or None
 
 
 def _folded(city: str) -> str:

@@ -9,7 +9,8 @@ from megusta_embeddings.files import photo_files
 from megusta_embeddings.progress import track
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.importers.pickles import read_pickled_table
-from megusta_recommender.data.importers.sink import Sink, find_files
+from megusta_recommender.data.importers.sink import Sink
+from megusta_recommender.data.importers.source import find_files
 from megusta_recommender.data.layouts import RESTAURANTS, REVIEWS
 from megusta_recommender.data.restaurants import read_restaurants
 

@@ -8,7 +8,9 @@ import msgspec
 
 from megusta_embeddings.progress import track
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.data.importers.sink import Sink, find_files, hours_of
+from megusta_recommender.data.hours import hours_of
+from megusta_recommender.data.importers.sink import Sink
+from megusta_recommender.data.importers.source import find_files
 from megusta_recommender.data.tables.json_records import json_records
 
 

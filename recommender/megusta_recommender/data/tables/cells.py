@@ -1,10 +1,9 @@
 """A column as its distinct texts, so that each is cleaned and parsed once however many rows hold it."""
 
-import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from megusta_recommender.data.formulas import MARKED
+from megusta_recommender.data.tables.spelling import as_text, as_texts
 
 BLANKS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"})
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,2})?"
@@ -39,8 +41,8 @@ class Cells:
         texts = pa.concat_arrays([values.cast(pa.string()).fill_null(""), pa.array([""])])
         if not pc.all(pc.string_is_ascii(texts)).as_py():
             texts = pa.array([unicodedata.normalize("NFC", text) for text in texts.to_pylist()])
-        if pc.any(pc.starts_with(texts, "'")).as_py():  # a spreadsheet's mark for text that is not a formula
-            texts = pc.replace_substring_regex(texts, r"^'([-+=@])", r"\1")
+        if pc.any(pc.starts_with(texts, "'")).as_py():
+            texts = pc.replace_substring_regex(texts, MARKED, r"\1")
         codes = encoded.indices.cast(pa.int32()).fill_null(len(values)).to_numpy()
         return cls(codes, pc.utf8_trim(texts, " \t\r\n\0\xa0\u200b\u3000\ufeff"))
 
@@ -83,29 +85,3 @@ def number(text: str) -> float | None:
     """With a decimal point or comma, and a minus sign as typesetters and accountants write it."""
     text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text.replace("−", "-"))  # noqa: RUF001
     return float(text.replace(",", ".")) if re.fullmatch(NUMBER, text) else None
-
-
-def as_text(value: object) -> str:
-    """A cell of a workbook, a frame or JSON, as a CSV file would hold it."""
-    match value:
-        case str():
-            return value
-        case None:
-            return ""
-        case float() if math.isnan(value):
-            return ""
-        case float() if value.is_integer():
-            # Past 15 digits a float has lost some: the exponent lets a reader of ids see that.
-            return str(int(value)) if abs(value) < 1e15 else f"{value:.15E}"
-        case list() | tuple() | np.ndarray():
-            return ", ".join(map(as_text, value))
-        case dict():
-            return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value)
-
-
-def as_texts(values: Sequence[object]) -> pa.Array:
-    try:
-        return pa.array(values, pa.string())
-    except (pa.ArrowTypeError, pa.ArrowInvalid, UnicodeEncodeError):  # the last for half an emoji
-        return pa.array([as_text(value).encode(errors="replace") for value in values], pa.string())

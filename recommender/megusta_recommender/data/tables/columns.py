@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.report import listed
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,3 @@ class Wanted:
 def plain(name: str) -> str:
     """`User ID`, `userId` and `user_id` are one name."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
-
-
-def listed(names: Iterable[str], most: int = 20) -> str:
-    shown = [repr(name.strip()[:40]) for name in names if name.strip()]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

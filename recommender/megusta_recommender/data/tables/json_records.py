@@ -11,10 +11,10 @@ import msgspec
 import pyarrow as pa
 
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.tables.cells import as_texts
 from megusta_recommender.data.tables.columns import Wanted, plain
 from megusta_recommender.data.tables.opening import open_text
 from megusta_recommender.data.tables.rows import batches
+from megusta_recommender.data.tables.spelling import as_texts
 from megusta_recommender.data.tables.table import Table
 
 Record = dict[str, Any]

@@ -1,7 +1,6 @@
 """A file's bytes, unpacked as they are read, and refused as soon as they expand beyond reason."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -79,8 +78,7 @@ def open_bytes(file: Path) -> Iterator[BinaryIO]:
 def open_text(file: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
     with open_bytes(file) as stream:
         try:
-            utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
-            text = io.TextIOWrapper(stream, "utf-8-sig" if utf8 else encoding, newline="")
+            text = io.TextIOWrapper(stream, encoding or "utf-8-sig", newline="")
         except LookupError:
             raise DataError(f"There is no encoding {encoding!r}. Usual ones are cp1252 and utf-16.") from None
         try:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from megusta_recommender.data.tables.cells import as_texts
+from megusta_recommender.data.tables.spelling import as_texts
 
 HEADER_WITHIN = 50  # rows; titles and export details may stand above it
 BATCH = 1 << 14

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.report import Remark, TableReport
-from megusta_recommender.data.tables.cells import Cells, as_text, number
+from megusta_recommender.data.tables.cells import Cells, number
+from megusta_recommender.data.tables.spelling import as_text
 
 Mask = NDArray[np.bool_]
 LONGEST_ID = 1000
@@ -99,7 +100,6 @@ class Table:
     def finish(self) -> TableReport:
         if self.short is not None:
             self.note(self.short, "fewer cells than the header, so the last ones are taken as empty")
-        self.report.unread += [f"sheet {name}" for name in self.other_sheets]
         return self.report
 
     def _remark(self, rows: Mask, what: str, column: str | None = None) -> Remark | None:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from megusta_recommender.data.tables.cells import as_texts
 from megusta_recommender.data.tables.columns import Wanted
 from megusta_recommender.data.tables.opening import check_expansion
+from megusta_recommender.data.tables.spelling import as_texts
 from megusta_recommender.data.tables.table import Table
 
 if TYPE_CHECKING:

@@ -9,10 +9,11 @@ from itertools import islice
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.tables.cells import as_text
-from megusta_recommender.data.tables.columns import Wanted, listed, plain
+from megusta_recommender.data.report import listed
+from megusta_recommender.data.tables.columns import Wanted, plain
 from megusta_recommender.data.tables.opening import check_expansion
 from megusta_recommender.data.tables.rows import HEADER_WITHIN, Row, gather
+from megusta_recommender.data.tables.spelling import as_text
 from megusta_recommender.data.tables.table import Table
 
 FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
@@ -36,7 +37,7 @@ def read_workbook(name: str, content: bytes, wanted: Wanted, sheet: str | None) 
     line, header = _header(chosen, wanted)
     positions = wanted.match(header, f"{name}, row {line}")
     rows = islice(_rows(chosen), line, None)
-    others = [one for one in book.sheet_names if one != chosen.name and wanted.table == "reviews"]
+    others = [one for one in book.sheet_names if one != chosen.name]
     return Table(name, header, positions, *gather(rows, positions), unit="row", other_sheets=others)
 
 
