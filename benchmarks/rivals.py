@@ -58,7 +58,7 @@ class Peer:
         best, settings = max(tried, key=lambda each: merit(each[0]))
         answers, rows = self.answers(exam, settings, pictures), rows & practice.rated
         assert best.score is not None and answers.score is not None
-        return replace(answers, said_like=answers.score >= best_cut(best.score[rows], practice.wanted[rows]))
+        return replace(answers, said_like=answers.score >= best_cut(best.score[rows], practice.wanted[rows])[0])
 
     def answers(self, exam: Exam, settings: dict[str, Any], pictures: Floats) -> Answers:
         known = exam.evidence.histories

@@ -81,7 +81,8 @@ class Recommender:
         rows = [snapshot.listed_row(restaurant_id) for restaurant_id in request.restaurant_ids]
         known = _scored(snapshot, diner, [row for row in rows if row >= 0], photo)
         figures = zip(known.score.tolist(), known.relevance.tolist(), strict=True)
-        items, threshold = [], snapshot.model.threshold
+        items = []
+        threshold = snapshot.model.threshold if photo is None else snapshot.model.threshold_when_shown
         for restaurant_id, row in zip(request.restaurant_ids, rows, strict=True):
             score, relevance = next(figures) if row >= 0 else (None, None)
             if score is None or threshold is None:
@@ -334,7 +335,11 @@ def _list(
 
 def _scored(snapshot: Snapshot, diner: Diner, rows: list[int], photo: Floats | None = None) -> Ranked:
     candidates = np.array([rows], np.int32)
-    figures = snapshot.model.predict(*together([diner]), candidates, photo)
+    model, (history, user) = snapshot.model, together([diner])
+    if photo is None:
+        figures = model.predict(history, user, candidates)
+    else:
+        figures = model.predict_shown(history, user, candidates, model.look(photo[None]))
     return Ranked(candidates[0], figures.score[0], figures.relevance[0])
 
 

@@ -28,7 +28,7 @@ from megusta_recommender.tables.facets import Facets
 from megusta_recommender.tables.gallery import Gallery
 from megusta_recommender.tables.texts import Ids, Texts
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "version.json"
 REPORT = "report.html"
 UNFINISHED = "unfinished"  # the folder of HOME in which a version is written

@@ -53,7 +53,7 @@ def test_the_same_seed_gives_the_same_model_with_every_input_read(city, tmp_path
         megusta.train(city, tmp_path / name, seed=seed, folds=2, network=network)
         items = megusta.load(tmp_path / name).recommend(user_id="u1", limit=50).items
         answers.append([(item.restaurant_id, item.score, item.relevance) for item in items])
-    assert graph_of(tmp_path / "a").users.shape[1] == 16 and graph_of(tmp_path / "a").reads_photo[0]
+    assert graph_of(tmp_path / "a").users.shape[1] == 16 and graph_of(tmp_path / "a").photo_width
     assert answers[0] == answers[1] != answers[2]
 
 
@@ -141,6 +141,6 @@ def test_calibration_recovers_the_true_chance_from_weighted_logits():
     chance = expit(rng.normal(1.5, 1, 50_000))
     liked = (rng.random(len(chance)) < chance).astype(np.float32)
     weighted = 2 * logit(chance) - 1
-    fitted = calibrated(weighted, liked, np.ones(2))
+    fitted = calibrated(weighted, liked, (1, 1))
     assert np.abs(expit(fitted.slope * weighted + fitted.intercept) - chance).mean() < 0.005
     assert fitted.threshold == pytest.approx(liked.mean(), abs=0.03)

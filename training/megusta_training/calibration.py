@@ -12,7 +12,7 @@ SOFTNESS = 0.125  # in deviations of the logit
 MOST_FOR_CUT = 200_000
 
 
-def calibrated(logits: Floats, liked: Floats, class_weights: Floats) -> Calibration:
+def calibrated(logits: Floats, liked: Floats, class_weights: tuple[float, float]) -> Calibration:
     shift = float(np.log(class_weights[0] / class_weights[1]))
     expected = np.array([1.0, shift])
     # Platt's softened labels: with no dislike in sight, a like is still not certain.
@@ -25,17 +25,21 @@ def calibrated(logits: Floats, liked: Floats, class_weights: Floats) -> Calibrat
         return float(PRIOR / 2 * np.square(line - expected).sum() - likelihood)
 
     slope, intercept = minimize(loss, expected, bounds=[(0.05, None), (None, None)]).x
-    cut = best_cut(slope * logits + intercept, liked > 0)
+    cut, _ = best_cut(slope * logits + intercept, liked > 0)
     return Calibration(float(slope), float(intercept), float(expit(cut)))
 
 
-def best_cut(logits: Floats, liked: Mask) -> float:
-    """The logit that maximises B-score. Decisions are softened, or the peak would sit on a few reviews."""
+def best_cut(logits: Floats, liked: Mask) -> tuple[float, float]:
+    """The logit that maximises B-score, and that score.
+
+    Decisions are softened, or the peak would sit on a few reviews.
+    """
     if liked.all() or not liked.any():
-        return 0.0
+        return 0.0, 0.0
     every = len(logits) // MOST_FOR_CUT + 1
     cuts = np.quantile(logits, np.linspace(0.01, 0.99, 197))
     softness = SOFTNESS * logits.std() + 1e-6
     sensitivity = expit((logits[liked][::every] - cuts[:, None]) / softness).mean(axis=1)
     specificity = expit((cuts[:, None] - logits[~liked][::every]) / softness).mean(axis=1)
-    return float(cuts[np.argmax(sensitivity * specificity / (sensitivity + specificity + 1e-9))])
+    b_scores = 2 * sensitivity * specificity / (sensitivity + specificity + 1e-9)
+    return float(cuts[b_scores.argmax()]), float(b_scores.max())

@@ -1,16 +1,16 @@
 """What the network learns from: signals fitted on some reviews, scored on others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.model.arrays import Floats, Rows
+from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_recommender.model.histories import Histories
-from megusta_recommender.model.ranker import photo_input
-from megusta_training.material import Fitted
+from megusta_recommender.model.shown import signals_when_shown
+from megusta_training.material import Fitted, Material
 
 CHUNK = 2000  # lists
 PAIRS_A_ROW = 8  # a user's rated places share the work on their history
@@ -47,7 +47,7 @@ class Examples:
             signals,
             np.where(histories.lengths[users] > 0, users, -1),
             np.where(fitted.evidence.counts[places] > 0, places, -1),
-            photo_input(panel.catalogue, places).astype(np.float16),
+            panel.catalogue.look[places, : fitted.photo_width].astype(np.float16),
             target,
         )
 
@@ -65,3 +65,20 @@ def rated_pairs(fitted: Fitted, asked: Histories, most: int, rng: np.random.Gene
     cell = (row[:, None], slot[:, None])
     liked = (asked.grade[entries, None] >= 0).astype(np.float32)
     return Examples(rows.signals[cell], rows.user[row], rows.place[cell], rows.photo[cell], liked)
+
+
+def shown_pairs(
+    material: Material, fitted: Fitted, asked: Mask, most: int, rng: np.random.Generator, with_copies: bool
+) -> Examples:
+    """One example for each photo of a rated review asked, or a sample of `most`: its place as seen in it."""
+    rows, looks = material.review_photos(asked, with_copies)
+    kept = np.sort(rng.permutation(len(rows))[:most])
+    reviews, looks = material.dataset.reviews[rows[kept]], looks[kept]
+    liked = (material.dataset.scale.grade(reviews.rating)[:, None] >= 0).astype(np.float32)
+    pairs = Examples.scored(fitted, reviews.user, reviews.place[:, None], liked)
+    histories = fitted.evidence.histories.take(reviews.user)
+    return replace(
+        pairs,
+        signals=signals_when_shown(fitted.panel, histories, pairs.signals, looks).astype(np.float16),
+        photo=looks[:, None, : fitted.photo_width].astype(np.float16),
+    )

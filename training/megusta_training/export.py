@@ -8,33 +8,30 @@ import numpy as np
 
 from megusta_recommender.model.ranker import Ranker
 from megusta_training.backend import keras
-from megusta_training.network import Network
+from megusta_training.network import IDS, Network
 
 
-def exported(like: Network, relevance: Network) -> Ranker:
-    """The graph's input is the signals, then each network's user embedding, their places', and the photo."""
-    networks = (like, relevance)
+def exported(*networks: Network) -> Ranker:
+    """One logit for each network. Their id embeddings stand side by side, in the tables and the inputs."""
     tables = [network.tables() for network in networks if network.embeddings]
     users, places = (
         np.hstack([pair[side] for pair in tables] or [np.zeros((0, 0), np.float32)]) for side in (0, 1)
     )
-    photo_width = max(network.widths.get("photo", 0) for network in networks)
-    signal_width = like.widths["signals"]
-    pairs = keras.Input((signal_width + users.shape[1] + places.shape[1] + photo_width,), name="pairs")
-    starts = {"signals": 0, "user": signal_width, "place": signal_width + users.shape[1]}
-    starts["photo"] = pairs.shape[1] - photo_width
-    logits = []
+    widths = {name: width for network in networks for name, width in network.widths.items()}
+    widths |= {"user": users.shape[1], "place": places.shape[1]}
+    inputs = {name: keras.Input((width,), name=name) for name, width in widths.items() if width}
+    logits, start = [], 0
     for network in networks:
-        columns = {name: slice(starts[name], starts[name] + width) for name, width in network.widths.items()}
-        logits.append(network.head({name: pairs[:, each] for name, each in columns.items()}))
-        for name in ("user", "place"):
-            starts[name] += network.widths.get(name, 0)
-    model = keras.Model(pairs, keras.layers.Concatenate()(logits))
-    model(np.zeros((1, pairs.shape[1]), np.float32))  # Keras exports only a model that has run
+        own = slice(start, start := start + network.widths.get("user", 0))
+        read = {name: inputs[name][:, own] if name in IDS else inputs[name] for name in network.widths}
+        logits.append(network.head(read))
+    model = keras.Model(inputs, keras.layers.Concatenate()(logits))
+    # Keras exports only a model that has run.
+    model({name: np.zeros((1, widths[name]), np.float32) for name in inputs})
     with (
         tempfile.TemporaryDirectory() as folder,
         warnings.catch_warnings(action="ignore", category=FutureWarning),
     ):
         file = Path(folder, "ranker.onnx")
         model.export(str(file), format="onnx", verbose=False)
-        return Ranker(np.fromfile(file, np.uint8), users, places, np.array([photo_width > 0]))
+        return Ranker(np.fromfile(file, np.uint8), users, places)

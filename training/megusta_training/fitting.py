@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from megusta_embeddings.progress import log, track
 from megusta_recommender.model.arrays import Floats
 from megusta_training.backend import keras, seed_everything
 from megusta_training.blend import Blend, Spread, like_blend, relevance_blend
+from megusta_training.calibration import best_cut
 from megusta_training.examples import Examples
 from megusta_training.lists import ABSENT, DRAWN, GAIN, OFFSET, WHOLE
 from megusta_training.network import Dropouts, Network
@@ -24,6 +26,7 @@ STEPS = 150  # an epoch has at least so many, by smaller batches
 WORTH_IT = 0.001
 OVERALL = 0.1
 NORMALISING = 0.002
+OPTIMIZERS = {"adam": keras.optimizers.AdamW, "rmsprop": keras.optimizers.RMSprop}
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,20 @@ class Output:
     loss: Callable[[Any, Any], Any]
     blend: Callable[[Examples, Spread], Blend]
     batch: int
+    class_weights: tuple[float, float] = (1, 1)  # of a dislike and of a like, to offset the rarity of one
+    on_b_score: bool = False  # whether that stops its training, in place of the loss
 
 
 @dataclass(frozen=True)
 class Trained:
     network: Network
     training_losses: list[float]  # after each epoch
-    validation_losses: list[float]  # of the blend alone, then after each epoch
+    validation_losses: list[float]  # before the first epoch, then after each
+    faults: list[float]  # likewise, what early stopping watches: the loss, or what the B-score lacks of 1
 
     @property
-    def loss(self) -> float:
-        return min(self.validation_losses)
+    def fault(self) -> float:
+        return min(self.faults)
 
 
 def listwise_loss(target: Any, logits: Any) -> Any:
@@ -61,16 +67,16 @@ def listwise_loss(target: Any, logits: Any) -> Any:
 RELEVANCE = Output("relevance", listwise_loss, relevance_blend, batch=64)
 
 
-def like_output(examples: Examples, settings: NetworkSettings) -> tuple[Output, Floats]:
-    """With the weights of a dislike and of a like, which offset the rarity of one."""
+def like_output(name: str, examples: Examples, settings: NetworkSettings) -> Output:
     counts = np.bincount(examples.target[:, 0].astype(int), minlength=2) + 1
-    weights = (counts.sum() / 2 / counts if settings.class_weights else np.ones(2)).astype(np.float32)
+    weights = tuple((counts.sum() / 2 / counts).tolist()) if settings.class_weights else (1, 1)
 
     def loss(liked: Any, logits: Any) -> Any:
         weight = liked * weights[1] + (1 - liked) * weights[0]
         return (weight * ops.binary_crossentropy(liked, logits, from_logits=True))[:, 0]
 
-    return Output("like", loss, lambda some, spread: like_blend(some, spread, weights), batch=512), weights
+    blend = partial(like_blend, class_weights=np.array(weights, np.float32))
+    return Output(name, loss, blend, 512, weights, on_b_score=settings.monitor == "b_score")
 
 
 def fit_output(
@@ -89,7 +95,7 @@ def fit_output(
         seed_everything(seed)
         network = Network(training, sizes, spread, blend, dropouts, settings)
         trained = fit_network(network, output, training, validation, settings, rival)
-        return rival if rival and trained.loss >= rival.loss * (1 - WORTH_IT) else trained
+        return rival if rival and trained.fault >= rival.fault * (1 - WORTH_IT) else trained
 
     ids = sorted(set(settings.id_dropout), reverse=True)
     photo = sorted(set(settings.photo_dropout), reverse=True) if training.photo.size else [1.0]
@@ -99,9 +105,9 @@ def fit_output(
     for rate in ids[1:]:
         best = trial(Dropouts(rate, best.network.dropouts.photo), best)
     chosen = best.network.dropouts
-    reads = ["signals", *["ids"] * (chosen.ids < 1), *["the photo vector"] * (chosen.photo < 1)]
-    epochs = best.validation_losses.index(best.loss)
-    log.info("  %s: validation chose %s, and %d epochs", output.name, " and ".join(reads), epochs)
+    inputs = {"signals": settings.signals, "ids": chosen.ids < 1, "the photo vector": chosen.photo < 1}
+    reads = " and ".join(name for name, read in inputs.items() if read)
+    log.info("  %s: reads %s; validation chose %d epochs", output.name, reads, best.faults.index(best.fault))
     return best
 
 
@@ -115,19 +121,25 @@ def fit_network(
 ) -> Trained:
     """Leaves the network with its best weights. Gives up early once it trails its rival."""
     if not len(training) or not len(validation):
-        return Trained(network, [], [0.0])
+        return Trained(network, [], [0.0], [0.0])
     model = network.model
     batch = min(max(len(training) // STEPS, output.batch // 4), output.batch)
     steps = math.ceil(len(training) / batch)
     # Validation sees a running mean of the weights, which is steadier than any one step's.
-    optimizer = keras.optimizers.AdamW(
+    optimizer = OPTIMIZERS[settings.optimizer](
         settings.learning_rate, weight_decay=0.01, use_ema=True, ema_momentum=1 - 1 / max(steps, 2)
     )
     model.compile(optimizer, output.loss, steps_per_execution=16)
     held_out = (network.inputs(validation), validation.target)
-    keeper = KeepBest(
-        model.evaluate(*held_out, batch_size=8 * output.batch, verbose=0), model.get_weights(), rival
-    )
+
+    def fault(loss: float) -> float:
+        if not output.on_b_score:
+            return loss
+        logits = model.predict(held_out[0], 8 * output.batch, verbose=0)
+        return 1 - best_cut(logits[:, 0], validation.target[:, 0] > 0)[1]
+
+    untrained = model.evaluate(*held_out, batch_size=8 * output.batch, verbose=0)
+    keeper = KeepBest(fault, untrained, model.get_weights(), rival)
     progress = iter(track(range(settings.epochs), f"Training {output.name}"))
     advance = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: next(progress))
     history = model.fit(
@@ -142,23 +154,24 @@ def fit_network(
     )
     list(progress)  # ends the bar after an early stop
     model.set_weights(keeper.weights)
-    log.debug("%s %s %s", output.name, network.dropouts, np.round(keeper.losses, 4))
-    return Trained(network, history.history["loss"], keeper.losses)
+    log.debug("%s %s %s", output.name, network.dropouts, np.round(keeper.faults, 4))
+    return Trained(network, history.history["loss"], [untrained, *history.history["val_loss"]], keeper.faults)
 
 
 class KeepBest(keras.callbacks.Callback):  # type: ignore[misc]
     """Early stopping in which the untrained network, being the blend, competes too."""
 
-    def __init__(self, loss: float, weights: list[Floats], rival: Trained | None) -> None:
+    def __init__(
+        self, fault: Callable[[float], float], loss: float, weights: list[Floats], rival: Trained | None
+    ) -> None:
+        """`fault` is given the validation loss, and gives what is to be least."""
         super().__init__()
-        self.losses, self.weights, self.rival = [loss], weights, rival
+        self.fault, self.faults, self.weights, self.rival = fault, [fault(loss)], weights, rival
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        if logs["val_loss"] < min(self.losses):
+        if (fault := self.fault(logs["val_loss"])) < min(self.faults):
             self.weights = self.model.get_weights()
-        self.losses.append(logs["val_loss"])
-        stalled = min(self.losses[-PATIENCE:]) > min(self.losses)
-        trailing = (
-            self.rival and epoch > 0 and min(self.losses) >= min(self.rival.validation_losses[: epoch + 2])
-        )
+        self.faults.append(fault)
+        stalled = min(self.faults[-PATIENCE:]) > min(self.faults)
+        trailing = self.rival and epoch > 0 and min(self.faults) >= min(self.rival.faults[: epoch + 2])
         self.model.stop_training = bool(stalled or trailing)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Dataset
-from megusta_recommender.model.arrays import Floats, Mask
+from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.looks import Looks, pooled
@@ -17,6 +17,7 @@ from megusta_recommender.model.shortlist import Shortlist
 from megusta_recommender.model.words import Words
 from megusta_recommender.signals import SIGNALS
 from megusta_recommender.signals.evidence import Evidence
+from megusta_training.augmentation import Copies, review_of_photos
 from megusta_training.settings import Settings
 
 
@@ -25,6 +26,7 @@ class Fitted:
     evidence: Evidence
     panel: Panel
     shortlist: Shortlist
+    photo_width: int  # how much of a look the network reads
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,14 @@ class Material:
     words: Words
     looks: Looks
     photo_looks: Floats  # one for each of the dataset's photos
+    copies: Copies | None
 
     @classmethod
-    def of(cls, dataset: Dataset, vectors: NDArray[Any], settings: Settings) -> Self:
-        looks = Looks.fit(vectors, settings.seed)
-        return cls(dataset, settings, Words.fit(dataset.restaurants, settings.seed), looks, looks(vectors))
+    def of(
+        cls, dataset: Dataset, vectors: NDArray[Any], settings: Settings, copies: Copies | None = None
+    ) -> Self:
+        words, looks = Words.fit(dataset.restaurants, settings.seed), Looks.fit(vectors, settings.seed)
+        return cls(dataset, settings, words, looks, looks(vectors), copies)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -60,11 +65,25 @@ class Material:
             if name not in unwanted and signal.applies(self.everything)
         ]
 
+    @cached_property
+    def photo_review(self) -> Rows:
+        return review_of_photos(self.dataset)
+
     def photos_known(self, known: Mask) -> Mask:
         """A review's photo gives its rating away, so it is known only if the review is."""
-        photos, unknown = self.dataset.photos, self.dataset.reviews[~known]
-        places = np.int64(len(self.catalogue))
-        return ~np.isin(photos.user * places + photos.place, unknown.user * places + unknown.place)
+        return np.append(known, True)[self.photo_review]
+
+    def review_photos(self, asked: Mask, with_copies: bool) -> tuple[Rows, Floats]:
+        """The review row and the look of each photo that came with a rated review among those asked."""
+        wanted = np.append(asked & ~np.isnan(self.dataset.reviews.rating), False)[self.photo_review]
+        reviews, looks = self.photo_review[wanted], self.photo_looks[wanted]
+        if not (with_copies and self.copies):
+            return reviews, looks
+        copied = wanted[self.copies.photo]
+        return (
+            np.append(reviews, self.photo_review[self.copies.photo[copied]]),
+            np.vstack([looks, self.looks(self.copies.vectors[copied])]),
+        )
 
     def evidence(self, known: Mask) -> Evidence:
         dataset, catalogue = self.dataset, self.catalogue
@@ -77,4 +96,4 @@ class Material:
     def fit(self, known: Mask) -> Fitted:
         evidence = self.everything if known.all() else self.evidence(known)
         panel = Panel.fit(evidence, self.signals)
-        return Fitted(evidence, panel, Shortlist.fit(evidence, panel))
+        return Fitted(evidence, panel, Shortlist.fit(evidence, panel), self.settings.network.photo_width)

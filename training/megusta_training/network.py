@@ -1,8 +1,8 @@
 """The Keras network of one output.
 
 User and restaurant embeddings, the photo vector and the signals are concatenated and batch-normalised, then
-pass two reduce blocks and a dense layer to one logit (after Blanco Mallo's thesis). A linear skip from the
-signals is added to that logit.
+pass two reduce blocks and a dense layer to one logit. A linear skip from the signals is added to that logit.
+Without the signals it is the network of Blanco Mallo's thesis.
 """
 
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ layers, ops = keras.layers, keras.ops
 
 FEWEST_EXAMPLES = 3  # for an id to get an embedding of its own
 NARROWEST = 8
+IDS = ("user", "place")
 
 
 @dataclass(frozen=True)
@@ -57,22 +58,30 @@ def reduce_block(tensor: Any, dropout: float) -> Any:
 
 
 def build_head(spread: Spread, blend: Blend, widths: dict[str, int], settings: NetworkSettings) -> Any:
-    """From one row of each input in `widths` to a logit. Until it is trained, it equals the blend."""
+    """From one row of each input in `widths` to a logit. Until it is trained, it is the blend, or else 0."""
     inputs = {name: keras.Input((width,), name=name) for name, width in widths.items()}
-    clipped = ops.minimum(ops.maximum(inputs["signals"], spread.low[None]), spread.high[None])
-    parts = inputs | {"signals": (clipped - spread.mean[None]) * (1 / spread.deviation[None])}
+    parts = dict(inputs)
+    if "signals" in parts:
+        clipped = ops.minimum(ops.maximum(inputs["signals"], spread.low[None]), spread.high[None])
+        parts["signals"] = (clipped - spread.mean[None]) * (1 / spread.deviation[None])
     if "photo" in parts:
         parts["photo"] = layers.Dense(settings.width)(parts["photo"])
     joined = layers.BatchNormalization(momentum=0.9)(layers.Concatenate()(list(parts.values())))
     reduced = reduce_block(reduce_block(joined, settings.dropout), settings.dropout)
-    deep = layers.Dense(1, use_bias=False, kernel_initializer="zeros")(dense(reduced.shape[-1])(reduced))
-    skip, unreviewed_skip = layers.Dense(1), layers.Dense(1, use_bias=False)
-    unreviewed = inputs["signals"][:, UNREVIEWED : UNREVIEWED + 1]
-    logit = deep + skip(parts["signals"]) + unreviewed * unreviewed_skip(parts["signals"])
-    usual, extra = np.split(blend.weights[:, None], 2)
-    skip.set_weights([usual, np.array([blend.bias])])
-    unreviewed_skip.set_weights([extra])
+    unit = layers.Dense(1, use_bias="signals" not in parts, kernel_initializer="zeros")
+    logit = unit(dense(reduced.shape[-1])(reduced))
+    if "signals" in parts:
+        logit += skip(parts["signals"], inputs["signals"][:, UNREVIEWED : UNREVIEWED + 1], blend)
     return keras.Model(inputs, logit)
+
+
+def skip(signals: Any, unreviewed: Any, blend: Blend) -> Any:
+    of_any, of_unreviewed = layers.Dense(1), layers.Dense(1, use_bias=False)
+    logit = of_any(signals) + unreviewed * of_unreviewed(signals)
+    usual, extra = np.split(blend.weights[:, None], 2)
+    of_any.set_weights([usual, np.array([blend.bias])])
+    of_unreviewed.set_weights([extra])
+    return logit
 
 
 class Network:
@@ -93,8 +102,10 @@ class Network:
             Vocabulary.of(examples.place, sizes[1]),
         )
         length = examples.place.shape[1]
-        inputs = {"signals": keras.Input(examples.signals.shape[1:], name="signals", dtype="float16")}
-        parts = {"signals": ops.cast(inputs["signals"], "float32")}
+        inputs, parts = {}, {}
+        if settings.signals:
+            inputs["signals"] = keras.Input(examples.signals.shape[1:], name="signals", dtype="float16")
+            parts["signals"] = ops.cast(inputs["signals"], "float32")
         self.embeddings = []
         if dropouts.ids < 1:
             self.embeddings = [self.users.embedding(settings.width), self.places.embedding(settings.width)]
@@ -102,7 +113,7 @@ class Network:
             inputs["place"] = keras.Input((length,), name="place", dtype="int32")
             user, place = (
                 embedding(Forget(dropouts.ids)(inputs[name]))
-                for embedding, name in zip(self.embeddings, ("user", "place"), strict=True)
+                for embedding, name in zip(self.embeddings, IDS, strict=True)
             )
             parts |= {"user": ops.repeat(user, length, axis=1), "place": place}
         if dropouts.photo < 1:

@@ -9,6 +9,7 @@ from megusta_embeddings.cache import Embedded, embed_photos
 from megusta_embeddings.encoder import Encoder
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.home import Home
+from megusta_training.augmentation import Copies
 from megusta_training.encoders import exported
 from megusta_training.material import Material
 from megusta_training.settings import Settings
@@ -27,7 +28,8 @@ class Prepared:
         encoder = exported(settings.encoder)
         embedded = embed_photos(dataset.photos.paths, encoder, home.vector_cache)
         dataset = replace(dataset, photos=dataset.photos[embedded.readable])
-        return cls(Material.of(dataset, embedded.vectors, settings), embedded, encoder)
+        copies = Copies.of(dataset, encoder, settings)
+        return cls(Material.of(dataset, embedded.vectors, settings, copies), embedded, encoder)
 
 
 def without_photos(dataset: Dataset) -> Dataset:

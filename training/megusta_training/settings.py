@@ -1,7 +1,7 @@
 """What a training can be told, by flags or by a TOML file."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -15,26 +15,54 @@ Count = Annotated[int, Meta(ge=1)]
 
 ALWAYS_USED = ("popularity", "neighbours", "taste")  # candidates are drawn from these
 
+# A preset is a set of defaults, which a file or a flag may still change.
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "thesis": {
+        "without_signals": ["trend", "ratings", "crowd", "distance", "chain", "cuisine"],
+        "network": {
+            "signals": False,
+            "width": 512,
+            "photo_width": 256,
+            "id_dropout": [0.0],
+            "photo_dropout": [0.0],
+            "learning_rate": 0.0005,
+        },
+    },
+}
+
 
 class SettingsError(MegustaError):
     pass
 
 
 class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    signals: bool = True  # without them it is the thesis' network, and `relevance` is `score`
     width: Annotated[int, Meta(ge=1, le=1024)] = 8  # of each id embedding, and of the photo's dense layer
+    photo_width: Annotated[int, Meta(ge=1, le=256)] = 16  # how much of a photo's look that layer reads
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.2
     # How often ids, and the photo vector, are hidden. Validation chooses among these; 1 is always.
     id_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)
     photo_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)
     class_weights: bool = True
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.003
+    optimizer: Literal["adam", "rmsprop"] = "adam"
     epochs: Count = 10
+    monitor: Literal["loss", "b_score"] = "loss"  # what stops the training of `score`
+
+    def __post_init__(self) -> None:
+        if not self.signals and max(self.id_dropout) == 1:
+            raise ValueError("a network without `signals` needs ids, so `id_dropout` must be below 1")
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    preset: Literal["default", "thesis"] = "default"
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     use_photos: bool = True
     encoder: str = "resnet50"
+    fine_tune: bool = False
+    augment: Literal["none", "minority", "both"] = "none"  # whose review photos get altered copies
+    copies: Annotated[int, Meta(ge=1, le=16)] = 2  # of each such photo
     without_signals: tuple[str, ...] = ()
     candidates: Annotated[int, Meta(ge=20, le=5000)] = 150
     validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
@@ -49,10 +77,17 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def read(cls, file: Path | None, reading: ReadOptions | None = None, **given: Any) -> "Settings":
-        """The file's settings under those given, None meaning not given."""
+        """The preset's settings under the file's, under those given, None meaning not given."""
         try:
             written = msgspec.toml.decode(file.read_bytes()) if file else {}
-            settings = msgspec.convert(written | {name: v for name, v in given.items() if v is not None}, cls)
+            chosen = overlaid(written, {name: value for name, value in given.items() if value is not None})
+            settings = msgspec.convert(overlaid(PRESETS.get(str(chosen.get("preset")), {}), chosen), cls)
         except ValueError as error:
             raise SettingsError(f"{file or 'Settings'}: {error}") from None
         return msgspec.structs.replace(settings, data=reading.over(settings.data)) if reading else settings
+
+
+def overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Tables are merged key by key, so that setting one of the network's keeps its others."""
+    tables = (name for name in over if isinstance(over[name], dict) and isinstance(under.get(name), dict))
+    return under | over | {name: overlaid(under[name], over[name]) for name in tables}

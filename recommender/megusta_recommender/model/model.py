@@ -15,8 +15,9 @@ from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.looks import Looks
 from megusta_recommender.model.panel import Panel
-from megusta_recommender.model.ranker import Ranker, photo_input
+from megusta_recommender.model.ranker import Ranker
 from megusta_recommender.model.shortlist import Shortlist, sketch
+from megusta_recommender.model.shown import signals_when_shown
 from megusta_recommender.model.words import Words
 from megusta_recommender.signals.content import Content
 from megusta_recommender.signals.distance import nearness, squared_km
@@ -33,11 +34,23 @@ class Calibration(msgspec.Struct, frozen=True):
     intercept: float
     threshold: float
 
+    def score(self, logits: Floats) -> Floats:
+        return sigmoid(logits * np.float32(self.slope) + np.float32(self.intercept))
+
 
 class Summary(msgspec.Struct, frozen=True):
     signals: list[str]
     candidates: int
     calibration: Calibration | None
+    shown: Calibration | None
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The like network that learned from reviews' own photos."""
+
+    ranker: Ranker
+    calibration: Calibration
 
 
 @dataclass(frozen=True)
@@ -60,12 +73,16 @@ class Model:
     look: Looks
     candidates: int  # how many places are drawn for a list
     calibration: Calibration | None
+    shown: Shown | None  # None where too few reviews had photos
 
     def save(self, folder: Path) -> None:
         self.panel.save(folder / "signals")
         for name in ("shortlist", "ranker", "words", "look"):
             getattr(self, name).save(folder / name)
-        summary = Summary(list(self.panel.signals), self.candidates, self.calibration)
+        if self.shown:
+            self.shown.ranker.save(folder / "shown")
+        shown = self.shown.calibration if self.shown else None
+        summary = Summary(list(self.panel.signals), self.candidates, self.calibration, shown)
         (folder / "model.json").write_bytes(msgspec.json.encode(summary))
 
     @classmethod
@@ -79,6 +96,7 @@ class Model:
             Looks.load(folder / "look"),
             summary.candidates,
             summary.calibration,
+            Shown(Ranker.load(folder / "shown"), summary.shown) if summary.shown else None,
         )
 
     @property
@@ -88,6 +106,10 @@ class Model:
     @property
     def threshold(self) -> float | None:
         return self.calibration.threshold if self.calibration else None
+
+    @property
+    def threshold_when_shown(self) -> float | None:
+        return self.shown.calibration.threshold if self.shown else self.threshold
 
     @property
     def look_width(self) -> int:
@@ -111,28 +133,36 @@ class Model:
         return drawn[:, :longest]
 
     def predict(
-        self, histories: Histories, users: Rows, candidates: Rows, photo: Floats | None = None
+        self, histories: Histories, users: Rows, candidates: Rows, seen_as: Catalogue | None = None
     ) -> Predictions:
-        """[B, K] each. With `photo`, a vector, the candidates are seen in that photo instead of their own."""
-        seen_as = self.catalogue
-        if photo is not None:
-            seen_as = replace(seen_as, look=np.broadcast_to(self.look(photo[None]), seen_as.look.shape))
-        logits = np.empty((*candidates.shape, 2), np.float32)
+        """[B, K] each. `seen_as` is the catalogue for the candidates, where it is not the histories'."""
+        seen_as = seen_as or self.catalogue
+        score, relevance = np.empty((2, *candidates.shape), np.float32)
         step = max(PAIRS_AT_ONCE // max(candidates.shape[1], 1), 1)
         for start in range(0, len(histories) if candidates.size else 0, step):
             part = slice(start, start + step)
             some = histories if step >= len(histories) else histories.take(np.arange(len(histories))[part])
             signals = self.panel.score(some, candidates[part], seen_as)
-            logits[part] = self.logits(signals, users[part], candidates[part], seen_as)
-        fitted = self.calibration
-        logits[..., 0] = logits[..., 0] * fitted.slope + fitted.intercept if fitted else np.nan
-        probabilities = sigmoid(logits)
-        return Predictions(probabilities[..., 0], probabilities[..., 1])
+            logits = self.logits(signals, users[part], candidates[part], seen_as)
+            score[part] = self.calibration.score(logits[..., 0]) if self.calibration else np.nan
+            relevance[part] = sigmoid(logits[..., 1]) if logits.shape[2] > 1 else score[part]
+        return Predictions(score, relevance)
+
+    def predict_shown(self, history: Histories, user: Rows, candidates: Rows, look: Floats) -> Predictions:
+        """[1, K] each: the candidates as seen in a photo with this look, [1, width], instead of their own."""
+        seen_as = replace(self.catalogue, look=np.broadcast_to(look, self.catalogue.look.shape))
+        figures = self.predict(history, user, candidates, seen_as)
+        if not self.shown or not candidates.size:
+            return figures
+        signals = signals_when_shown(self.panel, history, self.panel.score(history, candidates), look)
+        learned = self.panel.learned(candidates)
+        logits = self.shown.ranker.logits(signals, user, learned, seen_as.look[candidates])
+        score = self.shown.calibration.score(logits[..., 0])
+        return Predictions(score, figures.relevance if "signals" in self.ranker.widths else score)
 
     def logits(self, signals: Floats, users: Rows, candidates: Rows, seen_as: Catalogue) -> Floats:
-        return self.ranker.logits(
-            signals, users, self.panel.learned(candidates), photo_input(seen_as, candidates)
-        )
+        photo = seen_as.look[candidates, : self.ranker.photo_width]
+        return self.ranker.logits(signals, users, self.panel.learned(candidates), photo)
 
     def signal_effects(self, history: Histories, user: int, candidates: Rows) -> dict[str, Floats]:
         """How far each signal lifts each candidate's relevance logit, against its mean over places."""
@@ -145,7 +175,7 @@ class Model:
             columns = slice(start, start := start + len(signal.columns))
             trial[:, columns] = typical[columns]
         places = candidates[None].repeat(len(trials), axis=0)
-        relevance = self.logits(trials, np.full(len(trials), user), places, self.catalogue)[..., 1]
+        relevance = self.logits(trials, np.full(len(trials), user), places, self.catalogue)[..., -1]
         reasons = [signal.reason for signal in self.panel.signals.values()]
         return dict(zip(reasons, relevance[0] - relevance[1:], strict=True))
 

@@ -9,21 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Arrays, Floats, Rows
-from megusta_recommender.model.catalogue import Catalogue
-
-PHOTO_WIDTH = 16  # how much of a place's look the network reads directly; the photo signal reads all of it
-
-
-def photo_input(catalogue: Catalogue, candidates: Rows) -> Floats:
-    return catalogue.look[candidates, :PHOTO_WIDTH]
 
 
 @dataclass(frozen=True)
 class Ranker(Arrays):
-    graph: NDArray[np.uint8]  # ONNX: [pairs, signals + user + restaurant + photo] to [pairs, 2] logits
+    graph: NDArray[np.uint8]  # ONNX: from some of `signals`, `user`, `place` and `photo` to [pairs, outputs]
     users: Floats  # [users + 1, width]; the last row is the unknown user's. Width 0 if ids did not help.
     places: Floats  # [places + 1, width]
-    reads_photo: NDArray[np.bool_]  # [1]
 
     @cached_property
     def session(self) -> Any:
@@ -36,13 +28,20 @@ class Ranker(Arrays):
         options.enable_cpu_mem_arena = False  # an arena would keep the largest request's memory for good
         return onnxruntime.InferenceSession(self.graph.tobytes(), options, ["CPUExecutionProvider"])
 
+    @cached_property
+    def widths(self) -> dict[str, int]:
+        """Of each input that the graph reads."""
+        return {each.name: each.shape[1] for each in self.session.get_inputs()}
+
+    @cached_property
+    def photo_width(self) -> int:
+        return self.widths.get("photo", 0)
+
     def logits(self, signals: Floats, users: Rows, places: Rows, photo: Floats) -> Floats:
-        """[B, K, 2]: of a like given a visit, before calibration, and of relevance."""
-        parts = [signals]
-        if self.users.size:
-            parts += [self.users[users][:, None].repeat(places.shape[1], axis=1), self.places[places]]
-        if self.reads_photo[0]:
-            parts.append(photo)
-        pairs = np.concatenate(parts, axis=2) if len(parts) > 1 else signals
-        logits: Floats = self.session.run(None, {"pairs": pairs.reshape(places.size, -1)})[0]
-        return logits.reshape(*places.shape, 2)
+        """[B, K, outputs]: of a like given a visit, before calibration, then of relevance if it has one."""
+        parts = {"signals": signals, "photo": photo[..., : self.photo_width]}
+        if "user" in self.widths:
+            parts |= {"user": self.users[users].repeat(places.shape[1], axis=0), "place": self.places[places]}
+        pairs = {name: parts[name].reshape(-1, width) for name, width in self.widths.items()}
+        logits: Floats = self.session.run(None, pairs)[0]
+        return logits.reshape(*places.shape, -1)
