@@ -40,7 +40,7 @@ class Grading:
 
     def statistic(self, figure: Figure, answers: Answers, rows: Mask | None = None) -> Statistic | None:
         """None if these answers have no such figure. Each is kept, with its resamples."""
-        rows = self.rows[figure] if rows is None else rows
+        rows = self._rows(figure, rows)
         key = figure, answers.name, np.packbits(rows).tobytes()
         if key not in self._statistics:
             found = self._measured(figure, answers, rows)
@@ -48,7 +48,7 @@ class Grading:
         return self._statistics[key]
 
     def compare(self, figure: Figure, rival: Answers, rows: Mask | None = None) -> Comparison | None:
-        rows = self._covered(rival, self.rows[figure] if rows is None else rows)
+        rows = self._covered(rival, self._rows(figure, rows))
         ours, theirs = (self.statistic(figure, each, rows) for each in (self.model, rival))
         if not ours or not theirs or ours.value is None or theirs.value is None:
             return None
@@ -135,6 +135,9 @@ class Grading:
         exam = self.exam
         if figure == "auc":
             return None if answers.score is None else metrics.like_auc(exam, answers.score, rows)
+        if figure == "b_score":
+            said_like = None if answers.score is None else answers.said_like
+            return None if said_like is None else metrics.like_b_score(exam, said_like, rows)
         if figure != "rank_auc":
             return (
                 None if answers.lists is None else metrics.ranking(exam, exam.users, answers.lists, rows)[0]
@@ -142,6 +145,9 @@ class Grading:
         if answers is CHANCE:
             return Statistic(len(exam.new), lambda _: 0.5, len(exam.new))
         return None if answers.new_lists is None else metrics.rank_auc(exam, answers.new_lists)
+
+    def _rows(self, figure: Figure, given: Mask | None) -> Mask:
+        return self.rows["auc" if figure == "b_score" else figure] if given is None else given
 
     def _covered(self, answers: Answers, rows: Mask) -> Mask:
         return rows if answers.covered is None else rows & answers.covered[self.exam.asked.user]

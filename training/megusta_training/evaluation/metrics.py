@@ -1,5 +1,7 @@
 """The formulas. `rows` chooses which of an exam's held-out reviews count."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from megusta_recommender.model.arrays import Floats, Mask, Rows
@@ -46,13 +48,32 @@ def rank_auc(exam: Exam, new_lists: Rows) -> Statistic:
 def like_auc(exam: Exam, score: Floats, rows: Mask) -> Statistic:
     """The chance that a like has a higher score than a dislike. Whole users are resampled."""
     rows = rows & exam.rated
-    users, owner = np.unique(exam.asked.user[rows], return_inverse=True)
     _, level = np.unique(score[rows], return_inverse=True)
+
+    def of(liked: Values, disliked: Values) -> float:
+        likes, dislikes = (np.bincount(level, side).astype(float) for side in (liked, disliked))
+        return float(likes @ (dislikes.cumsum() - dislikes / 2) / (likes.sum() * dislikes.sum()))
+
+    return _by_user(exam, rows, of)
+
+
+def like_b_score(exam: Exam, said_like: Mask, rows: Mask) -> Statistic:
+    rows = rows & exam.rated
+    said = said_like[rows]
+
+    def of(liked: Values, disliked: Values) -> float:
+        return b_score(liked @ said / liked.sum(), disliked @ ~said / disliked.sum()) or 0
+
+    return _by_user(exam, rows, of)
+
+
+def _by_user(exam: Exam, rows: Mask, figure: Callable[[Values, Values], float]) -> Statistic:
+    """`figure` is given how many times each review counts as a like, and as a dislike."""
+    users, owner = np.unique(exam.asked.user[rows], return_inverse=True)
     liked = exam.wanted[rows]
 
     def of(counts: Values) -> float:
-        likes, dislikes = (np.bincount(level, counts[owner] * side).astype(float) for side in (liked, ~liked))
-        return float(likes @ (dislikes.cumsum() - dislikes / 2) / (likes.sum() * dislikes.sum()))
+        return figure(counts[owner] * liked, counts[owner] * ~liked)
 
     return Statistic(len(users), of, min(len(np.unique(owner[side])) for side in (liked, ~liked)))
 

@@ -1,6 +1,7 @@
 """The report as two files: a page that needs nothing else, and the same figures as JSON."""
 
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import msgspec
@@ -23,15 +24,18 @@ def write_report(report: Report, folder: Path) -> None:
 
 
 def page(report: Report) -> str:
+    return rendered("evaluation/page.html", **msgspec.structs.asdict(report))
+
+
+def rendered(template: str, **fields: Any) -> str:
     from megusta_training.evaluation import plots  # Matplotlib is slow to import
 
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
+        loader=jinja2.PackageLoader("megusta_training", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.filters["shown"] = lambda value, form=".3f": "–" if value is None else format(value, form)
-    fields = msgspec.structs.asdict(report)
-    return templates.get_template("page.html").render(fields, plots=plots, figure_names=verdict.NAMES)
+    return templates.get_template(template).render(fields, plots=plots, figure_names=verdict.NAMES)

@@ -6,7 +6,7 @@ import msgspec
 
 from megusta_training.evaluation.exam import Role
 
-Figure = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc"]
+Figure = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc", "b_score"]
 Interval = tuple[float, float] | None  # the middle 95% of a bootstrap; None with too few users or places
 
 

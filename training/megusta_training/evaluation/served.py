@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from megusta_embeddings.progress import track
-from megusta_recommender.model.arrays import Rows
+from megusta_recommender.model.arrays import Floats, Rows
 from megusta_recommender.model.model import Model
 from megusta_recommender.recommender import Recommender
 from megusta_recommender.serving.snapshot import Snapshot
@@ -29,6 +29,21 @@ def of_model(model: Model, exam: Exam, name: str, role: Role, about: str) -> Ans
         # Someone with no known review would not be in a real version at all.
         user_ids = [number if length else "stranger" for number, length in zip(numbers, lengths, strict=True)]
         return _answers(Version(Path(scratch)), user_ids, exam, Answers(name, role, about))
+
+
+def with_photos_shown(answers: Answers, model: Model, exam: Exam, rows: Rows, looks: Floats) -> Answers:
+    """With these rows of the reviews asked scored as /v1/scores does when shown a photo, one look each."""
+    threshold = model.threshold_when_shown
+    if answers.score is None or answers.said_like is None or threshold is None:
+        return answers
+    score, said_like = answers.score.copy(), answers.said_like.copy()
+    for row, look in track(zip(rows, looks, strict=True), "Showing reviews' photos", len(rows)):
+        user, place = exam.asked.user[[row]], exam.asked.place[[row], None]
+        history = exam.evidence.histories.take(user)
+        shown = model.predict_shown(history, np.where(history.lengths > 0, user, -1), place, look[None])
+        score[row] = shown.score.item()
+    said_like[rows] = score[rows].astype(float) >= threshold
+    return replace(answers, score=score, said_like=said_like)
 
 
 def _answers(version: Version, user_ids: list[str], exam: Exam, blank: Answers) -> Answers:

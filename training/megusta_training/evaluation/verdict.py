@@ -11,6 +11,7 @@ NAMES: dict[Figure, str] = {
     "ndcg10_new_users": "new users' NDCG@10",
     "rank_auc": "new places' rank AUC",
     "auc": "like AUC",
+    "b_score": "B-score",
 }
 SUBJECTS: dict[Figure, str] = {
     "ndcg10": "Its lists are",
