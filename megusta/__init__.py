@@ -1,5 +1,6 @@
 """A restaurant recommender that learns from reviews and photos."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,19 @@ if TYPE_CHECKING:
     from megusta.tables import Tables
     from megusta_recommender.recommender import Recommender
     from megusta_training.evaluation.report import Report
+    from megusta_training.experiments.report import ExperimentReport
     from megusta_training.pipeline import Outcome
 
-__all__ = ["MegustaError", "ReadOptions", "evaluate", "load", "read", "train", "write_sample_city"]
+__all__ = [
+    "MegustaError",
+    "ReadOptions",
+    "evaluate",
+    "experiment",
+    "load",
+    "read",
+    "train",
+    "write_sample_city",
+]
 
 
 def train(
@@ -77,6 +88,31 @@ def evaluate(
     if out:
         write_report(report, Path(out))
     return report
+
+
+def experiment(
+    grid: str | Path | Mapping[str, Any],
+    *data: str | Path,
+    test: str | Path | Sequence[str | Path] | None = None,
+    out: str | Path = "experiment",
+    reading: ReadOptions | None = None,
+    ray: str | None = None,
+) -> "ExperimentReport":
+    """Trains a grid of settings on the first DATA, and its winner on any others. Call it again to resume.
+
+    `grid` is a TOML file, "thesis", or such a file's content. `test` is a file for each DATA, in order.
+
+        megusta.experiment({"stages": [{"name": "seeds", "vary": {"seed": [1, 2]}}]}, "city").summary()
+    """
+    from megusta_embeddings.cluster import connected
+    from megusta_training.experiments import staging
+    from megusta_training.experiments.grid import Grid
+
+    read = Grid.read(grid)
+    # The file's tests are of the file's data.
+    tests = [test] if isinstance(test, str | Path) else test or (() if data else read.tests)
+    with connected(ray):
+        return staging.run(read, [*map(Path, data or read.data)], [*map(Path, tests)], reading, Path(out))
 
 
 def load(home: str | Path) -> "Recommender":

@@ -1,0 +1,1 @@
+"""Grids of trainings, compared on the same held-out reviews."""

@@ -1,0 +1,72 @@
+"""Runs the trials that are not finished: one after another here, or all at once on a cluster."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from megusta_embeddings import cluster
+from megusta_embeddings.cache import embed_photos
+from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.progress import log
+from megusta_training.encoders import PRETRAINED, exported
+from megusta_training.experiments.city import City
+from megusta_training.experiments.grid import Table, settings_of
+from megusta_training.experiments.trial import Result, Trial
+
+
+class Runner:
+    def __init__(self, folder: Path, trials: int) -> None:
+        self._folder, self._trials, self._number = folder.absolute(), trials, 0
+        (self._folder / "trials").mkdir(parents=True, exist_ok=True)
+
+    def results(self, city: City, named: list[tuple[str, Table]]) -> list[Result | str]:
+        """For each name and its settings: the result, or why there is none."""
+        fingerprint = city.fingerprint()
+        trials = [self._trial(table, fingerprint) for _, table in named]
+        distinct = {trial.key: trial for trial in trials if isinstance(trial, Trial)}
+        known: dict[str, Result | str] = {
+            key: result for key, trial in distinct.items() if (result := trial.finished())
+        }
+        begun = _begun([trial for key, trial in distinct.items() if key not in known], city)
+        results = []
+        for (name, _), trial in zip(named, trials, strict=True):
+            self._number += 1
+            done = isinstance(trial, Trial) and isinstance(known.get(trial.key), Result)
+            log.info("Trial %d of %d: %s%s", self._number, self._trials, name, " (finished before)" * done)
+            if isinstance(trial, Trial) and trial.key not in known:
+                try:
+                    known[trial.key] = begun.pop(trial.key)()
+                except MegustaError as error:
+                    known[trial.key] = str(error)
+            results.append(known[trial.key] if isinstance(trial, Trial) else trial)
+            if isinstance(results[-1], str):
+                log.warning("It failed: %s", results[-1])
+        return results
+
+    def _trial(self, table: Table, fingerprint: str) -> Trial | str:
+        try:
+            return Trial.of(settings_of(table), fingerprint, self._folder)
+        except MegustaError as error:  # it does not go with what an earlier stage chose
+            return str(error)
+
+
+def _begun(trials: list[Trial], city: City) -> dict[str, Callable[[], Result]]:
+    """By key, what waits for each one's result."""
+    workers = cluster.current()
+    if not workers or not trials:
+        return {trial.key: partial(trial.run, city) for trial in trials}
+    _embed_once(trials, city)
+    shared, gpu = workers.shared(city), workers.count("GPU") > 0
+    return {trial.key: workers.start(trial.run, shared, gpu=gpu) for trial in trials}
+
+
+def _embed_once(trials: list[Trial], city: City) -> None:
+    """Or trials that begin together would each embed every photo."""
+    frozen = {
+        each.settings.encoder for each in trials if each.settings.use_photos and not each.settings.fine_tune
+    }
+    for name in sorted(frozen & set(PRETRAINED)) if city.photos else ():
+        try:
+            embed_photos(list(city.photos), exported(name), trials[0].home.vector_cache)
+        except MegustaError as error:
+            log.warning("The trials are left to embed with %s themselves: %s", name, error)
