@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from benchmarks.table import Row
 from megusta_embeddings.files import photo_files
-from megusta_training.encoders import exported, resnet50
+from megusta_training.encoders import exported, network
 
 SAMPLE = 512  # photos given to Keras: enough for a steady rate
 BATCH = 32
@@ -57,8 +57,8 @@ def run(data: Path) -> list[Row]:
 def keras_predict(pictures: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
     """The float vectors, and pictures a second."""
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # training turns it off, but convolutions are faster with it
-    network = resnet50.network()
-    network.predict(pictures[: 2 * BATCH], batch_size=BATCH, verbose=0)
+    model = network("resnet50")
+    model.predict(pictures[: 2 * BATCH], batch_size=BATCH, verbose=0)
     start = time.perf_counter()
-    vectors = network.predict(pictures, batch_size=BATCH, verbose=0)
+    vectors = model.predict(pictures, batch_size=BATCH, verbose=0)
     return vectors, len(pictures) / (time.perf_counter() - start)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from megusta_embeddings.errors import MegustaError
 
@@ -65,6 +66,16 @@ def decoded(photo: bytes, side: int) -> Image:
     with contextlib.suppress(Exception):  # broken EXIF is common, and no reason to lose the picture
         ImageOps.exif_transpose(image, in_place=True)
     return image
+
+
+def squashed(photo: bytes, side: int, margin: float) -> NDArray[np.uint8]:
+    """[side, side, 3]: the photo without a `margin`, which is a share of it, at each edge."""
+    from PIL import Image
+
+    image = decoded(photo, side)
+    left, top = image.width * margin, image.height * margin
+    box = (left, top, image.width - left, image.height - top)
+    return np.array(image.resize((side, side), Image.Resampling.BILINEAR, box))
 
 
 def reencoded(photo: bytes, longest_side: int) -> bytes:

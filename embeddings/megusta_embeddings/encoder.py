@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_embeddings.decoding import decoded
+from megusta_embeddings.decoding import squashed
 from megusta_embeddings.errors import MegustaError
 
 # Set before OpenVINO or NNCF can be imported: both report their use to Intel unless told not to.
@@ -30,13 +30,7 @@ class EncoderSpec(msgspec.Struct, frozen=True):
     width: int
 
     def pixels(self, photo: bytes) -> NDArray[np.uint8]:
-        """The photo without its margins, squashed to [side, side, 3]."""
-        from PIL import Image
-
-        image = decoded(photo, self.side)
-        left, top = image.width * self.margin, image.height * self.margin
-        box = (left, top, image.width - left, image.height - top)
-        return np.array(image.resize((self.side, self.side), Image.Resampling.BILINEAR, box))
+        return squashed(photo, self.side, self.margin)
 
 
 class Encoder:
@@ -49,6 +43,7 @@ class Encoder:
             raise MegustaError(f"{folder} does not hold an exported encoder: {error}") from error
         self.folder = folder
         self.key, self.width = self.spec.key, self.spec.width
+        self.name = self.key.partition("-")[0]
         self._compiled: Any = None
 
     def embed(self, photo: bytes) -> NDArray[np.float32]:
@@ -58,9 +53,7 @@ class Encoder:
 
     def copy_to(self, folder: Path) -> None:
         """A real copy, so that damage to one version's weights leaves the others whole."""
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in (GRAPH, WEIGHTS, SPEC):
-            shutil.copyfile(self.folder / name, folder / name)
+        shutil.copytree(self.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
 
     def _runtime(self) -> Any:
         with _loading:

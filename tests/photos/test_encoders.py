@@ -8,7 +8,7 @@ import pytest
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
-from megusta_training.encoders import ENCODERS, exported, network
+from megusta_training.encoders import PRETRAINED, exported, network
 
 
 def python(code, *arguments, **environment):
@@ -16,7 +16,7 @@ def python(code, *arguments, **environment):
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
 
 
-@pytest.mark.parametrize("name", ENCODERS)
+@pytest.mark.parametrize("name", PRETRAINED)
 def test_the_export_stays_true_to_the_network(name, dishes):
     encoder = exported(name)
     photos = [path.read_bytes() for path in photo_files(dishes)]

@@ -1,25 +1,78 @@
-"""Keras, imported quietly, and the device that it runs on."""
+"""Keras, imported quietly, and the devices that it runs on."""
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any
 
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# oneDNN's kernels round differently from run to run, and are slower on layers as narrow as ours.
+# oneDNN's kernels are slower on layers as narrow as the recommender's. See `tuning.favour_convolutions`.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
-import keras
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """TensorFlow announces oneDNN as it loads, from C++ and at any log level."""
+    kept = os.dup(2)
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
+with _without_stderr() if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" else nullcontext():
+    import keras
 
 # It warns of retracing, where each trace is of a new model.
 logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
-__all__ = ["device", "keras", "seed_everything"]
+__all__ = ["device", "devices", "every_device", "keras", "mixed_precision", "on_gpu", "seed_everything"]
+
+
+def devices() -> list[str]:
+    """The GPUs that Keras sees, or else its CPU devices: one, unless it was told to see more."""
+    return list(keras.distribution.list_devices())
+
+
+def on_gpu() -> bool:
+    return devices()[0].startswith("gpu")
 
 
 def device() -> str:
-    """Where Keras will train: it takes the first GPU that it sees."""
-    name: str = keras.distribution.list_devices()[0]
-    return name.upper() if not name.startswith("cpu") else "the CPU"
+    """In words."""
+    return " and ".join(devices()).upper() if on_gpu() else "the CPU"
+
+
+def every_device() -> AbstractContextManager[Any]:
+    """A model that is built and compiled within this shares each batch out among `devices()`."""
+    several = len(devices()) > 1 and keras.backend.backend() == "tensorflow"
+    return _mirrored().scope() if several else nullcontext()  # type: ignore[no-any-return]
+
+
+@cache
+def _mirrored() -> Any:
+    import tensorflow as tf
+
+    return tf.distribute.MirroredStrategy(devices())
+
+
+@contextmanager
+def mixed_precision(model: Any, wanted: bool) -> Iterator[None]:
+    """Within this, `model` computes in float16, and its weights stay float32. On a CPU that is slower."""
+    before = {layer: layer.dtype_policy for layer in model._flatten_layers()} if wanted else {}
+    for layer in before:
+        layer.dtype_policy = "mixed_float16"
+    try:
+        yield
+    finally:
+        for layer, policy in before.items():
+            layer.dtype_policy = policy
 
 
 def seed_everything(seed: int) -> None:

@@ -1,6 +1,6 @@
 """Networks that turn a photo into a vector, and their export.
 
-To add an encoder, write a module with a `network()` like that of `resnet50`, and list it here.
+To add a pretrained one, write a module with `BLOCKS` and a `network` like those of `resnet50`, and list it.
 """
 
 import importlib
@@ -14,15 +14,23 @@ from filelock import FileLock
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
+from megusta_training.encoders.weights import weights_folder
 
-ENCODERS = ("resnet50",)
+PRETRAINED = {
+    "resnet50": "timm/resnet50.tv_in1k",
+    "inception_v3": "timm/inception_v3.tv_in1k",
+    "dinov2": "facebook/dinov2-small",
+}
+AUTOENCODER = "autoencoder"
+ENCODERS = (*PRETRAINED, AUTOENCODER)
+# ImageNet networks learn from close crops, and tell dishes apart better without a photo's edges.
+MARGIN = 1 / 16
 RECIPE = 1  # raise it when a network or the export changes, so that earlier exports are passed over
 
 
 def exported(name: str = "resnet50") -> Encoder:
-    """The named encoder, from the user's cache directory. Only the first call needs Keras and the weights."""
-    if name not in ENCODERS:
-        raise MegustaError(f"There is no encoder called {name!r}. Choose from: {', '.join(ENCODERS)}.")
+    """A pretrained encoder, from the user's cache directory. Only the first call needs Keras and weights."""
+    check_pretrained(name)
     exports = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "megusta" / "encoders"
     folder = exports / f"{name}-{RECIPE}"
     if not folder.exists():
@@ -34,12 +42,26 @@ def exported(name: str = "resnet50") -> Encoder:
 
 
 def network(name: str) -> Any:
-    """One of `ENCODERS` as a Keras model in floats."""
-    return importlib.import_module(f"{__name__}.{name}").network()
+    """A pretrained encoder as a flat Keras model in floats, from RGB pictures (0 to 255) to vectors."""
+    check_pretrained(name)
+    weights = weights_folder(PRETRAINED[name])  # first, so that a failure does not wait for Keras
+    return importlib.import_module(f"{__name__}.{name}").network(weights)
+
+
+def blocks(name: str) -> list[str]:
+    """The names of the layers that end each of a pretrained encoder's blocks, in order."""
+    return list(importlib.import_module(f"{__name__}.{name}").BLOCKS)
+
+
+def check_pretrained(name: str) -> None:
+    if name == AUTOENCODER:
+        raise MegustaError(f"The autoencoder is not pretrained. Choose from: {', '.join(PRETRAINED)}.")
+    if name not in PRETRAINED:
+        raise MegustaError(f"There is no encoder called {name!r}. Choose from: {', '.join(ENCODERS)}.")
 
 
 def _export(name: str, folder: Path) -> None:
-    log.info("Exporting the %s encoder to %s. This is done once, and takes half a minute.", name, folder)
+    log.info("Exporting the %s encoder to %s. This is done once, and takes up to a minute.", name, folder)
     model = network(name)
 
     from megusta_training.encoders.export import export

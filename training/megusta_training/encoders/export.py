@@ -11,10 +11,8 @@ import msgspec
 
 from megusta_embeddings.encoder import GRAPH, SPEC, WEIGHTS, EncoderSpec
 from megusta_training.backend import keras
+from megusta_training.encoders import MARGIN
 from megusta_training.encoders.calibration import calibration_pictures
-
-# ImageNet networks learn from close crops, and tell dishes apart better without a photo's edges.
-MARGIN = 1 / 16
 
 
 def export(network: Any, name: str, folder: Path) -> None:

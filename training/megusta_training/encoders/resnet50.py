@@ -1,23 +1,32 @@
 """ResNet50 (He et al., 2016) with torchvision's ImageNet weights, which lose little to quantisation."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from megusta_training.encoders.weights import weights_folder
+from megusta_training.backend import keras
 
 SHAPE = (224, 224, 3)
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+BLOCKS = tuple(
+    f"stack{stack}_block{block}_out" for stack, blocks in enumerate((3, 4, 6, 3)) for block in range(blocks)
+)
 
 
-def network() -> Any:
-    """A Keras model from RGB pictures, [batch, 224, 224, 3] from 0 to 255, to vectors, [batch, 2048]."""
-    weights = weights_folder("timm/resnet50.tv_in1k")  # first, so that a failure does not wait for Keras
+def standardised(pictures: Any) -> Any:
+    """By ImageNet's mean and deviation."""
+    return keras.layers.Rescaling((1 / 255 / DEVIATION).tolist(), (-MEAN / DEVIATION).tolist())(pictures)
 
-    from megusta_training.backend import keras  # isort: skip
+
+def network(folder: Path) -> Any:
+    """From RGB pictures, [batch, 224, 224, 3] from 0 to 255, to vectors, [batch, 2048]."""
     import keras_hub
 
+    source = keras_hub.models.Backbone.from_preset(str(folder), image_shape=SHAPE)
     pictures = keras.Input(SHAPE)
-    scaled = keras.layers.Rescaling((1 / 255 / DEVIATION).tolist(), (-MEAN / DEVIATION).tolist())(pictures)
-    features = keras_hub.models.Backbone.from_preset(str(weights), image_shape=SHAPE)(scaled)
+    # A clone, where a call would nest it: each layer can then be reached, and the network cut at any.
+    clone = keras.models.clone_model(source, standardised(pictures))
+    clone.set_weights(source.get_weights())
+    features = clone.get_layer(BLOCKS[-1]).output
     return keras.Model(pictures, keras.layers.GlobalAveragePooling2D()(features))

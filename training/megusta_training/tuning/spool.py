@@ -1,0 +1,60 @@
+"""Pictures and activations, kept on disk so that memory does not grow with the photos."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from megusta_embeddings.cache import THREADS
+from megusta_embeddings.decoding import PhotoError, read_photo, squashed
+from megusta_embeddings.progress import log, track
+from megusta_recommender.model.arrays import Mask
+from megusta_training.encoders import MARGIN
+
+Picture = NDArray[np.uint8]  # [side, side, 3]
+
+
+class Spool:
+    """Numbered arrays of one shape, in a file with no name: not even a kill leaves any of them behind."""
+
+    def __init__(self, shape: Sequence[int], dtype: DTypeLike, folder: Path | None) -> None:
+        self._row = np.dtype((dtype, tuple(shape)))
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def __len__(self) -> int:
+        return self._file.tell() // self._row.itemsize
+
+    def extend(self, rows: NDArray[Any]) -> None:
+        self._file.write(rows.astype(self._row.base).tobytes())
+        self._file.flush()
+
+    def __getitem__(self, rows: Iterable[int]) -> NDArray[Any]:
+        size, file = self._row.itemsize, self._file.fileno()
+        return np.frombuffer(b"".join(os.pread(file, size, int(row) * size) for row in rows), self._row)
+
+
+def spooled_pictures(paths: Sequence[Path], side: int, folder: Path | None) -> tuple[Spool, Mask]:
+    """The readable photos as an encoder sees them, and which of `paths` those are."""
+
+    def picture(path: Path) -> Picture | None:
+        try:
+            return squashed(read_photo(path), side, MARGIN)
+        except PhotoError as error:
+            log.warning("Skipped %s: %s", path, error)
+            return None
+
+    pictures, readable = Spool((side, side, 3), np.uint8, folder), np.zeros(len(paths), bool)
+    with ThreadPoolExecutor(THREADS) as pool:
+        for start in track(range(0, len(paths), 64), "Reading photos"):
+            for row, each in enumerate(pool.map(picture, paths[start : start + 64]), start):
+                if each is not None:
+                    pictures.extend(each)
+                    readable[row] = True
+    return pictures, readable
