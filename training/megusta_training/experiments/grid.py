@@ -73,13 +73,14 @@ class Grid(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """From a file, the name of one that is shipped, or its content. All its settings are checked."""
         name, folder = "The experiment", Path()
         try:
-            if not isinstance(source, Mapping):
+            if isinstance(source, Mapping):
+                text = msgspec.toml.encode(dict(source))  # so that it holds only what winner.toml can
+            else:
                 file = _found(source)
-                name, folder = str(file), file.parent
-                source = msgspec.toml.decode(file.read_bytes())
-            grid = msgspec.convert(source, cls)
+                name, folder, text = str(file), file.parent, file.read_bytes()
+            grid = msgspec.toml.decode(text, type=cls)
             grid._check()
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise ExperimentError(f"{name}: {error}") from None
         data, tests = (
             [str(folder / Path(each).expanduser()) for each in paths] for paths in (grid.data, grid.tests)
@@ -143,7 +144,7 @@ def _axes(vary: Table, within: tuple[str, ...]) -> Iterator[list[Choice]]:
         path = (*within, name)
         if isinstance(values, dict):
             yield from _axes(values, path)
-        elif isinstance(values, list | tuple) and values:
+        elif isinstance(values, list) and values:
             yield [Choice(f"{name} {_written(value)}", _nested(path, value)) for value in values]
         else:
             raise ValueError(f"`vary.{'.'.join(path)}` must be a list of the values to try")
