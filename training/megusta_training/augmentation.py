@@ -81,7 +81,7 @@ class Copies:
         def vector(number: int) -> Floats:
             image = decoded(read_photo(dataset.photos.paths[photos[number]]), encoder.spec.side)
             file = io.BytesIO()
-            altered(image, np.random.default_rng([settings.seed, number])).save(file, "BMP")
+            altered(image, np.random.default_rng([settings.seed, number])).save(file, "PNG", compress_level=0)
             return encoder.embed(file.getvalue())
 
         with ThreadPoolExecutor(THREADS) as pool:

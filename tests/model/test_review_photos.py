@@ -1,0 +1,106 @@
+"""The thesis' question, on drawn dishes with planted tastes: would they like it, seen in this photo?"""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import megusta
+from benchmarks.planted import write_planted
+from megusta_recommender.data.reader import read_data
+from megusta_training.augmentation import Copies, altered, grade_of_photos, to_copy
+from megusta_training.learning import SHOWN, Split, examples_of, out_of_fold
+from megusta_training.material import Material
+from megusta_training.settings import Settings
+
+COLOURS = {"red": (200, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 200)}
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("planted"), np.random.default_rng(0)
+    for name, colour in COLOURS.items():
+        (folder / "dishes" / name).mkdir(parents=True)
+        for number in range(100):
+            pixels = np.clip(colour + rng.normal(0, 20, (8, 8, 3)), 0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(folder / "dishes" / name / f"{number}.png")
+    write_planted([folder / "dishes"], folder / "data")
+    return folder / "data"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}},
+        {
+            "preset": "thesis",
+            "augment": "minority",
+            "copies": 1,
+            "network": {"width": 16, "learning_rate": 0.01, "optimizer": "rmsprop", "monitor": "b_score"},
+        },
+    ],
+    ids=["default", "thesis"],
+)
+def test_a_photo_of_the_dish_that_people_like_raises_the_score(planted, settings):
+    home = planted.parent / "home"  # shared, for its vectors
+    version = megusta.train(planted, home, folds=2, validation=0.3, promote=False, **settings).version
+    reviews = pd.read_csv(planted / "reviews.csv").merge(pd.read_csv(planted / "photos.csv"))
+    dish = reviews.path.str.split("/").str[-2]
+    worst, *_, best = reviews.rating.groupby(dish).mean().sort_values().index
+    asked = {"user_id": "a newcomer", "restaurant_ids": ["r0", "r1", "r2"], "version": version}
+    recommender = megusta.load(home)
+
+    def seen_in(name):
+        photo = (planted.parent / "dishes" / name / "0.png").read_bytes()
+        return recommender.scores(**asked, photo=photo).items
+
+    assert [item.like for item in seen_in(best) + seen_in(worst)] == [True] * 3 + [False] * 3
+    assert min(item.score for item in seen_in(best)) > max(item.score for item in seen_in(worst)) + 0.1
+    listed = recommender.recommend(user_id="u1", include_visited=True, explain=True, version=version).items
+    assert all(item.relevance == item.score for item in listed) == ("preset" in settings)
+
+
+@pytest.mark.parametrize(
+    ("augment", "liked"), [("none", set()), ("minority", {False}), ("both", {False, True})]
+)
+def test_augmentation_copies_the_classes_asked_for(planted, augment, liked):
+    dataset, _ = read_data(planted)
+    assert set(grade_of_photos(dataset)[to_copy(dataset, Settings(augment=augment))] >= 0) == liked
+
+
+def test_copies_are_trained_on_and_never_held_out_nor_is_a_held_out_photo_copied(planted):
+    dataset, settings = read_data(planted)[0], Settings(augment="both", folds=2)
+    vectors = np.random.default_rng(0).normal(size=(len(dataset.photos), 8))
+    copied = to_copy(dataset, settings)
+    with_copies = Material.of(dataset, vectors, settings, Copies(copied, vectors[copied]))
+    plain, split = Material.of(dataset, vectors, settings), Split.of(with_copies)
+    fitted = plain.fit(split.held_out.known)
+    trained = [out_of_fold(each, split)[SHOWN].photo[:, 0] for each in (plain, with_copies)]
+    held_out = [
+        examples_of(each, fitted, split.held_out, 1)[SHOWN].photo[:, 0] for each in (plain, with_copies)
+    ]
+    assert len(trained[1]) == 3 * len(trained[0])
+    assert np.array_equal(*held_out)
+    assert np.abs(trained[1][:, None] - held_out[0]).max(axis=2).min() > 0.01
+
+
+@given(st.integers(20, 90), st.integers(20, 90), st.integers(0, 1000))
+def test_an_altered_photo_differs_and_has_no_blank_corner(width, height, seed):
+    rng = np.random.default_rng(seed)
+    pixels = rng.integers(150, 250, (height, width, 3), np.uint8)
+    copy = np.asarray(altered(Image.fromarray(pixels), rng))
+    assert copy.shape == pixels.shape and copy.min() > 100 and (copy != pixels).mean() > 0.5
+
+
+def test_a_file_and_keywords_change_a_preset_key_by_key(tmp_path):
+    (tmp_path / "settings.toml").write_text('preset = "thesis"\n[network]\nwidth = 32')
+    network = Settings.read(tmp_path / "settings.toml", network={"epochs": 3}).network
+    assert (network.signals, network.width, network.epochs) == (False, 32, 3)
+
+
+def test_the_thesis_preset_needs_ratings(planted, tmp_path):
+    visits = pd.read_csv(planted / "reviews.csv").drop(columns="rating")
+    with pytest.raises(megusta.MegustaError, match="only from ratings"):
+        megusta.train(visits, tmp_path, preset="thesis")
