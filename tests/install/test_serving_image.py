@@ -1,0 +1,88 @@
+"""The packages of the Dockerfile's serving stage, in a plain environment. No Docker engine is needed."""
+
+import base64
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+
+import msgspec
+import pytest
+
+import megusta
+from benchmarks.server import serving
+from tests.service.conftest import Client
+
+
+@pytest.fixture(scope="module")
+def python(serving_environment):
+    return str(serving_environment / "bin" / "python")
+
+
+@pytest.fixture(scope="module")
+def server(python, trained_home, tmp_path_factory):
+    home = shutil.copytree(trained_home, tmp_path_factory.mktemp("image") / "home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)  # out of reach of the checkout
+        patch.setattr(sys, "executable", python)
+        with serving(home, workers=1) as server:
+            patch.undo()
+            assert server.workers()[0].cmdline()[0] == python
+            yield server
+
+
+@pytest.fixture
+def client(server):
+    with Client(server) as client:
+        yield client
+
+
+def test_it_holds_no_training_library(serving_environment):
+    installed = {folder.name for folder in serving_environment.glob("lib/*/site-packages/*/")}
+    assert "flask" in installed
+    assert not installed & {"tensorflow", "keras", "pandas", "scipy", "sklearn"}
+
+
+def test_it_answers_as_the_checkout_does(client, trained_home):
+    request = {"user_id": "u1", "explain": True, "open_at": "2026-05-01T20:30", "price": ["$", 2, 3]}
+    with closing(megusta.load(trained_home)) as recommender:
+        expected = msgspec.json.encode(recommender.recommend(**request))
+    assert client.recommend(**request) == json.loads(expected)
+
+
+def test_it_takes_writes_and_photos(client, city):
+    photo = min(city.glob("photos/r1/*.jpg")).read_bytes()
+    upload, encoded = {"data": photo, "headers": {"Content-Type": "image/jpeg"}}, base64.b64encode(photo)
+    client.ok("PUT", "/v1/restaurants/new", json={"hours": "24/7", "price": "$$", "categories": "Bar, Tapas"})
+    photo_id = client.ok("POST", "/v1/restaurants/new/photos", **upload)["photo_id"]
+    assert client.get(f"/v1/restaurants/new/photos/{photo_id}").headers["Content-Type"] == "image/jpeg"
+    found = client.ok("POST", "/v1/search?limit=2", **upload)["items"]
+    assert {item["restaurant_id"] for item in found} == {"r1", "new"}
+    assert any(client.ok("POST", "/v1/embeddings", **upload)["vector"])
+
+    assert client.review("ana", "new").ok
+    shown = {"user_id": "ana", "restaurant_ids": ["r2"], "photo": encoded.decode()}
+    assert client.ok("POST", "/v1/scores", json=shown)["personalized"]
+    client.ok("DELETE", "/v1/users/ana")
+    client.ok("DELETE", "/v1/restaurants/new")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/",
+        "/console/main.js",
+        "/openapi.json",
+        "/metrics",
+        "/v1/versions/v1/report",
+        "/v1/restaurants/r1/similar",
+    ],
+)
+def test_it_serves_the_console_and_the_rest(client, path):
+    assert client.get(path).status_code == 200
+
+
+def test_the_health_check_passes(dockerfile, python, server):
+    _, *arguments = json.loads(dockerfile["serving"]["HEALTHCHECK"].partition(" CMD ")[2])
+    subprocess.run([python, *(one.replace(":8000/", f":{server.port}/") for one in arguments)], check=True)
