@@ -7,24 +7,26 @@ hold, a killed run keeps all that it made, and a deleted vector lingers in no jo
 import hashlib
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_embeddings import cluster
+from megusta_embeddings import cluster, remote
 from megusta_embeddings.decoding import PhotoError, read_photo
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.progress import log, track
-from megusta_embeddings.remote import RemoteEncoder
 
 STORED = np.dtype("<f2")
 # More threads than cores, so that decoding and reading never leave the encoder idle.
 THREADS = min((os.cpu_count() or 1) + 2, 32)
-MOST_REMOTE = 256  # photos on their way through a cluster at once
+MOST_REMOTE = 256  # batches on their way through a cluster at once
+
+Outcome = tuple[str, NDArray[np.float16]] | PhotoError  # a photo's digest and vector, or why it has none
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,11 @@ def embed_photos(paths: Sequence[Path], encoder: Encoder, cache: Path | None) ->
     readable = np.zeros(len(paths), bool)
     digests: list[str] = []
     vectors = np.empty((len(paths), encoder.width), np.float16)
-    for row, job in enumerate(track(_jobs(paths, encoder, cache), "Embedding photos", len(paths))):
-        try:
-            content, vectors[len(digests)] = job.result()
-        except PhotoError as error:
-            log.warning("Skipped %s: %s", paths[row], error)
+    for row, outcome in enumerate(track(_outcomes(paths, encoder, cache), "Embedding photos", len(paths))):
+        if isinstance(outcome, PhotoError):
+            log.warning("Skipped %s: %s", paths[row], outcome)
         else:
+            content, vectors[len(digests)] = outcome
             readable[row] = True
             digests.append(content)
     return Embedded(readable, digests, vectors[: len(digests)])
@@ -69,36 +70,56 @@ def _entry(folder: Path, content: str) -> Path:
     return folder / content[:2] / content
 
 
-def _jobs(
-    paths: Sequence[Path], encoder: Encoder, cache: Path | None
-) -> Iterator[Future[tuple[str, NDArray[np.float16]]]]:
-    """One job a path, in order. Few are begun ahead, which bounds memory and lets Ctrl-C stop at once."""
-    threads = THREADS
+def _outcomes(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> Iterator[Outcome]:
+    """One a path, in order. Few are begun ahead, which bounds memory and lets Ctrl-C stop at once."""
+    threads, batches = THREADS, iter([path] for path in paths)
+    embed: Callable[[list[bytes]], remote.Vectors] = partial(remote.embed_each, encoder)
     if workers := cluster.current():
-        encoder = RemoteEncoder(encoder.folder, workers)
-        threads = min(THREADS + 2 * workers.count("CPU"), MOST_REMOTE)
-    with ThreadPoolExecutor(threads) as pool:
-        begun: deque[Future[tuple[str, NDArray[np.float16]]]] = deque()
-        for path in paths:
-            begun.append(pool.submit(_embed_one, path, encoder, cache))
+        threads, batches = min(THREADS + 2 * workers.count("CPU"), MOST_REMOTE), remote.batches(paths)
+        embed = remote.RemoteEncoder(encoder, workers).embed_each
+    folder = cache / encoder.key if cache else None
+    pool = ThreadPoolExecutor(threads)
+    try:
+        begun: deque[Future[list[Outcome]]] = deque()
+        for batch in batches:
+            begun.append(pool.submit(_embed_batch, batch, embed, folder, encoder.width))
             if len(begun) > 4 * threads:
-                yield begun.popleft()
-        yield from begun
+                yield from begun.popleft().result()
+        for job in begun:
+            yield from job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def _embed_one(path: Path, encoder: Encoder, cache: Path | None) -> tuple[str, NDArray[np.float16]]:
-    photo = read_photo(path)
-    content = digest(photo)
-    entry = _entry(cache / encoder.key, content) if cache else None
-    if entry and (vector := _stored(entry, encoder.width)) is not None:
-        return content, vector
-    vector = encoder.embed(photo).astype(STORED)
-    if entry:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        entry.write_bytes(vector.tobytes())
-        if not path.exists():  # erased meanwhile: see `forget`
-            entry.unlink(missing_ok=True)
-    return content, vector
+def _embed_batch(
+    paths: list[Path], embed: Callable[[list[bytes]], remote.Vectors], folder: Path | None, width: int
+) -> list[Outcome]:
+    outcomes: dict[Path, Outcome] = {}
+    unknown: dict[Path, tuple[str, bytes]] = {}
+    for path in paths:
+        try:
+            photo = read_photo(path)
+        except PhotoError as error:
+            outcomes[path] = error
+            continue
+        content = digest(photo)
+        if folder and (kept := _stored(_entry(folder, content), width)) is not None:
+            outcomes[path] = content, kept
+        else:
+            unknown[path] = content, photo
+    vectors = embed([photo for _, photo in unknown.values()]) if unknown else []
+    for (path, (content, _)), vector in zip(unknown.items(), vectors, strict=True):
+        outcomes[path] = vector if isinstance(vector, PhotoError) else (content, vector.astype(STORED))
+        if folder and not isinstance(vector, PhotoError):
+            _store(_entry(folder, content), vector, path)
+    return [outcomes[path] for path in paths]
+
+
+def _store(entry: Path, vector: NDArray[np.float32], photo: Path) -> None:
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    entry.write_bytes(vector.astype(STORED).tobytes())
+    if not photo.exists():  # erased meanwhile: see `forget`
+        entry.unlink(missing_ok=True)
 
 
 def _stored(entry: Path, width: int) -> NDArray[np.float16] | None:

@@ -1,7 +1,9 @@
-"""An encoder on a cluster's workers. They are sent its graph and each photo, and read no file of ours."""
+"""An encoder on a cluster's workers. They are sent its graph and the photos, and read no file of ours."""
 
 import tempfile
 import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,38 +11,67 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_embeddings.cluster import Cluster
+from megusta_embeddings.decoding import PhotoError
 from megusta_embeddings.encoder import Encoder
 
-Files = dict[str, NDArray[np.uint8]]  # by name; arrays, which a node's workers share without a copy
+# A call costs the sender 3 ms, so one photo a call would keep only ten cores busy.
+BATCH_PHOTOS, BATCH_BYTES = 32, 4_000_000
+
+Vectors = list[NDArray[np.float32] | PhotoError]
+Files = dict[str, NDArray[np.uint8]]  # by path; arrays, which a node's workers share without a copy
 
 _loaded: dict[str, Encoder] = {}  # on a worker: the encoder that it ran last, by key
 
 
-class RemoteEncoder(Encoder):
-    def __init__(self, folder: Path, cluster: Cluster) -> None:
-        super().__init__(folder)
-        self._cluster, self._sending = cluster, threading.Lock()
+def embed_each(encoder: Encoder, photos: list[bytes]) -> Vectors:
+    """What runs on a batch, here or on a worker."""
+    vectors: Vectors = []
+    for photo in photos:
+        try:
+            vectors.append(encoder.embed(photo))
+        except PhotoError as error:
+            vectors.append(error)
+    return vectors
+
+
+class RemoteEncoder:
+    def __init__(self, encoder: Encoder, cluster: Cluster) -> None:
+        self._encoder, self._cluster, self._sending = encoder, cluster, threading.Lock()
         self._files: Any = None
 
-    def embed(self, photo: bytes) -> NDArray[np.float32]:
+    def embed_each(self, photos: list[bytes]) -> Vectors:
         with self._sending:  # only now, as every vector may be in the cache
-            self._files = self._files or self._cluster.shared(self._packed())
-        return self._cluster.start(_embed, self.key, self._files, photo)()
+            self._files = self._files or self._cluster.shared(_packed(self._encoder.folder))
+        return self._cluster.start(_on_worker, self._encoder.key, self._files, photos)()
 
-    def _packed(self) -> Files:
+
+def batches(paths: Iterable[Path]) -> Iterator[list[Path]]:
+    batch: list[Path] = []
+    size = 0
+    for path in paths:
+        batch.append(path)
+        with suppress(OSError):  # it is named when it is read
+            size += path.stat().st_size
+        if len(batch) == BATCH_PHOTOS or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _packed(folder: Path) -> Files:
+    return {str(f.relative_to(folder)): np.fromfile(f, np.uint8) for f in folder.rglob("*") if f.is_file()}
+
+
+def _on_worker(key: str, files: Files, photos: list[bytes]) -> Vectors:
+    if key not in _loaded:
+        _loaded.clear()
         with tempfile.TemporaryDirectory(prefix="megusta-") as folder:
-            self.copy_to(Path(folder))
-            return {file.name: np.fromfile(file, np.uint8) for file in Path(folder).iterdir()}
-
-
-def _embed(key: str, files: Files, photo: bytes) -> NDArray[np.float32]:
-    if key in _loaded:
-        return _loaded[key].embed(photo)
-    _loaded.clear()
-    with tempfile.TemporaryDirectory(prefix="megusta-") as folder:
-        for name, content in files.items():
-            content.tofile(Path(folder, name))
-        encoder = Encoder(Path(folder))
-        vector = encoder.embed(photo)  # which loads the graph, so that its files can go
-    _loaded[key] = encoder
-    return vector
+            for name, content in files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                content.tofile(Path(folder, name))
+            encoder = Encoder(Path(folder))
+            side = encoder.spec.side
+            encoder.embed_picture(np.zeros((side, side, 3), np.uint8))  # loads the graph, so its files can go
+        _loaded[key] = encoder
+    return embed_each(_loaded[key], photos)

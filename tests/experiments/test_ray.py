@@ -35,7 +35,8 @@ def test_the_command_gives_the_same_vectors_and_names_a_bad_photo(nodes, village
 def test_killed_workers_and_a_killed_node_lose_nothing(nodes, village, local, tmp_path, monkeypatch):
     paths, cache, killed = photo_files(village / "photos"), tmp_path / "cache", []
     monkeypatch.setattr(Encoder, "embed", None)  # so whatever comes back was made by a worker
-    monkeypatch.setattr("megusta_embeddings.cache.MOST_REMOTE", 6)
+    monkeypatch.setattr("megusta_embeddings.cache.MOST_REMOTE", 3)
+    monkeypatch.setattr("megusta_embeddings.remote.BATCH_PHOTOS", 2)
 
     class Sabotaged(list):
         def __iter__(self):
