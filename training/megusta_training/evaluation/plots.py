@@ -39,19 +39,19 @@ def bars(rows: Sequence[Ranking | NewPlaces], figure: str, label: str, start: fl
     values = np.array([getattr(row, figure) for row in rows])
     ends = np.array([row.interval or (value, value) for row, value in zip(rows, values, strict=True)])
     with matplotlib.rc_context(STYLE):
-        plot, (axes,) = _panels(1, WIDE, 0.8 + 0.3 * len(rows))
+        plot, (axes,) = panelled(1, WIDE, 0.8 + 0.3 * len(rows))
         colours = [COLOURS[row.role] for row in rows]
         axes.barh([row.name for row in rows], values - start, 0.66, left=start, color=colours)
         axes.hlines(range(len(rows)), *ends.T, color=INK, linewidth=1)
         axes.axvline(start, color=GREY, linewidth=0.8)
         axes.invert_yaxis()
         axes.set_xlabel(label)
-        return _url(plot)
+        return url(plot)
 
 
 def calibration(rows: Sequence[Likes]) -> str:
     with matplotlib.rc_context(STYLE):
-        plot, (axes,) = _panels(1, 4.6, 3.6)
+        plot, (axes,) = panelled(1, 4.6, 3.6)
         for row in reversed(rows):
             axes.plot(
                 *zip(*row.calibration, strict=True), "o-", color=COLOURS[row.role], label=row.name, ms=4
@@ -59,13 +59,13 @@ def calibration(rows: Sequence[Likes]) -> str:
         axes.axline((0.5, 0.5), slope=1, color=INK, linewidth=0.8, linestyle=":", label="perfect")
         axes.set(xlabel="score", ylabel="share that liked")
         axes.legend(reverse=True)
-        return _url(plot)
+        return url(plot)
 
 
 def by_users(slices: Sequence[Slice]) -> str:
     compared = [(each.name, each.best_baseline) for each in slices if each.best_baseline]
     with matplotlib.rc_context(STYLE):
-        plot, (axes,) = _panels(1, WIDE, 0.9 + 0.5 * len(compared))
+        plot, (axes,) = panelled(1, WIDE, 0.9 + 0.5 * len(compared))
         at = np.arange(len(compared))
         axes.barh(at - 0.19, [each.ours for _, each in compared], 0.36, color=ACCENT, label="the model")
         axes.barh(at + 0.19, [each.theirs for _, each in compared], 0.36, color=GREY, label="best baseline")
@@ -73,12 +73,12 @@ def by_users(slices: Sequence[Slice]) -> str:
         axes.invert_yaxis()
         axes.set_xlabel("NDCG@10")
         plot.legend(loc="outside right upper")
-        return _url(plot)
+        return url(plot)
 
 
 def learning(curves: Sequence[dict[str, Any]]) -> str:
     with matplotlib.rc_context(STYLE):
-        plot, panels = _panels(len(curves), WIDE, 2.9)
+        plot, panels = panelled(len(curves), WIDE, 2.9)
         for axes, curve in zip(panels, curves, strict=True):
             for part, colour, first in (("training", GREY, 1), ("validation", ACCENT, 0)):
                 losses = np.array(curve[part], float)
@@ -86,12 +86,12 @@ def learning(curves: Sequence[dict[str, Any]]) -> str:
             axes.set(title=curve["output"], xlabel="epoch", ylabel="loss")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         plot.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
-        return _url(plot)
+        return url(plot)
 
 
 def distributions(data: Statistics) -> str:
     with matplotlib.rc_context(STYLE):
-        plot, panels = _panels(2 + bool(data.ratings), WIDE, 2.7)
+        plot, panels = panelled(2 + bool(data.ratings), WIDE, 2.7)
         sizes = {"users": data.users_by_reviews, "restaurants": data.restaurants_by_reviews}
         for axes, (kind, counts) in zip(panels, sizes.items(), strict=False):
             edges = 2 ** np.arange(len(counts) + 1)
@@ -107,15 +107,15 @@ def distributions(data: Statistics) -> str:
         for axes in panels:
             axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
             axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-        return _url(plot)
+        return url(plot)
 
 
-def _panels(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+def panelled(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
     plot = Figure((width, height), layout="constrained")
     return plot, list(plot.subplots(1, count, squeeze=False)[0])
 
 
-def _url(plot: Figure) -> str:
+def url(plot: Figure) -> str:
     svg = io.BytesIO()
     plot.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
