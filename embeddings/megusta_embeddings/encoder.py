@@ -17,6 +17,7 @@ from megusta_embeddings.errors import MegustaError
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 SPEC, GRAPH, WEIGHTS = "encoder.json", "encoder.xml", "encoder.bin"
+LEARNED = "-learned-"  # in the key of an encoder whose weights were learned from one data set
 
 _loading = threading.Lock()
 
@@ -48,7 +49,10 @@ class Encoder:
 
     def embed(self, photo: bytes) -> NDArray[np.float32]:
         """The photo's vector, rounded to half precision so that the cache holds it exactly."""
-        picture = self.spec.pixels(photo)
+        return self.embed_picture(self.spec.pixels(photo))
+
+    def embed_picture(self, picture: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Likewise, of what `spec.pixels` gave."""
         return _run(self._runtime(), picture).astype(np.float16).astype(np.float32)
 
     def copy_to(self, folder: Path) -> None:

@@ -1,13 +1,16 @@
 """`megusta embed`: photos to vectors, for use elsewhere."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from megusta.commands.cluster import RayOption
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
+
+if TYPE_CHECKING:
+    from megusta_embeddings.encoder import Encoder
 
 app = typer.Typer()
 
@@ -17,7 +20,11 @@ def embed(
     photos: Annotated[Path, typer.Argument(exists=True, help="A photo, or a folder to search for photos.")],
     out: Annotated[Path, typer.Option(dir_okay=False, help="The .npz file to write: `paths` and `vectors`.")],
     encoder: Annotated[
-        str | None, typer.Option(help="A pretrained encoder.", show_default="resnet50")
+        str | None,
+        typer.Option(
+            help="resnet50, inception_v3, dinov2, or autoencoder, which is first trained on these photos.",
+            show_default="resnet50",
+        ),
     ] = None,
     home: Annotated[Path | None, typer.Option(help="Use the encoder of this HOME's current model.")] = None,
     ray: RayOption = None,
@@ -30,7 +37,7 @@ def embed(
     from megusta_embeddings.cache import embed_photos
     from megusta_embeddings.cluster import connected
     from megusta_embeddings.files import photo_files
-    from megusta_training.encoders import exported
+    from megusta_training.encoders import AUTOENCODER, exported
 
     if encoder and home:
         raise MegustaError("Give --encoder or --home, not both.")
@@ -45,13 +52,15 @@ def embed(
             raise MegustaError(
                 f"The current model in {home} was trained without photos, so it has no encoder."
             )
+    elif encoder == AUTOENCODER:
+        chosen = None
     else:
         chosen = exported(encoder) if encoder else exported()
 
     # Made before the long work, so that a folder which cannot be written to is found out at once.
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch, connected(ray):
-        embedded = embed_photos(paths, chosen, cache=None)
+        embedded = embed_photos(paths, chosen or _autoencoder(paths, Path(scratch)), cache=None)
         if not embedded.digests:
             raise MegustaError(f"No photo in {photos} could be read.")
         draft = Path(scratch) / "vectors.npz"
@@ -59,3 +68,16 @@ def embed(
         np.savez(draft, paths=readable, vectors=embedded.vectors.astype(np.float32))
         draft.replace(out)
     log.info("Wrote the vectors of %s of %s photos to %s.", f"{len(readable):,}", f"{len(paths):,}", out)
+
+
+def _autoencoder(paths: list[Path], scratch: Path) -> "Encoder":
+    from megusta_recommender.home import Home
+    from megusta_training.settings import Settings
+    from megusta_training.tuning import lessons
+
+    log.info(
+        "The autoencoder learns from these photos, so its vectors compare only with each other. "
+        "For one that lasts, train with --encoder autoencoder, then embed with --home."
+    )
+    with lessons.autoencoder(paths, Home(scratch), Settings()) as encoder:
+        return encoder

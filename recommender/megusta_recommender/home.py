@@ -20,6 +20,7 @@ from megusta_recommender.photo_files import PhotoFiles
 from megusta_recommender.replies import VersionSummary
 from megusta_recommender.store.store import Store
 from megusta_recommender.version import MANIFEST, REPORT, UNFINISHED, Version
+from megusta_recommender.workshop import Workshop
 
 NEWEST_KEPT = 3
 _NAME = re.compile(r"v[1-9][0-9]*")
@@ -163,6 +164,7 @@ class Home:
                 # The newest always stays, so that its name is never given to another.
                 spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:]}
                 removed = [name for name in self.names() if name not in spared and self._remove(name)]
+            Workshop(self.path).clear(self.readable_versions())
             on_disk = self.photos.digests()
             with store.writing() as writer:
                 self.photos.remove(unshown(on_disk, self.readable_versions(), writer))

@@ -9,25 +9,11 @@ from typing import Any
 
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# oneDNN's kernels are slower on layers as narrow as the recommender's. See `tuning.favour_convolutions`.
+# oneDNN's kernels round differently from run to run, are slower on layers as narrow as ours, and with AVX2
+# take 300 times as long to convolve a batch of one.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
-
-@contextmanager
-def _without_stderr() -> Iterator[None]:
-    """TensorFlow announces oneDNN as it loads, from C++ and at any log level."""
-    kept = os.dup(2)
-    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-        os.dup2(nowhere.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-
-
-with _without_stderr() if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" else nullcontext():
-    import keras
+import keras
 
 # It warns of retracing, where each trace is of a new model.
 logging.getLogger("tensorflow").setLevel(logging.ERROR)

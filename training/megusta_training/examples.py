@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_recommender.data.dataset import Reviews
 from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.shown import signals_when_shown
@@ -73,7 +74,11 @@ def shown_pairs(
     """One example for each photo of a rated review asked, or a sample of `most`: its place as seen in it."""
     rows, looks = material.review_photos(asked, with_copies)
     kept = np.sort(rng.permutation(len(rows))[:most])
-    reviews, looks = material.dataset.reviews[rows[kept]], looks[kept]
+    return pairs_when_shown(material, fitted, material.dataset.reviews[rows[kept]], looks[kept])
+
+
+def pairs_when_shown(material: Material, fitted: Fitted, reviews: Reviews, looks: Floats) -> Examples:
+    """One example for each of the rated `reviews`, its place seen in a photo of that look."""
     liked = (material.dataset.scale.grade(reviews.rating)[:, None] >= 0).astype(np.float32)
     pairs = Examples.scored(fitted, reviews.user, reviews.place[:, None], liked)
     histories = fitted.evidence.histories.take(reviews.user)

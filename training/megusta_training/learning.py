@@ -129,7 +129,8 @@ def out_of_fold(material: Material, split: Split) -> dict[str, Examples]:
 
 def learn(material: Material, split: Split) -> Learned:
     settings, dataset = material.settings, material.dataset
-    training, fitted = out_of_fold(material, split), material.fit(split.held_out.known)
+    training = out_of_fold(material.before_fine_tuning or material, split)
+    fitted = material.fit(split.held_out.known)
     tuning, reported = (
         examples_of(material, fitted, replace(split.held_out, asked=asked), 0.2)
         for asked in (split.tuning, split.reported)

@@ -37,6 +37,8 @@ class Material:
     looks: Looks
     photo_looks: Floats  # one for each of the dataset's photos
     copies: Copies | None
+    # A fine-tuned CNN has seen the labels, and its vectors would give them away to examples out of fold.
+    before_fine_tuning: "Material | None" = None
 
     @classmethod
     def of(

@@ -14,7 +14,7 @@ from megusta_recommender.merging import with_live_changes
 from megusta_recommender.version import write_version
 from megusta_training.evaluation import gate
 from megusta_training.evaluation.page import write_report
-from megusta_training.evaluation.record import Record, fingerprint, write_record
+from megusta_training.evaluation.record import Record, write_record
 from megusta_training.evaluation.report import Report
 from megusta_training.learning import Split, learn
 from megusta_training.preparing import Prepared
@@ -45,7 +45,7 @@ def train(
         prepared = Prepared.of(dataset, home, settings)
         material, embedded, encoder = prepared.material, prepared.embedded, prepared.encoder
         learned = learn(material, Split.of(material))
-        record = Record(fingerprint(prepared), msgspec.to_builtins(learned.curves))
+        record = Record(prepared.fingerprint, msgspec.to_builtins(learned.curves))
         with home.new_version() as folder:
             report, refusals = gate.judged(folder.name, learned, record, dataset, home)
             facts = gate.facts(report, refusals)

@@ -9,9 +9,10 @@ from msgspec import Meta
 from megusta_embeddings.errors import MegustaError
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.signals import SIGNALS
+from megusta_training.encoders import AUTOENCODER
+from megusta_training.tuning.settings import AutoencoderSettings, Count, TuningSettings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
-Count = Annotated[int, Meta(ge=1)]
 
 ALWAYS_USED = ("popularity", "neighbours", "taste")  # candidates are drawn from these
 
@@ -68,12 +69,18 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
     folds: Annotated[int, Meta(ge=2, le=20)] = 8
     network: NetworkSettings = NetworkSettings()
+    tuning: TuningSettings = TuningSettings()
+    autoencoder: AutoencoderSettings = AutoencoderSettings()
     data: ReadOptions = msgspec.field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
         optional = [name for name in SIGNALS if name not in ALWAYS_USED]
         if unknown := [name for name in self.without_signals if name not in optional]:
             raise ValueError(f"`without_signals` takes {', '.join(optional)}; not {unknown[0]!r}")
+        if self.fine_tune and self.encoder == AUTOENCODER:
+            raise ValueError(
+                "`fine_tune` is for a pretrained encoder; the autoencoder learns from photos alone"
+            )
 
     @classmethod
     def read(cls, file: Path | None, reading: ReadOptions | None = None, **given: Any) -> "Settings":

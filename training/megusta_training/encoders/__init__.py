@@ -21,6 +21,7 @@ PRETRAINED = {
     "inception_v3": "timm/inception_v3.tv_in1k",
     "dinov2": "facebook/dinov2-small",
 }
+QUANTISED = ("resnet50", "inception_v3")
 AUTOENCODER = "autoencoder"
 ENCODERS = (*PRETRAINED, AUTOENCODER)
 # ImageNet networks learn from close crops, and tell dishes apart better without a photo's edges.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -20,15 +19,16 @@ from megusta_recommender.home import Home
 from megusta_recommender.merging import with_live_changes
 from megusta_recommender.model.model import Model
 from megusta_recommender.version import Version
-from megusta_training.evaluation import baselines, describing, outside, served, validation
+from megusta_training.evaluation import baselines, describing, outside, photo_parts, served, validation
 from megusta_training.evaluation.exam import PRACTICE_USERS, Answers, Exam
 from megusta_training.evaluation.grading import Grading
-from megusta_training.evaluation.record import Record, fingerprint, read_record, trained_on
+from megusta_training.evaluation.record import Record, read_record, trained_on
 from megusta_training.evaluation.report import Report
 from megusta_training.evaluation.reporting import report_of
 from megusta_training.learning import Learned, Split, learn
 from megusta_training.material import Material
 from megusta_training.preparing import Prepared, without_photos
+from megusta_training.settings import Settings
 
 MOST_USERS = 20_000  # of the validation cut; a test file is scored whole
 AGAINST_VALIDATION = (
@@ -44,7 +44,7 @@ class Evaluation:
     version: Version
     record: Record
     dataset: Dataset  # DATA and the live store as they are today, with every photo
-    prepared: Prepared  # by the version's settings
+    settings: Settings  # the version's
     against: outside.Source | None
     notes: list[str] = field(default_factory=list)
 
@@ -68,22 +68,17 @@ class Evaluation:
         if reading:
             settings = msgspec.structs.replace(settings, data=reading.over(settings.data))
         dataset, _ = with_live_changes(read_data(data, settings.data, restaurants, photos)[0], home)
-        return cls(home, version, record, dataset, Prepared.of(dataset, home, settings), against)
-
-    @property
-    def options(self) -> ReadOptions:
-        return self.prepared.material.settings.data
-
-    @cached_property
-    def same_data(self) -> bool:
-        return fingerprint(self.prepared) == self.record.fingerprint
+        return cls(home, version, record, dataset, settings, against)
 
     def on_validation(self) -> Report:
         """The same seed and data give the same model, so the one before the refit is learned again."""
-        material, name = self.prepared.material, self.version.name
-        if not self.same_data:
+        prepared = Prepared.of(self.dataset, self.home, self.settings)
+        material, name = prepared.material, self.version.name
+        self.notes.extend(photo_parts.lesson_notes(prepared.encoder))
+        if prepared.fingerprint != self.record.fingerprint:
             self.notes.append(
-                f"{self._difference()} So this is not {name} itself, but its settings on today's data."
+                f"{self._difference(material)} "
+                f"So this is not {name} itself, but its settings on today's data."
             )
         split = Split.of(material)
         exam = validation.exam_of(material, split, split.reported, MOST_USERS)
@@ -99,18 +94,23 @@ class Evaluation:
                     f"{other.name} has the same settings, so on this split it would be the same model. "
                     "To compare the two as they are, give --test reviews that neither was trained on."
                 )
-        rivals += self._ablations(exam, split, lambda each: each.before_refit)
+        ablations = list(_ablations(prepared, exam, split, lambda each: each.before_refit))
+        rivals += [answers for answers, _ in ablations]
         rivals += _baselines(exam, validation.exam_of(material, split, split.tuning, PRACTICE_USERS))
         grading = Grading(exam, validation.own_answers(name, learned, exam), rivals)
         data = describing.statistics(material.dataset, len(material.dataset.photos))
         report = report_of(name, grading, data, self.notes)
-        return self._illustrated(report, grading, msgspec.to_builtins(learned.curves))
+        report.given_photo = photo_parts.given_own_photo(exam, [(grading.model, learned), *ablations])
+        return self._illustrated(report, grading, prepared, msgspec.to_builtins(learned.curves))
 
     def on_test(self, test: outside.Source) -> Report:
         """The version as published. The baselines learn from its own copy of its reviews."""
-        version, material, known = self.version, self.prepared.material, trained_on(self.version)
+        version, known = self.version, trained_on(self.version)
+        prepared = Prepared.by(version.encoder, self.dataset, self.home, self.settings)
+        material = prepared.material
+        self.notes.extend(photo_parts.lesson_notes(prepared.encoder))
         exam, left_out = outside.held_out_exam(
-            test, known, version.model.catalogue, self.options, material.settings.seed
+            test, known, version.model.catalogue, self.settings.data, material.settings.seed
         )
         self.notes.extend(
             f"Left out of the test file: {counted(count, 'review')} {cause}."
@@ -127,23 +127,24 @@ class Evaluation:
                 )
             else:
                 rivals.insert(0, served.of_version(other, exam, other.name, "version", "as published"))
-        if not self.same_data:
+        if prepared.fingerprint != self.record.fingerprint:
             self.notes.append(
-                f"{self._difference()} It is scored as it was trained, as are the baselines."
+                f"{self._difference(material)} It is scored as it was trained, as are the baselines."
                 + (" What photos add cannot be measured without that data." if len(version.gallery) else "")
             )
         elif len(version.gallery):
-            rivals += self._ablations(exam, Split.of(material), lambda each: each.refitted)
+            ablations = _ablations(prepared, exam, Split.of(material), lambda each: each.refitted)
+            rivals += [answers for answers, _ in ablations]
         rivals += _baselines(exam, exam.practice())
         grading = Grading(
             exam, served.of_version(version, exam, version.name, "model", "as published"), rivals
         )
         data = describing.statistics(known, len(version.gallery))
         report = report_of(version.name, grading, data, self.notes, left_out)
-        return self._illustrated(report, grading, self.record.curves)
+        return self._illustrated(report, grading, prepared, self.record.curves)
 
-    def _difference(self) -> str:
-        then, now = self.version.facts, self.prepared.material.dataset
+    def _difference(self, material: Material) -> str:
+        then, now = self.version.facts, material.dataset
         return (
             f"DATA with the live store is not what {self.version.name} was trained on: "
             f"{then['reviews']:,} reviews, {then['restaurants']:,} restaurants and {then['photos']:,} photos "
@@ -164,35 +165,34 @@ class Evaluation:
             return None
 
     def _against(self, exam: Exam) -> list[Answers]:
-        return [] if self.against is None else [outside.their_answers(self.against, exam, self.options)]
+        return [] if self.against is None else [outside.their_answers(self.against, exam, self.settings.data)]
 
-    def _ablations(self, exam: Exam, split: Split, stage: Callable[[Learned], Model]) -> Iterator[Answers]:
-        material, embedded = self.prepared.material, self.prepared.embedded
-        if not embedded or not embedded.digests:
-            return
-        shuffled = np.random.default_rng(exam.seed).permutation(embedded.vectors)
-        for name, about, dataset, vectors in (
-            (
-                "without photos",
-                "the same model, learned again",
-                without_photos(material.dataset),
-                shuffled[:0],
-            ),
-            (
-                "with shuffled photos",
-                "the photos dealt out at random",
-                material.dataset,
-                shuffled,
-            ),
-        ):
-            log.info("To see what photos add, learning again %s", name)
-            learned = learn(Material.of(dataset, vectors, material.settings), split)
-            yield served.of_model(stage(learned), exam, name, "ablation", about)
-
-    def _illustrated(self, report: Report, grading: Grading, curves: list[dict[str, object]]) -> Report:
+    def _illustrated(
+        self, report: Report, grading: Grading, prepared: Prepared, curves: list[dict[str, object]]
+    ) -> Report:
         assert grading.model.lists is not None
         samples = describing.samples(grading.exam, grading.model.lists, self.dataset)
-        return msgspec.structs.replace(report, curves=curves, samples=samples)
+        sheet = photo_parts.reconstructions(
+            prepared.encoder, prepared.material.dataset.photos.paths, self.settings.seed
+        )
+        return msgspec.structs.replace(report, curves=curves, samples=samples, reconstructions=sheet)
+
+
+def _ablations(
+    prepared: Prepared, exam: Exam, split: Split, stage: Callable[[Learned], Model]
+) -> Iterator[tuple[Answers, Learned]]:
+    if not prepared.embedded or not prepared.embedded.digests:
+        return
+    blind = Material.of(
+        without_photos(prepared.material.dataset), np.zeros((0, 0)), prepared.material.settings
+    )
+    for name, about, material in (
+        ("without photos", "the same model, learned again", blind),
+        ("with shuffled photos", "the photos dealt out at random", prepared.shuffled()),
+    ):
+        log.info("To see what photos add, learning again %s", name)
+        learned = learn(material, split)
+        yield served.of_model(stage(learned), exam, name, "ablation", about), learned
 
 
 def _baselines(exam: Exam, practice: Exam) -> list[Answers]:

@@ -14,6 +14,7 @@ from megusta_training.evaluation.report import Report
 
 def write_report(report: Report, folder: Path) -> None:
     figures = msgspec.to_builtins(report)
+    del figures["reconstructions"]
     for sample in figures["samples"]:
         for shown in sample["recommended"]:
             del shown["photo"]

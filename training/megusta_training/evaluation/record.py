@@ -1,6 +1,5 @@
 """What a version keeps of its training, so that a later one can be compared with it."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 from megusta_recommender.data.dataset import Dataset, Photos, Restaurant, Reviews
 from megusta_recommender.errors import DamagedVersion
 from megusta_recommender.version import Version
-from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings
 
 SETTINGS = "settings.json"
@@ -33,16 +31,6 @@ def read_record(version: Version) -> tuple[Settings, Record]:
         return settings, msgspec.json.decode((version.folder / RECORD).read_bytes(), type=Record)
     except (OSError, ValueError) as error:
         raise DamagedVersion(f"How version {version.name} was trained cannot be read: {error}") from error
-
-
-def fingerprint(prepared: Prepared) -> str:
-    dataset, photos = prepared.material.dataset, prepared.embedded.digests if prepared.embedded else []
-    digest = hashlib.sha256(
-        msgspec.json.encode([dataset.user_ids, dataset.restaurants, dataset.scale, photos])
-    )
-    for column in (*vars(dataset.reviews).values(), dataset.photos.place, dataset.photos.user):
-        digest.update(column.tobytes())
-    return digest.hexdigest()
 
 
 def trained_on(version: Version) -> Dataset:

@@ -126,6 +126,8 @@ class Report(msgspec.Struct):
     data: Statistics
     curves: list[dict[str, Any]] = []
     samples: list[Sample] = []
+    given_photo: list[Comparison] = []  # the like AUC when each review's own photo is shown
+    reconstructions: str | None = None  # the autoencoder's, as a data URL
 
     def summary(self) -> str:
         return "\n  ".join([f"{self.headline}.", *self.verdict, *self.notes])

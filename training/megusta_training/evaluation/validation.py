@@ -15,6 +15,8 @@ from megusta_training.material import Material
 from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings
 
+OF_PHOTOS = ("use_photos", "encoder", "fine_tune", "augment", "copies", "tuning", "autoencoder")
+
 
 def exam_of(material: Material, split: Split, asked: Mask, most_users: int) -> Exam:
     seed = material.settings.seed
@@ -34,7 +36,7 @@ def rival_answers(
     `dataset` has every photo.
     """
     split, material = ours.split, ours.material
-    shared = ["seed", "validation", "data", *([] if len(dataset.photos) else ["use_photos", "encoder"])]
+    shared = ["seed", "validation", "data", *([] if len(dataset.photos) else OF_PHOTOS)]
     theirs = msgspec.structs.replace(theirs, **{each: getattr(material.settings, each) for each in shared})
     if theirs == material.settings:
         return None
@@ -42,5 +44,5 @@ def rival_answers(
     if theirs.folds != material.settings.folds:
         refolded = msgspec.structs.replace(material.settings, folds=theirs.folds)
         split = replace(split, folds=Split.of(replace(material, settings=refolded)).folds)
-    model = learn(Prepared.of(dataset, home, theirs).material, split).before_refit
+    model = learn(Prepared.of(dataset, home, theirs, split).material, split).before_refit
     return served.of_model(model, exam, f"{name}'s settings", "version", "learned again on the same split")

@@ -14,6 +14,8 @@ from megusta_training.backend import keras, mixed_precision, on_gpu
 from megusta_training.tuning.epochs import Batches
 from megusta_training.tuning.spool import Picture, Spool
 
+ops = keras.ops
+
 BATCH = 8
 CHUNK = 128  # pictures whose activations are in memory at once
 
@@ -34,6 +36,8 @@ class Backbone:
         trunk, tail = keras.Model(network.input, cut), keras.Model(cut, network.output)
         trunk.trainable = False
         freeze_statistics(tail)
+        if not on_gpu():
+            hasten_gradients(tail)
         return cls(name, network, trunk, tail)
 
     @property
@@ -64,3 +68,29 @@ def freeze_statistics(model: Any) -> None:
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.trainable = False
+
+
+def hasten_gradients(model: Any) -> None:
+    """The same gradients in little over half the time, on a CPU.
+
+    On a small grid, TensorFlow's kernel for the gradient of a convolution's input is four times slower than
+    the convolution. With a stride of 1 that gradient is itself a convolution, by the kernel turned round.
+    """
+
+    @ops.custom_gradient
+    def zero_with_that_gradient(inputs: Any, kernel: Any, outputs: Any) -> Any:
+        def gradient(*given: Any, upstream: Any = None) -> Any:
+            turned = ops.transpose(ops.flip(kernel, (0, 1)), (0, 1, 3, 2))
+            return ops.conv(given[0] if upstream is None else upstream, turned, padding="same"), None, None
+
+        return ops.zeros_like(outputs), gradient
+
+    def convolved(inputs: Any, kernel: Any) -> Any:
+        kernel = ops.convert_to_tensor(kernel)
+        outputs = ops.conv(ops.stop_gradient(inputs), kernel, padding="same")
+        return outputs + zero_with_that_gradient(inputs, kernel, outputs)
+
+    for layer in model.layers:
+        plain = isinstance(layer, keras.layers.Conv2D) and layer.strides == (1, 1)
+        if plain and (layer.padding == "same" or layer.kernel_size == (1, 1)):
+            layer.convolution_op = convolved

@@ -22,4 +22,4 @@ class AutoencoderSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=Tru
     learning_rate: Rate = 0.002
     epochs: Count = 12  # at most; it stops after two that bring nothing
     batch: Count = 16  # photos a step, on each device
-    most_photos: Annotated[int, Meta(ge=10)] = 4000  # with more, it learns from a sample of so many
+    most_photos: Annotated[int, Meta(ge=10)] = 2000  # with more, it learns from a sample of so many
