@@ -37,6 +37,7 @@ def train(
     config: str | Path | None = None,
     reading: ReadOptions | None = None,
     promote: bool = True,
+    database: str | None = None,
     ray: str | None = None,
     **settings: Any,
 ) -> "Outcome":
@@ -57,7 +58,7 @@ def train(
 
     chosen = Settings.read(Path(config) if config else None, reading, **settings)
     with connected(ray):
-        return pipeline.train(data, Home(Path(home)), chosen, promote, restaurants, photos)
+        return pipeline.train(data, Home(Path(home), database), chosen, promote, restaurants, photos)
 
 
 def evaluate(
@@ -68,6 +69,7 @@ def evaluate(
     against: "str | Path | DataFrame | None" = None,
     out: str | Path | None = None,
     version: str | None = None,
+    database: str | None = None,
     restaurants: "DataFrame | None" = None,
     photos: "DataFrame | None" = None,
     reading: ReadOptions | None = None,
@@ -81,7 +83,9 @@ def evaluate(
     from megusta_training.evaluation.page import write_report
 
     test, against = (Path(source) if isinstance(source, str) else source for source in (test, against))
-    evaluation = Evaluation.of(data, Home(Path(home)), version, against, reading, restaurants, photos)
+    evaluation = Evaluation.of(
+        data, Home(Path(home), database), version, against, reading, restaurants, photos
+    )
     if out:
         Path(out).mkdir(parents=True, exist_ok=True)  # before the long work, in case it cannot be
     report = evaluation.on_validation() if test is None else evaluation.on_test(test)
@@ -115,14 +119,16 @@ def experiment(
         return staging.run(read, [*map(Path, data or read.data)], [*map(Path, tests)], reading, Path(out))
 
 
-def load(home: str | Path) -> "Recommender":
+def load(home: str | Path, *, database: str | None = None) -> "Recommender":
     """The recommender that `megusta serve` runs, with the same answers, following new versions and feedback.
 
-    megusta.load("home").recommend(user_id="u1", limit=5).items
+        megusta.load("home").recommend(user_id="u1", limit=5).items
+
+    Here as in `train` and `evaluate`, `database` is the URL of a live store in PostgreSQL.
     """
     from megusta_recommender.recommender import Recommender
 
-    return Recommender.open(Path(home))
+    return Recommender.open(home, database)
 
 
 def read(data: "str | Path | DataFrame", *, reading: ReadOptions | None = None) -> "Tables":

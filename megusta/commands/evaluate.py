@@ -7,7 +7,7 @@ import typer
 
 import megusta
 from megusta.commands.reading import with_reading_flags
-from megusta.commands.versions import HomeOption
+from megusta.commands.versions import DatabaseOption, HomeOption
 from megusta_recommender.data.options import ReadOptions
 
 app = typer.Typer()
@@ -34,11 +34,12 @@ def evaluate(
     version: Annotated[
         str | None, typer.Option(metavar="NAME", help="The version to report on.", show_default="the current")
     ] = None,
+    database: DatabaseOption = None,
     *,
     reading: ReadOptions,
 ) -> None:
     """Report how good a version is, beside the baselines and another version."""
     report = megusta.evaluate(
-        data, home, test=test, against=against, out=out, version=version, reading=reading
+        data, home, test=test, against=against, out=out, version=version, database=database, reading=reading
     )
     typer.echo(f"{report.summary()}\nWrote {out / 'report.html'} and report.json.")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import megusta
-from megusta.commands.versions import HomeOption
+from megusta.commands.versions import DatabaseOption, HomeOption
 from megusta_embeddings.progress import log, track
 from megusta_recommender.replies import Items
 from megusta_recommender.requests import MOST_ITEMS
@@ -26,11 +26,12 @@ def recommend(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")
     ] = None,
+    database: DatabaseOption = None,
 ) -> None:
     """Show one user's recommendations, or write everyone's as CSV or Parquet."""
     from megusta_recommender.lists import Lists, write_csv, write_lists
 
-    with closing(megusta.load(home)) as recommender:
+    with closing(megusta.load(home, database=database)) as recommender:
         lists: Lists
         if user is None:
             lists = recommender.recommend_all(limit)

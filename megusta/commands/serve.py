@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from megusta.commands.versions import HomeOption
+from megusta.commands.versions import DatabaseOption, HomeOption
 
 app = typer.Typer()
 
@@ -25,6 +25,7 @@ def serve(
     access_log: Annotated[
         bool, typer.Option(envvar="MEGUSTA_ACCESS_LOG", help="Log every request, not only those that fail.")
     ] = False,
+    database: DatabaseOption = None,
 ) -> None:
     """Answer over HTTP from HOME's current version, with a console at /.
 
@@ -35,4 +36,4 @@ def serve(
     from megusta_service.access import Keys
     from megusta_service.settings import Settings
 
-    server.serve(Settings(home, host, port, workers, Keys.read_from(os.environ), access_log))
+    server.serve(Settings(home, host, port, workers, Keys.read_from(os.environ), access_log, database))

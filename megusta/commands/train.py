@@ -8,6 +8,7 @@ import typer
 import megusta
 from megusta.commands.cluster import RayOption
 from megusta.commands.reading import with_reading_flags
+from megusta.commands.versions import DatabaseOption
 from megusta_recommender.data.options import ReadOptions
 
 app = typer.Typer()
@@ -38,6 +39,7 @@ def train(
         bool, typer.Option("--no-promote", help="Stage the version; keep the current one.")
     ] = False,
     ray: RayOption = None,
+    database: DatabaseOption = None,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -50,6 +52,7 @@ def train(
         home,
         config=config,
         promote=not no_promote,
+        database=database,
         reading=reading,
         ray=ray,
         preset=preset,

@@ -1,4 +1,4 @@
-"""Looking after HOME: its versions, and its backups."""
+"""Looking after HOME: its versions, its backups and its live store."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,12 +11,21 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 HomeOption = Annotated[Path, typer.Option(envvar="MEGUSTA_HOME", help="The folder that `train` wrote.")]
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="MEGUSTA_DATABASE",
+        metavar="URL",
+        help="PostgreSQL as the live store: postgresql://USER@HOST/NAME.",
+        show_default="SQLite, in HOME",
+    ),
+]
 
 
-def _open(home: Path) -> "Home":
+def _open(home: Path, database: str | None = None) -> "Home":
     from megusta_recommender.home import Home
 
-    opened = Home(home)
+    opened = Home(home, database)
     if not opened.names():
         opened.require_current_name()  # its error says what to do
     return opened
@@ -47,16 +56,46 @@ def rollback(home: HomeOption) -> None:
 
 @app.command()
 def prune(
-    home: HomeOption, keep: Annotated[int, typer.Option(min=1, help="How many of the newest to keep.")] = 3
+    home: HomeOption,
+    keep: Annotated[int, typer.Option(min=1, help="How many of the newest to keep.")] = 3,
+    database: DatabaseOption = None,
 ) -> None:
     """Remove old versions, sparing the current one, the rollback target and any that is loaded."""
-    typer.echo(f"Removed {', '.join(_open(home).prune(keep)) or 'no version'}.")
+    typer.echo(f"Removed {', '.join(_open(home, database).prune(keep)) or 'no version'}.")
 
 
 @app.command()
-def backup(file: Annotated[Path, typer.Argument(help="The tar file to write.")], home: HomeOption) -> None:
-    """Copy HOME into one file, while it serves. To restore, unpack that into an empty folder."""
+def backup(
+    file: Annotated[Path, typer.Argument(help="The tar file to write.")],
+    home: HomeOption,
+    database: DatabaseOption = None,
+) -> None:
+    """Copy HOME and its live store into one file, while it serves."""
     from megusta_recommender.backup import back_up
 
-    back_up(_open(home), file)
+    back_up(_open(home, database), file)
     typer.echo(f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB).")
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="What `backup` wrote.")],
+    home: Annotated[Path, typer.Option(envvar="MEGUSTA_HOME", help="A new folder, or the HOME to repair.")],
+    database: DatabaseOption = None,
+) -> None:
+    """Put back from a backup all that HOME lacks. Nothing is replaced, and nothing deleted since returns."""
+    from megusta_recommender import restoring
+    from megusta_recommender.home import Home
+
+    restoring.restore(file, Home(home, database))
+    typer.echo(f"Restored {home}.")
+
+
+@app.command()
+def move(home: HomeOption, database: DatabaseOption = None) -> None:
+    """Move HOME's live store from SQLite to the PostgreSQL database. A running server loses no write."""
+    from megusta_recommender.moving import move_store
+
+    typer.echo(
+        f"The live store is now in {move_store(_open(home, database))}. Start servers with --database."
+    )

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
+from sqlalchemy import Connection
 
+from megusta_recommender.store.queries import tombstones_since, uploaded_among
 from megusta_recommender.store.records import Tombstone
-from megusta_recommender.store.writer import Writer
 from megusta_recommender.version import Version
 
 
@@ -19,15 +20,15 @@ def voided_by(tombstone: Tombstone, versions: Iterable[Version]) -> set[str]:
     return digests
 
 
-def unshown(digests: set[str], versions: Iterable[Version], writer: Writer) -> set[str]:
-    """Those of `digests` that belong to no photo any more. The writer keeps uploads out meanwhile."""
+def unshown(digests: set[str], versions: Iterable[Version], store: Connection) -> set[str]:
+    """Those of `digests` that belong to no photo any more. Only a writer's connection keeps uploads out."""
     left = set(digests)
     for version in _with_galleries(versions):
         if left:
-            voided = version.gallery.voided(writer.tombstones_since(version.change), version.place_ids)
+            voided = version.gallery.voided(tombstones_since(store, version.change), version.place_ids)
             shown = version.gallery.columns.digest[~voided]
             left.difference_update(shown[np.isin(shown, np.array(list(left), "S64"))].astype(str).tolist())
-    return left - set(writer.uploaded_among(left))
+    return left - uploaded_among(store, left)
 
 
 def _with_galleries(versions: Iterable[Version]) -> Iterator[Version]:

@@ -19,5 +19,13 @@ class DamagedVersion(Conflict):
     """A version's files are not those that were written, or are of a format that this release cannot read."""
 
 
+class NewerVersion(DamagedVersion):
+    """A later release wrote it."""
+
+
 class StoreUnavailable(MegustaError):
     """The live store cannot be read or written: the disk is full, say. The request may be sent again."""
+
+
+class StoreUnreachable(StoreUnavailable):
+    """The database's server is down or cut off, as against refusing the URL. Waiting may be enough."""

@@ -14,15 +14,16 @@ from filelock import FileLock, Timeout
 
 from megusta_recommender.checksums import seal, verify
 from megusta_recommender.deleting import unshown
-from megusta_recommender.errors import Conflict, DamagedVersion, NotFound
+from megusta_recommender.errors import Conflict, DamagedVersion, NewerVersion, NotFound
 from megusta_recommender.files import flush, replacing
 from megusta_recommender.photo_files import PhotoFiles
 from megusta_recommender.replies import VersionSummary
-from megusta_recommender.store.store import Store
+from megusta_recommender.store.binding import Stores
 from megusta_recommender.version import MANIFEST, REPORT, UNFINISHED, Version
 from megusta_recommender.workshop import Workshop
 
 NEWEST_KEPT = 3
+REMOVED_AT_ONCE = 2_000  # pictures; writes wait meanwhile
 _NAME = re.compile(r"v[1-9][0-9]*")
 
 
@@ -32,11 +33,12 @@ class Pointer(msgspec.Struct, frozen=True):
 
 
 class Home:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, database: str | None = None) -> None:
+        """`database` is the URL of its live store, if that is in PostgreSQL."""
         self.path = Path(path).absolute()
         self.photos = PhotoFiles(self.path)
         self.vector_cache = self.photos.vectors
-        self.database = self.path / "live.db"
+        self.stores = Stores(self.path, database)
         self.pointer = self.path / "current.json"
         self._versions = self.path / "versions"
         self._unfinished = self.path / UNFINISHED
@@ -94,10 +96,28 @@ class Home:
                 versions.append(Version(self._versions / name))
         return versions
 
+    def refuse_newer(self) -> None:
+        """Before anything that would pass over a later release's version, or remove what it needs."""
+        for error in self._newer().values():
+            raise error
+
+    def _newer(self) -> dict[str, NewerVersion]:
+        newer = {}
+        for name in self.names():
+            with suppress(DamagedVersion):
+                try:
+                    Version(self._versions / name)
+                except NewerVersion as error:
+                    newer[name] = error
+        return newer
+
     def summaries(self) -> list[VersionSummary]:
         """Newest first."""
-        promoted = self.promoted()
-        summaries = {name: VersionSummary(name, "damaged", None, False, {}) for name in self.names()}
+        promoted, newer = self.promoted(), self._newer()
+        summaries = {
+            name: VersionSummary(name, "newer format" if name in newer else "damaged", None, False, {})
+            for name in self.names()
+        }
         for version in self.readable_versions():
             name, has_report = version.name, (version.folder / REPORT).exists()
             summaries[name] = VersionSummary(
@@ -112,6 +132,7 @@ class Home:
     @contextmanager
     def training_lock(self) -> Iterator[None]:
         """Held by one process at a time, and freed by its death."""
+        self.refuse_newer()
         self._versions.mkdir(parents=True, exist_ok=True)
         try:
             held = self._training.acquire()
@@ -123,18 +144,27 @@ class Home:
             yield
 
     @contextmanager
-    def new_version(self) -> Iterator[Path]:
-        """A folder to fill, which becomes the version of its name if the block succeeds."""
+    def workspace(self, name: str) -> Iterator[Path]:
+        """A new folder, under the training lock. If a kill leaves it, the next training clears it."""
         with self.training_lock():
-            folder = self._unfinished / f"v{max(map(_number, self.names()), default=0) + 1}"
+            folder = self._unfinished / name
             folder.mkdir(parents=True)
             try:
                 yield folder
-                seal(folder)
-                folder.rename(self._versions / folder.name)
-                flush(self._versions)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
+    def new_version(self) -> Iterator[Path]:
+        """A folder to fill, which becomes the version of its name if the block succeeds."""
+        with (
+            self.training_lock(),
+            self.workspace(f"v{max(map(_number, self.names()), default=0) + 1}") as folder,
+        ):
+            yield folder
+            seal(folder)
+            folder.rename(self._versions / folder.name)
+            flush(self._versions)
 
     def promote(self, name: str) -> None:
         version = self.version(name)
@@ -159,15 +189,19 @@ class Home:
 
         It spares the `keep` newest, the current one, the rollback target and any that a process has loaded.
         """
-        with self.training_lock(), closing(Store(self.database)) as store:
+        with self.training_lock(), closing(self.stores.open()) as store:
             with self._pointing:
                 # The newest always stays, so that its name is never given to another.
                 spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:]}
                 removed = [name for name in self.names() if name not in spared and self._remove(name)]
             Workshop(self.path).clear(self.readable_versions())
-            on_disk = self.photos.digests()
-            with store.writing() as writer:
-                self.photos.remove(unshown(on_disk, self.readable_versions(), writer))
+            on_disk, versions = self.photos.digests(), self.readable_versions()
+            with store.reading() as connection:
+                unneeded = list(unshown(on_disk, versions, connection))
+            for start in range(0, len(unneeded), REMOVED_AT_ONCE):
+                batch = set(unneeded[start : start + REMOVED_AT_ONCE])
+                with store.writing() as writer:  # one may have been uploaded since
+                    self.photos.remove(unshown(batch, versions, writer.connection))
             store.scrub()
         return removed
 

@@ -18,13 +18,11 @@ from megusta_recommender.store.records import (
     tombstones_over,
     user_key,
 )
-from megusta_recommender.store.store import Store
 
 
 def with_live_changes(dataset: Dataset, home: Home) -> tuple[Dataset, int]:
     """Also returns the number of the last change that the result holds."""
-    home.path.mkdir(parents=True, exist_ok=True)
-    with closing(Store(home.database)) as store:
+    with closing(home.stores.open()) as store:
         changes, reviews = store.everything()
     if changes.tombstones:
         dataset = _without(
@@ -50,7 +48,7 @@ def _without(dataset: Dataset, tombstones: set[Tombstone], relisted: set[str]) -
     reviews, photos = dataset.reviews, dataset.photos
     keys = [user_key(user_id) for user_id in dataset.user_ids]
     place_ids = [place.restaurant_id for place in dataset.restaurants]
-    erased = {tombstone.user_key for tombstone in tombstones if not tombstone.restaurant_id}
+    erased = {tombstone.user_key for tombstone in tombstones if tombstone.is_erasure}
     deleted = {tombstone.restaurant_id for tombstone in tombstones if tombstone.is_of_restaurant} - relisted
     users_kept = np.array([key not in erased for key in keys], bool)
     places_kept = np.array([place_id not in deleted for place_id in place_ids], bool)

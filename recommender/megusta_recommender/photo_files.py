@@ -37,6 +37,9 @@ class PhotoFiles:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def pictures(self) -> list[Path]:
+        return [*self.uploads.glob("*/*.jpg"), *self.thumbnails.glob("*/*.jpg")]
+
     def digests(self) -> set[str]:
         """Of every picture that has a file, be it only a draft or a vector that a killed training left."""
         folders = self.uploads, self.thumbnails, *self.vectors.glob("*/")

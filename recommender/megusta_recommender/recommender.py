@@ -23,7 +23,7 @@ from megusta_recommender.requests import (
     check_arguments,
 )
 from megusta_recommender.serving import writes
-from megusta_recommender.serving.diners import Diner, check_ratings, together, unlearned
+from megusta_recommender.serving.diners import Diner, check_ratings, live_changes, together
 from megusta_recommender.serving.diversity import varied
 from megusta_recommender.serving.explanations import explained
 from megusta_recommender.serving.items import items_of, photos_by_appeal
@@ -51,9 +51,9 @@ class Recommender:
         self._source: Shelf | Snapshot | None = source
 
     @classmethod
-    def open(cls, home: Path | str) -> Self:
+    def open(cls, home: Path | str, database: str | None = None) -> Self:
         """Answers from HOME's current version and live store, and follows both as they change."""
-        return cls(Shelf(Home(Path(home))))
+        return cls(Shelf(Home(Path(home), database)))
 
     @classmethod
     def of(cls, version: Version) -> Self:
@@ -70,6 +70,11 @@ class Recommender:
     def version_name(self) -> str:
         """Of the version that would answer now."""
         return self._snapshot().version.name
+
+    @property
+    def stamp(self) -> replies.Stamp:
+        """That name, and whether the answer would be stale."""
+        return self._snapshot().stamp
 
     # Scores and lists
 
@@ -89,7 +94,7 @@ class Recommender:
                 items.append(replies.Score(restaurant_id, None, None, relevance))
             else:
                 items.append(replies.Score(restaurant_id, score, score >= threshold, relevance))
-        return replies.Scores(version=snapshot.version.name, personalized=diner.is_known, items=items)
+        return replies.Scores(**snapshot.stamp, personalized=diner.is_known, items=items)
 
     def score_pairs(self, user_ids: Sequence[str], restaurant_ids: Sequence[str]) -> PairScores:
         """What `scores` gives for each user with the restaurant at the same position, as arrays."""
@@ -145,13 +150,13 @@ class Recommender:
         snapshot = self._snapshot(request.version)
         matches = lookalikes(snapshot, _vector(snapshot, photo), snapshot.allowed(request), request.limit)
         reply = self._alike(snapshot, request.user_id, [m.row for m in matches], [m.cosine for m in matches])
-        for item, match in zip(reply.items, matches, strict=True):
-            item.photo_id = snapshot.photo_id(match.picture)
+        photo_ids = [snapshot.albums.photo_id(match.picture) for match in matches]
+        reply.items = _with(reply.items, "photo_id", photo_ids)
         return reply
 
     def embed(self, photo: bytes, version: str | None = None) -> replies.Embedding:
         snapshot = self._snapshot(version)
-        return replies.Embedding(version=snapshot.version.name, vector=_vector(snapshot, photo).tolist())
+        return replies.Embedding(**snapshot.stamp, vector=_vector(snapshot, photo).tolist())
 
     # Restaurants and their photos
 
@@ -161,7 +166,7 @@ class Recommender:
         row = snapshot.find(restaurant_id)
         photo_id = next(iter(photos_by_appeal(snapshot, row, self._diner(snapshot, None))), None)
         facts = msgspec.structs.asdict(snapshot.restaurant(row))
-        return replies.RestaurantReply(version=snapshot.version.name, photo_id=photo_id, **facts)
+        return replies.RestaurantReply(**snapshot.stamp, photo_id=photo_id, **facts)
 
     def put_restaurant(
         self, restaurant_id: str, request: RestaurantRequest | None = None, **fields: Any
@@ -170,7 +175,7 @@ class Recommender:
         restaurant = RestaurantRequest.of(request, fields).restaurant(restaurant_id)
         with self._shelf.store.writing() as writer:
             writer.put_restaurant(restaurant)
-        return replies.RestaurantReply(version=self.version_name, **msgspec.structs.asdict(restaurant))
+        return replies.RestaurantReply(**self.stamp, **msgspec.structs.asdict(restaurant))
 
     def delete_restaurant(self, restaurant_id: str) -> replies.Deleted:
         """With its photos. Its reviews belong to their authors, and stay."""
@@ -187,7 +192,7 @@ class Recommender:
         diner = self._diner(snapshot, user_id)
         photo_ids = photos_by_appeal(snapshot, snapshot.find(restaurant_id), diner)
         items = [replies.Photo(restaurant_id, photo_id) for photo_id in photo_ids]
-        return replies.Photos(version=snapshot.version.name, personalized=diner.is_known, items=items)
+        return replies.Photos(**snapshot.stamp, personalized=diner.is_known, items=items)
 
     def thumbnail(self, restaurant_id: str, photo_id: str, version: str | None = None) -> bytes:
         """A JPEG."""
@@ -206,7 +211,7 @@ class Recommender:
             received = writes.received(photo, restaurant_id)
         writes.store_all(self._shelf.home, self._shelf.store, [], [received])
         photo_id = received.photo.photo_id
-        return replies.PhotoAdded(version=self.version_name, restaurant_id=restaurant_id, photo_id=photo_id)
+        return replies.PhotoAdded(**self.stamp, restaurant_id=restaurant_id, photo_id=photo_id)
 
     def delete_photo(self, restaurant_id: str, photo_id: str) -> replies.Deleted:
         check_arguments(Id, restaurant_id=restaurant_id, photo_id=photo_id)
@@ -223,23 +228,23 @@ class Recommender:
         writes.store_feedback(self._shelf.home, self._shelf.store, events)
         named = dict.fromkeys(event.restaurant_id for event in events)
         unknown = [restaurant_id for restaurant_id in named if snapshot.listed_row(restaurant_id) < 0]
-        return replies.Accepted(version=self.version_name, accepted=len(events), unknown_restaurants=unknown)
+        return replies.Accepted(**self.stamp, accepted=len(events), unknown_restaurants=unknown)
 
     def user(self, user_id: str, version: str | None = None) -> replies.User:
         check_arguments(Id, user_id=user_id)
-        snapshot, key = self._snapshot(version), user_key(user_id)
-        stored = self._shelf.store.user(key, since=0).reviews
+        snapshot = self._snapshot(version)
+        stored = live_changes(self._shelf.store, snapshot, user_id, since=0).reviews
         reviews = held_reviews(snapshot, self._diner(snapshot, user_id), stored)
-        photos = [replies.Photo(*ids) for ids in snapshot.photos_by(key)]
+        photos = [replies.Photo(*ids) for ids in snapshot.albums.by_user(user_key(user_id))]
         if not reviews and not photos:
             raise NotFound("Nothing is held on this user.")
-        return replies.User(version=snapshot.version.name, user_id=user_id, reviews=reviews, photos=photos)
+        return replies.User(**snapshot.stamp, user_id=user_id, reviews=reviews, photos=photos)
 
     def some_users(self) -> replies.Users:
         """A few who have reviews, to try the recommender with."""
         snapshot = self._snapshot()
         user_ids = [user_id for user_id, _ in islice(self._known_diners(snapshot), 20)]
-        return replies.Users(version=snapshot.version.name, user_ids=user_ids)
+        return replies.Users(**snapshot.stamp, user_ids=user_ids)
 
     def delete_review(self, user_id: str, restaurant_id: str) -> replies.Deleted:
         """With its photos."""
@@ -256,9 +261,10 @@ class Recommender:
     # Versions
 
     def overview(self, version: str | None = None) -> replies.Overview:
-        served = self._snapshot(version).version
+        snapshot = self._snapshot(version)
+        served = snapshot.version
         return replies.Overview(
-            version=served.name,
+            **snapshot.stamp,
             lowest_rating=served.scale.low,
             highest_rating=served.scale.high,
             like_from=served.scale.like_from,
@@ -268,7 +274,7 @@ class Recommender:
         )
 
     def versions(self) -> replies.Versions:
-        return replies.Versions(version=self.version_name, items=self._shelf.home.summaries())
+        return replies.Versions(**self.stamp, items=self._shelf.home.summaries())
 
     def report(self, version: str) -> bytes:
         """The HTML page that training wrote on it."""
@@ -292,7 +298,8 @@ class Recommender:
         # A user's changes are looked up, not replayed: a worker's memory and start do not grow with them.
         if user_id is None or not isinstance(self._source, Shelf):
             return Diner.user(snapshot, user_id, _UNCHANGED)
-        return Diner.user(snapshot, user_id, unlearned(self._source.store, snapshot, user_id))
+        unlearned = live_changes(self._source.store, snapshot, user_id, snapshot.version.change)
+        return Diner.user(snapshot, user_id, unlearned)
 
     def _known_diners(self, snapshot: Snapshot) -> Iterator[tuple[str, Diner]]:
         def user_ids() -> Iterator[str]:
@@ -307,14 +314,12 @@ class Recommender:
         self, snapshot: Snapshot, user_id: str | None, rows: list[int], similarities: list[float]
     ) -> replies.Items:
         diner = self._diner(snapshot, user_id)
-        items = items_of(snapshot, _scored(snapshot, diner, rows), [diner])
-        for item, similarity in zip(items, similarities, strict=True):
-            item.similarity = similarity
-        return replies.Items(version=snapshot.version.name, personalized=diner.is_known, items=items)
+        items = _with(items_of(snapshot, _scored(snapshot, diner, rows), [diner]), "similarity", similarities)
+        return replies.Items(**snapshot.stamp, personalized=diner.is_known, items=items)
 
     def _bury(self, tombstone: Tombstone) -> replies.Deleted:
         writes.bury(self._shelf.home, self._shelf.store, tombstone)
-        return replies.Deleted(version=self.version_name)
+        return replies.Deleted(**self.stamp)
 
 
 def _list(
@@ -324,13 +329,18 @@ def _list(
     request: RecommendationsRequest,
     allowed: Mask | None,
 ) -> replies.Items:
-    chosen = varied(snapshot, ranked, diners, request, allowed).take(slice(request.limit))
+    chosen = varied(snapshot, ranked, diners, request, allowed)
     items = items_of(snapshot, chosen, diners)
     if request.explain and items:
-        for item, reasons in zip(items, explained(snapshot, diners, chosen.rows), strict=True):
-            item.reasons = reasons
+        items = _with(items, "reasons", explained(snapshot, diners, chosen.rows))
     personalized = any(diner.is_known for diner in diners)
-    return replies.Items(version=snapshot.version.name, personalized=personalized, items=items)
+    return replies.Items(**snapshot.stamp, personalized=personalized, items=items)
+
+
+def _with(items: list[replies.Item], field: str, values: Sequence[object]) -> list[replies.Item]:
+    return [
+        msgspec.structs.replace(item, **{field: value}) for item, value in zip(items, values, strict=True)
+    ]
 
 
 def _scored(snapshot: Snapshot, diner: Diner, rows: list[int], photo: Floats | None = None) -> Ranked:

@@ -1,14 +1,30 @@
 """What is answered. Over HTTP, a field with a default is left out while it has that default."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 from msgspec import Meta
 
+from megusta_recommender.data.dataset import Restaurant
+
+VersionName = Annotated[str, Meta(description="The model version that answered.")]
+Stale = Annotated[
+    bool,
+    Meta(description="The live store is out of reach, so the latest changes may be missing. No deletion is."),
+]
+
+
+class Stamp(TypedDict):
+    """What every reply says of where it comes from."""
+
+    version: str
+    stale: bool
+
 
 class Reply(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
-    version: Annotated[str, Meta(description="The model version that answered.")]
+    version: VersionName
+    stale: Stale = False
 
 
 class Reason(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
@@ -23,17 +39,9 @@ class Reason(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
     rating: float | None = None
 
 
-class Place(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
+class Place(Restaurant, frozen=True, kw_only=True, repr_omit_defaults=True):
     """What is known of a restaurant."""
 
-    restaurant_id: str
-    name: str | None = None
-    latitude: float | None = None
-    longitude: float | None = None
-    categories: tuple[str, ...] = ()
-    city: str | None = None
-    price: int | None = None
-    hours: str | None = None
     photo_id: Annotated[
         str | None, Meta(description="Its photo most likely to appeal to this user; in a search, the match.")
     ] = None
@@ -48,7 +56,7 @@ class Score(msgspec.Struct):
     relevance: Annotated[float | None, Meta(description="Would go and like it: the figure to sort by.")]
 
 
-class Item(Place, kw_only=True):
+class Item(Place, frozen=True, kw_only=True):
     """A restaurant in a list. The figures are those of `Score`; for a group, its least happy member's."""
 
     score: float | None
@@ -75,8 +83,9 @@ class Embedding(Reply, kw_only=True):
     vector: list[float]
 
 
-class RestaurantReply(Place, kw_only=True):
-    version: str
+class RestaurantReply(Place, frozen=True, kw_only=True):
+    version: VersionName
+    stale: Stale = False
 
 
 class Photo(msgspec.Struct):
@@ -126,7 +135,7 @@ class Users(Reply, kw_only=True):
 
 class VersionSummary(msgspec.Struct):
     name: str
-    state: Literal["current", "rollback target", "staged", "retired", "damaged"]
+    state: Literal["current", "rollback target", "staged", "retired", "damaged", "newer format"]
     created: datetime | None
     has_report: bool
     facts: Annotated[dict[str, Any], Meta(description="What training recorded.")]

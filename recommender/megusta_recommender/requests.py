@@ -1,6 +1,5 @@
 """What may be asked, with every limit. These schemas check HTTP and Python calls alike."""
 
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +10,7 @@ from msgspec import Meta
 from megusta_embeddings.errors import MegustaError
 from megusta_recommender.data import hours
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.values import category_names, known, price_level
 from megusta_recommender.errors import InvalidRequest
 from megusta_recommender.store.records import composed
 
@@ -36,7 +36,8 @@ VersionName = Annotated[
     Id | None, Meta(description="A staged version to answer in place of the current one.")
 ]
 
-Echoed = Annotated[str | None, Meta(description="Passed over, so that what was read can be put back.")]
+_ECHOED = Meta(description="Passed over, so that what was read can be put back.")
+Echoed = Annotated[str | None, _ECHOED]
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -93,16 +94,6 @@ def past_moment(text: str) -> datetime:
     if not datetime(1900, 1, 1, tzinfo=UTC) <= moment <= datetime.now(UTC) + timedelta(days=1):
         raise ValueError(f"{text} is in the future, or before 1900")
     return moment
-
-
-def level(price: Price) -> int:
-    return len(price) if isinstance(price, str) else price
-
-
-def category_names(categories: Categories) -> tuple[str, ...]:
-    """One text is split where a cell of restaurants.csv would be."""
-    names = re.split("[,;|]", categories) if isinstance(categories, str) else categories
-    return tuple(dict.fromkeys(filter(None, map(str.strip, names))))
 
 
 def minute_of_week(text: str) -> int:
@@ -174,7 +165,7 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=0, le=1)] | None,
         Meta(
             description="From 0, by relevance alone, to 1, as varied as can be. "
-            "It reorders the candidates before the cut to `limit`. Left out: by relevance, "
+            "It only reorders the list. Left out: by relevance, "
             "but not opening with five branches of one chain."
         ),
     ] = None
@@ -241,6 +232,7 @@ class RestaurantRequest(Request, frozen=True, kw_only=True):
     ] = None
     version: Echoed = None
     photo_id: Echoed = None
+    stale: Annotated[bool, _ECHOED] = False
 
     def __post_init__(self) -> None:
         _check("hours", self.hours or None, hours.weekly_spans)
@@ -257,7 +249,7 @@ class RestaurantRequest(Request, frozen=True, kw_only=True):
             self.latitude,
             self.longitude,
             category_names(self.categories or []),
-            self.city or None,
-            level(self.price) if self.price else None,
+            known(self.city or ""),
+            price_level(self.price) if self.price else None,
             self.hours or None,
         )

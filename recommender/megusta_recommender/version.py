@@ -19,7 +19,7 @@ from megusta_embeddings.cache import Embedded
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.data.dataset import Dataset, RatingScale
-from megusta_recommender.errors import DamagedVersion
+from megusta_recommender.errors import DamagedVersion, NewerVersion
 from megusta_recommender.model.arrays import Arrays, Floats
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.model import Model
@@ -69,10 +69,10 @@ class Version:
             fcntl.flock(held, fcntl.LOCK_SH)
             text = (folder / MANIFEST).read_bytes()
             if (written := msgspec.json.decode(text, type=Format).format) != FORMAT:
-                raise DamagedVersion(
-                    f"Version {self.name} has format {written}, and this release reads format {FORMAT}. "
-                    "Upgrade megusta, or train again."
-                )
+                found = f"Version {self.name} has format {written}, and this release reads format {FORMAT}"
+                if written > FORMAT:
+                    raise NewerVersion(f"{found}: a newer one wrote it. Upgrade megusta.")
+                raise DamagedVersion(f"{found}. Train again.")
             self.manifest = msgspec.json.decode(text, type=Manifest)
         except (OSError, ValueError) as error:
             raise DamagedVersion(f"Version {self.name} is damaged: {error}") from error

@@ -17,6 +17,7 @@ _DURATION = Histogram(
 _ANSWERS = Counter("megusta_answers", "Lists and sets of scores given.", ["version", "personalized"])
 _EVENTS = Counter("megusta_feedback_events", "Reviews and visits stored.")
 _VERSION = Gauge("megusta_model_version", "The current version's number.", multiprocess_mode="mostrecent")
+_STALE = Gauge("megusta_stale", "1 while the live store is out of reach.", multiprocess_mode="mostrecent")
 
 # Looking labels up costs more than counting does.
 _requests, _duration, _answers = cache(_REQUESTS.labels), cache(_DURATION.labels), cache(_ANSWERS.labels)
@@ -34,8 +35,9 @@ def count_reply(reply: object) -> None:
         _EVENTS.inc(reply.accepted)
 
 
-def show_version(name: str) -> None:
-    _VERSION.set(int(name.removeprefix("v")))
+def show_state(stamp: replies.Stamp) -> None:
+    _VERSION.set(int(stamp["version"].removeprefix("v")))
+    _STALE.set(stamp["stale"])
 
 
 def summed() -> bytes:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from werkzeug.exceptions import ServiceUnavailable
 
+from megusta_recommender.replies import Stale
 from megusta_service import metrics, openapi
 from megusta_service.access import Access
 from megusta_service.routing import ROUTES, Media, route
@@ -17,8 +18,9 @@ class Alive(msgspec.Struct):
     status: Literal["ok"]
 
 
-class Ready(Alive):
+class Ready(Alive, omit_defaults=True):
     version: str
+    stale: Stale = False
 
 
 @route("GET", "/healthz", Access.OPEN)
@@ -29,10 +31,10 @@ def health() -> Alive:
 
 @route("GET", "/readyz", Access.OPEN)
 def readiness(worker: Worker) -> Ready:
-    """Whether a model is loaded and the live store can be read."""
-    if (version := worker.version) is None:
-        raise ServiceUnavailable("This worker cannot read HOME. Its log says why.")
-    return Ready("ok", version)
+    """Whether a model is loaded and the live store has been read."""
+    if (stamp := worker.stamp) is None:
+        raise ServiceUnavailable("This worker cannot read HOME or its live store. Its log says why.")
+    return Ready("ok", **stamp)
 
 
 @route("GET", "/metrics", Access.FULL)

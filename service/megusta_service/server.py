@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
 from megusta_embeddings.progress import log
+from megusta_recommender.errors import StoreUnreachable
 from megusta_recommender.recommender import Recommender
 from megusta_service import logs
 from megusta_service.settings import Settings
@@ -27,7 +29,8 @@ SHUTDOWN_SECONDS = 25
 def serve(settings: Settings, when_ready: Callable[[Settings], None] | None = None) -> None:
     """Returns after SIGINT or SIGTERM, once the requests under way are answered."""
     settings = settings.on_free_address()
-    Recommender.open(settings.home).close()  # one clear error here, not a traceback from each worker
+    with suppress(StoreUnreachable):  # workers wait for it, and are not ready meanwhile
+        Recommender.open(settings.home, settings.database).close()  # one clear error here, not one a worker
     threading.Thread(target=_announce, args=(settings, when_ready), daemon=True).start()
     # Counters are memory-mapped files, and a write to one on a full disk would kill the worker.
     memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None

@@ -2,7 +2,7 @@
 
 import ipaddress
 import socket
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +18,7 @@ class Settings:
     workers: int
     keys: Keys
     access_log: bool = False
+    database: str | None = field(default=None, repr=False)  # its URL may hold a password
 
     def on_free_address(self) -> Self:
         """With `host` as a number and `port` as one that nothing listens on.

@@ -5,9 +5,12 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from werkzeug.exceptions import ServiceUnavailable
+
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
 from megusta_recommender.recommender import Recommender
+from megusta_recommender.replies import Stamp
 from megusta_service import metrics
 from megusta_service.settings import Settings
 
@@ -18,13 +21,20 @@ WATCH_SECONDS = 0.5
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
-        self.recommender = Recommender.open(settings.home)
-        self.recommender.recommend(limit=1)  # loads the network before the first request
-        self.version: str | None = None  # None while it cannot answer
+        self._settings = settings
+        self._recommender: Recommender | None = None
+        self.stamp: Stamp | None = None  # None while it cannot answer
+        self._trouble = ""
         self._photo_turns = threading.Semaphore(PHOTOS_AT_ONCE)
         self._ranking = threading.Lock()
         self._catch_up()
         threading.Thread(target=self._watch, daemon=True).start()
+
+    @property
+    def recommender(self) -> Recommender:
+        if not self._recommender:
+            raise ServiceUnavailable(self._trouble)
+        return self._recommender
 
     def photo_turn(self, needed: bool = True) -> AbstractContextManager[object]:
         """Photos queue here, while other requests go past them."""
@@ -52,10 +62,16 @@ class Worker:
     def _catch_up(self) -> None:
         """An idle worker too takes in promotions and uploads, and lets go of old versions for pruning."""
         try:
-            self.version = self.recommender.version_name
-            metrics.show_version(self.version)
+            if not self._recommender:
+                self._recommender = Recommender.open(self._settings.home, self._settings.database)
+                self._recommender.recommend(limit=1)  # loads the network before the first request
+            self.stamp = self._recommender.stamp
+            metrics.show_state(self.stamp)
         except Exception as error:  # the next look may go better
-            if self.version:
-                expected = isinstance(error, MegustaError)
-                log.error("Not ready. %s", error if expected else "", exc_info=not expected)
-            self.version = None
+            expected = isinstance(error, MegustaError)
+            trouble = f"Not ready. {error if expected else 'The log says why.'}"
+            if trouble != self._trouble:
+                log.error("%s", trouble, exc_info=not expected)
+            self.stamp, self._trouble = None, trouble
+        else:
+            self._trouble = ""

@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+import time
 from contextlib import closing
 
 import numpy as np
@@ -9,7 +10,11 @@ from PIL import Image
 
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
+from megusta_recommender.moving import move_store
 from megusta_recommender.recommender import Recommender
+from tests.recommender.postgresql import postgresql  # noqa: F401 (a fixture)
+
+on_both_stores = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -37,14 +42,31 @@ def reader(trained_home):
 
 
 @pytest.fixture
-def worker(home):
-    with closing(Recommender.open(home)) as recommender:
+def database(request):
+    """The URL of an empty PostgreSQL database, or None for SQLite, which is the default."""
+    if getattr(request, "param", "sqlite") == "postgresql":
+        return request.getfixturevalue("postgresql").emptied("first")
+    return None
+
+
+@pytest.fixture
+def opened(home, database):
+    """`home`, with its live store in `database`."""
+    opened = Home(home, database)
+    if database:
+        move_store(opened)
+    return opened
+
+
+@pytest.fixture
+def worker(opened, database):
+    with closing(Recommender.open(opened.path, database)) as recommender:
         yield recommender
 
 
 @pytest.fixture
-def other_worker(home):
-    with closing(Recommender.open(home)) as recommender:
+def other_worker(opened, database):
+    with closing(Recommender.open(opened.path, database)) as recommender:
         yield recommender
 
 
@@ -84,3 +106,14 @@ def picture():
 @pytest.fixture(scope="session")
 def ids():
     return lambda reply: [item.restaurant_id for item in reply.items]
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    def eventually(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    return eventually

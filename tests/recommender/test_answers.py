@@ -69,15 +69,20 @@ def test_a_selective_filter_still_fills_the_list(reader, dataset, regular, ids):
     assert sorted(ids(reply)) == sorted(matching)
 
 
-def test_diversity_reorders_for_variety(reader, dataset, ids):
-    def cuisines(diversity):
-        lists = reader.recommend_all(10, dataset.user_ids[:10], diversity=diversity)
-        return sum(len({item.categories for item in reply.items}) for _, reply in lists)
+def test_diversity_reorders_for_variety_and_does_nothing_else(reader, dataset, ids):
+    def lists(limit, diversity):
+        return [reply for _, reply in reader.recommend_all(limit, dataset.user_ids[:10], diversity=diversity)]
 
-    assert cuisines(0.8) > cuisines(0)
-    plain, varied = (ids(reader.recommend(limit=1000, diversity=diversity)) for diversity in (0, 1))
-    assert plain != varied and plain[0] == varied[0] and sorted(plain) == sorted(varied)
-    assert ids(reader.recommend(limit=10, diversity=1)) == varied[:10]  # reordered first, and then cut
+    def opening_cuisines(diversity):
+        return sum(len({item.categories for item in reply.items[:5]}) for reply in lists(20, diversity))
+
+    assert opening_cuisines(0.8) > opening_cuisines(0)
+    for limit in 1, 10, 60:
+        for plain, usual, varied in zip(
+            *(lists(limit, diversity) for diversity in (0, None, 1)), strict=True
+        ):
+            assert set(plain.items) == set(usual.items) == set(varied.items)
+            assert ids(plain)[0] == ids(varied)[0]
 
 
 @pytest.mark.parametrize("candidates", [5, 1000])
@@ -102,8 +107,11 @@ def test_no_list_opens_with_five_branches_of_one_chain(
     )
     chained = Recommender.of(Version(tmp_path))
 
-    assert other not in ids(chained.recommend(limit=5, diversity=0))
-    assert ids(chained.recommend(limit=5))[4] == other
+    for limit in 5, 8:
+        plain, usual, varied = (ids(chained.recommend(limit=limit, diversity=one)) for one in (0, None, 1))
+        assert plain[-1] == usual[4] == other and other in varied[:5]
+        assert len(plain) == limit and sorted(plain) == sorted(usual) == sorted(varied)
+    assert other not in ids(chained.recommend(limit=4))
     assert len(chained.recommend(limit=5, exclude=[other]).items) == 5
     with pytest.raises(Conflict, match="without photos"):
         chained.search(dataset.photos.paths[0].read_bytes())

@@ -4,17 +4,19 @@ import pytest
 
 import megusta
 from megusta_embeddings.cache import digest
-from megusta_recommender.errors import NotFound
+from megusta_recommender.errors import Conflict, NotFound
 from megusta_recommender.home import Home
 from megusta_recommender.recommender import Recommender
+from tests.recommender.conftest import on_both_stores
 
 
 def files_with(home, text):
     return [file for file in home.rglob("*") if file.is_file() and text.encode() in file.read_bytes()]
 
 
+@on_both_stores
 def test_erasure_is_at_once_and_outlasts_a_rollback(
-    worker, other_worker, home, republish, dataset, regular, places, picture
+    worker, other_worker, home, database, republish, dataset, regular, places, picture
 ):
     republish()
     events = [
@@ -25,7 +27,8 @@ def test_erasure_is_at_once_and_outlasts_a_rollback(
     trained = digest(
         dataset.photos[dataset.photos.user == dataset.user_ids.index(regular)].paths[0].read_bytes()
     )
-    assert len(photos) > 1 and len(list(home.rglob(f"{trained}*"))) == 2 and files_with(home, "passer-by")
+    assert len(photos) > 1 and len(list(home.rglob(f"{trained}*"))) == 2
+    assert database or files_with(home, "passer-by")
 
     worker.erase_user(regular)
     worker.erase_user("passer-by")
@@ -41,6 +44,7 @@ def test_erasure_is_at_once_and_outlasts_a_rollback(
     assert regular not in dict(worker.recommend_all(1, among=places[:1]))
 
 
+@on_both_stores
 def test_a_deleted_review_takes_its_photo_and_frees_its_place(worker, other_worker, regular, ids):
     before = worker.user(regular)
     place = before.photos[0].restaurant_id
@@ -84,6 +88,9 @@ def test_the_next_training_learns_the_live_changes_and_forgets_the_erased(
     worker.close()
     for file in home.glob("live.db*"):
         file.unlink()
+    with pytest.raises(Conflict, match=r"live\.db is missing"):
+        Recommender.open(home)
+    (home / "store.json").unlink()
     with closing(Recommender.open(home)) as fresh:
         fresh.delete_restaurant("nova")
         assert fresh.recommend(among=["nova"]).items == []

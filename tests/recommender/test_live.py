@@ -11,15 +11,17 @@ from PIL import Image
 
 from megusta_embeddings.decoding import PhotoError
 from megusta_recommender.errors import InvalidRequest, NotFound
-from megusta_recommender.home import Home
 from megusta_recommender.merging import with_live_changes
 from megusta_recommender.recommender import Recommender
+from megusta_recommender.serving import uploads
+from tests.recommender.conftest import on_both_stores
 
 
 def ratings(recommender, user_id):
     return {review.restaurant_id: review.rating for review in recommender.user(user_id).reviews}
 
 
+@on_both_stores
 def test_feedback_is_in_the_next_answer_of_every_worker(worker, other_worker, ids):
     top = ids(other_worker.recommend(user_id="newcomer"))[0]
     events = [{"user_id": "newcomer", "restaurant_id": top, "rating": 5}]
@@ -48,6 +50,7 @@ def test_a_batch_with_a_bad_event_is_refused_whole(worker, places, fault, error)
     assert not worker.recommend(user_id="newcomer").personalized
 
 
+@on_both_stores
 def test_a_review_of_an_unknown_restaurant_waits_for_it(worker, home, republish, places, picture):
     good = {"user_id": "newcomer", "restaurant_id": places[0], "rating": 5}
     reply = worker.feedback(events=[good, good | {"restaurant_id": "nova", "photo": picture(1)}])
@@ -63,19 +66,20 @@ def test_a_review_of_an_unknown_restaurant_waits_for_it(worker, home, republish,
     assert worker.recommend(user_id="newcomer", among=["nova"]).items == []
 
 
-def test_an_accent_names_one_id_however_it_is_encoded(worker, home, dataset):
+def test_an_accent_names_one_id_however_it_is_encoded(worker, opened, dataset):
     worker.put_restaurant("cafe\u0301")
     worker.feedback(events=[{"user_id": "jose\u0301", "restaurant_id": "cafe\u0301", "rating": 5}])
     assert ratings(worker, "jos\u00e9") == {"caf\u00e9": 5}
     assert worker.scores(restaurant_ids=["cafe\u0301"]).items[0].score is not None
-    assert with_live_changes(dataset, Home(home))[0].user_ids[-1] == "jos\u00e9"
+    assert with_live_changes(dataset, opened)[0].user_ids[-1] == "jos\u00e9"
 
     worker.erase_user("jose\u0301")
     worker.delete_restaurant("cafe\u0301")
-    merged, _ = with_live_changes(replace(dataset, user_ids=["jos\u00e9", *dataset.user_ids[1:]]), Home(home))
+    merged, _ = with_live_changes(replace(dataset, user_ids=["jos\u00e9", *dataset.user_ids[1:]]), opened)
     assert (merged.user_ids, merged.restaurants) == (dataset.user_ids[1:], dataset.restaurants)
 
 
+@on_both_stores
 def test_threads_of_two_workers_lose_no_write(worker, other_worker, places):
     def review(number):
         writer, reader = (worker, other_worker) if number % 2 else (other_worker, worker)
@@ -90,7 +94,8 @@ def test_threads_of_two_workers_lose_no_write(worker, other_worker, places):
     assert len(ratings(worker, "busy")) == 30
 
 
-def test_serving_and_training_agree_on_every_history(worker, home, dataset):
+@on_both_stores
+def test_serving_and_training_agree_on_every_history(worker, opened, dataset):
     users = iter(np.flatnonzero(np.bincount(dataset.reviews.user) >= 3))
     dates = st.sampled_from([None, "1999-01-01", "2000-01-01", "2026-01-01"])
     step = st.tuples(st.integers(0, 1), st.sampled_from([1, 5, None, "delete", "erase"]), dates)
@@ -109,7 +114,7 @@ def test_serving_and_training_agree_on_every_history(worker, home, dataset):
                 worker.feedback(events=[event | {"rating": what, "date": date}])
             elif reviewed[number] in ratings(worker, user_id):
                 worker.delete_review(**event)
-        merged, _ = with_live_changes(dataset, Home(home))
+        merged, _ = with_live_changes(dataset, opened)
         own = merged.reviews[merged.reviews.user == merged.user_ids.index(user_id)]
         assert ratings(worker, user_id) == {
             merged.restaurants[place].restaurant_id: None if np.isnan(rating) else rating
@@ -119,6 +124,7 @@ def test_serving_and_training_agree_on_every_history(worker, home, dataset):
     check()
 
 
+@on_both_stores
 def test_a_new_restaurant_is_recommended_and_found_at_once(worker, other_worker, regular, picture, ids):
     other_worker.recommend()
     worker.put_restaurant("../nova", name="Nova", categories="Galician, Tapas", city="Lugo", hours="24/7")
@@ -141,14 +147,15 @@ def test_a_new_restaurant_is_recommended_and_found_at_once(worker, other_worker,
     assert other_worker.restaurant("../nova").photo_id == photo_id
 
 
-def test_a_worker_that_starts_late_answers_alike(worker, home, regular, places, picture):
+@on_both_stores
+def test_a_worker_that_starts_late_answers_alike(worker, home, database, regular, places, picture):
     for number, place in enumerate([places[0], "nova", places[1]]):
         worker.put_restaurant(place, name=f"Renamed {number}", categories=["Tapas"])
         worker.add_photo(place, picture(number))
         worker.delete_photo(place, worker.photos(place).items[-1].photo_id)
         worker.recommend()
     worker.delete_restaurant(places[2])
-    with closing(Recommender.open(home)) as late:
+    with closing(Recommender.open(home, database)) as late:
         assert late.recommend(user_id=regular, limit=1000) == worker.recommend(user_id=regular, limit=1000)
 
 
@@ -169,6 +176,7 @@ def test_a_deleted_restaurant_is_gone_at_once(worker, other_worker, dataset, pla
     ]
 
 
+@on_both_stores
 def test_a_picture_leaves_the_disk_with_the_last_photo_that_shows_it(worker, home, places, picture):
     def files():
         return {
@@ -196,3 +204,14 @@ def test_an_upload_is_kept_without_its_metadata(worker, home, places, picture):
     (kept,) = home.glob("uploads/*/*")
     for jpeg in kept.read_bytes(), worker.thumbnail(places[0], photo_id):
         assert b"taken at home" not in jpeg and not Image.open(io.BytesIO(jpeg)).getexif()
+
+
+def test_uploads_are_found_however_their_indexes_are_cut(worker, places, picture, monkeypatch):
+    monkeypatch.setattr(uploads, "SEGMENT", 2)
+    photo_ids = [worker.add_photo(places[number], picture(number)).photo_id for number in range(4)]
+    worker.feedback(events=[{"user_id": "newcomer", "restaurant_id": "nova", "photo": picture(4)}])
+    worker.delete_photo(places[1], photo_ids[1])
+    worker.put_restaurant("nova")
+    found = [worker.search(picture(number), limit=1).items[0].photo_id for number in range(5)]
+    assert found.pop(1) != photo_ids.pop(1)
+    assert found == [*photo_ids, worker.restaurant("nova").photo_id]

@@ -1,4 +1,6 @@
-import sqlite3
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -6,16 +8,21 @@ import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sqlalchemy import Column, MetaData, Table, Text
 
 from megusta_recommender.data.dataset import Dataset, Photos, RatingScale, Restaurant, Reviews
-from megusta_recommender.errors import StoreUnavailable
+from megusta_recommender.errors import Conflict, StoreUnavailable
 from megusta_recommender.home import Home
 from megusta_recommender.merging import with_live_changes
 from megusta_recommender.requests import Event
 from megusta_recommender.serving.writes import bury, store_feedback
-from megusta_recommender.store import schema, sqlite
+from megusta_recommender.store import queries, schema, sqlite
 from megusta_recommender.store.records import Tombstone, today, user_key
-from megusta_recommender.store.store import Store
+from tests.recommender.conftest import on_both_stores
+
+pytestmark = on_both_stores
 
 DAY = 18_262  # 2020-01-01
 
@@ -39,13 +46,13 @@ def reviews_of(dataset):
 
 
 @pytest.fixture
-def empty(tmp_path):
-    return Home(tmp_path)
+def empty(tmp_path, database):
+    return Home(tmp_path, database)
 
 
 @pytest.fixture
 def store(empty):
-    with closing(Store(empty.database)) as store:
+    with closing(empty.stores.open()) as store:
         yield store
 
 
@@ -118,7 +125,7 @@ def test_an_erased_user_starts_afresh(empty, store, send):
     assert {pair: rating for pair, (rating, _) in merged.items()} == {("ana", "a"): 1, ("bo", "b"): 3}
 
 
-def test_erased_ids_are_in_no_byte_of_a_large_store(empty, store):
+def test_erased_ids_are_in_no_byte_of_a_large_store(empty, store, database, request):
     users = [f"diner-{number}-of-many" for number in range(3000)]
     for start in range(0, len(users), 100):
         store_feedback(
@@ -128,8 +135,40 @@ def test_erased_ids_are_in_no_byte_of_a_large_store(empty, store):
         for user in users[::5]:
             writer.bury(Tombstone(user_key(user)))
     empty.prune()
-    held = b"".join(file.read_bytes() for file in empty.path.glob("live.db*"))
+    files = [file for file in empty.path.iterdir() if file.is_file()]
+    if database:
+        server = request.getfixturevalue("postgresql")
+        server.run("ANALYZE", database)
+        server.run("CHECKPOINT")
+        ((number,),) = server.run("SELECT oid FROM pg_database WHERE datname = current_database()", database)
+        files += (server.folder / "base" / str(number)).iterdir()
+    held = set(re.findall(rb"diner-\d+-of-many", b"".join(file.read_bytes() for file in files)))
     assert [user for user in users if user.encode() not in held] == users[::5]
+
+
+def test_a_rewrite_that_a_reader_defeats_is_made_again(empty, store, send, monkeypatch):
+    def unscrubbed():
+        with store.reading() as connection:
+            return connection.execute(schema.clock.select()).one().unscrubbed
+
+    monkeypatch.setattr(sqlite, "PATIENCE", 0.01)
+    send(5)
+    with closing(empty.stores.open()) as impatient, store.reading() as long_read:
+        long_read.execute(schema.clock.select()).one()
+        bury(empty, impatient, Tombstone(user_key("ana")))
+        impatient.scrub()
+        assert unscrubbed()
+    store.scrub()
+    assert not unscrubbed()
+
+
+def test_erasure_forgets_which_reviews_were_deleted_before_it(empty, store):
+    erasure, later = Tombstone(user_key("ana")), Tombstone(user_key("ana"), "b")
+    for tombstone in Tombstone(user_key("ana"), "a"), erasure, later:
+        bury(empty, store, tombstone)
+    store.scrub()
+    assert store.everything()[0].tombstones == {erasure, later}
+    assert store.deletions.after(0) == [(2, erasure), (3, later)]
 
 
 def test_a_failed_change_leaves_nothing(store):
@@ -139,15 +178,53 @@ def test_a_failed_change_leaves_nothing(store):
     assert store.everything()[0].restaurants == []
 
 
-def test_migrations_build_the_schema(empty, store):
-    engine = sqlite.connect(empty.database)
-    with engine.connect() as connection:
+def test_changes_come_to_light_in_the_order_of_their_numbers(empty, store):
+    """So whoever has read up to a number never has to look behind it."""
+
+    def write(name):
+        with closing(empty.stores.open()) as own:
+            for number in range(15):
+                with own.writing() as writer:
+                    writer.put_restaurant(Restaurant(f"{name}-{number}"))
+                    time.sleep(0.002 * name)
+
+    seen, last = [], 0
+    with ThreadPoolExecutor(4) as pool:
+        writers = [pool.submit(write, name) for name in range(4)]
+        for ended in iter(lambda: all(writer.done() for writer in writers), None):
+            with store.reading() as connection:
+                changes = queries.catalogue(connection, last)
+            assert len(changes.restaurants) == changes.change - last
+            seen, last = seen + changes.restaurants, changes.change
+            if ended:
+                break
+            time.sleep(0.002)
+    assert len(set(seen)) == len(seen) == 60
+
+
+def test_an_id_may_hold_any_character(empty, store):
+    @settings(max_examples=30)
+    @given(st.text("\0\1\2a'%\\\U0001f35c", min_size=1))
+    def check(text):
+        store_feedback(empty, store, [Event(user_id=text, restaurant_id=text)])
+        assert [review.restaurant_id for review in store.user(user_key(text), 0).reviews] == [text]
+        assert text in store.user_ids()
+        bury(empty, store, Tombstone(user_key(text), text))
+        assert store.user(user_key(text), 0) == ([], {text})
+
+    check()
+
+
+def test_migrations_build_the_schema(store, database):
+    with store.reading() as connection:
+        if database:
+            connection.exec_driver_sql("SET LOCAL search_path = megusta")
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
-    engine.dispose()
 
 
 def test_a_store_from_a_newer_release_is_refused(empty, store):
-    with closing(sqlite3.connect(empty.database)) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '999'")
-    with pytest.raises(StoreUnavailable, match="newer"):
-        Store(empty.database)
+    versions = Table("alembic_version", MetaData(), Column("version_num", Text))
+    with store.writing() as writer:
+        writer.connection.execute(versions.update().values(version_num="999"))
+    with pytest.raises(Conflict, match="newer"):
+        empty.stores.open()

@@ -1,17 +1,17 @@
 import json
 import subprocess
 import sys
-import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from megusta_embeddings.cache import embed_photos
 from megusta_recommender.backup import back_up
-from megusta_recommender.errors import Conflict, DamagedVersion, InvalidRequest, NotFound
+from megusta_recommender.errors import Conflict, DamagedVersion, NotFound
 from megusta_recommender.home import Home
 from megusta_recommender.recommender import Recommender
 
@@ -79,8 +79,11 @@ def test_a_damaged_version_is_refused_while_the_old_one_serves(worker, home, rep
 
 def test_a_newer_format_is_refused(home):
     (home / "versions" / "v1" / "version.json").write_text(json.dumps({"format": 99}))
-    with pytest.raises(DamagedVersion, match=r"format 99.*Upgrade"):
-        Recommender.open(home)
+    opened = Home(home)
+    for use in partial(Recommender.open, home), opened.prune, partial(back_up, opened, home.with_name("tar")):
+        with pytest.raises(DamagedVersion, match=r"format 99.*newer.*Upgrade"):
+            use()
+    assert opened.photos.pictures() and opened.summaries()[0].state == "newer format"
 
 
 def test_an_empty_home_says_what_to_do(tmp_path):
@@ -97,6 +100,24 @@ def test_one_training_at_a_time_and_only_a_finished_one_counts(tmp_path):
             pass
         raise ZeroDivisionError
     assert home.names() == [] and not list(tmp_path.glob("unfinished/*"))
+
+
+def test_a_training_in_another_process_keeps_this_one_out_until_it_is_killed(worker, home, republish):
+    script = (
+        "import sys, time; from megusta_recommender.home import Home\n"
+        "with Home(sys.argv[1]).new_version() as folder:\n"
+        "    (folder / 'half').touch(); print(flush=True); time.sleep(300)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, home], stdout=subprocess.PIPE) as training:
+        try:
+            training.stdout.readline()
+            for meddle in republish, Home(home).prune:
+                with pytest.raises(Conflict, match="Another training"):
+                    meddle()
+            assert (home / "unfinished" / "v2" / "half").exists()
+        finally:
+            training.kill()
+    assert republish() == worker.version_name == "v2" and not list(home.rglob("half"))
 
 
 def test_pruning_spares_the_loaded_and_the_rollback_target(worker, home, republish):
@@ -118,25 +139,6 @@ def test_pruning_removes_a_vector_that_only_a_killed_training_knew_of(home, pict
     assert set(home.glob("vectors/*/*/*")) > needed
     opened.prune()
     assert set(home.glob("vectors/*/*/*")) == needed
-
-
-def test_a_backup_of_a_running_home_answers_alike(worker, home, tmp_path_factory, picture):
-    worker.put_restaurant("nova", name="Nova")
-    worker.feedback(
-        events=[{"user_id": "newcomer", "restaurant_id": "nova", "rating": 5, "photo": picture(1)}]
-    )
-    elsewhere = tmp_path_factory.mktemp("elsewhere")
-    back_up(Home(home), elsewhere / "backup.tar")
-    with tarfile.open(elsewhere / "backup.tar") as archive:
-        archive.extractall(elsewhere / "restored", filter="data")
-    with closing(Recommender.open(elsewhere / "restored")) as restored:
-        assert restored.user("newcomer") == worker.user("newcomer")
-        assert restored.search(picture(1), user_id="newcomer") == worker.search(
-            picture(1), user_id="newcomer"
-        )
-        assert restored.thumbnail("nova", restored.restaurant("nova").photo_id)
-    with pytest.raises(InvalidRequest, match="inside HOME"):
-        back_up(Home(home), home / "live.db")
 
 
 def test_the_commands(home, republish):

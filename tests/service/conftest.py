@@ -1,5 +1,4 @@
 import shutil
-import time
 from contextlib import contextmanager
 
 import psutil
@@ -7,7 +6,7 @@ import pytest
 import requests
 
 from benchmarks.server import PATIENCE, serving
-from tests.recommender.conftest import picture, republish  # noqa: F401 (fixtures)
+from tests.recommender.conftest import eventually, picture, postgresql, republish  # noqa: F401 (fixtures)
 
 
 class Client(requests.Session):
@@ -100,17 +99,6 @@ def client_of_each_worker():
         return list(clients.values())
 
     return client_of_each_worker
-
-
-@pytest.fixture(scope="session")
-def eventually():
-    def eventually(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-
-    return eventually
 
 
 @pytest.fixture(scope="session")

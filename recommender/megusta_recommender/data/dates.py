@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.tables.cells import BLANKS, Cells
+from megusta_recommender.data.tables.cells import Cells
 from megusta_recommender.data.tables.table import Table
+from megusta_recommender.data.values import BLANKS
 
 Days = NDArray[np.float64]
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from megusta_recommender.data.dataset import RatingScale
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.options import ReadOptions
-from megusta_recommender.data.tables.cells import NUMBER, number
 from megusta_recommender.data.tables.columns import plain
 from megusta_recommender.data.tables.table import Table
+from megusta_recommender.data.values import NUMBER, number
 
 LIKES = ("like", "liked", "true", "t", "yes", "y", "up", "thumbs up", "thumbs_up", "positive", "👍")
 DISLIKES = (

@@ -1,6 +1,5 @@
 """The restaurants table. A detail that cannot be read is left out and counted; the restaurant stays."""
 
-import re
 from functools import partial
 
 import numpy as np
@@ -8,10 +7,8 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.hours import HoursError, weekly_spans
-from megusta_recommender.data.tables.cells import BLANKS, number
 from megusta_recommender.data.tables.table import Table
-
-PRICE_WORDS = {"low": 1, "cheap": 1, "inexpensive": 1, "medium": 2, "moderate": 2, "high": 3, "expensive": 3}
+from megusta_recommender.data.values import category_names, known, number, price_level
 
 
 def read_restaurants(table: Table) -> dict[str, Restaurant]:
@@ -36,8 +33,8 @@ def read_restaurants(table: Table) -> dict[str, Restaurant]:
         [" ".join(name.split()) or None for name in table.cells("name")[kept].to_list()],
         [None if np.isnan(degrees) else degrees for degrees in latitudes[kept].tolist()],
         [None if np.isnan(degrees) else degrees for degrees in longitudes[kept].tolist()],
-        map(_categories, table.cells("categories")[kept].to_list()),
-        map(_known, table.cells("city")[kept].to_list()),
+        map(category_names, table.cells("categories")[kept].to_list()),
+        map(known, table.cells("city")[kept].to_list()),
         [None if np.isnan(price) else int(price) for price in prices[kept].tolist()],
         [
             text if fine == 1 else None
@@ -45,14 +42,6 @@ def read_restaurants(table: Table) -> dict[str, Restaurant]:
         ],
     )
     return {restaurant.restaurant_id: restaurant for restaurant in restaurants}
-
-
-def price_level(text: str) -> float | None:
-    """1 to 4, from a number, a word or currency signs. TripAdvisor's `$$ - $$$` is 2."""
-    if signs := re.fullmatch(r"([$€£¥₩₹]{1,4})(?: ?[-–] ?[$€£¥₩₹]{1,4})?", text):
-        return len(signs[1])
-    level = PRICE_WORDS.get(text) or number(text)
-    return level if level in (1, 2, 3, 4) else None
 
 
 def _positions(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -87,15 +76,3 @@ def _readable_hours(text: str) -> float | None:
     except HoursError:
         return None
     return 1
-
-
-def _categories(text: str) -> tuple[str, ...]:
-    """Separated by commas, semicolons or bars, or a list as JSON or Python prints one."""
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1]
-    names = (_known(name.strip().strip("'\"")) for name in re.split(r"[,;|\n]", text))
-    return tuple(dict.fromkeys(filter(None, names)))
-
-
-def _known(text: str) -> str | None:
-    return None if text.casefold() in BLANKS else " ".join(text.split())

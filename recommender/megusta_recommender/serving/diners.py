@@ -13,9 +13,9 @@ from megusta_recommender.errors import InvalidRequest
 from megusta_recommender.model.arrays import Floats
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.requests import Event, Visit
+from megusta_recommender.serving.following import FollowedStore
 from megusta_recommender.serving.snapshot import Snapshot
 from megusta_recommender.store.records import Opinion, UserChanges, today, user_key
-from megusta_recommender.store.store import Store
 from megusta_recommender.tables.texts import starts_of
 
 
@@ -69,17 +69,10 @@ class Diner:
         return len(self.ratings) > 0
 
 
-def unlearned(store: Store, snapshot: Snapshot, user_id: str) -> UserChanges:
-    """What the store holds on a user and the version does not."""
+def live_changes(store: FollowedStore, snapshot: Snapshot, user_id: str, since: int) -> UserChanges:
     key = user_key(user_id)
-    changes = store.user(key, snapshot.version.change)
-    if snapshot.new_rows:  # training passed over the reviews of places that were unknown to it
-        earlier = (
-            review for review in store.user(key, 0).reviews if review.restaurant_id in snapshot.new_rows
-        )
-        recent = {review.restaurant_id for review in changes.reviews}
-        changes.reviews.extend(review for review in earlier if review.restaurant_id not in recent)
-    return changes
+    changes = store.user(key, since)
+    return changes.without(snapshot.voided[key]) if key in snapshot.voided else changes
 
 
 def together(diners: Sequence[Diner]) -> tuple[Histories, NDArray[np.int32]]:

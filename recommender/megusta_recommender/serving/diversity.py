@@ -1,4 +1,4 @@
-"""Reordering a list's candidates for variety, before the cut to `limit`. A list never gets shorter."""
+"""Cutting a list to `limit` and ordering it for variety. `diversity` never changes which places it holds."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,11 @@ import numpy as np
 from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_recommender.requests import RecommendationsRequest
 from megusta_recommender.serving.diners import Diner
-from megusta_recommender.serving.ranking import Ranked, rank_group
+from megusta_recommender.serving.ranking import Ranked, best_first, rank_group
 from megusta_recommender.serving.snapshot import Snapshot
 
 OPENING = 5  # a list does not open with this many branches of one chain
-VARIED = 50  # how much of a long list is varied
-VARIED_FROM = 1_000  # and from how many of the best candidates
+VARIED = 50  # how many of a long list's places are picked for variety
 
 
 def varied(
@@ -22,37 +21,45 @@ def varied(
     request: RecommendationsRequest,
     allowed: Mask | None,
 ) -> Ranked:
-    if request.diversity == 0:
-        return ranked
-    if request.diversity and len(ranked.rows):
-        ranked = ranked.take(_by_marginal_relevance(snapshot, ranked, request.diversity, request.limit))
-    chains = snapshot.model.catalogue.chain
-    opening = chains[ranked.rows[:OPENING]].tolist()
-    if request.limit < OPENING or len(opening) < OPENING or opening[0] == -1 or len(set(opening)) > 1:
-        return ranked
+    chains, chosen = snapshot.model.catalogue.chain, ranked.take(slice(request.limit))
+    if (chain := _opening_chain(chains, chosen)) >= 0 and (chains[chosen.rows] == chain).all():
+        # No order would help, so the best place of another kind takes the last one's seat.
+        others = ranked.take(np.flatnonzero(chains[ranked.rows] != chain))
+        if not len(others.rows):  # the chain has more branches than there are candidates
+            elsewhere = chains != chain if allowed is None else allowed & (chains != chain)
+            others = rank_group(snapshot.model, diners, request, elsewhere)
+        if not len(others.rows):
+            return chosen
+        kept = chosen.take(slice(request.limit - 1))
+        chosen = Ranked(*(np.append(column, other[:1]) for column, other in zip(kept, others, strict=True)))
+        chosen = best_first(chosen)
+    if request.diversity == 0 or not len(chosen.rows):
+        return chosen
+    if request.diversity:
+        chosen = chosen.take(_by_marginal_relevance(snapshot, chosen, request.diversity))
+    if (chain := _opening_chain(chains, chosen)) < 0:
+        return chosen
+    other = np.flatnonzero(chains[chosen.rows] != chain)[:1]
+    return chosen.take(np.insert(np.delete(np.arange(len(chosen.rows)), other), OPENING - 1, other))
 
-    others = np.flatnonzero(chains[ranked.rows] != opening[0])
-    if len(others):
-        rival = ranked.take(others[:1])
-        ranked = ranked.take(np.delete(np.arange(len(ranked.rows)), others[0]))
-    else:  # the chain has more branches than there are candidates
-        elsewhere = chains != opening[0] if allowed is None else allowed & (chains != opening[0])
-        rival = rank_group(snapshot.model, diners, request, elsewhere).take(slice(1))
-    columns = zip(ranked, rival, strict=True)
-    return Ranked(*(np.insert(column, OPENING - 1, extra) for column, extra in columns))
+
+def _opening_chain(chains: Rows, ranked: Ranked) -> int:
+    """The chain that fills the list's opening, or -1."""
+    opening: list[int] = chains[ranked.rows[:OPENING]].tolist()
+    return opening[0] if len(opening) == OPENING and len(set(opening)) == 1 else -1
 
 
-def _by_marginal_relevance(snapshot: Snapshot, ranked: Ranked, diversity: float, limit: int) -> Rows:
+def _by_marginal_relevance(snapshot: Snapshot, ranked: Ranked, diversity: float) -> Rows:
     """Picks in turn the best trade of relevance against likeness to the picks so far.
 
     This is maximal marginal relevance (Carbonell and Goldstein, 1998), on the logarithm of relevance.
     """
-    likeness = _Likeness(snapshot, ranked.rows[:VARIED_FROM])
-    merit = np.log(np.maximum(ranked.relevance[:VARIED_FROM], 1e-30))
+    likeness = _Likeness(snapshot, ranked.rows)
+    merit = np.log(np.maximum(ranked.relevance, 1e-30))
     merit = (1 - diversity) * (merit - merit.min()) / max(np.ptp(merit), 1e-9)
     nearest = np.zeros_like(merit)
     picks = []
-    for _ in range(min(limit, VARIED, len(merit))):
+    for _ in range(min(VARIED, len(merit))):
         picks.append(pick := int((merit - diversity * nearest).argmax()))
         merit[pick] = -np.inf
         nearest = np.maximum(nearest, likeness.to(pick))

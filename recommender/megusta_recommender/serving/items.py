@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import astuple
+
 from megusta_recommender.model.arrays import Floats
 from megusta_recommender.replies import Item
 from megusta_recommender.serving.diners import Diner
@@ -11,39 +13,37 @@ from megusta_recommender.serving.snapshot import Snapshot
 
 def items_of(snapshot: Snapshot, ranked: Ranked, diners: Sequence[Diner]) -> list[Item]:
     threshold, rows = snapshot.model.threshold, ranked.rows.tolist()
-    items = [
+    photo_ids = _best_photos(snapshot, rows, diners)
+    return [
         Item(
-            restaurant_id=place.restaurant_id,
-            name=place.name,
-            latitude=place.latitude,
-            longitude=place.longitude,
-            categories=place.categories,
-            city=place.city,
-            price=place.price,
-            hours=place.hours,
+            *astuple(snapshot.restaurant(row)),
+            photo_id=photo_id,
             score=None if threshold is None else score,
             like=None if threshold is None else score >= threshold,
             relevance=relevance,
         )
-        for place, score, relevance in zip(
-            map(snapshot.restaurant, rows), ranked.score.tolist(), ranked.relevance.tolist(), strict=True
+        for row, photo_id, score, relevance in zip(
+            rows, photo_ids, ranked.score.tolist(), ranked.relevance.tolist(), strict=True
         )
     ]
-    if snapshot.has_photos:
-        taste = None
-        for item, (pictures, looks) in zip(items, map(snapshot.album, rows), strict=True):
-            if len(pictures) > 1:
-                taste = _taste(snapshot, diners) if taste is None else taste
-                item.photo_id = snapshot.photo_id(pictures[looks.dot(taste).argmax()])
-            elif pictures:
-                item.photo_id = snapshot.photo_id(pictures[0])
-    return items
+
+
+def _best_photos(snapshot: Snapshot, rows: list[int], diners: Sequence[Diner]) -> list[str | None]:
+    albums, taste = snapshot.albums, None
+    best: list[str | None] = [None] * len(rows)
+    for number, (pictures, looks) in enumerate(() if albums.are_empty else map(albums.of, rows)):
+        if len(pictures) > 1:
+            taste = _taste(snapshot, diners) if taste is None else taste
+            best[number] = albums.photo_id(pictures[looks.dot(taste).argmax()])
+        elif pictures:
+            best[number] = albums.photo_id(pictures[0])
+    return best
 
 
 def photos_by_appeal(snapshot: Snapshot, row: int, diner: Diner) -> list[str]:
-    pictures, looks = snapshot.album(row)
+    pictures, looks = snapshot.albums.of(row)
     order = (-looks.dot(_taste(snapshot, [diner]))).argsort(kind="stable")
-    return [snapshot.photo_id(pictures[number]) for number in order]
+    return [snapshot.albums.photo_id(pictures[number]) for number in order]
 
 
 def _taste(snapshot: Snapshot, diners: Sequence[Diner]) -> Floats:

@@ -37,7 +37,7 @@ def rank_each(
                 offered[np.isin(offered, diner.history.place)] = -1
     figures = model.predict(histories, users, candidates)
     return [
-        _best_first(Ranked(candidates[i], figures.score[i], figures.relevance[i])) for i in range(len(diners))
+        best_first(Ranked(candidates[i], figures.score[i], figures.relevance[i])) for i in range(len(diners))
     ]
 
 
@@ -58,9 +58,9 @@ def rank_group(
     else:
         rows = np.flatnonzero(allowed).astype(np.int32)
     figures = model.predict(histories, users, np.tile(rows, (len(diners), 1)))
-    return _best_first(Ranked(rows, figures.score.min(axis=0), figures.relevance.min(axis=0)))
+    return best_first(Ranked(rows, figures.score.min(axis=0), figures.relevance.min(axis=0)))
 
 
-def _best_first(ranked: Ranked) -> Ranked:
+def best_first(ranked: Ranked) -> Ranked:
     order = (-ranked.relevance).argsort(kind="stable")
     return ranked.take(order[ranked.rows[order] >= 0])

@@ -7,7 +7,8 @@ import numpy as np
 
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.model.arrays import Floats, Mask, Rows
-from megusta_recommender.serving.snapshot import Picture, Snapshot
+from megusta_recommender.serving.albums import Picture
+from megusta_recommender.serving.snapshot import Snapshot
 
 
 class Match(NamedTuple):
@@ -19,13 +20,13 @@ class Match(NamedTuple):
 def lookalikes(snapshot: Snapshot, vector: Floats, allowed: Mask | None, limit: int) -> list[Match]:
     """Best first, each place once, by its nearest photo."""
     places = np.ones(len(snapshot), bool) if allowed is None else allowed
-    version, live = snapshot.version, snapshot.upload_index
+    version = snapshot.version
     matches: list[Match] = []
     if len(version.gallery):
         place = version.gallery.columns.place
-        shown = places[place] & ~snapshot.hidden_photos
+        shown = places[place] & ~snapshot.albums.hidden
         matches += map(Match._make, _nearest(version.photo_index, place, shown, vector, limit))
-    if live.index:
+    for live in snapshot.albums.index.segments:
         for row, cosine, photo in _nearest(live.index, live.place, places[live.place], vector, limit):
             matches.append(Match(row, cosine, live.uploads[photo]))
     best: dict[int, Match] = {}

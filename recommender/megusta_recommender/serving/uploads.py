@@ -1,7 +1,8 @@
 """Photos that came after a version was trained, as that version sees them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,8 +15,10 @@ from megusta_recommender.photo_files import PhotoFiles
 from megusta_recommender.store.records import LivePhoto
 from megusta_recommender.version import Version
 
+SEGMENT = 512  # uploads in one index, which is built anew when one of them comes or goes
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Upload:
     restaurant_id: str
     photo_id: str
@@ -41,16 +44,40 @@ def embedded(photos: Sequence[LivePhoto], version: Version, files: PhotoFiles) -
 
 
 @dataclass(frozen=True)
+class Segment:
+    rows: dict[Upload, int]  # of each one's restaurant
+
+    @cached_property
+    def uploads(self) -> list[Upload]:
+        return list(self.rows)
+
+    @cached_property
+    def place(self) -> Rows:
+        return np.array(list(self.rows.values()), np.int32)
+
+    @cached_property
+    def index(self) -> PhotoIndex:
+        vectors = np.array([upload.vector for upload in self.rows])
+        return PhotoIndex.build(vectors, exact_up_to=vectors.size)
+
+
+@dataclass(frozen=True)
 class UploadIndex:
-    """A small exact index, searched beside the version's own."""
+    """Small exact indexes, searched beside the version's own."""
 
-    uploads: list[Upload]
-    place: Rows
-    index: PhotoIndex | None
+    segments: Sequence[Segment] = ()
 
-    @classmethod
-    def of(cls, uploads: Sequence[Upload], places: Sequence[int]) -> Self:
-        usable = [i for i, upload in enumerate(uploads) if upload.vector is not None and places[i] >= 0]
-        vectors = np.array([uploads[i].vector for i in usable])
-        index = PhotoIndex.build(vectors, exact_up_to=vectors.size) if usable else None
-        return cls([uploads[i] for i in usable], np.array(places, np.int32)[usable], index)
+    def after(self, gone: Collection[Upload], come: dict[Upload, int]) -> Self:
+        segments = [
+            Segment({upload: row for upload, row in segment.rows.items() if upload not in gone})
+            if any(upload in segment.rows for upload in gone)
+            else segment
+            for segment in self.segments
+        ]
+        if fresh := [(upload, row) for upload, row in come.items() if upload.vector is not None and row >= 0]:
+            if segments and len(segments[-1].rows) < SEGMENT:
+                fresh = [*segments.pop().rows.items(), *fresh]
+            segments += (
+                Segment(dict(fresh[start : start + SEGMENT])) for start in range(0, len(fresh), SEGMENT)
+            )
+        return type(self)([segment for segment in segments if segment.rows])

@@ -10,6 +10,7 @@ from megusta_recommender.deleting import unshown, voided_by
 from megusta_recommender.home import Home
 from megusta_recommender.photo_files import THUMBNAIL_SIDE, UPLOAD_SIDE
 from megusta_recommender.requests import Event, past_moment
+from megusta_recommender.serving.following import FollowedStore
 from megusta_recommender.store.records import (
     SECONDS_A_DAY,
     LivePhoto,
@@ -19,7 +20,6 @@ from megusta_recommender.store.records import (
     today,
     user_key,
 )
-from megusta_recommender.store.store import Store
 
 
 class Received(NamedTuple):
@@ -39,7 +39,7 @@ def received(original: bytes, restaurant_id: str, key: str = "") -> Received:
     return Received(photo, jpeg, reencoded(jpeg, THUMBNAIL_SIDE))
 
 
-def store_feedback(home: Home, store: Store, events: Sequence[Event]) -> None:
+def store_feedback(home: Home, store: FollowedStore, events: Sequence[Event]) -> None:
     arrived = today()
     reviews, photos = [], []
     for number, event in enumerate(events):
@@ -54,7 +54,7 @@ def store_feedback(home: Home, store: Store, events: Sequence[Event]) -> None:
 
 
 def store_all(
-    home: Home, store: Store, reviews: Sequence[tuple[str, LiveReview]], photos: Sequence[Received]
+    home: Home, store: FollowedStore, reviews: Sequence[tuple[str, LiveReview]], photos: Sequence[Received]
 ) -> None:
     # Files are written and removed only within a change, so that an upload and a deletion never cross.
     with store.writing() as writer:
@@ -64,15 +64,13 @@ def store_all(
             writer.add_photo(photo)
 
 
-def bury(home: Home, store: Store, tombstone: Tombstone) -> None:
+def bury(home: Home, store: FollowedStore, tombstone: Tombstone) -> None:
     """Files go before the commit: if that fails, sending the deletion again finishes the work."""
     tombstone = tombstone._replace(restaurant_id=composed(tombstone.restaurant_id))
     versions = home.readable_versions()
     trained = voided_by(tombstone, versions)
     with store.writing() as writer:
-        home.photos.remove(unshown(writer.bury(tombstone) | trained, versions, writer))
-    if tombstone.user_key:
-        store.empty_journal()
+        home.photos.remove(unshown(writer.bury(tombstone) | trained, versions, writer.connection))
 
 
 @contextmanager

@@ -40,6 +40,10 @@ class Tombstone(NamedTuple):
     def is_of_restaurant(self) -> bool:
         return not self.user_key and not self.photo_id
 
+    @property
+    def is_erasure(self) -> bool:
+        return not self.restaurant_id
+
 
 def tombstones_over(user_key: str, restaurant_id: str, photo_id: str = "") -> set[Tombstone]:
     """Any of these voids the review or photo that is named."""
@@ -93,6 +97,16 @@ class LiveReview(NamedTuple):
 class UserChanges(NamedTuple):
     reviews: list[LiveReview]
     voided: set[str]  # restaurants whose reviews were deleted; with "" if the user was erased
+
+    def without(self, voided: set[str]) -> "UserChanges":
+        """After deletions that came later than all of these."""
+        kept = [review for review in self.reviews if voided.isdisjoint(("", review.restaurant_id))]
+        return UserChanges(kept, self.voided | voided)
+
+
+class Standing(NamedTuple):
+    catalogue: int  # the last change that was more than a review
+    stale: bool  # there may be later changes, out of reach
 
 
 class CatalogueChanges(NamedTuple):

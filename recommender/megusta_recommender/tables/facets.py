@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.hours import weekly_spans
+from megusta_recommender.data.values import category_names, price_level
 from megusta_recommender.model.arrays import Arrays, Mask, Rows
 from megusta_recommender.model.catalogue import EARTH_RADIUS_KM
-from megusta_recommender.requests import ListRequest, Near, category_names, level, minute_of_week
+from megusta_recommender.requests import ListRequest, Near, minute_of_week
 
 
 def _code(text: str) -> int:
@@ -55,7 +56,7 @@ class Facets(Arrays):
             matches &= self.city == _code(request.city)
         if request.price:
             prices = request.price if isinstance(request.price, list) else [request.price]
-            matches &= np.isin(self.price, [level(price) for price in prices], kind="sort")
+            matches &= np.isin(self.price, [price_level(price) or -1 for price in prices], kind="sort")
         if request.categories:
             place, category = self.categories
             wanted = [_code(name) for name in category_names(request.categories)]

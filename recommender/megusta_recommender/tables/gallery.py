@@ -56,7 +56,7 @@ class Gallery:
         return range(starts.item(place), starts.item(place + 1)) if 0 <= place < len(starts) - 1 else range(0)
 
     def voided(self, tombstones: set[Tombstone], place_ids: Ids) -> Mask:
-        erased = [tombstone.user_key for tombstone in tombstones if not tombstone.restaurant_id]
+        erased = [tombstone.user_key for tombstone in tombstones if tombstone.is_erasure]
         voided = np.isin(self.columns.owner, np.array(erased, "S32"))
         for restaurant_id in {tombstone.restaurant_id for tombstone in tombstones}:
             for row in self.rows_of(place_ids.row(restaurant_id)):

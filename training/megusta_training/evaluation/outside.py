@@ -14,9 +14,9 @@ from megusta_recommender.data.layouts import RESTAURANT, USER
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.data.report import counted
-from megusta_recommender.data.tables.cells import number
 from megusta_recommender.data.tables.columns import Wanted
 from megusta_recommender.data.tables.read import read_table
+from megusta_recommender.data.values import number
 from megusta_recommender.model.arrays import Mask
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_training.evaluation.exam import DEPTH, Answers, Exam

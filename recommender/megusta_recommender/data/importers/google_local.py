@@ -13,8 +13,8 @@ from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.hours import hours_of
 from megusta_recommender.data.importers.sink import Sink
 from megusta_recommender.data.importers.source import find_files
-from megusta_recommender.data.restaurants import price_level
 from megusta_recommender.data.tables.json_records import json_records
+from megusta_recommender.data.values import price_level
 
 EATERY = re.compile(
     r"(?i).*\brestaurant|(.* )?(bistro|brasserie|cafe|cafeteria|deli|diner|gastropub|grill|steak house)"
@@ -56,7 +56,6 @@ def convert(source: Path, sink: Sink) -> None:
 
 def _restaurant(place: Place) -> Restaurant:
     city = re.search(r"([^,]+), [A-Z]{2}(?: \d{5}(?:-\d{4})?)?(?:, United States)?$", place.address or "")
-    price = price_level(place.price or "")
     return Restaurant(
         place.gmap_id,
         place.name,
@@ -64,7 +63,7 @@ def _restaurant(place: Place) -> Restaurant:
         place.longitude,
         tuple(place.category or ()),
         city[1].strip() if city else None,
-        int(price) if price else None,
+        price_level(place.price or ""),
         hours_of({day: _spans(text) for day, text in place.hours or ()}),
     )
 

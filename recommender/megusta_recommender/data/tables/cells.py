@@ -1,7 +1,6 @@
 """A column as its distinct texts, so that each is cleaned and parsed once however many rows hold it."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,9 +13,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.formulas import MARKED
 from megusta_recommender.data.tables.spelling import as_text, as_texts
-
-BLANKS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"})
-NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,2})?"
+from megusta_recommender.data.values import BLANKS
 
 
 @dataclass(frozen=True)
@@ -79,9 +76,3 @@ class Cells:
     def to_list(self) -> list[str]:
         texts: list[str] = self.texts.take(self.codes).to_pylist()
         return texts
-
-
-def number(text: str) -> float | None:
-    """With a decimal point or comma, and a minus sign as typesetters and accountants write it."""
-    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text.replace("−", "-"))  # noqa: RUF001
-    return float(text.replace(",", ".")) if re.fullmatch(NUMBER, text) else None

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.report import Remark, TableReport
-from megusta_recommender.data.tables.cells import Cells, number
+from megusta_recommender.data.tables.cells import Cells
 from megusta_recommender.data.tables.spelling import as_text
+from megusta_recommender.data.values import number
 
 Mask = NDArray[np.bool_]
 LONGEST_ID = 1000

@@ -1,4 +1,4 @@
-"""Alembic runs this, on the connection that `store.sqlite` hands it."""
+"""Alembic runs this, on the connection that `store.migrating` hands it."""
 
 from alembic import context
 

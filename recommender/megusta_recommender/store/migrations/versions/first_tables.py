@@ -6,10 +6,12 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Text
 revision = "1"
 down_revision = None
 
+BYTEWISE = Text().with_variant(Text(collation="C"), "postgresql")
+
 
 def upgrade() -> None:
     def keys(*names: str) -> list[Column[str]]:
-        return [Column(name, Text, primary_key=True) for name in names]
+        return [Column(name, BYTEWISE, primary_key=True) for name in names]
 
     def change(index: bool) -> Column[int]:
         return Column("change", BigInteger, nullable=False, index=index)
@@ -22,7 +24,7 @@ def upgrade() -> None:
     )
     op.bulk_insert(clock, [{"change": 0, "catalogue": 0, "unscrubbed": False}])
     op.create_table(
-        "users", *keys("user_key"), Column("user_id", Text, nullable=False), sqlite_with_rowid=False
+        "users", *keys("user_key"), Column("user_id", BYTEWISE, nullable=False), sqlite_with_rowid=False
     )
     op.create_table(
         "reviews",

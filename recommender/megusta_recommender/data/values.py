@@ -1,0 +1,37 @@
+"""How people write a blank, a number, a price and categories. Files and requests are read alike."""
+
+import re
+from collections.abc import Sequence
+
+BLANKS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"})
+NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,2})?"
+PRICE_WORDS = {"low": 1, "cheap": 1, "inexpensive": 1, "medium": 2, "moderate": 2, "high": 3, "expensive": 3}
+
+
+def known(text: str) -> str | None:
+    return None if text.strip().casefold() in BLANKS else " ".join(text.split())
+
+
+def number(text: str) -> float | None:
+    """With a decimal point or comma, and a minus sign as typesetters and accountants write it."""
+    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text.replace("−", "-"))  # noqa: RUF001
+    return float(text.replace(",", ".")) if re.fullmatch(NUMBER, text) else None
+
+
+def price_level(price: str | int) -> int | None:
+    """1 to 4, from a number, a word or currency signs. TripAdvisor's `$$ - $$$` is 2."""
+    if isinstance(price, int):
+        level: float | None = price
+    elif signs := re.fullmatch(r"([$€£¥₩₹]{1,4})(?: ?[-–] ?[$€£¥₩₹]{1,4})?", price):
+        level = len(signs[1])
+    else:
+        level = PRICE_WORDS.get(price) or number(price)
+    return int(level) if level and level in (1, 2, 3, 4) else None
+
+
+def category_names(categories: str | Sequence[str]) -> tuple[str, ...]:
+    """One text is separated by commas, semicolons or bars, or is a list as JSON or Python prints one."""
+    if isinstance(categories, str):
+        inside = categories[1:-1] if categories.startswith("[") and categories.endswith("]") else categories
+        categories = [name.strip().strip("'\"") for name in re.split(r"[,;|\n]", inside)]
+    return tuple(dict.fromkeys(filter(None, map(known, categories))))

@@ -1,0 +1,104 @@
+"""Putting back from a backup what a HOME lacks. Nothing is replaced, and nothing deleted returns."""
+
+import tarfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from megusta_embeddings.progress import log, track
+from megusta_recommender.backup import ORIGIN, Origin
+from megusta_recommender.errors import Conflict, InvalidRequest
+from megusta_recommender.files import flush
+from megusta_recommender.home import Home
+from megusta_recommender.store import sqlite
+from megusta_recommender.store.binding import Binding
+
+
+def restore(file: Path, home: Home) -> None:
+    """Into a new folder, or into the HOME that the backup is of. A kill leaves it to be run again."""
+    with home.workspace("backup") as folder:
+        backup, origin = Home(folder), _unpack(file, folder)
+        own = home.stores.binding()
+        if own.lineage != origin.binding.lineage if own else home.names() and not _is_at(home, origin):
+            raise Conflict(f"{file} is a backup of another HOME than {home.path}. Name a new folder.")
+        old = _surviving(origin)
+        for source in filter(None, (backup, old)):
+            known = set(home.stores.deletions.after(0))
+            home.stores.deletions.add(one for one in source.stores.deletions.after(0) if one not in known)
+        # A version that HOME no longer needs was pruned, and erased users with it.
+        wanted = home.promoted()[-2:] or backup.names()
+        versions = [backup.version(name).folder for name in backup.names() if name in wanted]
+        if home.stores.address:
+            _restore_database(backup, home, own, origin, old)
+        else:
+            _restore_sqlite(backup, home, own)
+        for path in track([*backup.photos.pictures(), *versions, backup.pointer], "Restoring"):
+            _put_back(path, home.path / path.relative_to(folder))
+    home.prune(keep=len(home.names()))  # for the photos that were deleted since
+
+
+def _unpack(file: Path, folder: Path) -> Origin:
+    try:
+        with tarfile.open(file) as archive:
+            archive.extractall(folder, track(archive, "Unpacking"), filter="data")
+        origin = msgspec.json.decode((folder / ORIGIN).read_bytes(), type=Origin)
+    except (tarfile.TarError, EOFError, ValueError, FileNotFoundError) as error:
+        raise InvalidRequest(f"{file} is not a whole backup: {str(error).splitlines()[0]}") from error
+    for path in folder.rglob("*"):
+        flush(path)
+    return origin
+
+
+def _is_at(home: Home, origin: Origin) -> bool:
+    return home.path.resolve() == Path(origin.home).resolve()
+
+
+def _surviving(origin: Origin) -> Home | None:
+    """The HOME that was backed up, if it is still where it was."""
+    old = Home(Path(origin.home))
+    with suppress(OSError, Conflict):
+        if (binding := old.stores.binding()) and binding.lineage == origin.binding.lineage:
+            return old
+    return None
+
+
+def _restore_sqlite(backup: Home, home: Home, own: Binding | None) -> None:
+    stores = home.stores
+    if own and own.identity:
+        raise Conflict(f"{home.path} keeps its live store in PostgreSQL. Give --database, or a new folder.")
+    if stores.file.exists():
+        log.info("Kept %s, which is newer than the backup's.", stores.file)
+    else:
+        sqlite.remove(stores.file)
+        _put_back(backup.stores.file, stores.file)
+    _put_back(backup.stores.record, stores.record)
+
+
+def _restore_database(
+    backup: Home, home: Home, own: Binding | None, origin: Origin, old: Home | None
+) -> None:
+    stores = home.stores
+    if stores.file.exists():
+        raise Conflict(
+            f"{home.path} keeps its live store in SQLite. Leave out --database, or name a new folder."
+        )
+    with closing(stores.database()) as database:
+        identity, name = database.identity, database.address.name
+    if identity and identity == (binding := own or origin.binding).identity:
+        if old and not own:
+            raise Conflict(f"{name} is in use by {old.path}. Restore into that, or give an empty database.")
+        log.info("Kept the store in %s, which is newer than the backup's.", name)
+    else:
+        with closing(backup.stores.open()) as source:
+            binding = stores.fill_database(
+                origin.binding.lineage, track(source.dump(), "Filling the database")
+            )
+    stores.bind(binding)
+
+
+def _put_back(source: Path, target: Path) -> None:
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)
+        flush(target.parent)

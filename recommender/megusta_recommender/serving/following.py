@@ -1,0 +1,75 @@
+"""One version, replaying the catalogue's changes from the live store."""
+
+import threading
+from typing import TYPE_CHECKING, TypeAlias
+
+from megusta_recommender.home import Home
+from megusta_recommender.serving.snapshot import Snapshot
+from megusta_recommender.serving.uploads import embedded
+from megusta_recommender.store import queries
+from megusta_recommender.store.records import CatalogueChanges
+from megusta_recommender.store.sqlite import SqliteStore
+from megusta_recommender.version import Version
+
+if TYPE_CHECKING:
+    from megusta_recommender.store.replica import Replica
+
+FollowedStore: TypeAlias = "SqliteStore | Replica"
+
+
+def followed_store(home: Home) -> FollowedStore:
+    store = home.stores.open()
+    if isinstance(store, SqliteStore):
+        return store
+    from megusta_recommender.store.replica import Replica
+
+    return Replica(store, lambda: min((version.change for version in home.readable_versions()), default=0))
+
+
+class Follower:
+    def __init__(self, home: Home, store: FollowedStore, name: str) -> None:
+        store.recover(Version(home.folder(name)).change)  # first, as in an outage each request comes this far
+        version = home.version(name)
+        self.name, self._files, self._store = name, home.photos, store
+        self._replaying = threading.Lock()
+        self._snapshot = Snapshot.of(version)
+        self._stale: tuple[object, Snapshot] | None = None
+        with store.reading() as connection:
+            # Training passed over the uploads for places unknown to it, or over all if it used no photos.
+            passed_over = [
+                photo
+                for photo in queries.photos_until(connection, version.change)
+                if not len(version.gallery) or version.place_ids.row(photo.restaurant_id) < 0
+            ]
+            since = queries.catalogue(connection, version.change)
+        self._replay(CatalogueChanges(version.change, set(), [], passed_over))
+        self._replay(since)
+
+    def snapshot(self) -> Snapshot:
+        """With every change that was acknowledged before this call; if it is stale, with every deletion."""
+        latest, stale = self._store.catch_up()
+        if latest > self._snapshot.change:
+            with self._replaying:
+                if latest > self._snapshot.change:
+                    with self._store.reading() as connection:
+                        changes = queries.catalogue(connection, self._snapshot.change)
+                    self._replay(changes)
+        if stale:
+            return self._with_later_deletions(self._snapshot)
+        self._stale = None
+        return self._snapshot
+
+    def _replay(self, changes: CatalogueChanges) -> None:
+        old = self._snapshot
+        self._snapshot = old.after(changes, embedded(changes.photos, old.version, self._files))
+
+    def _with_later_deletions(self, last: Snapshot) -> Snapshot:
+        """Another replica may have made them just before an outage, or may still reach the store."""
+        deletions = self._store.deletions
+        state, cached = (last.change, deletions.stamp()), self._stale
+        if not cached or cached[0] != state:
+            cached = self._stale = (
+                state,
+                last.gone_stale({one.tombstone for one in deletions.after(last.change)}),
+            )
+        return cached[1]

@@ -1,0 +1,71 @@
+"""A second record of every deletion, kept in HOME, for when the store is out of reach or has lost some.
+
+Like the store's tombstones, it names a user by a hash.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from filelock import FileLock
+
+from megusta_recommender.files import flush, replacing
+from megusta_recommender.store.records import Tombstone
+
+
+class Deletion(NamedTuple):
+    change: int
+    tombstone: Tombstone
+
+
+_decode = msgspec.json.Decoder(Deletion).decode
+
+
+class Deletions:
+    def __init__(self, home: Path) -> None:
+        self.file = home / "deletions.jsonl"
+        self._lock = FileLock(home / "deletions.lock")
+
+    def stamp(self) -> object:
+        """It differs once one is added. Opening the file makes a network file system look afresh."""
+        try:
+            with self.file.open("rb", buffering=0) as stream:
+                status = os.fstat(stream.fileno())
+        except FileNotFoundError:
+            return None
+        return status.st_size, status.st_mtime_ns
+
+    def after(self, change: int) -> list[Deletion]:
+        """Oldest first."""
+        found = set()
+        with suppress(FileNotFoundError), self.file.open("rb") as lines:
+            for line in lines:
+                with suppress(ValueError):  # cut short, and so never acknowledged
+                    if (deletion := _decode(line)).change > change:
+                        found.add(deletion)
+        return sorted(found)
+
+    def add(self, deletions: Iterable[Deletion]) -> None:
+        with self._lock:
+            with self.file.open("ab") as stream:
+                stream.write(_lines(deletions))
+            flush(self.file)
+            flush(self.file.parent)
+
+    def scrub(self) -> None:
+        """Forgets which reviews a user had deleted before being erased."""
+        with self._lock:
+            deletions = self.after(0)
+            erased = {tombstone.user_key: change for change, tombstone in deletions if tombstone.is_erasure}
+            kept = [one for one in deletions if one.change >= erased.get(one.tombstone.user_key, 0)]
+            if len(kept) < len(deletions):
+                with replacing(self.file) as draft:
+                    draft.write_bytes(_lines(kept))
+
+
+def _lines(deletions: Iterable[Deletion]) -> bytes:
+    # Each begins its own line, so that one that was cut short spoils no other.
+    return b"".join(b"\n" + msgspec.json.encode(deletion) for deletion in deletions)

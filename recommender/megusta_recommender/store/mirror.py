@@ -1,0 +1,84 @@
+"""One process's own copy of what a PostgreSQL store holds and the versions do not.
+
+It is a SQLite file without a name: it takes little memory, and goes with the process however that ends.
+It holds no user's id.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, StaticPool, bindparam, select, tuple_
+from sqlalchemy.exc import DBAPIError
+
+from megusta_recommender.errors import StoreUnavailable
+from megusta_recommender.store.records import Tombstone
+from megusta_recommender.store.schema import clock, metadata, photos, restaurants, reviews, tombstones
+from megusta_recommender.store.sqlite import Lookups, connect, engine_of
+from megusta_recommender.store.store import ROWS_AT_ONCE
+from megusta_recommender.store.writer import delete_covered
+
+FEW_CHANGES = 10  # more than this are streamed, which takes further round trips
+
+_SINCE = {
+    table: table.select().where(table.c.change > bindparam("since"))
+    for table in (reviews, tombstones, restaurants, photos)
+}
+_PUT = {table: table.insert().prefix_with("OR REPLACE") for table in _SINCE}
+_CLOCK, _SET_CLOCK = clock.select(), clock.update()
+
+
+class Mirror:
+    def __init__(self, reviews_since: int) -> None:
+        self.reviews_since = reviews_since
+        self.change = self._catalogue = 0  # the last ones that it holds
+        own = connect("")
+        self._engine = engine_of(StaticPool(lambda: own))
+        self.lookups = Lookups(self._engine, own)
+        with self.connected() as connection:
+            metadata.create_all(connection)
+            connection.execute(clock.insert().values(change=0, catalogue=0, unscrubbed=False))
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def take_in(self, source: Connection, on_progress: Callable[[], None]) -> None:
+        """Readers are never kept waiting on `source`, and a call that fails may be made again."""
+        latest, since = source.execute(_CLOCK).one(), max(self.change, self.reviews_since)
+        streaming = {"yield_per": ROWS_AT_ONCE} if latest.change - since > FEW_CHANGES else {}
+        found = source.execute(_SINCE[reviews], {"since": since}, execution_options=streaming)
+        for rows in found.mappings().partitions(ROWS_AT_ONCE):
+            with self.connected() as connection:
+                connection.execute(_PUT[reviews], list(map(dict, rows)))
+            on_progress()
+        tables = (tombstones, restaurants, photos) if latest.catalogue > self.change else ()
+        changed = {
+            table: source.execute(_SINCE[table], {"since": self.change}).mappings().all() for table in tables
+        }
+        catalogue = max(self._catalogue, latest.catalogue)
+        with self.connected() as connection:
+            for row in changed.get(tombstones, ()) if self.change else ():
+                delete_covered(
+                    connection, Tombstone(*(row[name] for name in Tombstone._fields)), row["change"]
+                )
+            for table, rows in changed.items():
+                if rows:
+                    connection.execute(_PUT[table], list(map(dict, rows)))
+            connection.execute(_SET_CLOCK, {"change": latest.change, "catalogue": catalogue})
+        self.change, self._catalogue = latest.change, catalogue
+
+    def forget_some_reviews(self, until: int) -> None:
+        """Few enough that readers hardly wait."""
+        self.reviews_since = max(self.reviews_since, until)
+        old = select(*reviews.primary_key).where(reviews.c.change <= until).limit(ROWS_AT_ONCE)
+        with self.connected() as connection:
+            connection.execute(reviews.delete().where(tuple_(*reviews.primary_key).in_(old)))
+
+    @contextmanager
+    def connected(self) -> Iterator[Connection]:
+        try:
+            with self.lookups.lock, self._engine.begin() as connection:
+                yield connection
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = getattr(error, "orig", error)
+            raise StoreUnavailable(f"The store's copy in the temporary folder failed: {cause}.") from error

@@ -1,0 +1,149 @@
+"""The live store in PostgreSQL, in a schema of its own."""
+
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+from sqlalchemy import Connection, create_engine, exc, select, text
+
+from megusta_recommender.errors import Conflict, InvalidRequest, StoreUnavailable, StoreUnreachable
+from megusta_recommender.store.address import Address
+from megusta_recommender.store.deletions import Deletions
+from megusta_recommender.store.migrating import migrate, revision
+from megusta_recommender.store.schema import REVISION, clock
+from megusta_recommender.store.sqlite import SqliteStore
+from megusta_recommender.store.store import SUPERSEDED, Store, home_failure
+
+SCHEMA = "megusta"
+
+# A process that freezes in a change must not hold up all others for good, and a commit must be on disk.
+_WRITE_SETTINGS = text(
+    "SELECT set_config('idle_in_transaction_session_timeout', '30s', true), "
+    "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
+)
+_LAST_CHANGE = select(clock.c.change, clock.c.identity)
+
+
+class PostgresStore(Store):
+    def __init__(self, address: Address, deletions: Deletions) -> None:
+        """Whichever store is there. Its identity is empty if none is yet, and then this creates nothing."""
+        super().__init__("", deletions)
+        self.address = address
+        self.patience: float | None = None  # seconds that a statement may take
+        this = weakref.proxy(self)
+
+        class Impatient(psycopg.Connection[Any]):
+            """No setting of libpq's ends the wait for a server that is connected and silent."""
+
+            def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+                began, patience = time.monotonic(), timeout or this.patience
+                try:
+                    return super().wait(gen, interval, patience)
+                except psycopg.Error:
+                    if patience is None or time.monotonic() - began < patience:
+                        raise
+                    self.pgconn.finish()
+                    raise psycopg.OperationalError(f"no answer in {patience:g} seconds") from None
+
+        self._engine = create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: Impatient.connect(**address.parameters),
+            isolation_level="AUTOCOMMIT",
+            pool_size=3,
+            max_overflow=2,
+            hide_parameters=True,  # they are users' ids, and errors get logged
+            execution_options={"schema_translate_map": {None: SCHEMA}},
+        )
+        self._close = weakref.finalize(self, self._engine.dispose)
+        try:
+            with self._in_schema() as connection:
+                found = revision(connection)
+            if found:
+                self.identity = self._identity(migrating=found != REVISION)
+        except StoreUnavailable as error:
+            if psycopg.pq.PGconn.ping(make_conninfo(**address.parameters).encode()) != psycopg.pq.Ping.OK:
+                raise StoreUnreachable(str(error)) from None
+            raise
+
+    def create(self) -> None:
+        """Makes the tables, for `fill`."""
+        if self.identity:
+            raise Conflict(f"{self.address.name} holds another live store already. Give an empty database.")
+        with self._connected() as connection:
+            if (encoding := connection.scalar(text("SHOW server_encoding"))) not in ("UTF8", "SQL_ASCII"):
+                raise Conflict(f"{self.address.name} is in {encoding}. Create it with ENCODING 'UTF8'.")
+            if not connection.scalar(text(f"SELECT to_regnamespace('{SCHEMA}')")):  # it needs a privilege
+                connection.execute(text(f"CREATE SCHEMA {SCHEMA}"))
+        self._identity(migrating=True)
+
+    def close(self) -> None:
+        self._close()
+
+    def last_change(self) -> int:
+        """In one round trip."""
+        with self._connected() as connection:
+            change, identity = connection.execute(_LAST_CHANGE).one()
+        if identity != self.identity:
+            raise StoreUnavailable(SUPERSEDED)
+        return int(change)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._connected() as connection:
+            yield connection.execution_options(isolation_level="REPEATABLE READ")
+
+    def copy_to(self, file: Path) -> None:
+        file.touch()
+        with closing(SqliteStore(file, self.deletions)) as copy:
+            copy.fill(self.dump(), identity="")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        # Each statement must see the changes that it waited behind, whatever the server's default is.
+        with self._connected() as connection:
+            connection.execution_options(isolation_level="READ COMMITTED").execute(_WRITE_SETTINGS)
+            yield connection
+            connection.commit()
+
+    def _rewrite(self) -> bool:
+        """A rewrite keeps the deleted rows that some transaction may still see, and counts them."""
+        with self._connected() as connection:
+            notices: list[str] = []
+            driver: Any = connection.connection.driver_connection
+            driver.add_notice_handler(lambda notice: notices.append(notice.message_detail or ""))
+            connection.execute(text(f"VACUUM (FULL, VERBOSE) {SCHEMA}.users"))
+            connection.invalidate()  # and the handler with it
+        return any(notice.startswith("0 ") for notice in notices)
+
+    def _identity(self, migrating: bool) -> str:
+        with self._in_schema() as connection:
+            if migrating:
+                connection.execute(text(f"SELECT pg_advisory_xact_lock(hashtext('{SCHEMA}'))"))
+                migrate(connection)
+            return str(connection.scalar(select(clock.c.identity)))
+
+    @contextmanager
+    def _in_schema(self) -> Iterator[Connection]:
+        """For Alembic, whose statements name no schema."""
+        with self._transaction() as connection:
+            connection.execute(text(f"SET LOCAL search_path = {SCHEMA}"))
+            yield connection
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (exc.DBAPIError, exc.TimeoutError, psycopg.Error) as error:
+            cause = getattr(error, "orig", error)
+            if isinstance(cause, psycopg.errors.ProgramLimitExceeded):
+                raise InvalidRequest("An id is too long for PostgreSQL, which indexes 2,600 bytes.") from None
+            reason = str(cause).partition("\n")[0]  # later lines may quote a row
+            raise StoreUnavailable(f"The database {self.address.name} failed: {reason}") from None
+        except OSError as error:
+            raise home_failure(error) from error

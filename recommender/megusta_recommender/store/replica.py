@@ -1,0 +1,130 @@
+"""A PostgreSQL store as a serving process uses it: writes go to the database, and reads to a mirror.
+
+One thread keeps the mirror up to date, and requests wait for it. So many at once share one round trip, and
+none hangs with the database.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from sqlalchemy import Connection
+
+from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.progress import log
+from megusta_recommender.errors import StoreUnavailable
+from megusta_recommender.store.mirror import Mirror
+from megusta_recommender.store.postgres import PostgresStore
+from megusta_recommender.store.records import Standing, UserChanges
+from megusta_recommender.store.writer import Writer
+
+READ_PATIENCE = 1.0  # seconds of silence after which answers are stale
+WRITE_PATIENCE = 10.0  # and after which a statement has failed
+IDLE_SECONDS = 0.1  # between two looks at the database, when no request asks for one
+TIDY_SECONDS = 5
+
+
+class Replica:
+    def __init__(self, database: PostgresStore, learned: Callable[[], int]) -> None:
+        """The mirror leaves out the reviews up to the change `learned()`, which every version holds."""
+        self._database, self._learned, self._mirror = database, learned, Mirror(learned())
+        self._tidied = time.monotonic()
+        self.deletions = database.deletions
+        self._news, self._one_writer = threading.Condition(), threading.Lock()
+        self._begun = self._ended = 0  # looks at the database
+        self._trouble = ""
+        self._wanted, self._closed = threading.Event(), False
+        self._look()
+        database.patience = WRITE_PATIENCE
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wanted.set()
+        self._thread.join()
+        self._mirror.close()
+        self._database.close()
+
+    def catch_up(self) -> Standing:
+        """Unless it is stale, the mirror then has every change that was acknowledged before this call."""
+        with self._news:
+            needed = self._begun + 1
+            while self._ended < needed and not self._trouble:
+                if self._begun < needed:
+                    self._wanted.set()
+                if not self._news.wait(READ_PATIENCE) and self._ended < needed:
+                    self._report(f"The database {self._database.address.name} does not answer.")
+            stale = bool(self._trouble)
+        return Standing(self._mirror.lookups.standing().catalogue, stale)
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """The mirror's catalogue."""
+        return self._mirror.connected()
+
+    def user(self, key: str, since: int) -> UserChanges:
+        if since < self._mirror.reviews_since and not self._trouble:
+            return self._database.user(key, since)
+        return self._mirror.lookups.user(key, since)
+
+    def user_ids(self) -> list[str]:
+        return self._reachable().user_ids()
+
+    @contextmanager
+    def writing(self) -> Iterator[Writer]:
+        self._reachable()
+        with self._one_writer, self._reachable().writing() as writer:  # again, for those that queued
+            yield writer
+
+    def recover(self, change: int) -> None:
+        if self._mirror.change < change:
+            self._reachable().recover(change)
+            self.catch_up()
+
+    def _reachable(self) -> PostgresStore:
+        """At once, so that refused writes do not take up the threads that reads need."""
+        if trouble := self._trouble:
+            raise StoreUnavailable(trouble)
+        return self._database
+
+    def _follow(self) -> None:
+        while not self._closed:
+            self._wanted.wait(IDLE_SECONDS)
+            with self._news:
+                self._wanted.clear()
+                self._begun += 1
+            trouble = ""
+            try:
+                self._look()
+            except MegustaError as error:
+                trouble = str(error)
+            except Exception as error:  # whatever it is, this thread must go on
+                trouble = f"Following the database failed with {type(error).__name__}."
+            with self._news:
+                self._ended = self._begun
+                self._report(trouble)
+
+    def _look(self) -> None:
+        last = self._database.last_change()
+        if last < self._mirror.change:  # as after a failover to a standby that was behind
+            log.error("The database has lost the changes after number %d.", last)
+            self._database.recover(self._mirror.change)
+        if last != self._mirror.change:
+            with self._database.reading() as source:
+                self._mirror.take_in(source, self._wake)
+        if time.monotonic() > self._tidied + TIDY_SECONDS:
+            self._mirror.forget_some_reviews(self._learned())
+            self._tidied = time.monotonic()
+
+    def _wake(self) -> None:
+        with self._news:
+            self._news.notify_all()
+
+    def _report(self, trouble: str) -> None:
+        if trouble and not self._trouble:
+            log.error("Answers are stale, and writes are refused. %s", trouble)
+        elif self._trouble and not trouble:
+            log.info("The database answers again.")
+        self._trouble = trouble
+        self._news.notify_all()

@@ -1,0 +1,110 @@
+import shutil
+from contextlib import closing
+
+import pytest
+
+from megusta_recommender.backup import back_up
+from megusta_recommender.errors import Conflict, InvalidRequest, NotFound
+from megusta_recommender.home import Home
+from megusta_recommender.recommender import Recommender
+from megusta_recommender.restoring import restore
+from tests.recommender.conftest import on_both_stores
+
+
+@pytest.fixture
+def backup(opened, tmp_path):
+    def backup():
+        back_up(opened, tmp_path / "backup.tar")
+        return tmp_path / "backup.tar"
+
+    return backup
+
+
+def review(worker, user_id, restaurant_id="r1"):
+    worker.feedback(events=[{"user_id": user_id, "restaurant_id": restaurant_id, "rating": 5}])
+
+
+def known(home, database, *user_ids):
+    with closing(Recommender.open(home, database)) as recommender:
+        return [user_id for user_id in user_ids if recommender.recommend(user_id=user_id).personalized]
+
+
+@on_both_stores
+def test_a_backup_of_a_running_home_answers_alike_in_the_other_store(
+    worker, database, postgresql, backup, tmp_path, picture
+):
+    worker.put_restaurant("nova", name="Nova")
+    worker.feedback(
+        events=[{"user_id": "newcomer", "restaurant_id": "nova", "rating": 5, "photo": picture(1)}]
+    )
+    other = None if database else postgresql.emptied("second")
+    restore(backup(), Home(tmp_path / "restored", other))
+    with closing(Recommender.open(tmp_path / "restored", other)) as restored:
+        assert restored.user("newcomer") == worker.user("newcomer")
+        assert restored.search(picture(1), user_id="newcomer") == worker.search(
+            picture(1), user_id="newcomer"
+        )
+        assert restored.thumbnail("nova", restored.restaurant("nova").photo_id)
+        review(restored, "later")
+    assert not worker.recommend(user_id="later").personalized
+
+
+@on_both_stores
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_restore_brings_back_nothing_that_was_deleted_since(
+    worker, home, database, backup, regular, tmp_path, request, in_place
+):
+    review(worker, "kept")
+    review(worker, "erased")
+    file, photo = backup(), worker.user(regular).photos[0]
+    thumbnail = worker.thumbnail(photo.restaurant_id, photo.photo_id)
+    worker.erase_user("erased")
+    worker.erase_user(regular)
+    worker.delete_restaurant("r2")
+    worker.close()
+    (home / "live.db").unlink(missing_ok=True)
+    target = home if in_place else tmp_path / "restored"
+    new = database and request.getfixturevalue("postgresql").emptied("second")
+
+    restore(file, Home(target, new))
+    assert known(target, new, "kept", "erased", regular) == ["kept"]
+    assert thumbnail not in [path.read_bytes() for path in Home(target).photos.pictures()]
+    with closing(Recommender.open(target, new)) as restored, pytest.raises(NotFound):
+        restored.restaurant("r2")
+
+
+@on_both_stores
+def test_a_restore_replaces_nothing_that_is_there(worker, opened, home, database, backup):
+    file = backup()
+    review(worker, "later")
+    shutil.rmtree(home / "versions")
+    restore(file, opened)
+    assert known(home, database, "later") == ["later"]
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_a_lost_home_rejoins_its_database_but_a_second_home_does_not(
+    worker, home, database, backup, tmp_path
+):
+    file, restored = backup(), Home(tmp_path / "restored", database)
+    review(worker, "later")
+    with pytest.raises(Conflict, match="in use by"):
+        restore(file, restored)
+    worker.close()
+    shutil.rmtree(home)
+    restore(file, restored)
+    assert known(restored.path, database, "later") == ["later"]
+
+
+def test_what_cannot_be_backed_up_or_restored_is_refused(opened, home, backup, tmp_path):
+    with pytest.raises(InvalidRequest, match="inside HOME"):
+        back_up(opened, home / "live.db")
+    file, other = backup(), Home(tmp_path / "other")
+    other.stores.open().close()
+    with pytest.raises(Conflict, match="another HOME"):
+        restore(file, other)
+    for content in file.read_bytes()[:100_000], b"text":
+        file.write_bytes(content)
+        with pytest.raises(InvalidRequest, match="not a whole backup"):
+            restore(file, Home(tmp_path / "restored"))
+    assert Home(tmp_path / "restored").names() == []
