@@ -8,7 +8,7 @@ MEGUSTA := $(BIN)/megusta
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 need_data = $(if $(DATA),,$(error Say where the data is: make $@ DATA=path/to/folder))
 
-.PHONY: install demo train serve evaluate bench lint pytest test requirements
+.PHONY: install demo train serve evaluate bench lint pytest test requirements stored-home
 
 install: .venv/installed
 
@@ -59,3 +59,6 @@ test: lint pytest
 requirements: | $(BIN)/uv
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make requirements" --output-file requirements.txt
+
+stored-home: install
+	$(BIN)/python tests/stored/make_home.py
