@@ -18,5 +18,5 @@ def data_sets(data: Path) -> list[Path]:
 @functools.cache
 def trained(data: Path) -> Path:
     home = Path(tempfile.mkdtemp(dir=_scratch.name))
-    subprocess.run([MEGUSTA, "train", data, "--home", home], check=True)
+    subprocess.run([MEGUSTA, "train", data, "--home", home, "--database="], check=True)
     return home

@@ -46,7 +46,10 @@ def demo(
         if not city.exists():
             _generate(city)
         # In a process of its own, which takes TensorFlow's memory with it.
-        if subprocess.call([sys.executable, "-P", "-m", "megusta", "train", city, "--home", home]):
+        # It keeps to SQLite, whatever MEGUSTA_DATABASE names.
+        if subprocess.call(
+            [sys.executable, "-P", "-m", "megusta", "train", city, "--home", home, "--database="]
+        ):
             raise typer.Exit(1)
     server.serve(settings, when_ready=_invite)
 

@@ -25,7 +25,7 @@ def unshown(digests: set[str], versions: Iterable[Version], store: Connection) -
     left = set(digests)
     for version in _with_galleries(versions):
         if left:
-            voided = version.gallery.voided(tombstones_since(store, version.change), version.place_ids)
+            voided = version.gallery.voided(set(tombstones_since(store, version.change)), version.place_ids)
             shown = version.gallery.columns.digest[~voided]
             left.difference_update(shown[np.isin(shown, np.array(list(left), "S64"))].astype(str).tolist())
     return left - uploaded_among(store, left)

@@ -1,5 +1,7 @@
 """Why a call to `Recommender` can fail. Each kind has an HTTP status of its own."""
 
+from typing import Literal
+
 from megusta_embeddings.errors import MegustaError
 
 
@@ -18,9 +20,15 @@ class Conflict(MegustaError):
 class DamagedVersion(Conflict):
     """A version's files are not those that were written, or are of a format that this release cannot read."""
 
+    state: Literal["damaged", "older format", "newer format"] = "damaged"
+
+
+class OlderVersion(DamagedVersion):
+    state = "older format"
+
 
 class NewerVersion(DamagedVersion):
-    """A later release wrote it."""
+    state = "newer format"
 
 
 class StoreUnavailable(MegustaError):

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from megusta_recommender.files import flush, replacing
 from megusta_recommender.photo_files import PhotoFiles
 from megusta_recommender.replies import VersionSummary
 from megusta_recommender.store.binding import Stores
-from megusta_recommender.version import MANIFEST, REPORT, UNFINISHED, Version
+from megusta_recommender.version import MANIFEST, REPORT, Version
 from megusta_recommender.workshop import Workshop
 
 NEWEST_KEPT = 3
@@ -41,7 +41,7 @@ class Home:
         self.stores = Stores(self.path, database)
         self.pointer = self.path / "current.json"
         self._versions = self.path / "versions"
-        self._unfinished = self.path / UNFINISHED
+        self._unfinished = self.path / "unfinished"
         self._training = FileLock(self.path / "training.lock", blocking=False)
         self._pointing = FileLock(self.path / "current.lock")
 
@@ -90,44 +90,18 @@ class Home:
 
     def readable_versions(self) -> list[Version]:
         """Those whose manifests can be read. Their other files are not checked."""
-        versions = []
-        for name in self.names():
-            with suppress(DamagedVersion):
-                versions.append(Version(self._versions / name))
-        return versions
+        return [found for found in map(self._opened, self.names()) if isinstance(found, Version)]
 
     def refuse_newer(self) -> None:
         """Before anything that would pass over a later release's version, or remove what it needs."""
-        for error in self._newer().values():
-            raise error
-
-    def _newer(self) -> dict[str, NewerVersion]:
-        newer = {}
-        for name in self.names():
-            with suppress(DamagedVersion):
-                try:
-                    Version(self._versions / name)
-                except NewerVersion as error:
-                    newer[name] = error
-        return newer
+        for found in map(self._opened, self.names()):
+            if isinstance(found, NewerVersion):
+                raise found
 
     def summaries(self) -> list[VersionSummary]:
         """Newest first."""
-        promoted, newer = self.promoted(), self._newer()
-        summaries = {
-            name: VersionSummary(name, "newer format" if name in newer else "damaged", None, False, {})
-            for name in self.names()
-        }
-        for version in self.readable_versions():
-            name, has_report = version.name, (version.folder / REPORT).exists()
-            summaries[name] = VersionSummary(
-                name, "retired", version.manifest.created, has_report, version.facts
-            )
-            if name in promoted[-2:]:
-                summaries[name].state = "current" if name == promoted[-1] else "rollback target"
-            elif not promoted or _number(name) > _number(promoted[-1]):
-                summaries[name].state = "staged"
-        return list(reversed(summaries.values()))
+        promoted = self.promoted()
+        return [_summary(name, self._opened(name), promoted) for name in reversed(self.names())]
 
     @contextmanager
     def training_lock(self) -> Iterator[None]:
@@ -205,6 +179,12 @@ class Home:
             store.scrub()
         return removed
 
+    def _opened(self, name: str) -> Version | DamagedVersion:
+        try:
+            return Version(self._versions / name)
+        except DamagedVersion as error:
+            return error
+
     def _remove(self, name: str) -> bool:
         folder, condemned = self._versions / name, self._unfinished / name
         self._unfinished.mkdir(exist_ok=True)
@@ -227,6 +207,19 @@ class Home:
     def _point_at(self, promoted: list[str]) -> None:
         with replacing(self.pointer) as draft:
             draft.write_bytes(msgspec.json.encode(Pointer(promoted[-100:], datetime.now(UTC))))
+
+
+def _summary(name: str, found: Version | DamagedVersion, promoted: list[str]) -> VersionSummary:
+    if isinstance(found, DamagedVersion):
+        return VersionSummary(name, found.state, None, False, {})
+    summary = VersionSummary(
+        name, "retired", found.manifest.created, (found.folder / REPORT).exists(), found.facts
+    )
+    if name in promoted[-2:]:
+        summary.state = "current" if name == promoted[-1] else "rollback target"
+    elif not promoted or _number(name) > _number(promoted[-1]):
+        summary.state = "staged"
+    return summary
 
 
 def _number(name: str) -> int:

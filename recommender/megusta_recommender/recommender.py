@@ -26,7 +26,7 @@ from megusta_recommender.serving import writes
 from megusta_recommender.serving.diners import Diner, check_ratings, live_changes, together
 from megusta_recommender.serving.diversity import varied
 from megusta_recommender.serving.explanations import explained
-from megusta_recommender.serving.items import items_of, photos_by_appeal
+from megusta_recommender.serving.items import items_of, photos_by_appeal, scores_of
 from megusta_recommender.serving.pairs import USERS_AT_ONCE, PairScores, scored_pairs
 from megusta_recommender.serving.profiles import held_reviews
 from megusta_recommender.serving.ranking import Ranked, rank_each, rank_group
@@ -85,15 +85,8 @@ class Recommender:
         photo = None if request.photo is None else _vector(snapshot, request.photo)
         rows = [snapshot.listed_row(restaurant_id) for restaurant_id in request.restaurant_ids]
         known = _scored(snapshot, diner, [row for row in rows if row >= 0], photo)
-        figures = zip(known.score.tolist(), known.relevance.tolist(), strict=True)
-        items = []
         threshold = snapshot.model.threshold if photo is None else snapshot.model.threshold_when_shown
-        for restaurant_id, row in zip(request.restaurant_ids, rows, strict=True):
-            score, relevance = next(figures) if row >= 0 else (None, None)
-            if score is None or threshold is None:
-                items.append(replies.Score(restaurant_id, None, None, relevance))
-            else:
-                items.append(replies.Score(restaurant_id, score, score >= threshold, relevance))
+        items = scores_of(request.restaurant_ids, rows, known, threshold)
         return replies.Scores(**snapshot.stamp, personalized=diner.is_known, items=items)
 
     def score_pairs(self, user_ids: Sequence[str], restaurant_ids: Sequence[str]) -> PairScores:
@@ -180,7 +173,7 @@ class Recommender:
     def delete_restaurant(self, restaurant_id: str) -> replies.Deleted:
         """With its photos. Its reviews belong to their authors, and stay."""
         check_arguments(Id, restaurant_id=restaurant_id)
-        self._snapshot().find(restaurant_id)
+        self._shelf.writable().find(restaurant_id)
         return self._bury(Tombstone(restaurant_id=restaurant_id))
 
     def photos(
@@ -206,7 +199,7 @@ class Recommender:
     def add_photo(self, restaurant_id: str, photo: bytes) -> replies.PhotoAdded:
         check_arguments(Id, restaurant_id=restaurant_id)
         check_arguments(Photo, photo=photo)
-        self._snapshot().find(restaurant_id)
+        self._shelf.writable().find(restaurant_id)
         with writes.naming("photo"):
             received = writes.received(photo, restaurant_id)
         writes.store_all(self._shelf.home, self._shelf.store, [], [received])
@@ -215,7 +208,7 @@ class Recommender:
 
     def delete_photo(self, restaurant_id: str, photo_id: str) -> replies.Deleted:
         check_arguments(Id, restaurant_id=restaurant_id, photo_id=photo_id)
-        self._snapshot().digest(restaurant_id, photo_id)
+        self._shelf.writable().digest(restaurant_id, photo_id)
         return self._bury(Tombstone(restaurant_id=restaurant_id, photo_id=photo_id))
 
     # Users and their reviews
@@ -223,7 +216,7 @@ class Recommender:
     def feedback(self, request: FeedbackRequest | None = None, /, **fields: Any) -> replies.Accepted:
         """A review of a restaurant that is not known is kept, and counts once the restaurant is."""
         events = FeedbackRequest.of(request, fields).events
-        snapshot = self._snapshot()
+        snapshot = self._shelf.writable()
         check_ratings(events, snapshot.version.scale, "events")
         writes.store_feedback(self._shelf.home, self._shelf.store, events)
         named = dict.fromkeys(event.restaurant_id for event in events)
@@ -249,6 +242,7 @@ class Recommender:
     def delete_review(self, user_id: str, restaurant_id: str) -> replies.Deleted:
         """With its photos."""
         check_arguments(Id, restaurant_id=restaurant_id)
+        self._shelf.writable()
         if all(review.restaurant_id != composed(restaurant_id) for review in self.user(user_id).reviews):
             raise NotFound(f"This user has no review of {restaurant_id!r}.")
         return self._bury(Tombstone(user_key(user_id), restaurant_id))

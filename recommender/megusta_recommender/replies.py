@@ -135,7 +135,9 @@ class Users(Reply, kw_only=True):
 
 class VersionSummary(msgspec.Struct):
     name: str
-    state: Literal["current", "rollback target", "staged", "retired", "damaged", "newer format"]
+    state: Literal[
+        "current", "rollback target", "staged", "retired", "damaged", "older format", "newer format"
+    ]
     created: datetime | None
     has_report: bool
     facts: Annotated[dict[str, Any], Meta(description="What training recorded.")]

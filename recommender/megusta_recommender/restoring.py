@@ -72,6 +72,7 @@ def _restore_sqlite(backup: Home, home: Home, own: Binding | None) -> None:
     else:
         sqlite.remove(stores.file)
         _put_back(backup.stores.file, stores.file)
+        log.info("The live store is the backup's, in SQLite.")
     _put_back(backup.stores.record, stores.record)
 
 

@@ -19,11 +19,10 @@ from megusta_embeddings.cache import Embedded
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.data.dataset import Dataset, RatingScale
-from megusta_recommender.errors import DamagedVersion, NewerVersion
+from megusta_recommender.errors import DamagedVersion, NewerVersion, OlderVersion
 from megusta_recommender.model.arrays import Arrays, Floats
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.model import Model
-from megusta_recommender.photo_files import PhotoFiles
 from megusta_recommender.tables.facets import Facets
 from megusta_recommender.tables.gallery import Gallery
 from megusta_recommender.tables.texts import Ids, Texts
@@ -31,7 +30,6 @@ from megusta_recommender.tables.texts import Ids, Texts
 FORMAT = 2
 MANIFEST = "version.json"
 REPORT = "report.html"
-UNFINISHED = "unfinished"  # the folder of HOME in which a version is written
 
 
 class Format(msgspec.Struct, frozen=True):
@@ -72,7 +70,7 @@ class Version:
                 found = f"Version {self.name} has format {written}, and this release reads format {FORMAT}"
                 if written > FORMAT:
                     raise NewerVersion(f"{found}: a newer one wrote it. Upgrade megusta.")
-                raise DamagedVersion(f"{found}. Train again.")
+                raise OlderVersion(f"{found}. Train again.")
             self.manifest = msgspec.json.decode(text, type=Manifest)
         except (OSError, ValueError) as error:
             raise DamagedVersion(f"Version {self.name} is damaged: {error}") from error
@@ -126,7 +124,7 @@ def write_version(
     change: int,
     facts: dict[str, Any],
 ) -> None:
-    """`photos` has a vector for each of the dataset's. In `Home.new_version`, HOME gets thumbnails too."""
+    """`photos` has a vector for each of the dataset's."""
     folder.mkdir(parents=True, exist_ok=True)
     places = dataset.restaurants
     model.save(folder / "model")
@@ -163,8 +161,6 @@ def _write_photos(folder: Path, dataset: Dataset, model: Model, photos: Embedded
         folder / "photos"
     )
     PhotoIndex.build(vectors).save(folder / "photos" / "index.faiss")
-    if folder.parent.name == UNFINISHED:
-        PhotoFiles(folder.parents[1]).make_thumbnails(photos.digests, dataset.photos.paths)
 
 
 def _commonest(names: Iterable[str]) -> list[str]:

@@ -35,6 +35,8 @@ def test_in_an_outage_reads_are_stale_and_writes_resume_after_it(
         assert not worker.recommend(user_id=regular).personalized
         with pytest.raises(StoreUnavailable, match=f"database 127.0.0.1:{postgresql.port}"):
             review(worker, "refused")
+        with pytest.raises(StoreUnavailable):  # it may exist, for all that this replica knows
+            worker.delete_review("newcomer", "r2")
         assert republish() == worker.version_name
         republish(change=100)  # this one must wait for the changes that came before it
         assert worker.version_name == "v2"

@@ -19,6 +19,7 @@ from megusta_recommender.merging import with_live_changes
 from megusta_recommender.requests import Event
 from megusta_recommender.serving.writes import bury, store_feedback
 from megusta_recommender.store import queries, schema, sqlite
+from megusta_recommender.store.deletions import Deletion
 from megusta_recommender.store.records import Tombstone, today, user_key
 from tests.recommender.conftest import on_both_stores
 
@@ -169,6 +170,20 @@ def test_erasure_forgets_which_reviews_were_deleted_before_it(empty, store):
     store.scrub()
     assert store.everything()[0].tombstones == {erasure, later}
     assert store.deletions.after(0) == [(2, erasure), (3, later)]
+
+
+def test_a_deletion_that_the_store_has_lost_is_made_again_and_only_once(empty, store, send):
+    """Even if other changes have taken its number since."""
+    send(5)
+    send(5, user_id="bo")
+    store.deletions.add([Deletion(2, Tombstone(user_key("ana")))])
+    with store.deletions.file.open("ab") as torn:
+        torn.write(b'\n[3,["')
+    empty.stores.open().close()
+    assert store.user_ids() == ["bo"]
+    send(4)
+    empty.stores.open().close()
+    assert sorted(store.user_ids()) == ["ana", "bo"]
 
 
 def test_a_failed_change_leaves_nothing(store):

@@ -50,6 +50,8 @@ def train(
             report, refusals = gate.judged(folder.name, learned, record, dataset, home)
             facts = gate.facts(report, refusals)
             write_version(folder, material.dataset, learned.refitted, embedded, encoder, change, facts)
+            if embedded:
+                home.photos.make_thumbnails(embedded.digests, material.dataset.photos.paths)
             write_record(folder, settings, record)
             write_report(report, folder)
         outcome = Outcome(folder.name, promote and not refusals, refusals, report)

@@ -5,10 +5,25 @@ from collections.abc import Sequence
 from msgspec.structs import astuple
 
 from megusta_recommender.model.arrays import Floats
-from megusta_recommender.replies import Item
+from megusta_recommender.replies import Item, Score
 from megusta_recommender.serving.diners import Diner
 from megusta_recommender.serving.ranking import Ranked
 from megusta_recommender.serving.snapshot import Snapshot
+
+
+def scores_of(
+    restaurant_ids: list[str], rows: list[int], known: Ranked, threshold: float | None
+) -> list[Score]:
+    """`known` has the figures of the rows that are not -1."""
+    figures = zip(known.score.tolist(), known.relevance.tolist(), strict=True)
+    items = []
+    for restaurant_id, row in zip(restaurant_ids, rows, strict=True):
+        score, relevance = next(figures) if row >= 0 else (None, None)
+        if score is None or threshold is None:
+            items.append(Score(restaurant_id, None, None, relevance))
+        else:
+            items.append(Score(restaurant_id, score, score >= threshold, relevance))
+    return items
 
 
 def items_of(snapshot: Snapshot, ranked: Ranked, diners: Sequence[Diner]) -> list[Item]:

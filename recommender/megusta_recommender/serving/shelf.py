@@ -43,6 +43,13 @@ class Shelf:
             return current.snapshot()
         return (self._named.get(name) or self._load_named(name)).snapshot()
 
+    def writable(self) -> Snapshot:
+        """To check a write against. A stale one could tell a deletion that there is nothing to delete."""
+        while (snapshot := self.snapshot(None)).stale:
+            with self.store.writing():  # it fails with the cause, unless the store is back this instant
+                pass
+        return snapshot
+
     def _first(self, name: str) -> Follower:
         try:
             return Follower(self.home, self.store, name)

@@ -38,7 +38,7 @@ def catalogue(connection: Connection, since: int) -> CatalogueChanges:
     put = select(restaurants.c.record).where(restaurants.c.change > since).order_by(restaurants.c.change)
     return CatalogueChanges(
         last_change(connection),
-        tombstones_since(connection, since),
+        set(tombstones_since(connection, since)),
         [msgspec.json.decode(record, type=Restaurant) for record in connection.scalars(put)],
         list(_photos(connection, photos.c.change > since)),
     )
@@ -48,9 +48,12 @@ def photos_until(connection: Connection, change: int) -> Iterator[LivePhoto]:
     return _photos(connection, photos.c.change <= change)
 
 
-def tombstones_since(connection: Connection, change: int) -> set[Tombstone]:
-    query = select(*(tombstones.c[name] for name in Tombstone._fields)).where(tombstones.c.change > change)
-    return {Tombstone(*row) for row in connection.execute(query)}
+def tombstones_since(connection: Connection, change: int) -> dict[Tombstone, int]:
+    """Each with its change."""
+    query = select(*(tombstones.c[name] for name in ("change", *Tombstone._fields)))
+    return {
+        Tombstone(*row[1:]): row[0] for row in connection.execute(query.where(tombstones.c.change > change))
+    }
 
 
 def uploaded_among(connection: Connection, digests: set[str]) -> set[str]:

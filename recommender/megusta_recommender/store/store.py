@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Table, bindparam, select
 from megusta_recommender.errors import Conflict, StoreUnavailable
 from megusta_recommender.store import queries
 from megusta_recommender.store.deletions import Deletion, Deletions
-from megusta_recommender.store.records import CatalogueChanges, LiveReview, UserChanges
+from megusta_recommender.store.records import CatalogueChanges, LiveReview, Tombstone, UserChanges
 from megusta_recommender.store.schema import clock, metadata, reviews, users
 from megusta_recommender.store.writer import Writer
 
@@ -89,19 +89,20 @@ class Store(ABC):
                 raise home_failure(error) from error
 
     def recover(self, change: int = 0) -> None:
-        """For a store that is back at an earlier state than HOME's deletions, or than `change`.
+        """For a store that has gone back in time: it lacks some of HOME's deletions, or is short of `change`.
 
         It makes those deletions again, and skips the lost numbers, which versions would take for changes
         that they hold.
         """
+        logged = self.deletions.after(0)  # first, so that a sound store has them all
         with self.reading() as connection:
-            last = queries.last_change(connection)
-        if last < change or self.deletions.after(last):
-            with self.writing() as writer:
-                lost = self.deletions.after(writer.change - 1)
-                writer.number_after(max([change, *(deletion.change for deletion in lost)]))
-                for deletion in lost:
-                    writer.bury(deletion.tombstone)
+            if queries.last_change(connection) >= change and not _lacking(connection, logged):
+                return
+        with self.writing() as writer:
+            lost = _lacking(writer.connection, logged)
+            writer.number_after(max([change, *(deletion.change for deletion in lost)]))
+            for deletion in lost:
+                writer.bury(deletion.tombstone)
 
     def scrub(self) -> None:
         """Rewrites the database if a user was erased since the last time. Writes wait meanwhile."""
@@ -132,6 +133,16 @@ class Store(ABC):
                 else:
                     connection.execute(table.insert(), rows)
         self.identity = identity
+
+
+def _lacking(connection: Connection, deletions: list[Deletion]) -> list[Deletion]:
+    held = queries.tombstones_since(connection, 0)
+    # An erasure takes the place of its user's other tombstones.
+    return [
+        Deletion(change, tombstone)
+        for change, tombstone in deletions
+        if max(held.get(tombstone, 0), held.get(Tombstone(tombstone.user_key), 0)) < change
+    ]
 
 
 def home_failure(cause: object) -> StoreUnavailable:
