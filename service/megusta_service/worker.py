@@ -11,6 +11,7 @@ from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
 from megusta_recommender.recommender import Recommender
 from megusta_recommender.replies import Stamp
+from megusta_recommender.store.records import ASKED_AT
 from megusta_service import metrics
 from megusta_service.settings import Settings
 
@@ -47,10 +48,12 @@ class Worker:
         With eight at once that doubles their CPU time. Nothing else depends on the turn,
         so no request waits long for it.
         """
+        arrival = ASKED_AT.set(time.monotonic())  # so those who queue share one look at the database
         taken = self._ranking.acquire(timeout=LONGEST_WAIT)
         try:
             yield
         finally:
+            ASKED_AT.reset(arrival)
             if taken:
                 self._ranking.release()
 

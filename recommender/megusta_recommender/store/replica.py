@@ -16,7 +16,7 @@ from megusta_embeddings.progress import log
 from megusta_recommender.errors import StoreUnavailable
 from megusta_recommender.store.mirror import Mirror
 from megusta_recommender.store.postgres import PostgresStore
-from megusta_recommender.store.records import Standing, UserChanges
+from megusta_recommender.store.records import ASKED_AT, Standing, UserChanges
 from megusta_recommender.store.writer import Writer
 
 READ_PATIENCE = 1.0  # seconds of silence after which answers are stale
@@ -32,7 +32,7 @@ class Replica:
         self._tidied = time.monotonic()
         self.deletions = database.deletions
         self._news, self._one_writer = threading.Condition(), threading.Lock()
-        self._begun = self._ended = 0  # looks at the database
+        self._looking = self._looked = 0.0  # when the latest look began, and the latest that has ended
         self._trouble = ""
         self._wanted, self._closed = threading.Event(), False
         self._look()
@@ -49,14 +49,7 @@ class Replica:
 
     def catch_up(self) -> Standing:
         """Unless it is stale, the mirror then has every change that was acknowledged before this call."""
-        with self._news:
-            needed = self._begun + 1
-            while self._ended < needed and not self._trouble:
-                if self._begun < needed:
-                    self._wanted.set()
-                if not self._news.wait(READ_PATIENCE) and self._ended < needed:
-                    self._report(f"The database {self._database.address.name} does not answer.")
-            stale = bool(self._trouble)
+        stale = not self._looked_after(ASKED_AT.get() or time.monotonic())
         return Standing(self._mirror.lookups.standing().catalogue, stale)
 
     def reading(self) -> AbstractContextManager[Connection]:
@@ -78,9 +71,20 @@ class Replica:
             yield writer
 
     def recover(self, change: int) -> None:
-        if self._mirror.change < change:
+        """Returns once the mirror has reached `change`. See `Store.recover`."""
+        while self._mirror.change < change:
             self._reachable().recover(change)
-            self.catch_up()
+            self._looked_after(time.monotonic())
+
+    def _looked_after(self, moment: float) -> bool:
+        """Waits for a look that began after it. False if there is trouble."""
+        with self._news:
+            while self._looked <= moment and not self._trouble:
+                if self._looking <= moment:
+                    self._wanted.set()
+                if not self._news.wait(READ_PATIENCE) and self._looked <= moment:
+                    self._report(f"The database {self._database.address.name} does not answer.")
+            return not self._trouble
 
     def _reachable(self) -> PostgresStore:
         """At once, so that refused writes do not take up the threads that reads need."""
@@ -93,7 +97,7 @@ class Replica:
             self._wanted.wait(IDLE_SECONDS)
             with self._news:
                 self._wanted.clear()
-                self._begun += 1
+                self._looking = time.monotonic()
             trouble = ""
             try:
                 self._look()
@@ -102,7 +106,7 @@ class Replica:
             except Exception as error:  # whatever it is, this thread must go on
                 trouble = f"Following the database failed with {type(error).__name__}."
             with self._news:
-                self._ended = self._begun
+                self._looked = self._looking
                 self._report(trouble)
 
     def _look(self) -> None:
