@@ -26,6 +26,7 @@ from megusta_training.evaluation.metrics import DISCOUNTS
 
 MOST_USERS = 3_000
 FEWEST_REVIEWS = 4
+SPLITS = 3  # pooled, as the ratio of one split's two small gains swings by a quarter either way
 
 Figures = NDArray[np.float64]
 Likes = dict[Any, set[str]]
@@ -38,7 +39,12 @@ def run(data: Path) -> list[Row]:
     if not undated:
         return []
     name = max(undated, key=lambda name: len(datasets[name].reviews))
-    control, live, retrained, bystanders = ndcg_of_each_way(datasets[name])
+    splits = [ndcg_of_each_way(datasets[name], seed) for seed in range(SPLITS)]
+    for control, live, retrained, _ in splits:
+        log.info(
+            "One split's gains: %.4f live, %.4f retrained", *np.mean([live, retrained] - control, axis=1)
+        )
+    control, live, retrained, bystanders = map(np.concatenate, zip(*splits, strict=True))
     resampled = np.random.default_rng(0).integers(len(control), size=(1000, len(control)))
     ratios = (live - control)[resampled].mean(axis=1) / (retrained - control)[resampled].mean(axis=1)
     low, high = np.quantile(ratios, [0.025, 0.975])
@@ -48,9 +54,9 @@ def run(data: Path) -> list[Row]:
     return [Row(work, (live - control).mean(), "retraining on them", (retrained - control).mean(), "ndcg10")]
 
 
-def ndcg_of_each_way(dataset: Dataset) -> tuple[Figures, Figures, Figures, Figures]:
+def ndcg_of_each_way(dataset: Dataset, seed: int) -> tuple[Figures, Figures, Figures, Figures]:
     """By user: the control's, with feedback, retrained, and what retraining gains the other users."""
-    early, late, likes, others = split(dataset)
+    early, late, likes, others = split(dataset, seed)
     restaurants = pd.DataFrame(map(msgspec.structs.asdict, dataset.restaurants))
     restaurants["categories"] = restaurants.categories.map(", ".join)
     with tempfile.TemporaryDirectory() as home:
@@ -68,7 +74,7 @@ def ndcg_of_each_way(dataset: Dataset) -> tuple[Figures, Figures, Figures, Figur
             return control, live, after, others_after - others_before
 
 
-def split(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame, Likes, Likes]:
+def split(dataset: Dataset, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, Likes, Likes]:
     """The reviews to train on, those that come late, and the held-out likes of senders and of others."""
     reviews = pd.DataFrame(
         {
@@ -78,13 +84,13 @@ def split(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame, Likes, Likes]:
             ],
             "rating": dataset.reviews.rating.astype(float),
         }
-    ).sample(frac=1, random_state=0)
+    ).sample(frac=1, random_state=seed)
     held_out, known = reviews[: len(reviews) // 5], reviews[len(reviews) // 5 :]
     likes = held_out[~(held_out.rating < dataset.scale.like_from)].groupby("user_id").restaurant_id.agg(set)
     counts = known.user_id.value_counts().reindex(likes.index)
     eligible = likes[counts >= FEWEST_REVIEWS]
     # A quarter at most, so that the first model still has most of the data.
-    chosen = eligible.sample(min(len(eligible) // 4, MOST_USERS), random_state=0)
+    chosen = eligible.sample(min(len(eligible) // 4, MOST_USERS), random_state=seed)
     is_late = known.user_id.isin(chosen.index) & (known.groupby("user_id").cumcount() % 2 == 1)
     return (
         known[~is_late],

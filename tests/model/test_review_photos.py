@@ -10,8 +10,10 @@ from PIL import Image
 import megusta
 from benchmarks.planted import write_planted
 from megusta_recommender.data.reader import read_data
+from megusta_recommender.home import Home
 from megusta_training.augmentation import Copies, altered, grade_of_photos, to_copy
-from megusta_training.learning import SHOWN, Split, examples_of, out_of_fold
+from megusta_training.examples import SHOWN
+from megusta_training.learning import Split, examples_of, out_of_fold
 from megusta_training.material import Material
 from megusta_training.settings import Settings
 
@@ -45,11 +47,11 @@ def planted(tmp_path_factory):
 )
 def test_a_photo_of_the_dish_that_people_like_raises_the_score(planted, settings):
     home = planted.parent / "home"  # shared, for its vectors
-    version = megusta.train(planted, home, folds=2, validation=0.3, promote=False, **settings).version
+    Home(home).promote(megusta.train(planted, home, folds=2, validation=0.3, **settings).version)
     reviews = pd.read_csv(planted / "reviews.csv").merge(pd.read_csv(planted / "photos.csv"))
     dish = reviews.path.str.split("/").str[-2]
     worst, *_, best = reviews.rating.groupby(dish).mean().sort_values().index
-    asked = {"user_id": "a newcomer", "restaurant_ids": ["r0", "r1", "r2"], "version": version}
+    asked = {"user_id": "a newcomer", "restaurant_ids": ["r0", "r1", "r2"]}
     recommender = megusta.load(home)
 
     def seen_in(name):
@@ -58,7 +60,7 @@ def test_a_photo_of_the_dish_that_people_like_raises_the_score(planted, settings
 
     assert [item.like for item in seen_in(best) + seen_in(worst)] == [True] * 3 + [False] * 3
     assert min(item.score for item in seen_in(best)) > max(item.score for item in seen_in(worst)) + 0.1
-    listed = recommender.recommend(user_id="u1", include_visited=True, explain=True, version=version).items
+    listed = recommender.recommend(user_id="u1", include_visited=True, explain=True).items
     assert all(item.relevance == item.score for item in listed) == ("preset" in settings)
 
 

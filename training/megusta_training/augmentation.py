@@ -4,7 +4,6 @@ A copy only ever becomes a training example, in the fold of its review. Nothing 
 reported on copies, or a network could score by telling them from photographs.
 """
 
-import io
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from megusta_embeddings.cache import THREADS
-from megusta_embeddings.decoding import decoded, read_photo
+from megusta_embeddings.decoding import read_photo
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.progress import log, track
 from megusta_recommender.data.dataset import Dataset
@@ -79,10 +78,9 @@ class Copies:
             return None
 
         def vector(number: int) -> Floats:
-            image = decoded(read_photo(dataset.photos.paths[photos[number]]), encoder.spec.side)
-            file = io.BytesIO()
-            altered(image, np.random.default_rng([settings.seed, number])).save(file, "PNG", compress_level=0)
-            return encoder.embed(file.getvalue())
+            image = Image.fromarray(encoder.spec.pixels(read_photo(dataset.photos.paths[photos[number]])))
+            copy = altered(image, np.random.default_rng([settings.seed, number]))
+            return encoder.embed_picture(np.asarray(copy))
 
         with ThreadPoolExecutor(THREADS) as pool:
             made = track(pool.map(vector, range(len(photos))), "Embedding altered copies", len(photos))

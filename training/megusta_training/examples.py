@@ -13,6 +13,7 @@ from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.shown import signals_when_shown
 from megusta_training.material import Fitted, Material
 
+LIKE, RELEVANCE, SHOWN = "like", "relevance", "like, given a photo"  # the outputs
 CHUNK = 2000  # lists
 PAIRS_A_ROW = 8  # a user's rated places share the work on their history
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from megusta_embeddings.progress import log, track
 from megusta_recommender.model.arrays import Floats
-from megusta_training.backend import keras, seed_everything
+from megusta_training.backend import devices, every_device, keras, seed_everything
 from megusta_training.blend import Blend, Spread, like_blend, relevance_blend
 from megusta_training.calibration import best_cut
-from megusta_training.examples import Examples
+from megusta_training.examples import RELEVANCE, Examples
 from megusta_training.lists import ABSENT, DRAWN, GAIN, OFFSET, WHOLE
 from megusta_training.network import Dropouts, Network
 from megusta_training.settings import NetworkSettings
@@ -24,6 +24,7 @@ PATIENCE = 4  # epochs
 STEPS = 150  # an epoch has at least so many, by smaller batches
 # More inputs must cut the validation loss by this share, or they are only fitting its noise.
 WORTH_IT = 0.001
+CATCHING_UP = 2  # epochs
 OVERALL = 0.1
 NORMALISING = 0.002
 OPTIMIZERS = {"adam": keras.optimizers.AdamW, "rmsprop": keras.optimizers.RMSprop}
@@ -42,6 +43,7 @@ class Output:
 @dataclass(frozen=True)
 class Trained:
     network: Network
+    output: Output
     training_losses: list[float]  # after each epoch
     validation_losses: list[float]  # before the first epoch, then after each
     faults: list[float]  # likewise, what early stopping watches: the loss, or what the B-score lacks of 1
@@ -49,6 +51,10 @@ class Trained:
     @property
     def fault(self) -> float:
         return min(self.faults)
+
+    @property
+    def epochs(self) -> int:
+        return self.faults.index(self.fault)
 
 
 def listwise_loss(target: Any, logits: Any) -> Any:
@@ -64,7 +70,7 @@ def listwise_loss(target: Any, logits: Any) -> Any:
     return within + OVERALL * overall + NORMALISING * target[:, 0, WHOLE] * total**2
 
 
-RELEVANCE = Output("relevance", listwise_loss, relevance_blend, batch=64)
+LISTWISE = Output(RELEVANCE, listwise_loss, relevance_blend, batch=64)
 
 
 def like_output(name: str, examples: Examples, settings: NetworkSettings) -> Output:
@@ -93,7 +99,8 @@ def fit_output(
 
     def trial(dropouts: Dropouts, rival: Trained | None) -> Trained:
         seed_everything(seed)
-        network = Network(training, sizes, spread, blend, dropouts, settings)
+        with every_device():
+            network = Network(training, sizes, spread, blend, dropouts, settings)
         trained = fit_network(network, output, training, validation, settings, rival)
         return rival if rival and trained.fault >= rival.fault * (1 - WORTH_IT) else trained
 
@@ -107,8 +114,32 @@ def fit_output(
     chosen = best.network.dropouts
     inputs = {"signals": settings.signals, "ids": chosen.ids < 1, "the photo vector": chosen.photo < 1}
     reads = " and ".join(name for name, read in inputs.items() if read)
-    log.info("  %s: reads %s; validation chose %d epochs", output.name, reads, best.faults.index(best.fault))
+    log.info("  %s: reads %s; validation chose %d epochs", output.name, reads, best.epochs)
     return best
+
+
+def compile_for(
+    model: Any, output: Output, training: Examples, settings: NetworkSettings, rate: float
+) -> int:
+    """Returns the batch size."""
+    batch = min(max(len(training) // STEPS, output.batch // 4), output.batch)
+    steps = math.ceil(len(training) / batch)
+    with every_device():
+        # What is kept is a running mean of the weights, which is steadier than any one step's.
+        optimizer = OPTIMIZERS[settings.optimizer](
+            rate, weight_decay=0.01, use_ema=True, ema_momentum=1 - 1 / max(steps, 2)
+        )
+        # Keras fails on several steps at once where it mirrors a model.
+        model.compile(optimizer, output.loss, steps_per_execution=16 if len(devices()) == 1 else 1)
+    return batch
+
+
+def catch_up(trained: Trained, examples: Examples, settings: NetworkSettings, seed: int) -> None:
+    """Goes on training, briefly and more gently, as nothing is left to stop on."""
+    seed_everything(seed)
+    network = trained.network
+    batch = compile_for(network.model, trained.output, examples, settings, settings.learning_rate * 2 / 3)
+    network.model.fit(network.inputs(examples), examples.target, batch, CATCHING_UP, verbose=0)
 
 
 def fit_network(
@@ -121,15 +152,9 @@ def fit_network(
 ) -> Trained:
     """Leaves the network with its best weights. Gives up early once it trails its rival."""
     if not len(training) or not len(validation):
-        return Trained(network, [], [0.0], [0.0])
+        return Trained(network, output, [], [0.0], [0.0])
     model = network.model
-    batch = min(max(len(training) // STEPS, output.batch // 4), output.batch)
-    steps = math.ceil(len(training) / batch)
-    # Validation sees a running mean of the weights, which is steadier than any one step's.
-    optimizer = OPTIMIZERS[settings.optimizer](
-        settings.learning_rate, weight_decay=0.01, use_ema=True, ema_momentum=1 - 1 / max(steps, 2)
-    )
-    model.compile(optimizer, output.loss, steps_per_execution=16)
+    batch = compile_for(model, output, training, settings, settings.learning_rate)
     held_out = (network.inputs(validation), validation.target)
 
     def fault(loss: float) -> float:
@@ -155,7 +180,9 @@ def fit_network(
     list(progress)  # ends the bar after an early stop
     model.set_weights(keeper.weights)
     log.debug("%s %s %s", output.name, network.dropouts, np.round(keeper.faults, 4))
-    return Trained(network, history.history["loss"], [untrained, *history.history["val_loss"]], keeper.faults)
+    return Trained(
+        network, output, history.history["loss"], [untrained, *history.history["val_loss"]], keeper.faults
+    )
 
 
 class KeepBest(keras.callbacks.Callback):  # type: ignore[misc]

@@ -1,32 +1,30 @@
 """From a data set to a model: split, fit signals out of fold, fit the network, calibrate."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log, track
-from megusta_recommender.model.arrays import Floats, Mask
+from megusta_recommender.model.arrays import Mask
 from megusta_recommender.model.histories import Histories
-from megusta_recommender.model.model import PAIRS_AT_ONCE, Calibration, Model, Shown
-from megusta_recommender.model.ranker import Ranker
+from megusta_recommender.model.model import Model
 from megusta_training.augmentation import grade_of_photos
-from megusta_training.calibration import calibrated
-from megusta_training.examples import Examples, rated_pairs, shown_pairs
+from megusta_training.examples import LIKE, RELEVANCE, SHOWN, Examples, rated_pairs, shown_pairs
 from megusta_training.lists import ranked_lists
 from megusta_training.material import Fitted, Material
 from megusta_training.splitting import Fold, folds
+
+if TYPE_CHECKING:
+    from megusta_training.outputs import Curve, Outputs
 
 FEWEST_REVIEWS = 10
 FEWEST_SHOWN = 100  # review photos, for a network to learn from them
 MOST_LISTS = 40_000
 MOST_PAIRS = 500_000
 LEAST_HIDDEN, MOST_HIDDEN = 0.03, 0.2  # of the places, in each fold
-
-SHOWN = "like, given a photo"
-# The outputs in the order in which the ranker gives them, and what each learns from.
-EXAMPLES = {"like": "rated pairs", "relevance": "lists", SHOWN: "review photos"}
 
 
 class TooLittleData(MegustaError):
@@ -69,35 +67,28 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Curve:
-    """How one output learned."""
-
-    output: str
-    training: list[float]  # the loss after each epoch
-    validation: list[float]  # before the first epoch, then after each
-    id_dropout: float
-    photo_dropout: float
-
-
-@dataclass(frozen=True)
 class Learned:
     material: Material
     split: Split
     before_refit: Model  # it knows `split.held_out.known`, was tuned on `split.tuning`, and met no other
-    curves: list[Curve]
-    calibration: Calibration | None  # on all that was held out
-    shown: Shown | None  # likewise
+    outputs: "Outputs"
+    held_out: dict[str, Examples]
+
+    @property
+    def curves(self) -> "list[Curve]":
+        return self.outputs.curves
 
     @cached_property
     def refitted(self) -> Model:
-        """The model to publish: the same networks, with signals from every review."""
+        """The model to publish: signals from every review, and the rest from all that was held out."""
         fitted = self.material.fit(np.ones(len(self.material.dataset.reviews), bool))
         return replace(
             self.before_refit,
             panel=fitted.panel,
             shortlist=fitted.shortlist,
-            calibration=self.calibration,
-            shown=self.shown,
+            ranker=self.outputs.caught_up(self.held_out),
+            calibration=self.outputs.calibration(self.held_out),
+            shown=self.outputs.shown(self.held_out),
         )
 
 
@@ -111,8 +102,8 @@ def examples_of(
     examples = {}
     if settings.network.signals:
         most = int(MOST_LISTS * share)
-        examples["relevance"] = ranked_lists(fitted, histories, fold.hidden, settings.candidates, most, rng)
-    examples["like"] = rated_pairs(fitted, histories, int(MOST_PAIRS * share), rng)
+        examples[RELEVANCE] = ranked_lists(fitted, histories, fold.hidden, settings.candidates, most, rng)
+    examples[LIKE] = rated_pairs(fitted, histories, int(MOST_PAIRS * share), rng)
     if np.count_nonzero(~np.isnan(grade_of_photos(dataset))) >= FEWEST_SHOWN:
         examples[SHOWN] = shown_pairs(material, fitted, fold.asked, int(MOST_PAIRS * share), rng, training)
     return examples
@@ -128,7 +119,6 @@ def out_of_fold(material: Material, split: Split) -> dict[str, Examples]:
 
 
 def learn(material: Material, split: Split) -> Learned:
-    settings, dataset = material.settings, material.dataset
     training = out_of_fold(material.before_fine_tuning or material, split)
     fitted = material.fit(split.held_out.known)
     tuning, reported = (
@@ -137,51 +127,18 @@ def learn(material: Material, split: Split) -> Learned:
     )
 
     # Keras takes seconds to import, so bad input is refused before it is.
-    from megusta_training.backend import device
-    from megusta_training.export import exported
-    from megusta_training.fitting import RELEVANCE, fit_output, like_output
+    from megusta_training.outputs import Outputs
 
-    counts = ", ".join(f"{len(examples):,} {EXAMPLES[name]}" for name, examples in training.items())
-    log.info("Training the network on %s: %s", device(), counts)
-    sizes = (len(dataset.user_ids), len(dataset.restaurants))
-    outputs = {
-        name: RELEVANCE if name == "relevance" else like_output(name, training[name], settings.network)
-        for name in EXAMPLES
-        if name in training
-    }
-    trained = {
-        name: fit_output(output, training[name], tuning[name], sizes, settings.network, settings.seed)
-        for name, output in outputs.items()
-    }
-    ranker = exported(*(each.network for name, each in trained.items() if name != SHOWN))
-    shown_ranker = exported(trained[SHOWN].network) if SHOWN in trained else None
-
-    def calibration(name: str, ranker: Ranker, held_out: list[dict[str, Examples]]) -> Calibration:
-        pairs = Examples.joined([each[name] for each in held_out])
-        if name != SHOWN and set(trained[name].network.widths) == {"signals"}:
-            # It has no input to memorise with, so the latest folds' pairs are fair too, and steady the fit.
-            pairs = Examples.joined([pairs, training[name][: 3 * len(pairs)]])
-        return calibrated(like_logits(ranker, pairs), pairs.target[:, 0], outputs[name].class_weights)
-
-    def calibrations(*held_out: dict[str, Examples]) -> tuple[Calibration | None, Shown | None]:
-        return (
-            None if np.isnan(dataset.reviews.rating).all() else calibration("like", ranker, [*held_out]),
-            Shown(shown_ranker, calibration(SHOWN, shown_ranker, [*held_out])) if shown_ranker else None,
-        )
-
-    curves = [
-        Curve(name, each.training_losses, each.validation_losses, *astuple(each.network.dropouts))
-        for name, each in trained.items()
-    ]
-    parts = (fitted.panel, fitted.shortlist, ranker, material.words, material.looks, settings.candidates)
-    before_refit = Model(*parts, *calibrations(tuning))
-    return Learned(material, split, before_refit, curves, *calibrations(tuning, reported))
-
-
-def like_logits(ranker: Ranker, pairs: Examples) -> Floats:
-    def of(some: Examples) -> Floats:
-        signals = some.signals.astype(np.float32)
-        return ranker.logits(signals, some.user, some.place, some.photo.astype(np.float32))[:, 0, 0]
-
-    parts = [of(pairs[start : start + PAIRS_AT_ONCE]) for start in range(0, len(pairs), PAIRS_AT_ONCE)]
-    return np.concatenate([np.zeros(0, np.float32), *parts])
+    outputs = Outputs.fit(material, training, tuning)
+    before_refit = Model(
+        fitted.panel,
+        fitted.shortlist,
+        outputs.ranker,
+        material.words,
+        material.looks,
+        material.settings.candidates,
+        outputs.calibration(tuning),
+        outputs.shown(tuning),
+    )
+    held_out = {name: Examples.joined([tuning[name], reported[name]]) for name in tuning}
+    return Learned(material, split, before_refit, outputs, held_out)

@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+import pandas as pd
+
+import megusta
+
+TRAIN = """
+import sys
+
+import tensorflow as tf
+
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_visible_devices([], "GPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+import megusta
+from megusta_training import outputs
+
+exported = outputs.exported
+
+
+def counted(*networks):
+    print(*{len(each.model.weights[0].value.values) for each in networks})
+    return exported(*networks)
+
+
+outputs.exported = counted
+megusta.train(*sys.argv[1:], folds=2, network={"epochs": 2, "id_dropout": [0.5]})
+"""
+
+
+def test_the_network_trains_mirrored_on_two_devices_and_serves(city, tmp_path):
+    pd.read_csv(city / "reviews.csv").head(3000).to_csv(tmp_path / "reviews.csv", index=False)
+    command = [sys.executable, "-c", TRAIN, tmp_path / "reviews.csv", tmp_path / "home"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert set(done.stdout.split()) == {"2"}
+    items = megusta.load(tmp_path / "home").recommend(user_id="u1", diversity=0).items
+    assert 1 > items[0].relevance > items[-1].relevance > 0

@@ -1,0 +1,113 @@
+"""The trained networks of every output, from which a model gets its rankers and calibrations."""
+
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from megusta_embeddings.progress import log
+from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.model import PAIRS_AT_ONCE, Calibration, Shown
+from megusta_recommender.model.ranker import Ranker
+from megusta_training.backend import device
+from megusta_training.calibration import calibrated
+from megusta_training.examples import LIKE, RELEVANCE, SHOWN, Examples
+from megusta_training.export import exported
+from megusta_training.fitting import LISTWISE, Trained, catch_up, fit_output, like_output
+from megusta_training.material import Material
+
+# The outputs in the order in which the ranker gives them, and what each learns from.
+LEARNED_FROM = {LIKE: "rated pairs", RELEVANCE: "lists", SHOWN: "review photos"}
+
+ByOutput = Mapping[str, Examples]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """How one output learned."""
+
+    output: str
+    training: list[float]  # the loss after each epoch
+    validation: list[float]  # before the first epoch, then after each
+    id_dropout: float
+    photo_dropout: float
+
+
+@dataclass(frozen=True)
+class Outputs:
+    material: Material
+    trained: dict[str, Trained]
+    latest: ByOutput  # the first of the training examples, which are the latest where there are dates
+
+    @classmethod
+    def fit(cls, material: Material, training: ByOutput, tuning: ByOutput) -> Self:
+        dataset, network, seed = material.dataset, material.settings.network, material.settings.seed
+        names = [name for name in LEARNED_FROM if name in training]
+        counts = ", ".join(f"{len(training[name]):,} {LEARNED_FROM[name]}" for name in names)
+        log.info("Training the network on %s: %s", device(), counts)
+        sizes = (len(dataset.user_ids), len(dataset.restaurants))
+        trained, latest = {}, {}
+        for name in names:
+            examples = training[name]
+            output = LISTWISE if name == RELEVANCE else like_output(name, examples, network)
+            trained[name] = fit_output(output, examples, tuning[name], sizes, network, seed)
+            latest[name] = examples[np.arange(min(6 * len(tuning[name]), len(examples)))]
+        return cls(material, trained, latest)
+
+    @property
+    def curves(self) -> list[Curve]:
+        return [
+            Curve(name, each.training_losses, each.validation_losses, *astuple(each.network.dropouts))
+            for name, each in self.trained.items()
+        ]
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        return self._exported()
+
+    def caught_up(self, held_out: ByOutput) -> Ranker:
+        """Habits drift, so where the held-out lists are the latest, `relevance` learns from them too."""
+        ranker, relevance, settings = self.ranker, self.trained.get(RELEVANCE), self.material.settings
+        if not relevance or not relevance.epochs or "trend" not in self.material.signals:
+            return ranker
+        lists = held_out[RELEVANCE]
+        lists = Examples.joined([lists, self.latest[RELEVANCE][: 2 * len(lists)]])
+        catch_up(relevance, lists, settings.network, settings.seed)
+        return self._exported()
+
+    def calibration(self, held_out: ByOutput) -> Calibration | None:
+        if np.isnan(self.material.dataset.reviews.rating).all():
+            return None
+        pairs = held_out[LIKE]
+        if set(self.trained[LIKE].network.widths) == {"signals"}:
+            # It has no input to memorise with, so the latest folds' pairs are fair too, and steady the fit.
+            pairs = Examples.joined([pairs, self.latest[LIKE][: 3 * len(pairs)]])
+        return self._calibrated(LIKE, self.ranker, pairs)
+
+    def shown(self, held_out: ByOutput) -> Shown | None:
+        if SHOWN not in self.trained:
+            return None
+        return Shown(self._shown_ranker, self._calibrated(SHOWN, self._shown_ranker, held_out[SHOWN]))
+
+    @cached_property
+    def _shown_ranker(self) -> Ranker:
+        return exported(self.trained[SHOWN].network)
+
+    def _exported(self) -> Ranker:
+        return exported(*(each.network for name, each in self.trained.items() if name != SHOWN))
+
+    def _calibrated(self, name: str, ranker: Ranker, pairs: Examples) -> Calibration:
+        return calibrated(
+            like_logits(ranker, pairs), pairs.target[:, 0], self.trained[name].output.class_weights
+        )
+
+
+def like_logits(ranker: Ranker, pairs: Examples) -> Floats:
+    def of(some: Examples) -> Floats:
+        signals = some.signals.astype(np.float32)
+        return ranker.logits(signals, some.user, some.place, some.photo.astype(np.float32))[:, 0, 0]
+
+    parts = [of(pairs[start : start + PAIRS_AT_ONCE]) for start in range(0, len(pairs), PAIRS_AT_ONCE)]
+    return np.concatenate([np.zeros(0, np.float32), *parts])
