@@ -26,15 +26,16 @@ def counted(*networks):
 
 
 outputs.exported = counted
-megusta.train(*sys.argv[1:], folds=2, network={"epochs": 2, "id_dropout": [0.5]})
+network = {"epochs": 3, "width": 8, "learning_rate": 0.01}
+megusta.train(*sys.argv[1:], preset="thesis", folds=2, network=network)
 """
 
 
 def test_the_network_trains_mirrored_on_two_devices_and_serves(city, tmp_path):
-    pd.read_csv(city / "reviews.csv").head(3000).to_csv(tmp_path / "reviews.csv", index=False)
+    pd.read_csv(city / "reviews.csv").to_csv(tmp_path / "reviews.csv", index=False)
     command = [sys.executable, "-c", TRAIN, tmp_path / "reviews.csv", tmp_path / "home"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(done.stdout.split()) == {"2"}
-    items = megusta.load(tmp_path / "home").recommend(user_id="u1", diversity=0).items
-    assert 1 > items[0].relevance > items[-1].relevance > 0
+    items = megusta.load(tmp_path / "home").recommend(limit=50, diversity=0).items
+    assert 1 > items[0].score > items[-1].score > 0

@@ -16,7 +16,7 @@ from megusta_training.lists import ABSENT, DRAWN, GAIN, OFFSET, WHOLE
 
 MOST_ROWS = 1_200_000
 RELEVANCE_RIDGE = 30.0  # in examples, so it matters only where there are few
-LIKE_RIDGE = 1000.0
+LIKE_RIDGE = 1000.0  # at most: it would flatten what a few hundred examples show
 
 
 @dataclass(frozen=True)
@@ -102,4 +102,5 @@ def logistic(inputs: NDArray[Any], liked: NDArray[Any], weights: NDArray[Any], r
 def like_blend(examples: Examples, spread: Spread, class_weights: Floats) -> Blend:
     examples = sample(examples)
     liked = examples.target[:, 0].astype(int)
-    return logistic(spread.terms(examples.signals[:, 0]), liked, class_weights[liked], LIKE_RIDGE)
+    ridge = min(LIKE_RIDGE, len(liked) / 4 + 1)
+    return logistic(spread.terms(examples.signals[:, 0]), liked, class_weights[liked], ridge)
