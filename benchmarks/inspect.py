@@ -1,0 +1,45 @@
+"""Whether `inspect` draws what excites a channel, and finds no change where there is none."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.pictures import labelled
+from benchmarks.table import Row
+from megusta_training import encoders
+from megusta_training.tuning.settings import TuningSettings
+from megusta_training.vision.comparing import compared
+from megusta_training.vision.settings import InspectSettings
+from megusta_training.vision.subject import Subject
+
+# Less than the defaults, to fit in a quarter of an hour on one core.
+SETTINGS = InspectSettings(sample=4, size=96)
+TUNING = TuningSettings(epochs=2, most_photos=400)
+
+
+def run(data: Path) -> list[Row]:
+    if not (folder := labelled(data, "*/train")):
+        return []
+    subject = Subject.of_folder(folder, "resnet50", TUNING, SETTINGS)
+    tuned = compared(subject, SETTINGS)
+    copy = replace(subject, after=encoders.network("resnet50"), photos=subject.photos[:10])
+    (same,) = compared(copy, replace(SETTINGS, layers=subject.blocks[-1:], sample=1)).by_change
+    floor, similarities = float(np.median(tuned.floor)), [each.change.similarity for each in tuned.by_change]
+    return [
+        Row(
+            f"{len(tuned.views)} pictures that excite their channel more than all {tuned.photos} photos",
+            float(np.mean([view.beats_photos for view in tuned.views])),
+            "target",
+            0.9,
+            "share",
+        ),
+        Row(
+            "a channel before and after",
+            float(np.median(similarities)),
+            "noise floor",
+            floor,
+            "median cosine",
+        ),
+        Row("a channel of an unchanged network", same.change.similarity, "noise floor", floor, "cosine"),
+    ]

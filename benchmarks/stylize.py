@@ -1,0 +1,82 @@
+"""The default `stylize` against 1,000 plain Adam iterations, and the recogniser that picks among those."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.pictures import labelled
+from benchmarks.table import Row
+from megusta_embeddings.files import photo_files
+from megusta_training.tuning.settings import TuningSettings
+from megusta_training.vision.gatys import Goal
+from megusta_training.vision.learning_styles import FOLDS, Paintings, tested
+from megusta_training.vision.pictures import as_pixels, paintable
+from megusta_training.vision.recogniser import Recogniser, picked
+from megusta_training.vision.settings import THESIS_ITERATIONS, Optimizer
+from megusta_training.vision.transfer import Frame, painted
+from megusta_training.vision.vgg import vgg
+
+SIZE = 128  # Adam's part then takes about six minutes of one core
+EPOCHS = 2  # of the recogniser in each fold
+
+
+class Moment(NamedTuple):
+    frame: Frame
+    seconds: float  # of CPU time
+    loss: float
+
+
+def run(data: Path) -> list[Row]:
+    photos, paintings = labelled(data, "*/train"), labelled(data, "*")
+    if not photos or not paintings:
+        return []
+    random = np.random.default_rng(0)
+    photo, style = (files[random.integers(len(files))] for files in map(photo_files, (photos, paintings)))
+    goal = Goal(vgg(), paintable(photo, SIZE), paintable(style, 2 * SIZE))
+    ours, adam = timed(goal, "lbfgs", None), timed(goal, "adam", THESIS_ITERATIONS)
+    lowest = min(each.loss for each in adam)
+    reached = next((each.seconds for each in ours if each.loss <= lowest), np.inf)
+    recogniser, recognising = cross_validated(paintings)
+    pick = adam[picked(recogniser.scores([each.frame.picture for each in adam]))]
+    plain, rule = "1,000 plain Adam iterations", f"the recogniser's pick, iteration {pick.frame.iteration}"
+    return [
+        Row("`stylize` to Adam's lowest loss", reached, plain, adam[-1].seconds, "CPU seconds"),
+        Row("`stylize` until it stops", ours[-1].seconds, plain, adam[-1].seconds, "CPU seconds"),
+        Row("`stylize` when it stops", ours[-1].loss, f"{plain}, at their lowest", lowest, "loss"),
+        Row("`stylize` when it stops", ours[-1].loss, rule, pick.loss, "loss"),
+        recognising,
+    ]
+
+
+def timed(goal: Goal, optimizer: Optimizer, iterations: int | None) -> list[Moment]:
+    """The frames at full size, each with the loss of the 8-bit picture that would be saved."""
+    stamped, start = [], time.process_time()
+    painted(
+        goal, goal.content, optimizer, iterations, lambda frame: stamped.append((frame, time.process_time()))
+    )
+    loss = goal.loss(goal.content.size)
+    return [
+        Moment(frame, clock - start, float(loss(as_pixels(frame.picture))))
+        for frame, clock in stamped
+        if frame.picture.size == goal.content.size
+    ]
+
+
+def cross_validated(folder: Path) -> tuple[Recogniser, Row]:
+    """The last fold's recogniser, and the accuracy of all."""
+    settings, answers = TuningSettings(epochs=EPOCHS), []
+    paintings = Paintings.read(folder, settings.most_photos, seed=0)
+    counts = Counter(paintings.styles).values()
+    for fold in range(min(FOLDS, max(counts))):
+        recogniser, given = tested(paintings, fold, "resnet50", settings, seed=0)
+        answers += given
+    return recogniser, Row(
+        f"the style recogniser on {len(answers)} paintings, each unseen",
+        float(np.mean([answer.style == answer.recognised for answer in answers])),
+        "the commonest style",
+        max(counts) / len(answers),
+        "accuracy",
+    )

@@ -1,0 +1,101 @@
+"""`megusta inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from megusta.commands.versions import DatabaseOption
+from megusta_embeddings.errors import MegustaError
+from megusta_training.tuning.settings import TuningSettings
+from megusta_training.vision.settings import SMALLEST_SIDE, InspectSettings
+
+app = typer.Typer()
+
+TUNING, HEAT = "Fine-tuning on a folder", "A heat map, with --home"
+USUAL = TuningSettings()
+
+EncoderOption = Annotated[
+    str | None, typer.Option(help="The pretrained network.", show_default="resnet50", rich_help_panel=TUNING)
+]
+BlocksOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=10, help="How many of its last.", show_default=str(USUAL.blocks), rich_help_panel=TUNING
+    ),
+]
+EpochsOption = Annotated[
+    int | None, typer.Option(min=1, help="At most.", show_default=str(USUAL.epochs), rich_help_panel=TUNING)
+]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**31)]
+
+
+def tuning(blocks: int | None, epochs: int | None) -> TuningSettings:
+    return TuningSettings(blocks=blocks or USUAL.blocks, epochs=epochs or USUAL.epochs)
+
+
+@app.command()
+def inspect(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="FOLDER",
+            exists=True,
+            file_okay=False,
+            help="Photos to fine-tune on, a subfolder a class.",
+        ),
+    ] = None,
+    home: Annotated[Path | None, typer.Option(help="Instead, inspect the encoder of a version here.")] = None,
+    version: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which.", show_default="the current")
+    ] = None,
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The page to write.")] = Path("inspection.html"),
+    layer: Annotated[
+        list[str] | None, typer.Option(help="Repeat as needed.", show_default="the last four blocks")
+    ] = None,
+    channel: Annotated[
+        list[int] | None,
+        typer.Option(min=0, help="Of each layer. Repeat as needed.", show_default="a sample"),
+    ] = None,
+    sample: Annotated[
+        int, typer.Option(min=0, help="How many random channels of each layer.")
+    ] = InspectSettings.sample,
+    size: Annotated[
+        int, typer.Option(min=SMALLEST_SIDE, max=512, help="The side of each picture, in pixels.")
+    ] = InspectSettings.size,
+    steps: Annotated[int, typer.Option(min=1, help="Of Adam, for each picture.")] = InspectSettings.steps,
+    seed: SeedOption = 0,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Whose score.", rich_help_panel=HEAT)] = None,
+    photo: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="The photo to map.", rich_help_panel=HEAT)
+    ] = None,
+    restaurant: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="Where it was taken.", show_default="their best", rich_help_panel=HEAT
+        ),
+    ] = None,
+    encoder: EncoderOption = None,
+    blocks: BlocksOption = None,
+    epochs: EpochsOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """See what a photo model's channels respond to, and what fine-tuning changed."""
+    from megusta_recommender.home import Home
+    from megusta_training.vision.inspecting import Question, inspect_folder, inspect_version
+
+    settings = InspectSettings(layer or (), channel or (), sample, size, steps, seed)
+    if folder and not home:
+        if version or user or photo or restaurant:
+            raise MegustaError("--version, --user, --photo and --restaurant go with --home, not a FOLDER.")
+        headline = inspect_folder(folder, encoder or "resnet50", tuning(blocks, epochs), out, settings)
+    elif home and not folder:
+        if encoder or blocks or epochs:
+            raise MegustaError("--encoder, --blocks and --epochs go with a FOLDER, not --home.")
+        question = Question(user, photo, restaurant) if user and photo else None
+        if (user or photo or restaurant) and not question:
+            raise MegustaError("A heat map needs both --user and --photo.")
+        headline = inspect_version(Home(home, database), version, question, out, settings)
+    else:
+        raise MegustaError("Give either a FOLDER of labelled photos or --home.")
+    typer.echo(f"{headline}.\nWrote {out}.")

@@ -1,0 +1,76 @@
+"""`megusta stylize`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from megusta_embeddings.errors import MegustaError
+from megusta_training.vision.settings import SMALLEST_SIDE, STUDY_SIZE, Optimizer, Study, StyleSettings
+
+app = typer.Typer()
+
+
+@app.command()
+def stylize(
+    content: Annotated[
+        Path, typer.Argument(metavar="CONTENT", exists=True, help="A photo, or a folder of them.")
+    ],
+    out: Annotated[Path, typer.Option(help="A .jpg, .png or .webp file; for a folder, a folder.")],
+    style: Annotated[
+        Path | None,
+        typer.Argument(metavar="STYLE", exists=True, dir_okay=False, help="The picture whose look to give."),
+    ] = None,
+    size: Annotated[
+        int | None,
+        typer.Option(
+            min=SMALLEST_SIDE,
+            max=2048,
+            help="The longer side in pixels, at most. Time and memory grow with its square.",
+            show_default=f"{StyleSettings.size}, or {STUDY_SIZE} in a study",
+        ),
+    ] = None,
+    strength: Annotated[
+        float, typer.Option(help="How much the style counts against the photo, from 0.01 to 100.")
+    ] = StyleSettings.strength,
+    keep_colours: Annotated[
+        bool, typer.Option("--keep-colours", help="Take the brushwork but not the palette.")
+    ] = False,
+    optimizer: Annotated[Optimizer, typer.Option()] = StyleSettings.optimizer,
+    iterations: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=5000,
+            help="Take so many, all at full size.",
+            show_default="coarse to fine, until the picture stops changing",
+        ),
+    ] = None,
+    recogniser: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            exists=True,
+            file_okay=False,
+            help="From `learn-styles`. It picks one of 1,000 iterations, and plots NAME.scores.png.",
+        ),
+    ] = None,
+    strip: Annotated[bool, typer.Option("--strip", help="Show the progress in NAME.strip.jpg.")] = False,
+    study: Annotated[
+        Study | None,
+        typer.Option(help="Instead, rebuild one picture's content, style or texture from noise."),
+    ] = None,
+) -> None:
+    """Give a photo, or a folder of them, the look of another picture."""
+    from megusta_training.vision import stylizing
+
+    if not 0.01 <= strength <= 100:
+        raise MegustaError(f"--strength must be from 0.01 to 100, not {strength}.")
+    size = size or (STUDY_SIZE if study else StyleSettings.size)
+    settings = StyleSettings(size, strength, keep_colours, optimizer, iterations, recogniser, strip)
+    if study:
+        stylizing.study(study, [content, style or content], out, settings)
+    elif style:
+        stylizing.stylize(content, style, out, settings)
+    else:
+        raise MegustaError("Name a STYLE after the CONTENT: the picture whose look to give it.")

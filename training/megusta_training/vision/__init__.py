@@ -1,0 +1,1 @@
+"""Pictures made by optimising pixels against a CNN's layers: `megusta stylize` and `megusta inspect`."""
