@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 
 # So that no worker is left alone with a long area at the end. The first two start together, and
 # only the first of them needs `trained_home`, so neither waits while it is trained.
-SLOWEST_FIRST = ["model", "evaluation", "service", "experiments", "encoders", "vision", "photos"]
+SLOWEST_FIRST = ["model", "evaluation", "photos", "service", "experiments", "vision", "recommender", "docs"]
 
 
 def area_of(test):

@@ -1,7 +1,7 @@
 """A HOME that any release made still opens, with the same answers and the same feedback."""
 
 import json
-import tarfile
+import shutil
 from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
@@ -18,8 +18,7 @@ RELEASES = {file.stem for file in HERE.glob("*.jsonl")} | {version("megusta")}
 @pytest.fixture(params=sorted(RELEASES))
 def release(request, tmp_path):
     """Unpacks its HOME into `tmp_path`. A release that has none yet fails here: run `make stored-home`."""
-    with tarfile.open(HERE / f"{request.param}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(HERE / f"{request.param}.tar.xz", tmp_path)
     return request.param
 
 
