@@ -72,7 +72,8 @@ def _entry(folder: Path, content: str) -> Path:
 
 def _outcomes(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> Iterator[Outcome]:
     """One a path, in order. Few are begun ahead, which bounds memory and lets Ctrl-C stop at once."""
-    threads, batches = THREADS, iter([path] for path in paths)
+    threads = THREADS
+    batches: Iterable[list[Path]] = ([path] for path in paths)
     embed: Callable[[list[bytes]], remote.Vectors] = partial(remote.embed_each, encoder)
     if workers := cluster.current():
         threads, batches = min(THREADS + 2 * workers.count("CPU"), MOST_REMOTE), remote.batches(paths)

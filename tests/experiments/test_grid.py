@@ -151,6 +151,7 @@ def test_validation_chooses_even_when_the_test_disagrees(city):
     outcomes = [trial.against_chosen and trial.against_chosen.outcome for trial in stage.trials]
     assert outcomes == ["better", None, None, "level", "worse"]
     assert "worse than “good” beyond noise" in stage.verdict and "within noise of “same”" in stage.verdict
+    assert "2 trials tie on validation" in stage.verdict
     good = stage.trials[0]
     assert good.interval[0] < 0.9 < good.interval[1] and good.validation == pytest.approx(0.7, abs=0.06)
     assert good.test == pytest.approx(good.figures["b_score"])

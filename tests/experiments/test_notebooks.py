@@ -61,3 +61,23 @@ def test_recommendation(executed, city, home):
     assert listed.relevance.is_monotonic_decreasing and len(found["reasons"])
     assert not set(listed.restaurant_id) & set(found["history"].restaurant_id)
     assert [item.restaurant_id for item in found["otherwise"]] != listed.restaurant_id.tolist()
+
+
+def test_approaches(executed, village, tmp_path, monkeypatch):
+    """With a CNN in miniature, as ResNet50 takes a minute to fine-tune and export."""
+    from photos import tiny
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr("megusta_training.encoders.network", tiny.network)
+    monkeypatch.setattr("megusta_training.encoders.blocks", lambda name: tiny.BLOCKS)
+    settings = {
+        "preset": "thesis",
+        "folds": 2,
+        "network": {"epochs": 1, "width": 16},
+        "tuning": {"blocks": 1, "epochs": 1, "most_photos": 32},
+        "autoencoder": {"epochs": 1, "most_photos": 16},
+    }
+    table = executed("approaches", DATA=village, SETTINGS=settings)["table"]
+    assert table.index.tolist() == ["frozen", "fine-tuned", "autoencoder"]
+    assert table.error.isna().all() and table["test AUC"].between(0.3, 1).all()
+    assert table["validation AUC"].idxmax() == table.chosen.idxmax()

@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from megusta_embeddings.cache import Embedded, digest
 from megusta_embeddings.decoding import PhotoError, read_photo
@@ -118,7 +119,7 @@ class City:
                 for each in (self.validation, self.test)
             ],
         ]
-        arrays = [photos.place, photos.user]
+        arrays: list[NDArray[Any]] = [photos.place, photos.user]
         for exam in exams:
             arrays += [*vars(exam.dataset.reviews).values(), *vars(exam.asked).values(), exam.hidden]
         content = hashlib.sha256(msgspec.json.encode(described))

@@ -55,6 +55,7 @@ def of_stage(
     grading, rival = Grading(city.test.exam, CHANCE, []), replace(winner.test, name="the chosen")
     for trial, result in done:
         trial.figures, trial.seconds = grading.figures(result.test), round(result.seconds, 1)
+        trial.note = result.note
         if found := grading.statistic(figure, result.test):
             trial.test, trial.interval = found.value, found.interval()
         if not trial.chosen:
@@ -111,6 +112,7 @@ def _verdict(stage: str, chosen: TrialReport, trials: Sequence[TrialReport]) -> 
         if names:
             named = " and ".join(f"“{name}”" for name in names)
             parts.append(phrase.format(named if len(names) < MOST_NAMED else f"{len(names)} others"))
-    return f"{stage}: validation chose “{chosen.name}”." + (
-        f" On test it is {', and '.join(parts)}." * bool(parts)
-    )
+    choice = f"validation chose “{chosen.name}”"
+    if (tied := sum(each.validation == chosen.validation for each in trials if not each.error)) > 1:
+        choice = f"{tied} trials tie on validation, so the first is kept, “{chosen.name}”"
+    return f"{stage}: {choice}." + f" On test it is {', and '.join(parts)}." * bool(parts)

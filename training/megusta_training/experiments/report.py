@@ -16,6 +16,7 @@ class TrialReport(msgspec.Struct):
     against_chosen: Comparison | None = None  # on the test reviews
     figures: dict[str, float] = {}  # likewise
     seconds: float | None = None
+    note: str = ""
     error: str | None = None
 
 

@@ -37,7 +37,12 @@ def report_of(
         f"{first.name} has no photos, so the settings for photos change nothing.": not first.photos,
         f"Test reviews that have a photo, and are scored with it shown: {shown}.": grid.review_photos,
     }
-    report.notes = [caveat for caveat, applies in caveats.items() if applies] + [
+    report.notes = [caveat for caveat, applies in caveats.items() if applies]
+    if idle := sum(bool(trial.note) for stage in stages for trial in stage.trials):
+        report.notes.append(
+            f"In {counted(idle, 'trial')}, fine-tuning or copying came to nothing, as noted there."
+        )
+    report.notes += [
         f"Left out of the test file of {city.name}: {counted(count, 'review')} {cause}."
         for city in cities
         for cause, count in (city.left_out or {}).items()

@@ -24,30 +24,34 @@ class Runner:
         fingerprint = city.fingerprint()
         trials = [self._trial(table, fingerprint) for _, table in named]
         distinct = {trial.key: trial for trial in trials if isinstance(trial, Trial)}
-        known: dict[str, Result | str] = {
-            key: result for key, trial in distinct.items() if (result := trial.finished())
+        outcomes: dict[str, Result | str] = {
+            key: kept for key in distinct if (kept := distinct[key].finished())
         }
-        begun = _begun([trial for key, trial in distinct.items() if key not in known], city)
-        results = []
+        begun = _begun([trial for key, trial in distinct.items() if key not in outcomes], city)
         for (name, _), trial in zip(named, trials, strict=True):
             self._number += 1
-            done = isinstance(trial, Trial) and isinstance(known.get(trial.key), Result)
-            log.info("Trial %d of %d: %s%s", self._number, self._trials, name, " (finished before)" * done)
-            if isinstance(trial, Trial) and trial.key not in known:
-                try:
-                    known[trial.key] = begun.pop(trial.key)()
-                except MegustaError as error:
-                    known[trial.key] = str(error)
-            results.append(known[trial.key] if isinstance(trial, Trial) else trial)
-            if isinstance(results[-1], str):
-                log.warning("It failed: %s", results[-1])
-        return results
+            log.info("Trial %d of %d: %s", self._number, self._trials, name)
+            if isinstance(trial, str):
+                log.warning("It cannot be trained: %s", trial)
+            elif trial.key in outcomes:
+                log.info("It has been run before.")
+            else:
+                outcomes[trial.key] = _outcome(begun[trial.key])
+        return [trial if isinstance(trial, str) else outcomes[trial.key] for trial in trials]
 
     def _trial(self, table: Table, fingerprint: str) -> Trial | str:
         try:
             return Trial.of(settings_of(table), fingerprint, self._folder)
         except MegustaError as error:  # it does not go with what an earlier stage chose
             return str(error)
+
+
+def _outcome(wait: Callable[[], Result]) -> Result | str:
+    try:
+        return wait()
+    except MegustaError as error:
+        log.warning("It failed: %s", error)
+        return str(error)
 
 
 def _begun(trials: list[Trial], city: City) -> dict[str, Callable[[], Result]]:
@@ -62,10 +66,8 @@ def _begun(trials: list[Trial], city: City) -> dict[str, Callable[[], Result]]:
 
 def _embed_once(trials: list[Trial], city: City) -> None:
     """Or trials that begin together would each embed every photo."""
-    frozen = {
-        each.settings.encoder for each in trials if each.settings.use_photos and not each.settings.fine_tune
-    }
-    for name in sorted(frozen & set(PRETRAINED)) if city.photos else ():
+    names = {each.settings.encoder for each in trials if each.settings.use_photos}
+    for name in sorted(names & set(PRETRAINED)) if city.photos else ():
         try:
             embed_photos(list(city.photos), exported(name), trials[0].home.vector_cache)
         except MegustaError as error:

@@ -16,12 +16,13 @@ import numpy as np
 import megusta_embeddings
 import megusta_recommender
 import megusta_training
-from megusta_embeddings.cache import embed_photos
+from megusta_embeddings.cache import Embedded, embed_photos
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.errors import MegustaError
 from megusta_recommender.files import replacing
 from megusta_recommender.home import Home
 from megusta_recommender.model.model import Model
+from megusta_training.encoders.learned import is_learned
 from megusta_training.evaluation import served
 from megusta_training.evaluation.exam import Answers
 from megusta_training.experiments.city import City, Paper
@@ -39,6 +40,7 @@ class Result:
     validation: Answers
     test: Answers
     seconds: float
+    note: str = ""  # where a setting came to nothing
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Trial:
                     Answers(self.key, "model", "", *(kept.get(f"{part}.{name}") for name in ARRAYS))
                     for part in PARTS
                 )
-                return Result(validation, test, float(kept["seconds"]))
+                return Result(validation, test, float(kept["seconds"]), str(kept["note"]))
         except (FileNotFoundError, EOFError, ValueError, BadZipFile):
             return None
 
@@ -85,7 +87,8 @@ class Trial:
             raise ExperimentError(f"{type(error).__name__}: {error} (more in {details})") from error
         arrays = {f"{part}.{name}": getattr(getattr(result, part), name) for part in PARTS for name in ARRAYS}
         with replacing(self.file) as draft, draft.open("wb") as file:
-            np.savez(file, seconds=result.seconds, **{name: a for name, a in arrays.items() if a is not None})
+            answered = {name: array for name, array in arrays.items() if array is not None}
+            np.savez(file, seconds=result.seconds, note=result.note, **answered)
         return result
 
     def _check_files(self, city: City) -> None:
@@ -100,31 +103,43 @@ class Trial:
     def _result(self, city: City) -> Result:
         start = time.monotonic()
         prepared = Prepared.of(city.training, self.home, self.settings)
-        material = prepared.material
+        material, encoder = prepared.material, prepared.encoder
         if prepared.embedded:
             city.check_unchanged(city.training.photos.paths, prepared.embedded)
+        # Now, as a learned encoder's files may be cleared away by other trials while this one trains.
+        shown = [self._shown(encoder, city, paper) for paper in (city.validation, city.test)]
+        caveats = {
+            "It was not fine-tuned: too few photos, or no epoch did better than the pretrained weights.": (
+                self.settings.fine_tune and not (encoder and is_learned(encoder))
+            ),
+            "There were no review photos to copy.": self.settings.augment != "none" and not material.copies,
+        }
         learned = learn(material, Split.of(material))
-        validation = self._answers(learned.refitted, prepared.encoder, city, city.validation)
-        if (
-            city.left_out is not None
-        ):  # a test file is answered with signals from all of DATA, as `train` would
+        validation = self._answers(learned.refitted, city.validation, shown[0])
+        if city.left_out is not None:  # a test file is answered with signals from all of DATA
             dataset = replace(material.dataset, reviews=city.test.exam.dataset.reviews)
             learned = replace(learned, material=replace(material, dataset=dataset))
-        test = self._answers(learned.refitted, prepared.encoder, city, city.test)
+        test = self._answers(learned.refitted, city.test, shown[1])
 
         from megusta_training.backend import keras
 
         keras.backend.clear_session()  # or each trial's graphs would stay in memory
-        return Result(validation, test, time.monotonic() - start)
+        note = " ".join(caveat for caveat, applies in caveats.items() if applies)
+        return Result(validation, test, time.monotonic() - start, note)
 
-    def _answers(self, model: Model, encoder: Encoder | None, city: City, paper: Paper) -> Answers:
-        answers = replace(served.of_model(model, paper.exam, "the trial", "model", ""), name=self.key)
+    def _shown(self, encoder: Encoder | None, city: City, paper: Paper) -> Embedded | None:
         if not encoder or not paper.shown:
-            return answers
+            return None
         embedded = embed_photos(list(paper.shown.values()), encoder, self.home.vector_cache)
         city.check_unchanged(paper.shown.values(), embedded)
-        rows = np.array(list(paper.shown))[embedded.readable]
-        return served.with_photos_shown(answers, model, paper.exam, rows, model.look(embedded.vectors))
+        return embedded
+
+    def _answers(self, model: Model, paper: Paper, shown: Embedded | None) -> Answers:
+        answers = replace(served.of_model(model, paper.exam, "the trial", "model", ""), name=self.key)
+        if not shown:
+            return answers
+        rows = np.array(list(paper.shown))[shown.readable]
+        return served.with_photos_shown(answers, model, paper.exam, rows, model.look(shown.vectors))
 
 
 @cache
