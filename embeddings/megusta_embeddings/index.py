@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.gpu import GpuSearch, on_gpu
 
 # Scanning this many numbers takes a few milliseconds: 9,765 photo vectors, or 312,500 that are 64 wide.
 EXACT_UP_TO = 20_000_000
@@ -24,7 +25,7 @@ class PhotoIndex:
     """
 
     def __init__(self, index: Any) -> None:
-        self._index = index
+        self._index, self._gpu = index, GpuSearch(index)
 
     def __len__(self) -> int:
         return int(self._index.ntotal)
@@ -72,6 +73,9 @@ class PhotoIndex:
         count = min(count, eligible)
         if count < 1:
             return list(np.empty((len(queries), 0), np.int64)), list(np.empty((len(queries), 0), np.float32))
+        large = isinstance(self._index, faiss.IndexIVF)
+        if large and (found := self._gpu.search(queries, count, self._probes(count, eligible), allowed)):
+            return found
         selector = (
             None if allowed is None else faiss.IDSelectorBitmap(np.packbits(allowed, bitorder="little"))
         )
@@ -80,7 +84,7 @@ class PhotoIndex:
         threads = faiss.omp_get_max_threads()
         faiss.omp_set_num_threads(1)
         try:
-            if isinstance(self._index, faiss.IndexIVF):
+            if large:
                 cosines, rows = self._probe(queries, count, selector, eligible)
             else:
                 cosines, rows = self._index.search(
@@ -90,13 +94,17 @@ class PhotoIndex:
             faiss.omp_set_num_threads(threads)
         return list(rows), list(cosines)
 
+    def _probes(self, count: int, eligible: int) -> int:
+        """More lists for a long answer or a narrow filter."""
+        lists: int = self._index.nlist
+        share = max(self._index.nprobe / lists * len(self), 10 * count) / eligible
+        return min(lists, math.ceil(share * lists))
+
     def _probe(self, queries: NDArray[np.float32], count: int, selector: Any, eligible: int) -> Any:
-        """Probes more lists for a long answer or a narrow filter, and all of them if it is still short."""
+        """Probes all the lists if the answer is short."""
         import faiss
 
-        lists = self._index.nlist
-        share = max(self._index.nprobe / lists * len(self), 10 * count) / eligible
-        for probes in (min(lists, math.ceil(share * lists)), lists):
+        for probes in (self._probes(count, eligible), self._index.nlist):
             settings = faiss.SearchParametersIVF(sel=selector, nprobe=probes)
             cosines, rows = self._index.search(queries, count, params=settings)
             if (rows >= 0).all():
@@ -129,7 +137,10 @@ def _empty_inverted_file(vectors: NDArray[Any]) -> Any:
     index = faiss.index_factory(vectors.shape[1], f"IVF{lists},SQfp16", faiss.METRIC_INNER_PRODUCT)
     index.by_residual = False
     index.cp.min_points_per_centroid = 1
+    if assigner := on_gpu(faiss.IndexFlatIP(vectors.shape[1])):
+        index.clustering_index = assigner  # k-means is most of the work
     index.train(_sample(vectors, 50 * lists, seed=0))
+    index.clustering_index = None
     return index
 
 

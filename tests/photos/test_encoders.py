@@ -1,14 +1,18 @@
 import os
 import subprocess
 import sys
+from importlib.resources import files
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
+from megusta_embeddings.decoding import squashed
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
 from megusta_training.encoders import PRETRAINED, exported, network
+from megusta_training.encoders.weights import weights_folder
 
 
 def python(code, *arguments, **environment):
@@ -16,7 +20,15 @@ def python(code, *arguments, **environment):
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
 
 
-@pytest.mark.parametrize("name", PRETRAINED)
+def test_inceptions_weights_are_where_its_classifier_expects_them():
+    """In floats, as quantising it takes half a minute. `benchmarks/sources.py` checks its export."""
+    photo = files("matplotlib").joinpath("mpl-data/sample_data/grace_hopper.jpg").read_bytes()
+    vector = np.array(network("inception_v3")(squashed(photo, 299, 0)[None].astype(np.float32)))[0]
+    weights = load_file(weights_folder(PRETRAINED["inception_v3"]) / "model.safetensors")
+    assert (weights["fc.weight"] @ vector + weights["fc.bias"]).argmax() == 652  # ImageNet's military uniform
+
+
+@pytest.mark.parametrize("name", [name for name in PRETRAINED if name != "inception_v3"])
 def test_the_export_stays_true_to_the_network(name, dishes):
     encoder = exported(name)
     photos = [path.read_bytes() for path in photo_files(dishes)]

@@ -1,3 +1,4 @@
+import faiss
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,11 +13,35 @@ POINTS /= np.linalg.norm(POINTS, axis=1, keepdims=True)
 VECTORS, QUERIES = POINTS[:5000], POINTS[5000:]
 
 
-@pytest.fixture(scope="module", params=["exact", "approximate"])
+class StandInGpu:
+    """With a GPU index's limits: it takes no filter, and finds 2,048 rows at most."""
+
+    searches = 0
+
+    def __init__(self, index):
+        self.copy, self.nprobe = faiss.deserialize_index(faiss.serialize_index(index)), 1
+
+    def search(self, queries, count):
+        assert max(count, self.nprobe) <= 2048
+        StandInGpu.searches += 1
+        return self.copy.search(queries, count, params=faiss.SearchParametersIVF(nprobe=self.nprobe))
+
+
+def to_stand_in(index, ngpu):
+    return StandInGpu(index) if index.ntotal else faiss.clone_index(index)
+
+
+@pytest.fixture(scope="module", params=["exact", "approximate", "on a GPU"])
 def index(request, tmp_path_factory):
-    path = tmp_path_factory.mktemp("index") / "photos.faiss"
-    PhotoIndex.build(VECTORS * 7, exact_up_to=VECTORS.size if request.param == "exact" else 0).save(path)
-    return PhotoIndex.load(path)
+    path, on_gpu = tmp_path_factory.mktemp("index") / "photos.faiss", request.param == "on a GPU"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(faiss, "get_num_gpus", lambda: int(on_gpu))
+        patch.setattr(faiss, "index_cpu_to_all_gpus", to_stand_in)
+        PhotoIndex.build(VECTORS * 7, exact_up_to=VECTORS.size if request.param == "exact" else 0).save(path)
+        loaded, before = PhotoIndex.load(path), StandInGpu.searches
+        loaded.search(QUERIES[:1], 1)
+    assert StandInGpu.searches - before == on_gpu
+    return loaded
 
 
 @pytest.mark.parametrize("share", [1, 0.3, 0.01])
@@ -35,6 +60,15 @@ def test_a_filter_still_fills_even_if_it_allows_only_the_farthest(index, count, 
     assert len(set(rows)) == len(rows) == min(count, eligible)
     assert (rows >= 0).all() and allowed[rows].all() and (np.diff(cosines) <= 0).all()
     np.testing.assert_allclose(cosines, true[rows], atol=1e-3)
+
+
+def test_a_gpu_without_room_leaves_it_to_the_cpu(monkeypatch):
+    def full(index, ngpu):
+        raise RuntimeError("out of memory")
+
+    monkeypatch.setattr(faiss, "get_num_gpus", lambda: 1)
+    monkeypatch.setattr(faiss, "index_cpu_to_all_gpus", full)
+    assert PhotoIndex.build(VECTORS[:500], exact_up_to=0).search(VECTORS[[7]], 1)[0][0].tolist() == [7]
 
 
 def test_nan_is_refused(index):

@@ -18,7 +18,16 @@ import keras
 # It warns of retracing, where each trace is of a new model.
 logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
-__all__ = ["device", "devices", "every_device", "keras", "mixed_precision", "on_gpu", "seed_everything"]
+__all__ = [
+    "device",
+    "devices",
+    "every_device",
+    "keras",
+    "mixed_precision",
+    "on_gpu",
+    "seed_everything",
+    "shareable",
+]
 
 
 def devices() -> list[str]:
@@ -39,6 +48,11 @@ def every_device() -> AbstractContextManager[Any]:
     """A model that is built and compiled within this shares each batch out among `devices()`."""
     several = len(devices()) > 1 and keras.backend.backend() == "tensorflow"
     return _mirrored().scope() if several else nullcontext()  # type: ignore[no-any-return]
+
+
+def shareable(count: int) -> int:
+    """Rounded down so that each device gets as many: Keras fails on a batch that is shared unevenly."""
+    return count - count % len(devices())
 
 
 @cache

@@ -10,7 +10,7 @@ import numpy as np
 
 from megusta_embeddings.progress import log, track
 from megusta_recommender.model.arrays import Floats
-from megusta_training.backend import devices, every_device, keras, seed_everything
+from megusta_training.backend import devices, every_device, keras, seed_everything, shareable
 from megusta_training.blend import Blend, Spread, like_blend, relevance_blend
 from megusta_training.calibration import best_cut
 from megusta_training.examples import RELEVANCE, Examples
@@ -122,7 +122,7 @@ def compile_for(
     model: Any, output: Output, training: Examples, settings: NetworkSettings, rate: float
 ) -> int:
     """Returns the batch size."""
-    batch = min(max(len(training) // STEPS, output.batch // 4), output.batch)
+    batch = shareable(min(max(len(training) // STEPS, output.batch // 4), output.batch))
     steps = math.ceil(len(training) / batch)
     with every_device():
         # What is kept is a running mean of the weights, which is steadier than any one step's.
@@ -137,7 +137,7 @@ def compile_for(
 def catch_up(trained: Trained, examples: Examples, settings: NetworkSettings, seed: int) -> None:
     """Goes on training, briefly and more gently, as nothing is left to stop on."""
     seed_everything(seed)
-    network = trained.network
+    network, examples = trained.network, examples[: shareable(len(examples))]
     batch = compile_for(network.model, trained.output, examples, settings, settings.learning_rate * 2 / 3)
     network.model.fit(network.inputs(examples), examples.target, batch, CATCHING_UP, verbose=0)
 
@@ -151,19 +151,20 @@ def fit_network(
     rival: Trained | None,
 ) -> Trained:
     """Leaves the network with its best weights. Gives up early once it trails its rival."""
+    training, validation = (each[: shareable(len(each))] for each in (training, validation))
     if not len(training) or not len(validation):
         return Trained(network, output, [], [0.0], [0.0])
     model = network.model
     batch = compile_for(model, output, training, settings, settings.learning_rate)
-    held_out = (network.inputs(validation), validation.target)
+    held_out, at_once = (network.inputs(validation), validation.target), shareable(8 * output.batch)
 
     def fault(loss: float) -> float:
         if not output.on_b_score:
             return loss
-        logits = model.predict(held_out[0], 8 * output.batch, verbose=0)
+        logits = model.predict(held_out[0], at_once, verbose=0)
         return 1 - best_cut(logits[:, 0], validation.target[:, 0] > 0)[1]
 
-    untrained = model.evaluate(*held_out, batch_size=8 * output.batch, verbose=0)
+    untrained = model.evaluate(*held_out, batch_size=at_once, verbose=0)
     keeper = KeepBest(fault, untrained, model.get_weights(), rival)
     progress = iter(track(range(settings.epochs), f"Training {output.name}"))
     advance = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: next(progress))
@@ -175,7 +176,7 @@ def fit_network(
         verbose=0,
         callbacks=[keras.callbacks.SwapEMAWeights(swap_on_epoch=True), keeper, advance],
         validation_data=held_out,
-        validation_batch_size=8 * output.batch,
+        validation_batch_size=at_once,
     )
     list(progress)  # ends the bar after an early stop
     model.set_weights(keeper.weights)

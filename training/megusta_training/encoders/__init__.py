@@ -21,7 +21,8 @@ PRETRAINED = {
     "inception_v3": "timm/inception_v3.tv_in1k",
     "dinov2": "facebook/dinov2-small",
 }
-QUANTISED = ("resnet50", "inception_v3")
+# Those that keep a cosine of 0.99 in int8, each with how many of its first convolutions stay in floats.
+QUANTISED = {"resnet50": 0, "inception_v3": 5}
 AUTOENCODER = "autoencoder"
 ENCODERS = (*PRETRAINED, AUTOENCODER)
 # ImageNet networks learn from close crops, and tell dishes apart better without a photo's edges.

@@ -29,7 +29,7 @@ class Autoencoder:
         x = _convolution(FILTERS[-1])(grid)
         for filters in reversed(FILTERS[:-1]):
             x = _convolution(filters)(layers.UpSampling2D()(x))
-        x = layers.Conv2D(3, 3, padding="same")(layers.UpSampling2D()(x))
+        x = layers.Conv2D(3, 3, padding="same", kernel_initializer="zeros")(layers.UpSampling2D()(x))
         rebuilt = layers.Rescaling(255 / 2, 255 / 2)(x)
         return cls(keras.Model(pictures, layers.Flatten()(grid)), keras.Model(pictures, rebuilt))
 
@@ -41,4 +41,4 @@ class Autoencoder:
 
 
 def _convolution(filters: int) -> Any:
-    return layers.Conv2D(filters, 3, padding="same", activation="relu")
+    return layers.Conv2D(filters, 3, padding="same", activation="relu", kernel_initializer="he_normal")

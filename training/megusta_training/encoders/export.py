@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import logging
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -28,16 +29,18 @@ def export(network: Any, name: str, folder: Path, learned: bool = False) -> None
         graph = openvino.Core().read_model(in_floats)
         for stray in graph.get_results()[1:]:  # attention layers leave a size behind, as an output each
             graph.remove_result(stray)
-        graph = _quantised(graph, side) if name in QUANTISED else graph
+        graph = _quantised(graph, side, QUANTISED[name]) if name in QUANTISED else graph
         openvino.save_model(graph, folder / GRAPH, compress_to_fp16=False)
     fingerprint = hashlib.sha256((folder / WEIGHTS).read_bytes() + str(MARGIN).encode()).hexdigest()[:16]
     key = f"{name}{LEARNED if learned else '-'}{fingerprint}"
     (folder / SPEC).write_bytes(msgspec.json.encode(EncoderSpec(key, side, MARGIN, width)))
 
 
-def _quantised(graph: Any, side: int) -> Any:
+def _quantised(graph: Any, side: int, spared: int) -> Any:
     import nncf
 
+    nncf.set_log_level(logging.WARNING)
+    convolutions = [op.friendly_name for op in graph.get_ordered_ops() if op.get_type_name() == "Convolution"]
     pictures = calibration_pictures(side)
     # NNCF draws its bars on standard output, which belongs to the command's result.
     with contextlib.redirect_stdout(io.StringIO()):
@@ -45,6 +48,7 @@ def _quantised(graph: Any, side: int) -> Any:
             graph,
             nncf.Dataset(pictures[:, None]),
             subset_size=len(pictures),
+            ignored_scope=nncf.IgnoredScope(names=convolutions[:spared]),
             # Seven-bit weights. With eight, sums saturate on processors without VNNI, and not on others.
             advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
         )

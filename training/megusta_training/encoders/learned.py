@@ -7,7 +7,7 @@ import msgspec
 from safetensors.numpy import load_file, save_file
 
 from megusta_embeddings.encoder import Encoder
-from megusta_training.encoders import AUTOENCODER, network
+from megusta_training import encoders
 
 LESSON, WEIGHTS = "lesson.json", "learned.safetensors"
 
@@ -41,11 +41,11 @@ def is_learned(encoder: Encoder) -> bool:
 
 def network_of(encoder: Encoder) -> Any:
     """The Keras model in floats that was exported. Before its fine-tuning it was `network(encoder.name)`."""
-    if encoder.name == AUTOENCODER:
+    if encoder.name == encoders.AUTOENCODER:
         from megusta_training.encoders.autoencoder import Autoencoder
 
         return Autoencoder.load(encoder).encoder
-    model = network(encoder.name)
+    model = encoders.network(encoder.name)
     return with_weights(model, encoder.folder) if is_learned(encoder) else model
 
 

@@ -70,7 +70,7 @@ def run(model: Any, course: Course) -> list[float]:
         batches = course.batches(np.random.default_rng([course.seed, epoch]))
         _fit_once(model, batches, f"{course.name}, epoch {epoch}")
         rate = len(batches.rows) / (time.perf_counter() - started)
-        losses.append(float(np.nan_to_num(course.validate(), nan=np.inf)))
+        losses.append(float(np.nan_to_num(course.validate(), nan=np.finfo(float).max)))
         if losses[-1] < min(losses[:-1]):
             best = model.get_weights()
         if course.checkpoint:

@@ -1,5 +1,6 @@
 """Trains the autoencoder to rebuild photos from their codes. It is shown no label."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from megusta_training.tuning.settings import AutoencoderSettings
 from megusta_training.tuning.spool import spooled_pictures
 
 HELD_OUT = 10  # one photo in so many
+SHORTEST_EPOCH = 300  # photos. Where there are fewer they come round again, up to `MOST_ROUNDS` times.
+MOST_ROUNDS = 5
 
 
 def train_autoencoder(
@@ -32,6 +35,7 @@ def train_autoencoder(
     seed_everything(seed)
     rows = np.random.default_rng(seed).permutation(len(pictures))
     asked, taught = np.split(rows, [len(rows) // HELD_OUT])
+    rounds = min(math.ceil(SHORTEST_EPOCH / len(taught)), MOST_ROUNDS)
 
     def pairs(some: Rows) -> tuple[Any, Any]:
         batch = pictures[some].astype(np.float32)
@@ -47,7 +51,7 @@ def train_autoencoder(
             model.compile(epochs.optimizer(keras.optimizers.Adam, settings.learning_rate), error)
             course = epochs.Course(
                 "The autoencoder",
-                lambda rng: epochs.Batches(rng.permutation(taught), settings.batch, pairs),
+                lambda rng: epochs.Batches(rng.permutation(taught.repeat(rounds)), settings.batch, pairs),
                 lambda: model.evaluate(held_out, verbose=0),
                 settings.epochs,
                 seed,

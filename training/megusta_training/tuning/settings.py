@@ -19,7 +19,7 @@ class TuningSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class AutoencoderSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     code: Annotated[int, Meta(ge=16, le=2048, multiple_of=16)] = 256  # the width of a photo's vector
-    learning_rate: Rate = 0.002
+    learning_rate: Rate = 0.001
     epochs: Count = 12  # at most; it stops after two that bring nothing
     batch: Count = 16  # photos a step, on each device
     most_photos: Annotated[int, Meta(ge=10)] = 2000  # with more, it learns from a sample of so many

@@ -1,0 +1,52 @@
+import base64
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from megusta.commands.embed import app
+from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.files import photo_files
+from megusta_recommender.data.reader import read_data
+from megusta_recommender.home import Home
+from megusta_training.encoders.learned import Lesson, network_of
+from megusta_training.evaluation.photo_parts import reconstructions
+from megusta_training.preparing import Prepared
+from megusta_training.settings import Settings
+from megusta_training.tuning import lessons
+
+
+def test_it_learns_the_photos_and_its_export_is_its_encoder_half(colours, tmp_path):
+    dataset, home = read_data(colours)[0], Home(tmp_path)
+    quick = {"code": 32, "epochs": 1, "batch": 4, "most_photos": 40}
+    prepared = Prepared.of(dataset, home, Settings.read(None, encoder="autoencoder", autoencoder=quick))
+    encoder, paths = prepared.encoder, dataset.photos.paths
+    losses = Lesson.read(encoder.folder).losses
+    assert min(losses) < losses[0] / 2 and prepared.embedded.vectors.shape == (160, 32)
+    pictures = np.array([encoder.spec.pixels(path.read_bytes()) for path in paths[:4]], np.float32)
+    assert np.allclose(prepared.embedded.vectors[:4], network_of(encoder)(pictures), atol=0.01)
+
+    sheet = Image.open(io.BytesIO(base64.b64decode(reconstructions(encoder, paths, 0).partition(",")[2])))
+    photos, rebuilt = np.split(np.asarray(sheet, float), 2)
+    assert np.abs(photos - rebuilt).mean() < 0.7 * np.abs(photos - rebuilt[:, ::-1]).mean()
+
+
+def test_embed_trains_one_on_the_photos_given(colours, tmp_path):
+    photos = colours / "photos" / "r0" / photo_files(colours / "photos" / "r0")[0].parent.name
+    done = CliRunner().invoke(
+        app, [str(photos), "--out", str(tmp_path / "out.npz"), "--encoder", "autoencoder"]
+    )
+    assert done.exit_code == 0 and [each.name for each in tmp_path.iterdir()] == ["out.npz"]
+    with np.load(tmp_path / "out.npz") as arrays:
+        assert arrays["vectors"].shape == (1, 256) and arrays["vectors"].any()
+
+
+def test_no_readable_photo_is_a_clear_error(tmp_path):
+    (tmp_path / "broken.jpg").write_text("junk")
+    with (
+        pytest.raises(MegustaError, match="no photo could be read"),
+        lessons.autoencoder([tmp_path / "broken.jpg"], Home(tmp_path), Settings()),
+    ):
+        pass

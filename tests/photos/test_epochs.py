@@ -1,0 +1,94 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from megusta_training.backend import keras, mixed_precision
+from megusta_training.tuning import epochs
+from photos import tiny
+
+INPUTS = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)
+
+
+class Killed(Exception):
+    pass
+
+
+def train(checkpoint, killed_in=None, rate=0.05):
+    """Returns the losses, the weights, and how many epochs it ran."""
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dropout(0.2), keras.layers.Dense(1)])
+    model.compile(epochs.optimizer(keras.optimizers.Adam, rate), "mse")
+    target, begun = INPUTS.sum(axis=1, keepdims=True), []
+
+    def batches(rng):
+        begun.append(rng)
+        if len(begun) == killed_in:
+            raise Killed
+        return epochs.Batches(rng.permutation(30), 8, lambda rows: (INPUTS[rows], target[rows]))
+
+    def validate():
+        return float(np.square(model(INPUTS) - target).mean())
+
+    losses = epochs.run(model, epochs.Course("A line", batches, validate, 3, 0, checkpoint))
+    assert validate() == pytest.approx(min(losses))
+    return losses, model.get_weights()[0].tolist(), len(begun)
+
+
+def test_a_killed_training_resumes_to_the_same_weights_and_a_damaged_checkpoint_starts_over(tmp_path):
+    losses, weights, _ = train(None)
+    with pytest.raises(Killed):
+        train(tmp_path / "checkpoint", killed_in=3)
+    assert train(tmp_path / "checkpoint") == (losses, weights, 1)
+    (tmp_path / "checkpoint").write_bytes(b"junk")
+    assert train(tmp_path / "checkpoint") == (losses, weights, 3)
+
+
+def test_the_untouched_weights_win_where_training_only_harms():
+    losses, _, ran = train(None, rate=1000.0)
+    assert np.argmin(losses) == 0 and ran == epochs.PATIENCE
+
+
+def test_mixed_precision_lasts_only_as_long_as_it_is_wanted():
+    model, pictures = tiny.network(), np.full((1, 16, 16, 3), 200, np.float32)
+    with mixed_precision(model, True):
+        assert model(pictures).dtype == "float16" and {each.dtype for each in model.weights} == {"float32"}
+    with mixed_precision(model, False):
+        assert model(pictures).dtype == "float32"
+
+
+def test_the_thesis_network_fine_tunes_on_two_devices_in_mixed_precision(colours, tmp_path):
+    """What a machine with two GPUs would run, on two logical CPU devices."""
+    code = """if True:
+        import pathlib, sys, pytest
+        from megusta_training import backend
+        import tensorflow as tf
+        two = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
+        backend.on_gpu = lambda: True
+        from photos import tiny
+        city, home = map(pathlib.Path, sys.argv[1:])
+        tiny.stand_in(pytest.MonkeyPatch(), home / "cache")
+        from megusta_recommender.data.reader import read_data
+        from megusta_recommender.home import Home
+        from megusta_training.encoders.learned import Lesson
+        from megusta_training.preparing import Prepared
+        from megusta_training.settings import Settings
+        from megusta_training.tuning import epochs
+        run = epochs.run
+        def watched(model, course):
+            print(model.distribute_strategy.num_replicas_in_sync, model.tail.layers[1].compute_dtype)
+            return run(model, course)
+        epochs.run = watched
+        network = {"width": 16, "epochs": 2, "learning_rate": 0.01}
+        chosen = Settings.read(None, preset="thesis", fine_tune=True, tuning=tiny.TUNING, network=network)
+        losses = Lesson.read(Prepared.of(read_data(city)[0], Home(home), chosen).encoder.folder).losses
+        print(min(losses) < losses[0])
+    """
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-c", code, colours, tmp_path]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.stdout.split() == ["2", "float16", "True"], done.stderr

@@ -1,0 +1,217 @@
+import base64
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import megusta
+from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.files import photo_files
+from megusta_recommender.data.reader import read_data
+from megusta_recommender.home import Home
+from megusta_recommender.model.arrays import unit
+from megusta_training import learning
+from megusta_training.backend import keras
+from megusta_training.encoders import exported
+from megusta_training.encoders.learned import Lesson, is_learned, network_of
+from megusta_training.learning import Split
+from megusta_training.preparing import Prepared
+from megusta_training.settings import Settings
+from megusta_training.tuning import likes
+from megusta_training.tuning.backbone import Backbone
+from megusta_training.tuning.classifier import tuned_on_folder
+from megusta_training.tuning.joint import Joint, Pairs
+from megusta_training.tuning.settings import TuningSettings
+from megusta_training.tuning.syllabus import Syllabus
+from photos import tiny
+
+TUNED = {"fine_tune": True, "augment": "minority", "tuning": tiny.TUNING, **tiny.QUICK}
+
+pytestmark = pytest.mark.usefixtures("tiny_cnn")
+
+
+@pytest.fixture(scope="module")
+def tiny_cnn(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        tiny.stand_in(patch, tmp_path_factory.mktemp("cache"))
+        yield
+
+
+@pytest.fixture(scope="module")
+def tuned(tiny_cnn, colours, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tuned")
+    megusta.train(colours, folder, **TUNED)
+    return Home(folder)
+
+
+@pytest.fixture(scope="module")
+def frozen(tuned, colours):
+    return Prepared.by(exported(), read_data(colours)[0], tuned, Settings.read(None, **TUNED)).material
+
+
+def test_the_version_serves_what_was_learned(tuned, colours):
+    encoder = tuned.current().encoder
+    losses = Lesson.read(encoder.folder).losses
+    assert is_learned(encoder) and min(losses) < 0.7 * losses[0] and encoder.key != exported().key
+    photos = [path.read_bytes() for path in photo_files(colours / "photos")[:20]]
+    pictures = np.array([encoder.spec.pixels(photo) for photo in photos], np.float32)
+    served = unit(np.array([encoder.embed(photo) for photo in photos]))
+    before, after = (
+        np.abs(served - unit(np.array(each(pictures)))).mean()
+        for each in (tiny.network(), network_of(encoder))
+    )
+    assert after < before / 2
+
+    by_redness = sorted(range(20), key=lambda row: pictures[row, ..., 0].mean())
+    recommender = megusta.load(tuned.path)
+    least, most = (
+        recommender.scores(user_id="u1", restaurant_ids=["r1"], photo=base64.b64encode(photos[row]).decode())
+        .items[0]
+        .score
+        for row in (by_redness[0], by_redness[-1])
+    )
+    assert least < most
+
+
+def test_only_the_last_blocks_kernels_change(tuned):
+    before, after = tiny.network(), network_of(tuned.current().encoder)
+    changed = [
+        (type(new).__name__, not all(map(np.array_equal, old.get_weights(), new.get_weights())))
+        for old, new in zip(before.layers, after.layers, strict=True)
+        if new.weights
+    ]
+    assert changed == [
+        each for tunes in (False, True, True) for each in (("Conv2D", tunes), ("BatchNormalization", False))
+    ]
+
+
+def test_it_is_not_done_again_for_the_same_data_and_examples_never_see_it(
+    tuned, frozen, tmp_path, monkeypatch
+):
+    home = Home(shutil.copytree(tuned.path, tmp_path / "home"))
+    monkeypatch.setattr(likes, "fine_tune", lambda *_: pytest.fail("it fine-tuned again"))
+    again = Prepared.of(frozen.dataset, home, frozen.settings)
+    assert again.encoder.key == home.current().encoder.key
+    assert not np.allclose(again.material.photo_looks, frozen.photo_looks, atol=0.01)
+
+    def stop_at(material, split):
+        raise InterruptedError(material)
+
+    monkeypatch.setattr(learning, "out_of_fold", stop_at)
+    with pytest.raises(InterruptedError) as stopped:
+        learning.learn(again.material, Split.of(frozen))
+    assert np.array_equal(stopped.value.args[0].photo_looks, frozen.photo_looks)
+
+
+def test_other_data_or_settings_get_a_bench_of_their_own_and_none_piles_up(
+    tuned, frozen, tmp_path, monkeypatch
+):
+    home, checkpoints = Home(shutil.copytree(tuned.path, tmp_path / "home")), []
+
+    def learns_nothing(material, known, syllabus, folder, checkpoint):
+        checkpoints.append(checkpoint)
+        return [0.5, 0.6]
+
+    monkeypatch.setattr(likes, "fine_tune", learns_nothing)
+    dataset, reviews = frozen.dataset, frozen.dataset.reviews
+    rerated = replace(dataset, reviews=replace(reviews, rating=reviews.rating[::-1].copy()))
+    for each, seed in ((rerated, 0), *((dataset, seed) for seed in range(1, 5))):
+        encoder = Prepared.of(
+            each, home, Settings.read(None, **TUNED | {"seed": seed, "augment": "none"})
+        ).encoder
+        assert encoder.key == exported().key and not is_learned(encoder)
+    assert len(set(checkpoints)) == 5 and len(list(home.path.glob("learning/*"))) == 3
+
+    (home.vector_cache / "resnet50-learned-0" / "ab").mkdir(parents=True)
+    home.prune()
+    assert not list(home.path.glob("learning/*"))
+    assert {each.name for each in home.vector_cache.iterdir()} == {exported().key, home.current().encoder.key}
+
+
+def test_erasure_takes_the_learned_vectors_too(tuned, tmp_path):
+    home = Home(shutil.copytree(tuned.path, tmp_path / "home"))
+    megusta.load(home.path).erase_user("u0")
+    assert [len(list(each.glob("*/*"))) for each in home.vector_cache.iterdir()] == [152, 152]
+
+
+def test_no_held_out_label_reaches_the_cnn(frozen):
+    known, reviews = Split.of(frozen).held_out.known, frozen.dataset.reviews
+    flipped = replace(reviews, rating=np.where(known, reviews.rating, 7 - reviews.rating))
+    lessons = []
+    for material in (frozen, replace(frozen, dataset=replace(frozen.dataset, reviews=flipped))):
+        syllabus = Syllabus.of(material, known)
+        pairs = Pairs.of(material, known, syllabus, material.photo_looks[syllabus.photo])
+        lessons.append([*vars(syllabus).values(), *vars(pairs.examples).values(), pairs.directions])
+    assert all(map(np.array_equal, *lessons)) and known[syllabus.review].all() and not known.all()
+    copied = syllabus.review[syllabus.is_copy[syllabus.picture]]
+    assert len(copied) and (reviews.rating[copied] == 2).all()
+    assert not np.isin(syllabus.photo[syllabus.is_copy], syllabus.photo[syllabus.held_back]).any()
+
+
+def test_a_places_photo_stands_in_and_each_rating_counts_once(frozen):
+    photos = frozen.dataset.photos
+    of_places = replace(photos[np.arange(0, 160, 4)], user=np.full(40, -1))
+    material = replace(frozen, dataset=replace(frozen.dataset, photos=of_places))
+    syllabus = Syllabus.of(material, np.ones(160, bool))
+    place = of_places.place[syllabus.photo]
+    assert sorted(syllabus.review) == list(range(160))
+    assert np.array_equal(place[syllabus.picture], material.dataset.reviews.place[syllabus.review])
+    assert syllabus.held_back.any() and not set(place[syllabus.held_back]) & set(place[~syllabus.held_back])
+    slots, weights = syllabus.slots()
+    assert (syllabus.picture[slots] == np.arange(len(slots))[:, None]).all()
+    assert np.ptp(np.bincount(slots.ravel(), weights.ravel())) < 1e-5
+    assert Syllabus.of(material, np.arange(160) < 5) is None
+
+
+def test_the_joint_model_is_the_network_on_the_looks_that_serve(frozen):
+    """Pairs made for one set of looks, then moved to another, equal pairs made for that other."""
+    known = np.ones(160, bool)
+    syllabus, rng = Syllabus.of(frozen, known), np.random.default_rng(0)
+    vectors = rng.random((2, len(syllabus.photo), 8), np.float32)
+    then, now = (Pairs.of(frozen, known, syllabus, frozen.looks(each)) for each in vectors)
+    signals, photo = (
+        keras.Input(getattr(now.examples, name).shape[1:], name=name) for name in ("signals", "photo")
+    )
+    logit = keras.layers.Dense(1)(keras.layers.Concatenate()([signals, photo]))[:, 0]
+    network = keras.Model({"signals": signals, "photo": photo}, logit)
+    inputs = {"signals": then.examples.signals, "photo": then.examples.photo, "directions": then.directions}
+    inputs = {name: each[:, None] for name, each in inputs.items()}
+    joint = Joint(keras.layers.Identity(), frozen.looks, network)
+    ours = joint(inputs | {"activations": vectors[1], "look": frozen.looks(vectors[0])})
+    assert np.allclose(
+        ours, network({"signals": now.examples.signals, "photo": now.examples.photo}), atol=5e-3
+    )
+
+
+def test_hastened_gradients_are_the_true_ones():
+    import tensorflow as tf
+
+    pictures, gradients = np.random.default_rng(0).random((2, 16, 16, 3), np.float32) * 255, []
+    for network in (tiny.network(), Backbone.of("resnet50", 2).network):
+        with tf.GradientTape() as tape:
+            total = tf.reduce_sum(network(pictures) ** 2)
+        kernels = [each.kernel for each in network.layers if isinstance(each, keras.layers.Conv2D)][1:]
+        gradients.append(np.array(tape.gradient(total, kernels)))
+    assert np.abs(gradients[0]).max() > 0.01 and np.allclose(*gradients, atol=1e-3)
+
+
+def test_a_folder_of_classes(colours, tmp_path):
+    for number, path in enumerate(photo_files(colours / "photos")[:60]):
+        colour = exported().spec.pixels(path.read_bytes()).mean(axis=(0, 1))
+        folder = tmp_path / ("red" if colour[0] > colour[2] else "blue")
+        folder.mkdir(exist_ok=True)
+        shutil.copy(path, folder / f"{number}.png")
+    classifier = tuned_on_folder(tmp_path, "resnet50", TuningSettings(**tiny.TUNING))
+    pure = np.zeros((2, 16, 16, 3), np.float32) + np.array([[60, 100, 200], [200, 100, 60]])[:, None, None]
+    assert classifier.classes == ["blue", "red"] and np.argmax(classifier.model(pure), axis=1).tolist() == [
+        0,
+        1,
+    ]
+    with pytest.raises(MegustaError, match="two subfolders"):
+        tuned_on_folder(tmp_path / "red", "resnet50", TuningSettings())
+
+
+def test_the_autoencoder_is_not_fine_tuned():
+    with pytest.raises(MegustaError, match="pretrained encoder"):
+        Settings.read(None, encoder="autoencoder", fine_tune=True)
