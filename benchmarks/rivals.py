@@ -21,17 +21,18 @@ from megusta_training.evaluation.grading import Grading
 from megusta_training.evaluation.report import Figure
 
 PEERS = Path(__file__).with_name("peers")
-ENVIRONMENT = Path(__file__).parents[1] / ".venv-peers"
 
 
 @functools.cache
-def peers_python() -> Path:
-    uv, python = Path(sys.executable).with_name("uv"), ENVIRONMENT / "bin" / "python"
+def python_with(requirements: str, folder: str) -> Path:
+    environment = Path(__file__).parents[1] / folder
+    uv, python = Path(sys.executable).with_name("uv"), environment / "bin" / "python"
     if not python.exists():
-        log.info("Installing the peers in %s. With PyTorch, that is several gigabytes.", ENVIRONMENT)
-        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, ENVIRONMENT], check=True)
-    requirements = PEERS / "requirements.txt"
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, "-r", requirements], check=True)
+        log.info("Installing the peers in %s. With PyTorch, that is several gigabytes.", environment)
+        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, environment], check=True)
+    subprocess.run(
+        [uv, "pip", "install", "--quiet", "--python", python, "-r", PEERS / requirements], check=True
+    )
     return python
 
 
@@ -58,14 +59,22 @@ class Peer:
         best, settings = max(tried, key=lambda each: merit(each[0]))
         answers, rows = self.answers(exam, settings, pictures), rows & practice.rated
         assert best.score is not None and answers.score is not None
-        return replace(answers, said_like=answers.score >= best_cut(best.score[rows], practice.wanted[rows])[0])
+        return replace(
+            answers, said_like=answers.score >= best_cut(best.score[rows], practice.wanted[rows])[0]
+        )
 
     def answers(self, exam: Exam, settings: dict[str, Any], pictures: Floats) -> Answers:
         known = exam.evidence.histories
         with tempfile.TemporaryDirectory() as scratch:
             reviews = {"user": known.owner, "place": known.place, "grade": known.grade, "users": len(known)}
             np.savez(Path(scratch, "reviews.npz"), pictures=pictures, **reviews)
-            command = [peers_python(), PEERS / "fit.py", self.function, json.dumps(settings), scratch]
+            command = [
+                python_with("requirements.txt", ".venv-peers"),
+                PEERS / "fit.py",
+                self.function,
+                json.dumps(settings),
+                scratch,
+            ]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             with np.load(Path(scratch, "factors.npz")) as factors:
                 users, places = factors["users"], factors["places"]
