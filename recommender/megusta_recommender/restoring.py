@@ -1,5 +1,6 @@
 """Putting back from a backup what a HOME lacks. Nothing is replaced, and nothing deleted returns."""
 
+import shutil
 import tarfile
 from contextlib import closing, suppress
 from pathlib import Path
@@ -41,7 +42,15 @@ def restore(file: Path, home: Home) -> None:
 def _unpack(file: Path, folder: Path) -> Origin:
     try:
         with tarfile.open(file) as archive:
-            archive.extractall(folder, track(archive, "Unpacking"), filter="data")
+            for member in track(archive, "Unpacking"):
+                # Python has a filter for this only from 3.11.4.
+                path = (folder / member.name).resolve()
+                if not path.is_relative_to(folder.resolve()) or not (member.isfile() or member.isdir()):
+                    raise ValueError(f"it holds {member.name!r}, which is no file of a HOME")
+                if content := archive.extractfile(member):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with path.open("wb") as copy:
+                        shutil.copyfileobj(content, copy)
         origin = msgspec.json.decode((folder / ORIGIN).read_bytes(), type=Origin)
     except (tarfile.TarError, EOFError, ValueError, FileNotFoundError) as error:
         raise InvalidRequest(f"{file} is not a whole backup: {str(error).splitlines()[0]}") from error

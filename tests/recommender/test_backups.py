@@ -1,4 +1,5 @@
 import shutil
+import tarfile
 from contextlib import closing
 
 import pytest
@@ -107,4 +108,8 @@ def test_what_cannot_be_backed_up_or_restored_is_refused(opened, home, backup, t
         file.write_bytes(content)
         with pytest.raises(InvalidRequest, match="not a whole backup"):
             restore(file, Home(tmp_path / "restored"))
-    assert Home(tmp_path / "restored").names() == []
+    with tarfile.open(file, "w") as archive:
+        archive.addfile(tarfile.TarInfo("../../../escaped"))
+    with pytest.raises(InvalidRequest, match="escaped"):
+        restore(file, Home(tmp_path / "restored"))
+    assert Home(tmp_path / "restored").names() == [] and not (tmp_path / "escaped").exists()

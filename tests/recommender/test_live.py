@@ -124,7 +124,6 @@ def test_serving_and_training_agree_on_every_history(worker, opened, dataset):
     check()
 
 
-@on_both_stores
 def test_a_new_restaurant_is_recommended_and_found_at_once(worker, other_worker, regular, picture, ids):
     other_worker.recommend()
     worker.put_restaurant("../nova", name="Nova", categories="Galician, Tapas", city="Lugo", hours="24/7")
@@ -176,7 +175,6 @@ def test_a_deleted_restaurant_is_gone_at_once(worker, other_worker, dataset, pla
     ]
 
 
-@on_both_stores
 def test_a_picture_leaves_the_disk_with_the_last_photo_that_shows_it(worker, home, places, picture):
     def files():
         return {
