@@ -43,6 +43,8 @@ def serve(settings: Settings, when_ready: Callable[[Settings], None] | None = No
 def run_workers(build_app: Callable[[], Any], host: str, port: int, workers: int) -> None:
     """Each is a new process, which calls `build_app` and listens when that returns."""
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
+    # With an arena a thread, glibc would keep a few megabytes more for each thread that loaded a version.
+    os.environ.setdefault("MALLOC_ARENA_MAX", "2")
     Granian(
         "megusta",
         address=host,
