@@ -28,7 +28,7 @@ class Address:
             from psycopg import ProgrammingError
             from psycopg.conninfo import conninfo_to_dict
         except ImportError:
-            raise MegustaError("PostgreSQL needs its driver: pip install 'megusta[postgres]'") from None
+            raise MegustaError("PostgreSQL needs its driver: pip install 'psycopg[binary]'") from None
 
         # libpq's own complaints quote the URL, and it would take part of a password with @ or / for a host.
         malformed = MegustaError(
