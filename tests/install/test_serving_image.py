@@ -4,14 +4,13 @@ import base64
 import json
 import shutil
 import subprocess
-import sys
 from contextlib import closing
 
 import msgspec
 import pytest
 
 import megusta
-from benchmarks.server import serving
+from benchmarks.server import running
 from tests.service.conftest import Client
 
 
@@ -23,13 +22,11 @@ def python(serving_environment):
 @pytest.fixture(scope="module")
 def server(python, trained_home, tmp_path_factory):
     home = shutil.copytree(trained_home, tmp_path_factory.mktemp("image") / "home")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(home)  # out of reach of the checkout
-        patch.setattr(sys, "executable", python)
-        with serving(home, workers=1) as server:
-            patch.undo()
-            assert server.workers()[0].cmdline()[0] == python
-            yield server
+    command = ["megusta", "serve", "--home", str(home), "--workers", "1"]
+    # The variable keeps the working directory, which is the checkout, off the path.
+    with running(command, 1, {"PYTHONSAFEPATH": "1"}, python) as server:
+        assert server.workers()[0].cmdline()[0] == python
+        yield server
 
 
 @pytest.fixture
