@@ -11,7 +11,7 @@ from benchmarks.homes import data_sets
 from benchmarks.table import markdown
 from megusta_embeddings.progress import log
 
-NAMES = ["embed", "serving", "quality", "feedback", "reading", "scale"]
+NAMES = ["embed", "serving", "routes", "quality", "feedback", "reading", "scale", "sources", "approaches"]
 
 
 def main(

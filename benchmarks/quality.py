@@ -47,11 +47,13 @@ def compare(folder: Path, home: Home) -> Iterator[Row]:
     ours = grading.figures(grading.model)
     for peer, figures in peers_answers(exam, pictures(folder / "train", home)):
         theirs = grading.figures(peer)
-        log.info(
-            "%s, %s (%s): %s", folder.name, peer.name, peer.about, [theirs.get(each) for each in figures]
-        )
+        log.info("%s, %s (%s)", folder.name, peer.name, peer.about)
         for figure in figures:
             if figure in ours and figure in theirs:
+                if figure != "recall20" and (lead := grading.compare(figure, peer)):
+                    log.info(
+                        "  our %s is %s; 95%% interval of the lead: %s", figure, lead.outcome, lead.interval
+                    )
                 yield Row(f"quality on {folder.name}", ours[figure], peer.name, theirs[figure], figure)
 
 

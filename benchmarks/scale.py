@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.homes import MEGUSTA
-from benchmarks.server import recommendations_a_second, serving
+from benchmarks.load import lists_for, load
+from benchmarks.server import serving
 from benchmarks.table import Row
 from megusta_training.sample_city import write_sample_city
 
@@ -60,6 +61,6 @@ def cost(restaurants: int) -> Cost:
         if status:
             raise RuntimeError(f"Training on {restaurants:,} restaurants failed.")
         with serving(home) as server:
-            rate = recommendations_a_second(server, [f"u{number}" for number in range(1, restaurants + 1)])
+            rate = load(server, lists_for(f"u{number}" for number in range(1, restaurants + 1)), 15).rate
             worker = max(worker.memory_full_info().pss for worker in server.workers())
     return Cost(seconds, usage.ru_maxrss / 1e3, rate, worker / 1e6)

@@ -9,7 +9,8 @@ import numpy as np
 import typer
 
 from benchmarks import homes
-from benchmarks.server import WORKERS, recommendations_a_second, running, serving
+from benchmarks.load import lists_for, load
+from benchmarks.server import WORKERS, running, serving
 from benchmarks.table import Row
 from megusta_recommender.home import Home
 from megusta_service.server import run_workers
@@ -19,24 +20,22 @@ THESIS_WIDTH = 64
 
 
 def run(data: Path, seconds: int = 15) -> list[Row]:
-    from megusta_recommender.data.reader import read_data
-
-    rows = []
-    for folder in homes.data_sets(data):
-        dataset, _ = read_data(folder)
-        if any(place.latitude is not None for place in dataset.restaurants):
-            rows += measure(folder.parent.name, homes.trained(folder), dataset.user_ids, seconds)
-    return rows
+    return [
+        row
+        for folder, dataset in homes.located_sets(data)
+        for row in measure(folder.parent.name, homes.trained(folder), dataset.user_ids, seconds)
+    ]
 
 
 def measure(name: str, home: Path, user_ids: list[str], seconds: int) -> list[Row]:
+    asked = lists_for(user_ids)
     with serving(home) as server:
-        recommendations_a_second(server, user_ids, 2)
-        ours = recommendations_a_second(server, user_ids, seconds)
+        load(server, asked, 2)
+        ours = load(server, asked, seconds).rate
         megabytes = max(worker.memory_info().rss for worker in server.workers()) / 1e6
     with running(["benchmarks.serving", str(home)]) as server:
-        recommendations_a_second(server, user_ids, 2)
-        theirs = recommendations_a_second(server, user_ids, seconds)
+        load(server, asked, 2)
+        theirs = load(server, asked, seconds).rate
     return [
         Row(f"`/v1/recommendations` on {name}", ours, "Keras `predict` inside Flask", theirs, "requests/s"),
         Row(f"a worker's resident memory on {name}, after that", megabytes, "its limit", MEMORY_LIMIT, "MB"),

@@ -1,0 +1,60 @@
+"""Load on a server from wrk, and what it made of it."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.server import Server
+
+CONNECTIONS = 8
+
+_SCRIPT = """
+local requests = {}
+function init(arguments)
+  for line in io.lines(arguments[1]) do
+    local method, path, body = line:match("(%S+) (%S+) (.*)")
+    requests[#requests + 1] = wrk.format(method, path, {["Content-Type"] = "application/json"}, body)
+  end
+end
+function request() return requests[math.random(#requests)] end
+function done(summary, latency)
+  local errors = summary.errors
+  local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
+  print(failed, summary.requests / summary.duration * 1e6, latency:percentile(50), latency:percentile(99))
+end
+"""
+
+
+@dataclass(frozen=True)
+class Load:
+    rate: float  # requests a second
+    median: float  # milliseconds
+    slowest: float  # likewise, the 99th percentile
+
+
+def posts(path: str, bodies: Iterable[dict[str, Any]]) -> list[str]:
+    return [f"POST {path} {json.dumps(body)}" for body in bodies]
+
+
+def lists_for(user_ids: Iterable[str]) -> list[str]:
+    return posts("/v1/recommendations", ({"user_id": user_id, "limit": 10} for user_id in user_ids))
+
+
+def load(server: Server, requests: Sequence[str], seconds: int, connections: int = CONNECTIONS) -> Load:
+    """Of `requests`, each "METHOD PATH BODY", drawn at random. Any that fails is an error."""
+    with tempfile.TemporaryDirectory() as folder:
+        script, lines = Path(folder, "random.lua"), Path(folder, "requests")
+        script.write_text(_SCRIPT)
+        lines.write_text("\n".join(requests))
+        flags = [f"--connections={connections}", "--threads=1", f"--duration={seconds}s", "--timeout=30s"]
+        report = subprocess.check_output(
+            ["wrk", *flags, "--script", script, server.url, "--", lines], text=True
+        )
+    failed, rate, median, slowest = map(float, report.splitlines()[-1].split())
+    if failed:
+        raise RuntimeError(f"Requests failed:\n{report}")
+    return Load(rate, median / 1000, slowest / 1000)
