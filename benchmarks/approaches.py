@@ -40,13 +40,14 @@ PLANTINGS = {AUTOENCODER: 2}  # its lead is small, and it learns once for both
 # The trainings are cut shorter than by default, so that all of this takes an hour and a half on one core.
 SHORTER: dict[str, dict[str, Any]] = {
     "default": {"tuning": {"epochs": 3, "most_photos": 1000}},
-    "thesis": {"preset": "thesis", "tuning": {"epochs": 2, "most_photos": 400}},
+    "thesis": {"preset": "thesis", "tuning": {"epochs": 2, "most_photos": 300}},
     "noise": {
         "tuning": {"epochs": 2, "most_photos": 300, "blocks": 1},
         "network": {"id_dropout": [0.5], "photo_dropout": [0.5]},
     },
     "new places": {
-        "tuning": {"epochs": 2, "most_photos": 600},
+        "tuning": {"epochs": 2, "most_photos": 400},
+        "autoencoder": {"epochs": 8, "most_photos": 1000},
         "network": {"id_dropout": [1.0], "photo_dropout": [1.0]},
     },
 }

@@ -20,7 +20,7 @@ from megusta_training.tuning import lessons
 
 def test_it_learns_the_photos_and_its_export_is_its_encoder_half(colours, tmp_path):
     dataset, home = read_data(colours)[0], Home(tmp_path)
-    quick = {"code": 32, "epochs": 1, "batch": 4, "most_photos": 40}
+    quick = {"code": 32, "epochs": 3, "batch": 8, "most_photos": 40}
     prepared = Prepared.of(dataset, home, Settings.read(None, encoder="autoencoder", autoencoder=quick))
     encoder, paths = prepared.encoder, dataset.photos.paths
     losses = Lesson.read(encoder.folder).losses

@@ -47,7 +47,7 @@ def device() -> str:
 def every_device() -> AbstractContextManager[Any]:
     """A model that is built and compiled within this shares each batch out among `devices()`."""
     several = len(devices()) > 1 and keras.backend.backend() == "tensorflow"
-    return _mirrored().scope() if several else nullcontext()  # type: ignore[no-any-return]
+    return _mirrored().scope() if several else nullcontext()
 
 
 def shareable(count: int) -> int:

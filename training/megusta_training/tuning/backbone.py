@@ -77,7 +77,7 @@ def hasten_gradients(model: Any) -> None:
     the convolution. With a stride of 1 that gradient is itself a convolution, by the kernel turned round.
     """
 
-    @ops.custom_gradient
+    @ops.custom_gradient  # type: ignore[untyped-decorator]
     def zero_with_that_gradient(inputs: Any, kernel: Any, outputs: Any) -> Any:
         def gradient(*given: Any, upstream: Any = None) -> Any:
             turned = ops.transpose(ops.flip(kernel, (0, 1)), (0, 1, 3, 2))
