@@ -14,7 +14,7 @@ from megusta_training.vision.settings import InspectSettings
 from megusta_training.vision.subject import Subject
 
 # Less than the defaults, to fit in a quarter of an hour on one core.
-SETTINGS = InspectSettings(sample=4, size=96)
+SETTINGS = InspectSettings(sample=3, size=96)
 TUNING = TuningSettings(epochs=2, most_photos=400)
 
 
@@ -24,7 +24,7 @@ def run(data: Path) -> list[Row]:
     subject = Subject.of_folder(folder, "resnet50", TUNING, SETTINGS)
     tuned = compared(subject, SETTINGS)
     copy = replace(subject, after=encoders.network("resnet50"), photos=subject.photos[:10])
-    (same,) = compared(copy, replace(SETTINGS, layers=subject.blocks[-1:], sample=1)).by_change
+    same = compared(copy, replace(SETTINGS, layers=subject.blocks[-4:-3], sample=2)).by_change[0]
     floor, similarities = float(np.median(tuned.floor)), [each.change.similarity for each in tuned.by_change]
     return [
         Row(
@@ -41,5 +41,11 @@ def run(data: Path) -> list[Row]:
             floor,
             "median cosine",
         ),
-        Row("a channel of an unchanged network", same.change.similarity, "noise floor", floor, "cosine"),
+        Row(
+            "the lower of two channels of an unchanged network",
+            same.change.similarity,
+            "noise floor",
+            floor,
+            "cosine",
+        ),
     ]

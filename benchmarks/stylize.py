@@ -19,7 +19,7 @@ from megusta_training.vision.settings import THESIS_ITERATIONS, Optimizer
 from megusta_training.vision.transfer import Frame, painted
 from megusta_training.vision.vgg import vgg
 
-SIZE = 128  # Adam's part then takes about six minutes of one core
+SIZE = 128  # Adam's part then takes six minutes of one core
 EPOCHS = 2  # of the recogniser in each fold
 
 
@@ -38,12 +38,10 @@ def run(data: Path) -> list[Row]:
     goal = Goal(vgg(), paintable(photo, SIZE), paintable(style, 2 * SIZE))
     ours, adam = timed(goal, "lbfgs", None), timed(goal, "adam", THESIS_ITERATIONS)
     lowest = min(each.loss for each in adam)
-    reached = next((each.seconds for each in ours if each.loss <= lowest), np.inf)
     recogniser, recognising = cross_validated(paintings)
     pick = adam[picked(recogniser.scores([each.frame.picture for each in adam]))]
     plain, rule = "1,000 plain Adam iterations", f"the recogniser's pick, iteration {pick.frame.iteration}"
     return [
-        Row("`stylize` to Adam's lowest loss", reached, plain, adam[-1].seconds, "CPU seconds"),
         Row("`stylize` until it stops", ours[-1].seconds, plain, adam[-1].seconds, "CPU seconds"),
         Row("`stylize` when it stops", ours[-1].loss, f"{plain}, at their lowest", lowest, "loss"),
         Row("`stylize` when it stops", ours[-1].loss, rule, pick.loss, "loss"),

@@ -20,7 +20,7 @@ from megusta_training.vision.subject import Subject
 MOST_PHOTOS = 2000
 PHOTOS_SHOWN = 3
 PHOTOS_AT_ONCE = 16
-REPEATED = 4  # one channel in so many is drawn a second time, for the noise floor
+REPEATED = 4  # one channel in so many, and two at least, are drawn a second time for the noise floor
 GRAM_LAYERS = 4
 
 
@@ -34,7 +34,7 @@ def compared(subject: Subject, settings: InspectSettings) -> Findings:
     views = [_views(network, chosen, photos, settings) for network in networks]
     channels = []
     for layer, numbers in chosen.items():
-        repeated = [] if subject.after is None else numbers[::REPEATED]
+        repeated = [] if subject.after is None else numbers[: max(len(numbers) // REPEATED, 2)]
         second_runs = [Run(number, settings.seed + 1) for number in repeated]
         again = dict(zip(repeated, visualised(subject.before, layer, second_runs, settings), strict=True))
         for number in numbers:

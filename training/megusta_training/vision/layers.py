@@ -25,12 +25,13 @@ def reader(network: Any, layers: Sequence[str], before_relu: bool = False) -> Re
 
     cut = keras.Model(network.input, [tapped(network.get_layer(name)) for name in layers])
     cut.input_spec = None  # which would hold it to the size that it was built for
-    if not on_gpu():
+    one_dnn = os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
+    if not on_gpu() and not one_dnn:
         hasten_gradients(cut)
 
     def read(pictures: Tensor) -> list[Tensor]:
         # oneDNN can convolve one picture hundreds of times more slowly than two.
-        if pictures.shape[0] == 1 and os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1":
+        if one_dnn and pictures.shape[0] == 1:
             return [each[:1] for each in read(ops.concatenate([pictures, pictures]))]
         return list(keras.tree.flatten(cut(pictures * 255, training=False)))
 

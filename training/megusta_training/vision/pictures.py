@@ -49,7 +49,7 @@ def resized(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
 
 def as_pixels(picture: Image.Image) -> Floats:
     """[1, height, width, 3] from 0 to 1."""
-    return np.asarray(picture, np.float32)[None] / 255
+    return np.asarray(picture, np.float32)[None] / np.float32(255)
 
 
 def as_picture(pixels: Floats) -> Image.Image:

@@ -17,7 +17,8 @@ SMOOTHNESS = 0.05  # little, so that what shows is what the layers hold
 def studied(kind: Study, picture: Image, settings: StyleSettings) -> Image:
     """A texture, or a sheet of the picture beside its reconstructions."""
     network = vgg()
-    noise = as_picture(np.random.default_rng(0).normal(0.5, 0.03, (picture.height, picture.width, 3)))
+    grain = np.random.default_rng(0).standard_normal((picture.height, picture.width, 3), np.float32)
+    noise = as_picture(0.5 + 0.03 * grain)
 
     def grown(caption: str, goal: Goal) -> tuple[str, Image]:
         log.info("From %s", caption)

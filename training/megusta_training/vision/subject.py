@@ -55,7 +55,7 @@ class Subject:
 
     def channels(self, settings: InspectSettings) -> dict[str, list[int]]:
         """Those to draw, by layer."""
-        shapes = {layer.name: getattr(layer.output, "shape", ()) for layer in self.before.layers[1:]}
+        shapes = {layer.name: getattr(layer.output, "shape", []) for layer in self.before.layers[1:]}
         widths = {name: shape[-1] for name, shape in shapes.items() if len(shape) == 4}
         if self.blocks[-1] not in widths:
             raise MegustaError(
