@@ -13,7 +13,7 @@ from megusta_training.vision.comparing import compared
 from megusta_training.vision.settings import InspectSettings
 from megusta_training.vision.subject import Subject
 
-# Less than the defaults, to fit in a quarter of an hour on one core.
+# Less than the defaults, to fit in about twenty minutes of one core.
 SETTINGS = InspectSettings(sample=3, size=96)
 TUNING = TuningSettings(epochs=2, most_photos=400)
 
