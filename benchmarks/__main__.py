@@ -12,6 +12,7 @@ from benchmarks.table import markdown
 from megusta_embeddings.progress import log
 
 NAMES = ["embed", "serving", "routes", "quality", "feedback", "reading", "scale", "sources", "approaches"]
+NAMES += ["stylize", "inspect"]
 
 
 def main(
