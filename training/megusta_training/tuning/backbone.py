@@ -71,7 +71,7 @@ def freeze_statistics(model: Any) -> None:
 
 
 def hasten_gradients(model: Any) -> None:
-    """The same gradients in little over half the time, on a CPU.
+    """The same gradients in three quarters of the time, on a CPU.
 
     On a small grid, TensorFlow's kernel for the gradient of a convolution's input is four times slower than
     the convolution. With a stride of 1 that gradient is itself a convolution, by the kernel turned round.
