@@ -11,8 +11,19 @@ from benchmarks.homes import data_sets
 from benchmarks.table import markdown
 from megusta_embeddings.progress import log
 
-NAMES = ["embed", "serving", "routes", "quality", "feedback", "reading", "scale", "sources", "approaches"]
-NAMES += ["stylize", "inspect"]
+NAMES = [
+    "embed",
+    "serving",
+    "routes",
+    "quality",
+    "feedback",
+    "reading",
+    "scale",
+    "sources",
+    "approaches",
+    "stylize",
+    "inspect",
+]
 
 
 def main(
