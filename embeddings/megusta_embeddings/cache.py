@@ -55,6 +55,14 @@ def embed_photos(paths: Sequence[Path], encoder: Encoder, cache: Path | None) ->
     return Embedded(readable, digests, vectors[: len(digests)])
 
 
+def remember(folder: Path, content: str, vector: NDArray[np.floating]) -> Path:
+    """Keeps the vector of the photo with this digest in one encoder's folder, and returns its file."""
+    entry = _entry(folder, content)
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    entry.write_bytes(vector.astype(STORED).tobytes())
+    return entry
+
+
 def forget(cache: Path, digests: Iterable[str]) -> None:
     """Deletes these photos' vectors, whichever encoder made them.
 
@@ -112,15 +120,10 @@ def _embed_batch(
     for (path, (content, _)), vector in zip(unknown.items(), vectors, strict=True):
         outcomes[path] = vector if isinstance(vector, PhotoError) else (content, vector.astype(STORED))
         if folder and not isinstance(vector, PhotoError):
-            _store(_entry(folder, content), vector, path)
+            entry = remember(folder, content, vector)
+            if not path.exists():  # erased meanwhile: see `forget`
+                entry.unlink(missing_ok=True)
     return [outcomes[path] for path in paths]
-
-
-def _store(entry: Path, vector: NDArray[np.float32], photo: Path) -> None:
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    entry.write_bytes(vector.astype(STORED).tobytes())
-    if not photo.exists():  # erased meanwhile: see `forget`
-        entry.unlink(missing_ok=True)
 
 
 def _stored(entry: Path, width: int) -> NDArray[np.float16] | None:

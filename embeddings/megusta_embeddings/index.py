@@ -31,12 +31,15 @@ class PhotoIndex:
         return int(self._index.ntotal)
 
     @classmethod
-    def build(cls, vectors: NDArray[Any], exact_up_to: int = EXACT_UP_TO) -> "PhotoIndex":
+    def build(
+        cls, vectors: NDArray[Any], exact_up_to: int = EXACT_UP_TO, order: NDArray[Any] | None = None
+    ) -> "PhotoIndex":
+        """Of `vectors`, or of `vectors[order]` without making that copy."""
         import faiss
 
         exact = vectors.size <= exact_up_to
         index = faiss.IndexFlatIP(vectors.shape[1]) if exact else _empty_inverted_file(vectors)
-        for chunk in _unit_chunks(vectors):
+        for chunk in _unit_chunks(vectors, np.arange(len(vectors)) if order is None else order):
             index.add(chunk)
         if not exact:
             index.nprobe = _probes_needed(index, vectors)
@@ -122,8 +125,8 @@ def _unit(vectors: NDArray[Any]) -> NDArray[np.float32]:
     return copy
 
 
-def _unit_chunks(vectors: NDArray[Any]) -> Iterator[NDArray[np.float32]]:
-    return (_unit(vectors[start : start + CHUNK]) for start in range(0, len(vectors), CHUNK))
+def _unit_chunks(vectors: NDArray[Any], order: NDArray[Any]) -> Iterator[NDArray[np.float32]]:
+    return (_unit(vectors[order[start : start + CHUNK]]) for start in range(0, len(vectors), CHUNK))
 
 
 def _sample(vectors: NDArray[Any], count: int, seed: int) -> NDArray[np.float32]:
@@ -150,7 +153,7 @@ def _probes_needed(index: Any, vectors: NDArray[Any]) -> int:
 
     queries = _sample(vectors, 300, seed=1)
     nearest = faiss.ResultHeap(len(queries), 11, keep_max=True)
-    for number, chunk in enumerate(_unit_chunks(vectors)):
+    for number, chunk in enumerate(_unit_chunks(vectors, np.arange(len(vectors)))):
         cosines, rows = faiss.knn(queries, chunk, 11, faiss.METRIC_INNER_PRODUCT)
         nearest.add_result(cosines, rows + number * CHUNK)
     nearest.finalize()

@@ -12,6 +12,7 @@ from megusta_recommender import replies
 from megusta_recommender.errors import Conflict, NotFound
 from megusta_recommender.home import Home
 from megusta_recommender.model.arrays import Floats, Mask
+from megusta_recommender.model.model import Ranked
 from megusta_recommender.requests import (
     FeedbackRequest,
     Id,
@@ -29,7 +30,7 @@ from megusta_recommender.serving.explanations import explained
 from megusta_recommender.serving.items import items_of, photos_by_appeal, scores_of
 from megusta_recommender.serving.pairs import USERS_AT_ONCE, PairScores, scored_pairs
 from megusta_recommender.serving.profiles import held_reviews
-from megusta_recommender.serving.ranking import Ranked, rank_each, rank_group
+from megusta_recommender.serving.ranking import list_of, rank_each, rank_group
 from megusta_recommender.serving.search import lookalikes
 from megusta_recommender.serving.shelf import Shelf
 from megusta_recommender.serving.snapshot import Snapshot
@@ -124,9 +125,9 @@ class Recommender:
             check_arguments(list[Id], user_ids=asked)
             everyone = ((user_id, self._diner(snapshot, user_id)) for user_id in asked)
         while batch := list(islice(everyone, USERS_AT_ONCE)):
-            rankings = rank_each(snapshot.model, [diner for _, diner in batch], request, allowed)
-            for (user_id, diner), ranked in zip(batch, rankings, strict=True):
-                yield user_id, _list(snapshot, ranked, [diner], request, allowed)
+            rankings = rank_each(snapshot.model, *together([diner for _, diner in batch]), request, allowed)
+            for number, (user_id, diner) in enumerate(batch):
+                yield user_id, _list(snapshot, list_of(rankings, number), [diner], request, allowed)
 
     def similar(self, restaurant_id: str, request: ListRequest | None = None, **fields: Any) -> replies.Items:
         """The restaurants most like this one. `user_id` decides their scores and photos, not their order."""
@@ -344,7 +345,7 @@ def _scored(snapshot: Snapshot, diner: Diner, rows: list[int], photo: Floats | N
         figures = model.predict(history, user, candidates)
     else:
         figures = model.predict_shown(history, user, candidates, model.look(photo[None]))
-    return Ranked(candidates[0], figures.score[0], figures.relevance[0])
+    return figures.take(0)
 
 
 def _vector(snapshot: Snapshot, photo: bytes) -> Floats:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,7 +27,8 @@ from megusta_recommender.tables.facets import Facets
 from megusta_recommender.tables.gallery import Gallery
 from megusta_recommender.tables.texts import Ids, Texts
 
-FORMAT = 2
+FORMAT = 3
+OLDEST_FORMAT = 2  # in which one graph gives both outputs
 MANIFEST = "version.json"
 REPORT = "report.html"
 
@@ -66,8 +67,9 @@ class Version:
             weakref.finalize(self, os.close, held)
             fcntl.flock(held, fcntl.LOCK_SH)
             text = (folder / MANIFEST).read_bytes()
-            if (written := msgspec.json.decode(text, type=Format).format) != FORMAT:
-                found = f"Version {self.name} has format {written}, and this release reads format {FORMAT}"
+            if not OLDEST_FORMAT <= (written := msgspec.json.decode(text, type=Format).format) <= FORMAT:
+                readable = f"formats {OLDEST_FORMAT} to {FORMAT}"
+                found = f"Version {self.name} has format {written}, and this release reads {readable}"
                 if written > FORMAT:
                     raise NewerVersion(f"{found}: a newer one wrote it. Upgrade megusta.")
                 raise OlderVersion(f"{found}. Train again.")
@@ -115,21 +117,27 @@ class Version:
         return PhotoIndex.load(self.folder / "photos" / "index.faiss")
 
 
+class Seen(NamedTuple):
+    """What an encoder made of each of a data set's photos."""
+
+    encoder: Encoder
+    embedded: Embedded
+    looks: Floats
+
+
 def write_version(
     folder: Path,
     dataset: Dataset,
     model: Model,
-    photos: Embedded | None,
-    encoder: Encoder | None,
+    photos: Seen | None,
     change: int,
     facts: dict[str, Any],
 ) -> None:
-    """`photos` has a vector for each of the dataset's."""
     folder.mkdir(parents=True, exist_ok=True)
     places = dataset.restaurants
     model.save(folder / "model")
-    if encoder:
-        encoder.copy_to(folder / "encoder")
+    if photos:
+        photos.encoder.copy_to(folder / "encoder")
     Ids.of([user_id.encode() for user_id in dataset.user_ids]).save(folder / "user_ids")
     Ids.of([place.restaurant_id.encode() for place in places]).save(folder / "restaurant_ids")
     Texts.of([msgspec.json.encode(place) for place in places]).save(folder / "restaurants")
@@ -150,17 +158,17 @@ def write_version(
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
 
 
-def _write_photos(folder: Path, dataset: Dataset, model: Model, photos: Embedded | None) -> None:
-    if photos is None or not photos.digests:
+def _write_photos(folder: Path, dataset: Dataset, model: Model, photos: Seen | None) -> None:
+    if photos is None or not photos.embedded.digests:
         unphotographed = replace(dataset, photos=dataset.photos[np.arange(0)])
         Gallery.of(unphotographed, [], np.zeros((0, model.look_width), np.float32)).save(folder / "photos")
         return
     order = dataset.photos.place.argsort(kind="stable")
-    vectors, digests = photos.vectors[order], [photos.digests[row] for row in order]
-    Gallery.of(replace(dataset, photos=dataset.photos[order]), digests, model.look(vectors)).save(
+    digests = [photos.embedded.digests[row] for row in order]
+    Gallery.of(replace(dataset, photos=dataset.photos[order]), digests, photos.looks[order]).save(
         folder / "photos"
     )
-    PhotoIndex.build(vectors).save(folder / "photos" / "index.faiss")
+    PhotoIndex.build(photos.embedded.vectors, order=order).save(folder / "photos" / "index.faiss")
 
 
 def _commonest(names: Iterable[str]) -> list[str]:

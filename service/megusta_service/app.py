@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Iterable
 from functools import partial
+from http import HTTPStatus
+from typing import Any, NamedTuple
 
 import flask
 import msgspec
@@ -24,47 +26,62 @@ from megusta_service.worker import Worker
 
 # No copy of a reply outlives an erasure in a cache, and no browser takes one for a page or a script.
 _ALWAYS = [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")]
+_STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 
 
-def create_app(settings: Settings) -> Flask:
-    service = Service(settings)
-    app = Flask(__name__, static_folder=None)
-    app.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
-    app.url_map.merge_slashes = False
-    app.url_map.converters["id"] = IdConverter
-    for route in ROUTES:
-        app.add_url_rule(route.flask_rule, route.name, partial(service.answer, route), methods=[route.method])
-    for path, page in console_pages().items():
-        app.add_url_rule(path, path, partial(service.answer, _console_route(page)))
-    app.register_error_handler(Exception, service.answer_unrouted)
-    return app
+class Answer(NamedTuple):
+    status: int
+    headers: list[tuple[str, str]]
+    body: Iterable[bytes]
+
+    def for_flask(self) -> Response:
+        return Response(self.body, self.status, self.headers, direct_passthrough=True)
+
+
+class App(Flask):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(__name__, static_folder=None)
+        self._service = Service(settings)
+        self._by_path = {(route.method, route.path): route for route in ROUTES if not route.ids}
+        self.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
+        self.url_map.merge_slashes = False
+        self.url_map.converters["id"] = IdConverter
+        for route in ROUTES:
+            self.add_url_rule(
+                route.flask_rule, route.name, partial(self._view, route), methods=[route.method]
+            )
+        for path, page in console_pages().items():
+            self.add_url_rule(path, path, partial(self._view, _console_route(page)))
+        self.register_error_handler(Exception, lambda error: self._view(_refusing_route(error)))
+
+    def wsgi_app(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        """A path with no id in it needs neither Flask's router nor its contexts, which cost half a list."""
+        if not (route := self._by_path.get((environ["REQUEST_METHOD"], environ["PATH_INFO"]))):
+            return super().wsgi_app(environ, start_response)
+        status, headers, body = self._service.answer(route, Request(environ, populate_request=False), {})
+        start_response(_STATUS_LINES[status], headers)
+        return body
+
+    def _view(self, route: Route, /, **ids: str) -> Response:
+        return self._service.answer(route, flask.request, ids).for_flask()
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._worker = settings, Worker(settings)
 
-    def answer(self, route: Route, /, **ids: str) -> Response:
+    def answer(self, route: Route, request: Request, ids: dict[str, str]) -> Answer:
         started, granted, failure = time.perf_counter(), Access.OPEN, None
-        request: Request = flask.request._get_current_object()  # type: ignore[attr-defined]
         try:
             granted = self._settings.keys.grant(request.environ)
             granted.require(route.access)
-            response = self._call(route, granted, request, ids)
+            answer = self._call(route, granted, request, ids)
         except Exception as error:
-            failure, response = error, _refusal(error, request, drain=granted > Access.OPEN)
-        self._record(route, response.status_code, time.perf_counter() - started, failure)
-        return response
+            failure, answer = error, _refusal(error, request, drain=granted > Access.OPEN)
+        self._record(route, answer.status, time.perf_counter() - started, failure)
+        return answer
 
-    def answer_unrouted(self, error: Exception) -> Response:
-        def refuse() -> None:
-            if isinstance(error, NotFound):
-                raise NotFound("There is no such route. /openapi.json lists them.")
-            raise error
-
-        return self.answer(Route("ANY", "unknown", Access.OPEN, refuse))
-
-    def _call(self, route: Route, granted: Access, request: Request, ids: dict[str, str]) -> Response:
+    def _call(self, route: Route, granted: Access, request: Request, ids: dict[str, str]) -> Answer:
         arguments = parsing.arguments(route, request, ids, keyed=bool(self._settings.keys.full))
         if "worker" in route.types:
             arguments["worker"] = self._worker
@@ -73,8 +90,8 @@ class Service:
         reply = route.answer(**arguments)
         metrics.count_reply(reply)
         if isinstance(reply, Page):
-            return _response(200, reply.content, reply.media)
-        return _response(200, reply if isinstance(reply, bytes) else _json_line(reply), route.media)
+            return _answer(200, reply.content, reply.media)
+        return _answer(200, reply if isinstance(reply, bytes) else _json_line(reply), route.media)
 
     def _record(self, route: Route, status: int, seconds: float, failure: Exception | None) -> None:
         metrics.count_request(route.name, status, seconds)
@@ -96,21 +113,29 @@ def _console_route(page: Page) -> Route:
     return Route("GET", "/", Access.OPEN, console)
 
 
-def _refusal(error: Exception, request: Request, drain: bool) -> Response:
+def _refusing_route(error: Exception) -> Route:
+    def refuse() -> None:
+        if isinstance(error, NotFound):
+            raise NotFound("There is no such route. /openapi.json lists them.")
+        raise error
+
+    return Route("ANY", "unknown", Access.OPEN, refuse)
+
+
+def _refusal(error: Exception, request: Request, drain: bool) -> Answer:
     problem = Problem.of(error)
-    content = _json_line(problem)
-    response = _response(problem.status, content, Media(PROBLEM_JSON), problem.headers)
+    content, headers = _json_line(problem), problem.headers
     if isinstance(error, MethodNotAllowed):
-        response.allow.update(sorted(error.valid_methods or ()))
-    if drain:  # not for a stranger, who could hold a thread by sending slowly
-        response.response = parsing.after_draining(content, request)
-    return response
+        headers = [("Allow", ", ".join(sorted(error.valid_methods or ())))]
+    answer = _answer(problem.status, content, Media(PROBLEM_JSON), headers)
+    # Not for a stranger, who could hold a thread by sending slowly.
+    return answer._replace(body=parsing.after_draining(content, request.input_stream)) if drain else answer
 
 
 def _json_line(reply: object) -> bytes:
     return msgspec.json.encode(reply) + b"\n"
 
 
-def _response(status: int, content: bytes, media: Media, headers: Iterable[tuple[str, str]] = ()) -> Response:
-    headers = [*_ALWAYS, *media.headers.items(), *headers]
-    return Response(content, status, headers, content_type=media.content_type, direct_passthrough=True)
+def _answer(status: int, content: bytes, media: Media, headers: Iterable[tuple[str, str]] = ()) -> Answer:
+    about = ("Content-Type", media.content_type), ("Content-Length", str(len(content)))
+    return Answer(status, [*_ALWAYS, *about, *media.headers.items(), *headers], [content])

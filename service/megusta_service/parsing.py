@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote_to_bytes
 
 import msgspec
@@ -44,12 +44,12 @@ def arguments(route: Route, request: HttpRequest, ids: dict[str, str], keyed: bo
     return parsed
 
 
-def after_draining(reply: bytes, request: HttpRequest) -> Iterator[bytes]:
+def after_draining(reply: bytes, body: IO[bytes]) -> Iterator[bytes]:
     """A client that sends its whole body before it reads would otherwise see only a broken pipe."""
     yield reply
     with suppress(Exception):  # the client may have read the reply and gone
         for _ in range(10 * LARGEST_JSON_WITH_PHOTOS // _CHUNK):
-            if not request.input_stream.read(_CHUNK):
+            if not body.read(_CHUNK):
                 break
 
 

@@ -84,9 +84,9 @@ def _keep_stoppable(main_thread: int) -> None:
 
 def _app(settings: Settings) -> Any:
     # prometheus-client reads its folder's name as it is imported, so only workers import it.
-    from megusta_service.app import create_app
+    from megusta_service.app import App
 
-    return create_app(settings)
+    return App(settings)
 
 
 def _announce(settings: Settings, when_ready: Callable[[Settings], None] | None) -> None:

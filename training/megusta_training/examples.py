@@ -14,7 +14,7 @@ from megusta_recommender.model.shown import signals_when_shown
 from megusta_training.material import Fitted, Material
 
 LIKE, RELEVANCE, SHOWN = "like", "relevance", "like, given a photo"  # the outputs
-CHUNK = 2000  # lists
+CHUNK = 200  # lists
 PAIRS_A_ROW = 8  # a user's rated places share the work on their history
 
 
@@ -42,9 +42,8 @@ class Examples:
     def scored(cls, fitted: Fitted, users: Rows, places: Rows, target: Floats) -> Self:
         panel, histories = fitted.panel, fitted.evidence.histories
         signals = np.empty((*places.shape, len(panel.columns)), np.float16)
-        for start in range(0, len(users), CHUNK):
-            part = slice(start, start + CHUNK)
-            signals[part] = panel.score(histories.take(users[part]), places[part])
+        for part, some in histories.take(users).parts(CHUNK):
+            signals[part] = panel.score(some, places[part])
         return cls(
             signals,
             np.where(histories.lengths[users] > 0, users, -1),

@@ -11,7 +11,6 @@ from megusta_embeddings.progress import log, track
 from megusta_recommender.model.arrays import Mask
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.model import Model
-from megusta_training.augmentation import grade_of_photos
 from megusta_training.examples import LIKE, RELEVANCE, SHOWN, Examples, rated_pairs, shown_pairs
 from megusta_training.lists import ranked_lists
 from megusta_training.material import Fitted, Material
@@ -24,6 +23,7 @@ FEWEST_REVIEWS = 10
 FEWEST_SHOWN = 100  # review photos, for a network to learn from them
 MOST_LISTS = 40_000
 MOST_PAIRS = 500_000
+ENOUGH_ASKED = 2 * MOST_PAIRS  # reviews, in all folds together
 LEAST_HIDDEN, MOST_HIDDEN = 0.03, 0.2  # of the places, in each fold
 
 
@@ -63,7 +63,9 @@ class Split:
         inner = folds(
             reviews, held_out.known, region, settings.folds, 1 / settings.folds, hiding, settings.seed
         )
-        return cls(held_out, held_out.asked & tunes, held_out.asked & ~tunes, inner)
+        # On large data the first few folds hold all the examples that a training takes.
+        enough = np.cumsum([np.count_nonzero(fold.asked) for fold in inner]).searchsorted(ENOUGH_ASKED) + 1
+        return cls(held_out, held_out.asked & tunes, held_out.asked & ~tunes, inner[: max(int(enough), 2)])
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ class Learned:
             self.before_refit,
             panel=fitted.panel,
             shortlist=fitted.shortlist,
-            ranker=self.outputs.caught_up(self.held_out),
+            relevance=self.outputs.caught_up(self.held_out),
             calibration=self.outputs.calibration(self.held_out),
             shown=self.outputs.shown(self.held_out),
         )
@@ -104,7 +106,7 @@ def examples_of(
         most = int(MOST_LISTS * share)
         examples[RELEVANCE] = ranked_lists(fitted, histories, fold.hidden, settings.candidates, most, rng)
     examples[LIKE] = rated_pairs(fitted, histories, int(MOST_PAIRS * share), rng)
-    if np.count_nonzero(~np.isnan(grade_of_photos(dataset))) >= FEWEST_SHOWN:
+    if np.count_nonzero(material.photos_rated) >= FEWEST_SHOWN:
         examples[SHOWN] = shown_pairs(material, fitted, fold.asked, int(MOST_PAIRS * share), rng, training)
     return examples
 
@@ -133,7 +135,8 @@ def learn(material: Material, split: Split) -> Learned:
     before_refit = Model(
         fitted.panel,
         fitted.shortlist,
-        outputs.ranker,
+        outputs.rankers[LIKE],
+        outputs.rankers[RELEVANCE],
         material.words,
         material.looks,
         material.settings.candidates,

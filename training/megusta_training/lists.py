@@ -60,8 +60,8 @@ def wishes(asked: Histories, known: Histories, hidden: Mask, rng: np.random.Gene
 
 
 class Sampler:
-    def __init__(self, fitted: Fitted, hidden: Mask, candidates: int, rng: np.random.Generator) -> None:
-        self.fitted, self.candidates, self.rng = fitted, candidates, rng
+    def __init__(self, fitted: Fitted, hidden: Mask, rng: np.random.Generator) -> None:
+        self.fitted, self.rng = fitted, rng
         self.hidden, self.open = np.flatnonzero(hidden), ~hidden
         self.sizes = np.diff(fitted.shortlist.starts)
 
@@ -71,11 +71,10 @@ class Sampler:
         places = first_of_each(wish.places, others)
         return places, np.zeros(len(places)), np.ones(len(places), bool)
 
-    def among_open(self, wish: Wish) -> tuple[Rows, NDArray[np.float64], Mask]:
+    def among_open(self, wish: Wish, drawn: Rows) -> tuple[Rows, NDArray[np.float64], Mask]:
         evidence, shortlist, rng = self.fitted.evidence, self.fitted.shortlist, self.rng
         histories, size = evidence.histories, len(self.open)
         visited = histories.place[histories.offsets[wish.user] : histories.offsets[wish.user + 1]]
-        drawn = shortlist.draw(self.fitted.panel, visited, self.candidates, self.open, hide_visited=True)
         rest = rng.integers(size, size=FROM_THE_REST)
         regions = evidence.region[visited]
         if len(visited):
@@ -109,15 +108,19 @@ def ranked_lists(
         wish
         for _, wish in zip(range(most), wishes(asked, fitted.evidence.histories, hidden, rng), strict=False)
     ]
-    sampler = Sampler(fitted, hidden, candidates, rng)
+    sampler, users = Sampler(fitted, hidden, rng), np.array([wish.user for wish in chosen], np.int64)
+    histories = fitted.evidence.histories.take(users)
+    shortlists = fitted.shortlist.draw(fitted.panel, histories, candidates, ~hidden, hide_visited=True)
     lists = np.zeros((len(chosen), LENGTH), np.int32)
     targets: Floats = np.zeros((*lists.shape, 4), np.float32)
     targets[..., OFFSET] = ABSENT
-    for wish, row, target in zip(chosen, lists, targets, strict=True):
-        places, offsets, drawn = sampler.among_hidden(wish) if wish.of_hidden else sampler.among_open(wish)
+    for wish, own, row, target in zip(chosen, shortlists, lists, targets, strict=True):
+        places, offsets, drawn = (
+            sampler.among_hidden(wish) if wish.of_hidden else sampler.among_open(wish, own[own >= 0])
+        )
         row[: len(places)] = places
         target[: len(wish.gains), GAIN] = wish.gains
         target[: len(places), OFFSET] = offsets
         target[: len(places), DRAWN] = drawn
         target[:, WHOLE] = not wish.of_hidden
-    return Examples.scored(fitted, np.array([wish.user for wish in chosen], np.int64), lists, targets)
+    return Examples.scored(fitted, users, lists, targets)

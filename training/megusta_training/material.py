@@ -71,13 +71,18 @@ class Material:
     def photo_review(self) -> Rows:
         return review_of_photos(self.dataset)
 
+    @cached_property
+    def photos_rated(self) -> Mask:
+        """Which came with a rated review."""
+        return np.append(~np.isnan(self.dataset.reviews.rating), False)[self.photo_review]
+
     def photos_known(self, known: Mask) -> Mask:
         """A review's photo gives its rating away, so it is known only if the review is."""
         return np.append(known, True)[self.photo_review]
 
     def review_photos(self, asked: Mask, with_copies: bool) -> tuple[Rows, Floats]:
         """The review row and the look of each photo that came with a rated review among those asked."""
-        wanted = np.append(asked & ~np.isnan(self.dataset.reviews.rating), False)[self.photo_review]
+        wanted = self.photos_rated & self.photos_known(asked)
         reviews, looks = self.photo_review[wanted], self.photo_looks[wanted]
         if not (with_copies and self.copies):
             return reviews, looks

@@ -62,22 +62,33 @@ def build_head(spread: Spread, blend: Blend, widths: dict[str, int], settings: N
     inputs = {name: keras.Input((width,), name=name) for name, width in widths.items()}
     parts = dict(inputs)
     if "signals" in parts:
-        clipped = ops.minimum(ops.maximum(inputs["signals"], spread.low[None]), spread.high[None])
-        parts["signals"] = (clipped - spread.mean[None]) * (1 / spread.deviation[None])
+        parts["signals"] = (clipped(inputs["signals"], spread) - spread.mean[None]) * (
+            1 / spread.deviation[None]
+        )
     if "photo" in parts:
-        parts["photo"] = layers.Dense(settings.width)(parts["photo"])
-    joined = layers.BatchNormalization(momentum=0.9)(layers.Concatenate()(list(parts.values())))
+        parts["photo"] = layers.Dense(settings.width, name="look")(parts["photo"])
+    joined = layers.BatchNormalization(momentum=0.9, name="normalised")(
+        layers.Concatenate()(list(parts.values()))
+    )
     reduced = reduce_block(reduce_block(joined, settings.dropout), settings.dropout)
-    unit = layers.Dense(1, use_bias="signals" not in parts, kernel_initializer="zeros")
+    unit = layers.Dense(1, use_bias="signals" not in parts, kernel_initializer="zeros", name="unit")
     logit = unit(dense(reduced.shape[-1])(reduced))
     if "signals" in parts:
-        logit += skip(parts["signals"], inputs["signals"][:, UNREVIEWED : UNREVIEWED + 1], blend)
+        logit += skip(parts["signals"], unreviewed(inputs["signals"]), blend)
     return keras.Model(inputs, logit)
 
 
-def skip(signals: Any, unreviewed: Any, blend: Blend) -> Any:
-    of_any, of_unreviewed = layers.Dense(1), layers.Dense(1, use_bias=False)
-    logit = of_any(signals) + unreviewed * of_unreviewed(signals)
+def clipped(signals: Any, spread: Spread) -> Any:
+    return ops.minimum(ops.maximum(signals, spread.low[None]), spread.high[None])
+
+
+def unreviewed(signals: Any) -> Any:
+    return signals[:, UNREVIEWED : UNREVIEWED + 1]
+
+
+def skip(signals: Any, is_unreviewed: Any, blend: Blend) -> Any:
+    of_any, of_unreviewed = layers.Dense(1, name="skip"), layers.Dense(1, use_bias=False, name="extra")
+    logit = of_any(signals) + is_unreviewed * of_unreviewed(signals)
     usual, extra = np.split(blend.weights[:, None], 2)
     of_any.set_weights([usual, np.array([blend.bias])])
     of_unreviewed.set_weights([extra])
@@ -96,7 +107,7 @@ class Network:
         dropouts: Dropouts,
         settings: NetworkSettings,
     ) -> None:
-        self.dropouts = dropouts
+        self.dropouts, self.spread = dropouts, spread
         self.users, self.places = (
             Vocabulary.of(examples.user, sizes[0]),
             Vocabulary.of(examples.place, sizes[1]),

@@ -18,8 +18,10 @@ from megusta_training.export import exported
 from megusta_training.fitting import LISTWISE, Trained, catch_up, fit_output, like_output
 from megusta_training.material import Material
 
-# The outputs in the order in which the ranker gives them, and what each learns from.
 LEARNED_FROM = {LIKE: "rated pairs", RELEVANCE: "lists", SHOWN: "review photos"}
+
+# How many training examples join each held-out one, in catching up and in calibration.
+EARLIER_LISTS, EARLIER_PAIRS = 2, 3
 
 ByOutput = Mapping[str, Examples]
 
@@ -53,7 +55,8 @@ class Outputs:
             examples = training[name]
             output = LISTWISE if name == RELEVANCE else like_output(name, examples, network)
             trained[name] = fit_output(output, examples, tuning[name], sizes, network, seed)
-            latest[name] = examples[np.arange(min(6 * len(tuning[name]), len(examples)))]
+            most = 2 * len(tuning[name]) * max(EARLIER_LISTS, EARLIER_PAIRS)  # half of those held out tune
+            latest[name] = examples[np.arange(min(most, len(examples)))]
         return cls(material, trained, latest)
 
     @property
@@ -64,18 +67,24 @@ class Outputs:
         ]
 
     @cached_property
-    def ranker(self) -> Ranker:
-        return self._exported()
+    def rankers(self) -> dict[str, Ranker]:
+        """As they were before `caught_up`. In the thesis preset, the like network gives relevance too."""
+        rankers = {name: exported(each.network) for name, each in self.trained.items()}
+        return {RELEVANCE: rankers[LIKE]} | rankers
 
     def caught_up(self, held_out: ByOutput) -> Ranker:
         """Habits drift, so where the held-out lists are the latest, `relevance` learns from them too."""
-        ranker, relevance, settings = self.ranker, self.trained.get(RELEVANCE), self.material.settings
+        before, relevance, settings = (
+            self.rankers[RELEVANCE],
+            self.trained.get(RELEVANCE),
+            self.material.settings,
+        )
         if not relevance or not relevance.epochs or "trend" not in self.material.signals:
-            return ranker
+            return before
         lists = held_out[RELEVANCE]
-        lists = Examples.joined([lists, self.latest[RELEVANCE][: 2 * len(lists)]])
+        lists = Examples.joined([lists, self.latest[RELEVANCE][: EARLIER_LISTS * len(lists)]])
         catch_up(relevance, lists, settings.network, settings.seed)
-        return self._exported()
+        return exported(relevance.network)
 
     def calibration(self, held_out: ByOutput) -> Calibration | None:
         if np.isnan(self.material.dataset.reviews.rating).all():
@@ -83,25 +92,17 @@ class Outputs:
         pairs = held_out[LIKE]
         if set(self.trained[LIKE].network.widths) == {"signals"}:
             # It has no input to memorise with, so the latest folds' pairs are fair too, and steady the fit.
-            pairs = Examples.joined([pairs, self.latest[LIKE][: 3 * len(pairs)]])
-        return self._calibrated(LIKE, self.ranker, pairs)
+            pairs = Examples.joined([pairs, self.latest[LIKE][: EARLIER_PAIRS * len(pairs)]])
+        return self._calibrated(LIKE, pairs)
 
     def shown(self, held_out: ByOutput) -> Shown | None:
         if SHOWN not in self.trained:
             return None
-        return Shown(self._shown_ranker, self._calibrated(SHOWN, self._shown_ranker, held_out[SHOWN]))
+        return Shown(self.rankers[SHOWN], self._calibrated(SHOWN, held_out[SHOWN]))
 
-    @cached_property
-    def _shown_ranker(self) -> Ranker:
-        return exported(self.trained[SHOWN].network)
-
-    def _exported(self) -> Ranker:
-        return exported(*(each.network for name, each in self.trained.items() if name != SHOWN))
-
-    def _calibrated(self, name: str, ranker: Ranker, pairs: Examples) -> Calibration:
-        return calibrated(
-            like_logits(ranker, pairs), pairs.target[:, 0], self.trained[name].output.class_weights
-        )
+    def _calibrated(self, name: str, pairs: Examples) -> Calibration:
+        logits = like_logits(self.rankers[name], pairs)
+        return calibrated(logits, pairs.target[:, 0], self.trained[name].output.class_weights)
 
 
 def like_logits(ranker: Ranker, pairs: Examples) -> Floats:

@@ -11,7 +11,7 @@ from megusta_embeddings.progress import log
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
 from megusta_recommender.merging import with_live_changes
-from megusta_recommender.version import write_version
+from megusta_recommender.version import Seen, write_version
 from megusta_training.evaluation import gate
 from megusta_training.evaluation.page import write_report
 from megusta_training.evaluation.record import Record, write_record
@@ -49,7 +49,8 @@ def train(
         with home.new_version() as folder:
             report, refusals = gate.judged(folder.name, learned, record, dataset, home)
             facts = gate.facts(report, refusals)
-            write_version(folder, material.dataset, learned.refitted, embedded, encoder, change, facts)
+            seen = Seen(encoder, embedded, material.photo_looks) if encoder and embedded else None
+            write_version(folder, material.dataset, learned.refitted, seen, change, facts)
             if embedded:
                 home.photos.make_thumbnails(embedded.digests, material.dataset.photos.paths)
             write_record(folder, settings, record)

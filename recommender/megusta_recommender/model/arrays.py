@@ -26,14 +26,6 @@ class Arrays:
         return cls(**{file.stem: np.asarray(np.load(file, mmap_mode="r")) for file in folder.glob("*.npy")})
 
 
-def largest(values: NDArray[Any], count: int) -> Rows:
-    """Where the `count` largest values are, the largest first."""
-    # Finding the cut and sorting what passes it is several times quicker than argpartition.
-    cut = np.partition(values, -count)[-count] if 0 < count < len(values) else -np.inf
-    passing = (values >= cut).nonzero()[0]
-    return passing[np.argsort(-values[passing], kind="stable")[:count]]
-
-
 def groups(labels: NDArray[Any]) -> list[Rows]:
     """The positions of each label, in the labels' order."""
     order = np.argsort(labels, kind="stable")

@@ -1,5 +1,6 @@
 """What some people have reviewed. It is all that a signal knows of a person."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -41,6 +42,14 @@ class Histories:
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         entries = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
         return Histories(offsets, self.place[entries], self.grade[entries], self.day[entries])
+
+    def parts(self, size: int) -> Iterator[tuple[slice, "Histories"]]:
+        """Runs of `size` histories, each with where it lies."""
+        for start in range(0, len(self), size):
+            offsets = self.offsets[start : start + size + 1]
+            own = slice(offsets[0], offsets[-1])
+            some = Histories(offsets - offsets[0], self.place[own], self.grade[own], self.day[own])
+            yield slice(start, start + size), some
 
     @cached_property
     def lengths(self) -> NDArray[np.int64]:

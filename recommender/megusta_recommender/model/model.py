@@ -3,27 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import NamedTuple, Self, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.model.arrays import Floats, Mask, Rows, largest
+from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.choosing import largest_of, leading
 from megusta_recommender.model.histories import Histories
+from megusta_recommender.model.kernels import Cube, Kernel, Matrix
 from megusta_recommender.model.looks import Looks
 from megusta_recommender.model.panel import Panel
 from megusta_recommender.model.ranker import Ranker
-from megusta_recommender.model.shortlist import Shortlist, sketch
-from megusta_recommender.model.shown import signals_when_shown
+from megusta_recommender.model.shortlist import Shortlist
+from megusta_recommender.model.shown import signals_if_only_photo, signals_when_shown
+from megusta_recommender.model.sketches import sketch
 from megusta_recommender.model.words import Words
-from megusta_recommender.signals.content import Content
-from megusta_recommender.signals.distance import nearness, squared_km
+from megusta_recommender.signals.content import LIKING
+from megusta_recommender.signals.distance import within_reach
 from megusta_recommender.signals.taste import Taste
 
-PAIRS_AT_ONCE = 10_000
+PAIRS_AT_ONCE = 2_000  # so that their signals stay in the processor's cache
 SAME_TOWN_KM = 25.0
 
 
@@ -35,7 +38,8 @@ class Calibration(msgspec.Struct, frozen=True):
     threshold: float
 
     def score(self, logits: Floats) -> Floats:
-        return sigmoid(logits * np.float32(self.slope) + np.float32(self.intercept))
+        """[B, K] from the first of [B, K, outputs]."""
+        return sigmoid(logits, 0, self.slope, self.intercept)
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -53,22 +57,34 @@ class Shown:
     calibration: Calibration
 
 
-@dataclass(frozen=True)
-class Predictions:
+class Ranked(NamedTuple):
+    """Places and their figures: [K] for one list, or [B, K] for several, which are padded with -1."""
+
+    rows: Rows
     score: Floats  # NaN where the data had no ratings to learn it from
     relevance: Floats
 
+    def take(self, positions: Rows | Mask | slice | int) -> "Ranked":
+        return Ranked(self.rows[positions], self.score[positions], self.relevance[positions])
 
-def sigmoid(logits: NDArray[Any]) -> Floats:
-    probabilities: Floats = 1 / (1 + np.exp(-np.maximum(logits, -80)))
-    return probabilities
+
+@Kernel
+def sigmoid(logits: Cube, output: int, slope: float, intercept: float) -> Matrix:
+    chances = np.empty((len(logits), logits.shape[1]), np.float32)
+    for person in range(len(chances)):
+        for slot in range(chances.shape[1]):
+            chances[person, slot] = 1 / (
+                1 + np.exp(-max(logits[person, slot, output] * slope + intercept, -80))
+            )
+    return chances
 
 
 @dataclass(frozen=True)
 class Model:
     panel: Panel
     shortlist: Shortlist
-    ranker: Ranker
+    likes: Ranker  # its first output is the logit of a like given a visit, before calibration
+    relevance: Ranker  # its last is the logit of relevance. In the thesis preset the two are one.
     words: Words
     look: Looks
     candidates: int  # how many places are drawn for a list
@@ -77,8 +93,11 @@ class Model:
 
     def save(self, folder: Path) -> None:
         self.panel.save(folder / "signals")
-        for name in ("shortlist", "ranker", "words", "look"):
+        for name in ("shortlist", "words", "look"):
             getattr(self, name).save(folder / name)
+        self.likes.save(folder / "ranker")
+        if self.relevance is not self.likes:
+            self.relevance.save(folder / "relevance")
         if self.shown:
             self.shown.ranker.save(folder / "shown")
         shown = self.shown.calibration if self.shown else None
@@ -88,10 +107,12 @@ class Model:
     @classmethod
     def load(cls, folder: Path) -> Self:
         summary = msgspec.json.decode((folder / "model.json").read_bytes(), type=Summary)
+        likes = Ranker.load(folder / "ranker")
         return cls(
             Panel.load(folder / "signals", summary.signals),
             Shortlist.load(folder / "shortlist"),
-            Ranker.load(folder / "ranker"),
+            likes,
+            Ranker.load(folder / "relevance") if (folder / "relevance").exists() else likes,
             Words.load(folder / "words"),
             Looks.load(folder / "look"),
             summary.candidates,
@@ -123,46 +144,69 @@ class Model:
     def draw(
         self, histories: Histories, count: int, allowed: Mask | None, hide_visited: bool
     ) -> NDArray[np.int32]:
-        """[B, at most `count`] distinct places for each history, padded with -1."""
-        drawn = np.full((len(histories), count), -1, np.int32)
-        longest = 0
-        for row, start, end in zip(drawn, histories.offsets, histories.offsets[1:], strict=False):
-            places = self.shortlist.draw(self.panel, histories.place[start:end], count, allowed, hide_visited)
-            row[: len(places)] = places
-            longest = max(longest, len(places))
-        return drawn[:, :longest]
+        return self.shortlist.draw(self.panel, histories, count, allowed, hide_visited)
 
     def predict(
-        self, histories: Histories, users: Rows, candidates: Rows, seen_as: Catalogue | None = None
-    ) -> Predictions:
-        """[B, K] each. `seen_as` is the catalogue for the candidates, where it is not the histories'."""
-        seen_as = seen_as or self.catalogue
-        score, relevance = np.empty((2, *candidates.shape), np.float32)
-        step = max(PAIRS_AT_ONCE // max(candidates.shape[1], 1), 1)
-        for start in range(0, len(histories) if candidates.size else 0, step):
-            part = slice(start, start + step)
-            some = histories if step >= len(histories) else histories.take(np.arange(len(histories))[part])
-            signals = self.panel.score(some, candidates[part], seen_as)
-            logits = self.logits(signals, users[part], candidates[part], seen_as)
-            score[part] = self.calibration.score(logits[..., 0]) if self.calibration else np.nan
-            relevance[part] = sigmoid(logits[..., 1]) if logits.shape[2] > 1 else score[part]
-        return Predictions(score, relevance)
+        self, histories: Histories, users: Rows, candidates: NDArray[np.int32], best: int | None = None
+    ) -> Ranked:
+        """Every candidate in its place, or only each history's `best` most relevant, in order."""
+        if not candidates.size:
+            return Ranked(candidates, *np.empty((2, *candidates.shape), np.float32))
+        if len(histories) > (step := max(PAIRS_AT_ONCE // candidates.shape[1], 1)):
+            parts = [
+                self.predict(some, users[at], candidates[at], best) for at, some in histories.parts(step)
+            ]
+            return Ranked(*map(np.concatenate, zip(*parts, strict=True)))
+        return self._figures(self.panel.score(histories, candidates), users, candidates, best)
 
-    def predict_shown(self, history: Histories, user: Rows, candidates: Rows, look: Floats) -> Predictions:
+    def predict_shown(
+        self, history: Histories, user: Rows, candidates: NDArray[np.int32], look: Floats
+    ) -> Ranked:
         """[1, K] each: the candidates as seen in a photo with this look, [1, width], instead of their own."""
-        seen_as = replace(self.catalogue, look=np.broadcast_to(look, self.catalogue.look.shape))
-        figures = self.predict(history, user, candidates, seen_as)
-        if not self.shown or not candidates.size:
+        if not candidates.size:
+            return self.predict(history, user, candidates)
+        signals = self.panel.score(history, candidates)
+        figures = self._figures(
+            signals_if_only_photo(self.panel, history, signals, look), user, candidates, look=look
+        )
+        if not self.shown:
             return figures
-        signals = signals_when_shown(self.panel, history, self.panel.score(history, candidates), look)
-        learned = self.panel.learned(candidates)
-        logits = self.shown.ranker.logits(signals, user, learned, seen_as.look[candidates])
-        score = self.shown.calibration.score(logits[..., 0])
-        return Predictions(score, figures.relevance if "signals" in self.ranker.widths else score)
+        signals = signals_when_shown(self.panel, history, signals, look)
+        score = self.shown.calibration.score(self._logits(self.shown.ranker, signals, user, candidates, look))
+        return Ranked(candidates, score, score if self._relevance_is_score else figures.relevance)
 
-    def logits(self, signals: Floats, users: Rows, candidates: Rows, seen_as: Catalogue) -> Floats:
-        photo = seen_as.look[candidates, : self.ranker.photo_width]
-        return self.ranker.logits(signals, users, self.panel.learned(candidates), photo)
+    @property
+    def _relevance_is_score(self) -> bool:
+        return "signals" not in self.relevance.widths
+
+    def _figures(
+        self,
+        signals: Floats,
+        users: Rows,
+        rows: NDArray[np.int32],
+        best: int | None = None,
+        look: Floats | None = None,
+    ) -> Ranked:
+        logits = self._logits(self.relevance, signals, users, rows, look)
+        if best is not None:  # so the like network runs on these few alone
+            rows, logits, signals = leading(np.ascontiguousarray(rows), logits, signals, best)
+        if not self.calibration:
+            score = np.full(rows.shape, np.nan, np.float32)
+        elif self._relevance_is_score:
+            return Ranked(rows, score := self.calibration.score(logits), score)
+        else:
+            score = self.calibration.score(self._logits(self.likes, signals, users, rows, look))
+        return Ranked(rows, score, sigmoid(logits, -1, 1.0, 0.0))
+
+    def _logits(
+        self, ranker: Ranker, signals: Floats, users: Rows, rows: Rows, look: Floats | None = None
+    ) -> Floats:
+        photo = None
+        if width := ranker.photo_width:
+            photo = (
+                self.catalogue.look[rows, :width] if look is None else look[:, :width].repeat(rows.size, 0)
+            )
+        return ranker.logits(signals, users, rows, photo)
 
     def signal_effects(self, history: Histories, user: int, candidates: Rows) -> dict[str, Floats]:
         """How far each signal lifts each candidate's relevance logit, against its mean over places."""
@@ -170,27 +214,22 @@ class Model:
         signals = self.panel.score(history, np.concatenate([candidates, others])[None])[0]
         typical = signals[len(candidates) :].mean(axis=0)
         trials = signals[None, : len(candidates)].repeat(len(self.panel.signals) + 1, axis=0)
-        start = 0
-        for trial, signal in zip(trials[1:], self.panel.signals.values(), strict=True):
-            columns = slice(start, start := start + len(signal.columns))
+        for trial, columns in zip(trials[1:], self.panel.spans.values(), strict=True):
             trial[:, columns] = typical[columns]
         places = candidates[None].repeat(len(trials), axis=0)
-        relevance = self.logits(trials, np.full(len(trials), user), places, self.catalogue)[..., -1]
+        relevance = self._logits(self.relevance, trials, np.full(len(trials), user), places)[..., -1]
         reasons = [signal.reason for signal in self.panel.signals.values()]
         return dict(zip(reasons, relevance[0] - relevance[1:], strict=True))
 
-    def look_taste(self, history: Histories) -> Floats:
-        """Its product with a photo's look is higher for a photo that appeals more."""
-        if "photos" not in self.panel.signals:
-            return np.zeros(self.look_width, np.float32)
-        liking: Floats = cast(Content, self.panel.signals["photos"]).liking(self.panel.visits(history))[0]
+    def look_taste(self, histories: Histories) -> Floats:
+        """Its product with a photo's look is higher for a photo that appeals more to these people."""
+        liking: Floats = (LIKING @ self.panel.look_directions(histories)).sum(axis=0)
         return liking
 
     def similar(self, place: int, count: int, allowed: Mask | None) -> tuple[NDArray[np.int32], Floats]:
         """Other places, the most alike first: in diners and in content, and less so if far away."""
         others = np.arange(len(self.catalogue)) if allowed is None else np.flatnonzero(allowed)
-        others = others[others != place]
-        this = np.array([place])
+        others, this = others[others != place].astype(np.int32), np.array([place], np.int32)
         taste = cast(Taste, self.panel.signals["taste"])
         region, home = taste.region[self.panel.learned(others)], taste.region[self.panel.learned(this)]
         if (region == home).sum() >= count and home >= 0:
@@ -200,7 +239,7 @@ class Model:
             likeness = (likeness + sketch(self.catalogue, others) @ content) / 2
         position = self.catalogue.position
         if position[place].any():
-            near = nearness(squared_km(position[this], position[others])[0], SAME_TOWN_KM)
+            near = within_reach(position, others, this, np.ones(1, np.float32), SAME_TOWN_KM)
             likeness -= np.abs(likeness) * (1 - near) / 2
-        best = largest(likeness, count)
-        return others[best].astype(np.int32), likeness[best]
+        best = largest_of(likeness, count)
+        return others[best], likeness[best]

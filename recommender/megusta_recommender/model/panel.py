@@ -1,24 +1,33 @@
 """The fitted signals together: histories and candidates in, the network's columns out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats, Rows
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.model.histories import Histories
+from megusta_recommender.model.kernels import Codes, Days, Kernel, Matrix, Offsets, Vector
 from megusta_recommender.signals import SIGNALS
+from megusta_recommender.signals.content import DIRECTIONS, Content
 from megusta_recommender.signals.evidence import USER_SHRINKAGE, Evidence
-from megusta_recommender.signals.signal import Places, Signal, Visits
+from megusta_recommender.signals.signal import (
+    GRADE,
+    INTEREST,
+    LIKED,
+    RECENT,
+    SURPRISE,
+    VISITED,
+    Batch,
+    Signal,
+)
 
 LONGEST_HISTORY = 500  # the latest so many reviews are read
 RECENT_HALF_LIFE = 180.0  # days
-CHUNK = 400_000  # pairs of a review and a candidate at once, so that the work stays in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -55,62 +64,59 @@ class Panel:
         grown = len(self.catalogue) > self.trained_places
         return np.where(rows < self.trained_places, rows, -1) if grown else rows
 
-    def visits(self, histories: Histories) -> Visits:
-        rows, grade, day = padded(histories)
-        present = rows >= 0
-        rated = grade == grade
-        grade = np.where(rated, grade, 0)
-        learned = self.learned(rows)
-        above = (grade - self.expected_grade[learned]) * rated
-        leniency = above.sum(axis=1, keepdims=True) / (rated.sum(axis=1, keepdims=True) + USER_SHRINKAGE)
-        last_day = np.fmax.reduce(day, axis=1)
-        recent = np.exp2(np.fmin(day - last_day[:, None], 0) / RECENT_HALF_LIFE)
-        weights = np.array(
-            [present, present & (grade >= 0), present * recent, above - leniency * rated], np.float32
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Each signal's columns."""
+        ends = np.cumsum([len(signal.columns) for signal in self.signals.values()]).tolist()
+        return dict(zip(self.signals, map(slice, [0, *ends], ends), strict=False))
+
+    def batch(self, histories: Histories, candidates: Rows) -> Batch:
+        weights = weighed(
+            histories.offsets, histories.place, histories.grade, histories.day, self.expected_grade
         )
-        weights = weights.transpose(1, 0, 2)
-        totals = weights[:, :3].sum(axis=2, keepdims=True)
-        return Visits(
-            self.catalogue, rows, learned, grade, rated.astype(np.float32), weights, totals, last_day
-        )
+        return Batch(*weights, np.array(candidates, np.int32, order="C"))
 
-    def score(self, histories: Histories, candidates: Rows, seen_as: Catalogue | None = None) -> Floats:
-        """[B, K, columns]. `seen_as` is the catalogue for the candidates, where it is not the histories'."""
-        scored = np.empty((len(histories), len(self.columns), candidates.shape[1]), np.float32)
-        for part, some in self.chunks(histories, candidates.shape[1]):
-            visits = self.visits(some)
-            rows = candidates[part].astype(np.intp)  # once, where each lookup would convert them again
-            places = Places(seen_as or self.catalogue, rows, self.learned(rows))
-            column = 0
-            for signal in self.signals.values():
-                for block in signal.score(visits, places):
-                    scored[part, column : (column := column + block.shape[1])] = block
-        return np.ascontiguousarray(scored.transpose(0, 2, 1))
+    def score(self, histories: Histories, candidates: Rows) -> Floats:
+        """[B, K, columns]."""
+        batch = self.batch(histories, candidates)
+        scored = np.empty((*candidates.shape, len(self.columns)), np.float32)
+        for name, span in self.spans.items():
+            self.signals[name].score(batch, self.catalogue, scored[..., span])
+        return scored
 
-    def chunks(self, histories: Histories, candidates: int) -> Iterator[tuple[Rows | slice, Histories]]:
-        """Histories of like length together, so that little is padding."""
-        if len(histories) == 1:
-            yield slice(None), histories
-            return
-        order = np.argsort(-histories.lengths, kind="stable")
-        start = 0
-        while start < len(order):
-            length = min(int(histories.lengths[order[start]]), LONGEST_HISTORY)
-            work = (length + 8) * (candidates + 64) + self.trained_places // 16
-            part = order[start : (start := start + max(CHUNK // work, 1))]
-            yield part, histories.take(part)
+    def look_directions(self, histories: Histories) -> Floats:
+        """[B, 6, look width]: see `Content.directions`. Zeros without the photos' signal."""
+        if photos := cast(Content | None, self.signals.get("photos")):
+            return photos.directions(
+                self.batch(histories, np.empty((len(histories), 0), int)), self.catalogue
+            )
+        return np.zeros((len(histories), len(DIRECTIONS), self.catalogue.look.shape[1]), np.float32)
 
 
-def padded(histories: Histories) -> tuple[Rows, Floats, NDArray[np.float64]]:
-    """[B, L] places, grades and days. L is 1 at least, so that no axis is empty."""
-    if len(histories) == 1 and len(histories.place):
-        latest = (None, slice(-LONGEST_HISTORY, None))
-        return histories.place[latest].astype(np.intp), histories.grade[latest], histories.day[latest]
-    length = min(max(int(histories.lengths.max()), 1), LONGEST_HISTORY)
-    entries = histories.offsets[1:, None] + np.arange(-length, 0)
-    entries[entries < histories.offsets[:-1, None]] = -1
-    return (
-        np.append(histories.place, -1)[entries],
-        np.append(histories.grade, np.float32("nan"))[entries],
-        np.append(histories.day, np.nan)[entries],
-    )
+@Kernel
+def weighed(
+    offsets: Offsets, place: Codes, grade: Vector, day: Days, expected_grade: Vector
+) -> tuple[Offsets, Codes, Matrix, Days]:
+    """The fields of a `Batch` that come from the histories."""
+    starts, last_day = np.zeros(len(offsets), np.int64), np.empty(len(offsets) - 1)
+    for person in range(len(last_day)):
+        starts[person + 1] = starts[person] + min(offsets[person + 1] - offsets[person], LONGEST_HISTORY)
+    visited, weights = np.empty(starts[-1], np.int32), np.zeros((starts[-1], GRADE + 1), np.float32)
+    for person in range(len(last_day)):
+        read, skipped = range(starts[person], starts[person + 1]), offsets[person + 1] - starts[person + 1]
+        latest, total, rated = np.nan, 0.0, 0
+        for at in read:
+            visited[at], weights[at, GRADE] = place[skipped + at], grade[skipped + at]
+            latest = np.fmax(latest, day[skipped + at])
+            if not np.isnan(weights[at, GRADE]):
+                above = weights[at, GRADE] - expected_grade[min(visited[at], len(expected_grade) - 1)]
+                weights[at, SURPRISE], total, rated = above, total + above, rated + 1
+        for at in read:
+            age, liked = latest - day[skipped + at], not weights[at, GRADE] < 0
+            recent = np.exp2(-age / RECENT_HALF_LIFE) if age > 0 else 1.0
+            weights[at, VISITED], weights[at, LIKED], weights[at, RECENT] = 1, liked, recent
+            weights[at, INTEREST] = (1 + liked + recent) / 3
+            if not np.isnan(weights[at, GRADE]):
+                weights[at, SURPRISE] -= total / (rated + USER_SHRINKAGE)
+        last_day[person] = latest
+    return starts, visited, weights, last_day

@@ -1,4 +1,4 @@
-"""Runs the network that training exported. Its embedding tables are arrays outside the graph."""
+"""Runs a network that training exported. Its embedding tables are arrays outside the graph."""
 
 import os
 from dataclasses import dataclass
@@ -37,11 +37,16 @@ class Ranker(Arrays):
     def photo_width(self) -> int:
         return self.widths.get("photo", 0)
 
-    def logits(self, signals: Floats, users: Rows, places: Rows, photo: Floats) -> Floats:
-        """[B, K, outputs]: of a like given a visit, before calibration, then of relevance if it has one."""
-        parts = {"signals": signals, "photo": photo[..., : self.photo_width]}
+    @cached_property
+    def outputs(self) -> list[str]:
+        return [each.name for each in self.session.get_outputs()]
+
+    def logits(self, signals: Floats, users: Rows, places: Rows, photo: Floats | None) -> Floats:
+        """[B, K, outputs]. `photo` is [B, K, photo_width], and is needed only if that is not 0."""
+        parts: dict[str, Any] = {"signals": signals, "photo": photo}
         if "user" in self.widths:
-            parts |= {"user": self.users[users].repeat(places.shape[1], axis=0), "place": self.places[places]}
+            own = self.places[np.minimum(places, len(self.places) - 1)]
+            parts |= {"user": self.users[users].repeat(places.shape[1], axis=0), "place": own}
         pairs = {name: parts[name].reshape(-1, width) for name, width in self.widths.items()}
-        logits: Floats = self.session.run(None, pairs)[0]
+        logits: Floats = self.session.run(self.outputs, pairs)[0]
         return logits.reshape(*places.shape, -1)

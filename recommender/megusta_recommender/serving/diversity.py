@@ -1,13 +1,14 @@
-"""Cutting a list to `limit` and ordering it for variety. `diversity` never changes which places it holds."""
+"""Ordering a list for variety. `diversity` never changes which places it holds."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from megusta_recommender.model.arrays import Floats, Mask, Rows
+from megusta_recommender.model.model import Ranked
 from megusta_recommender.requests import RecommendationsRequest
 from megusta_recommender.serving.diners import Diner
-from megusta_recommender.serving.ranking import Ranked, best_first, rank_group
+from megusta_recommender.serving.ranking import best_first, rank_group
 from megusta_recommender.serving.snapshot import Snapshot
 
 OPENING = 5  # a list does not open with this many branches of one chain
@@ -16,23 +17,24 @@ VARIED = 50  # how many of a long list's places are picked for variety
 
 def varied(
     snapshot: Snapshot,
-    ranked: Ranked,
+    chosen: Ranked,
     diners: Sequence[Diner],
     request: RecommendationsRequest,
     allowed: Mask | None,
 ) -> Ranked:
-    chains, chosen = snapshot.model.catalogue.chain, ranked.take(slice(request.limit))
-    if (chain := _opening_chain(chains, chosen)) >= 0 and (chains[chosen.rows] == chain).all():
+    chains = snapshot.model.catalogue.chain
+    chain = _opening_chain(chains, chosen)
+    if chain < 0 and not request.diversity:
+        return chosen
+    if chain >= 0 and (chains[chosen.rows] == chain).all():
         # No order would help, so the best place of another kind takes the last one's seat.
-        others = ranked.take(np.flatnonzero(chains[ranked.rows] != chain))
-        if not len(others.rows):  # the chain has more branches than there are candidates
-            elsewhere = chains != chain if allowed is None else allowed & (chains != chain)
-            others = rank_group(snapshot.model, diners, request, elsewhere)
+        elsewhere = chains != chain if allowed is None else allowed & (chains != chain)
+        others = rank_group(snapshot.model, diners, request, elsewhere)
         if not len(others.rows):
             return chosen
         kept = chosen.take(slice(request.limit - 1))
         chosen = Ranked(*(np.append(column, other[:1]) for column, other in zip(kept, others, strict=True)))
-        chosen = best_first(chosen)
+        chosen = best_first(chosen, request.limit)
     if request.diversity == 0 or not len(chosen.rows):
         return chosen
     if request.diversity:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import astuple
 
 from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.model import Ranked
 from megusta_recommender.replies import Item, Score
-from megusta_recommender.serving.diners import Diner
-from megusta_recommender.serving.ranking import Ranked
+from megusta_recommender.serving.diners import Diner, together
 from megusta_recommender.serving.snapshot import Snapshot
 
 
@@ -62,5 +62,4 @@ def photos_by_appeal(snapshot: Snapshot, row: int, diner: Diner) -> list[str]:
 
 
 def _taste(snapshot: Snapshot, diners: Sequence[Diner]) -> Floats:
-    first, *others = (snapshot.model.look_taste(diner.history) for diner in diners)
-    return sum(others, first)
+    return snapshot.model.look_taste(together(diners)[0])

@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.kernels import Block, Codes, Kernel, Matrix
 from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import SURPRISE, Places, Signal, Visits, by_candidate, same
+from megusta_recommender.signals.signal import LIKED, SURPRISE, VISITED, Batch, Signal, look_up, one
+from megusta_recommender.signals.sums import learned, matches, weighted
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,21 @@ class Chain(Signal):
         grade = of_other_branches(above * evidence.counts) / (of_other_branches(evidence.counts) + 20)
         return cls(np.stack([branches, grade], axis=1, dtype=np.float32))
 
-    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        branches = same(candidates.catalogue.chain, visits.rows, candidates.rows)
-        sums = visits.weights @ branches.astype(np.float32)
-        habit = visits.weights[:, :1] @ self.table[visits.learned, :1] / (visits.totals[:, :1] + 3)
-        surprise = sums[:, SURPRISE:] / (sums[:, :1] + 1)
-        return [by_candidate(self.table, candidates), np.log1p(sums[:, :2]), surprise, habit]
+    def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
+        scored(batch, out, self.table, catalogue.chain)
+
+
+@Kernel
+def scored(batch: Batch, out: Block, table: Matrix, chain: Codes) -> None:
+    for person in range(len(out)):
+        visited, weights, totals, offered = one(batch, person)
+        look_up(table, learned(offered, len(table)), out[person], 0)
+        sums, habit = weighted(weights, matches(chain, visited, offered)), 0.0
+        for row in learned(visited, len(table)):
+            habit += table[row, 0] / (totals[VISITED] + 3)
+        for slot in range(len(offered)):
+            visits = sums[VISITED, slot]
+            out[person, slot, 2] = np.log1p(visits) if visits else 0
+            out[person, slot, 3] = np.log1p(sums[LIKED, slot]) if visits else 0
+            out[person, slot, 4] = sums[SURPRISE, slot] / (visits + 1)
+            out[person, slot, 5] = habit

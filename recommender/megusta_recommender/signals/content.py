@@ -5,19 +5,23 @@ A ridge regression maps content to what reviews reveal: taste factors, popularit
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
 from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.kernels import Block, Cube, Kernel, Matrix, Vector
 from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import LIKED, SURPRISE, VISITED, Places, Signal, Visits
+from megusta_recommender.signals.signal import LIKED, SURPRISE, VISITED, Batch, Signal, one
+from megusta_recommender.signals.sums import add_row, learned, products
 
 RANK = 48
 RIDGE = 10.0
 DIRECTIONS = ("akin", "akin_liked", "akin_surprise", "appeal", "draw", "grade")
+# The sum of these directions is the one in which content appeals more.
+LIKING = np.isin(DIRECTIONS, ("akin_liked", "akin_surprise", "grade")).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -52,29 +56,17 @@ class Content(Signal):
         targets = np.column_stack([factors, popularity, evidence.expected_grade])[:-1]
         taught = (evidence.counts[:-1] > 0) & content.any(axis=1)
         centre = content[taught].sum(axis=0) / max(int(taught.sum()), 1)
-        slopes = honest_slopes(content[taught] - centre, targets[taught]).astype(np.float32)
-        return cls(centre, factors.astype(np.float32), slopes[:rank], slopes[rank:])
+        slopes = honest_slopes(content[taught] - centre, targets[taught]).astype(np.float32, order="C")
+        return cls(centre, factors.astype(np.float32, order="C"), slopes[:rank], slopes[rank:])
 
-    def directions(self, visits: Visits) -> Floats:
-        """[B, 6, width]: each one's product with a place's content is a column."""
-        weights = visits.weights[:, [VISITED, LIKED, SURPRISE]] / (visits.totals[:, :1] + 3)
-        directions = np.empty((len(weights), len(DIRECTIONS), len(self.centre)), np.float32)
-        directions[:, :3] = weights @ (self.of(visits.catalogue).take(visits.rows, axis=0) - self.centre)
-        taste = (weights[:, :1] + weights[:, 1:2]) @ self.factors.take(visits.learned, axis=0)
-        directions[:, 3:4] = taste @ self.to_factors
-        directions[:, 4:] = self.to_standing
-        return directions
+    def directions(self, batch: Batch, catalogue: Catalogue) -> Floats:
+        """[B, 6, width]: each one's product with a place's content, less `centre`, is a column."""
+        return directed(
+            batch, self.of(catalogue), self.centre, self.factors, self.to_factors, self.to_standing
+        )
 
-    def liking(self, visits: Visits) -> Floats:
-        """[B, width]: the direction in which content appeals more."""
-        liking: Floats = self.directions(visits)[:, [1, 2, 5]].sum(axis=1)
-        return liking
-
-    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        content = self.of(candidates.catalogue)[candidates.rows].transpose(0, 2, 1)
-        directions, described = self.directions(visits), content[:, :1] != 0
-        scores = (directions @ content - directions @ self.centre[:, None]) * described
-        return [scores, ~described]
+    def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
+        scored(batch, out, self.directions(batch, catalogue), self.of(catalogue), self.centre)
 
 
 def honest_slopes(inputs: Floats, targets: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -105,3 +97,39 @@ class CuisineTaste(Content):
     @staticmethod
     def of(catalogue: Catalogue) -> Floats:
         return catalogue.words
+
+
+@Kernel
+def directed(
+    batch: Batch, content: Matrix, centre: Vector, factors: Matrix, to_factors: Matrix, to_standing: Matrix
+) -> Cube:
+    directions = np.zeros((len(batch.candidates), len(DIRECTIONS), len(centre)), np.float32)
+    for person, own in enumerate(directions):
+        visited, weights, totals, _ = one(batch, person)
+        share, taste = 1 / (totals[VISITED] + 3), np.zeros(len(to_factors), np.float32)
+        for direction, kind in enumerate((VISITED, LIKED, SURPRISE)):
+            for visit, row in enumerate(visited):
+                add_row(own[direction], weights[visit, kind] * share, content, row)
+            for column in range(len(centre)):
+                own[direction, column] -= totals[kind] * share * centre[column]
+        for visit, row in enumerate(learned(visited, len(factors))):
+            add_row(taste, (weights[visit, VISITED] + weights[visit, LIKED]) * share, factors, row)
+        for factor in range(len(taste)):
+            add_row(own[3], taste[factor], to_factors, factor)
+        for standing in range(len(to_standing)):
+            add_row(own[4 + standing], 1, to_standing, standing)
+    return directions
+
+
+@Kernel
+def scored(batch: Batch, out: Block, directions: Cube, content: Matrix, centre: Vector) -> None:
+    for person, offered in enumerate(batch.candidates):
+        scores = products(directions[person], content, offered)
+        for direction in range(len(DIRECTIONS)):
+            usual = np.float32(0)
+            for column in range(len(centre)):
+                usual += directions[person, direction, column] * centre[column]
+            for slot, row in enumerate(offered):
+                out[person, slot, direction] = scores[direction, slot] - usual if content[row, 0] else 0
+        for slot, row in enumerate(offered):
+            out[person, slot, len(DIRECTIONS)] = content[row, 0] == 0

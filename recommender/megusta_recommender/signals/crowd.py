@@ -4,18 +4,19 @@ It sees what `Taste` smooths over, as two neighbours with different clienteles.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.kernels import Block, Codes, Kernel, Matrix
 from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import Places, Signal, Visits, same
+from megusta_recommender.signals.signal import INTEREST, Batch, Signal, one
+from megusta_recommender.signals.sums import add_row, learned, products, run_end
 
 RANKS = (8, 32)
-# Sums the products of factors up to each rank.
-UP_TO = (np.arange(RANKS[-1])[:, None] < np.array(RANKS)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,24 @@ class Crowd(Signal):
                 factors[members, :rank] = (axes * scale).T * np.sqrt(totals.sum())
         return cls(factors, evidence.region)
 
-    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        near = same(self.region, visits.learned, candidates.learned) * visits.interest[:, :, None]
-        own = near.transpose(0, 2, 1) @ self.factors.take(visits.learned, axis=0)
-        lifts = (own * self.factors.take(candidates.learned, axis=0)) @ UP_TO
-        weight = visits.interest.sum(axis=1)[:, None, None] + 2
-        return [np.log(np.maximum(lifts, 0) / weight + 0.3).transpose(0, 2, 1)]
+    def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
+        scored(batch, out, self.factors, self.region)
+
+
+@Kernel
+def scored(batch: Batch, out: Block, factors: Matrix, region: Codes) -> None:
+    for person in range(len(out)):
+        visited, weights, totals, offered = one(batch, person)
+        visited, offered, end = learned(visited, len(region)), learned(offered, len(region)), 0
+        while end < len(offered):
+            start, end = end, run_end(region, offered, end)
+            crowd = np.zeros((len(RANKS), RANKS[-1]), np.float32)
+            for visit, row in enumerate(visited):
+                if region[row] == region[offered[start]]:
+                    for column, rank in enumerate(RANKS):
+                        add_row(crowd[column, :rank], weights[visit, INTEREST], factors, row)
+            lifts = products(crowd, factors, offered[start:end])
+            for slot in range(start, end):
+                for column in range(len(RANKS)):
+                    share = max(lifts[column, slot - start], 0) / (totals[INTEREST] + 2)
+                    out[person, slot, column] = np.log(np.float32(share + 0.3))

@@ -1,17 +1,20 @@
 """Places that share diners: EASE (Steck, 2019) and cosine neighbours, the strongest links only."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.kernels import Block, CodeMatrix, Cube, Kernel
 from megusta_recommender.signals.evidence import MEMORY, Evidence
-from megusta_recommender.signals.signal import Places, Signal, Visits
+from megusta_recommender.signals.signal import VISITED, Batch, Signal, one
+from megusta_recommender.signals.sums import learned, weighted
 
 LINKS = 192
-SCALE = np.array([100] * 4 + [20] * 4, np.float32)  # brings a typical sum of each kind to about 1
+SCALES = (100, 20)  # bring a typical sum of each measure to about 1
 RIDGE = 12.0  # in the mean place's reviews, so that the weights do not grow with the data
 
 
@@ -60,22 +63,29 @@ class Neighbours(Signal):
             )
         return cls(linked, weights)
 
-    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        (batch, length), count = visits.rows.shape, candidates.rows.shape[1]
-        rows = len(self.linked)
-        # Each candidate gets a slot, one that is asked for twice too. Slot 0 takes the links to other places.
-        lists = np.arange(1, batch * rows + 1, rows)[:, None]
-        slots = np.zeros(batch * rows, np.intp)
-        slots[lists + candidates.learned] = np.arange(1, count + 1)
-        target = slots.take(lists[:, :, None] + self.linked.take(visits.learned, axis=0))
-        target += np.arange(0, batch * length * (count + 1), count + 1).reshape(batch, length, 1)
-        pairs = np.zeros((batch, length, count + 1, 2), np.float32)
-        # As one 8-byte value, a link's two weights move in one quick assignment.
-        pairs.reshape(-1).view(np.int64)[target] = self.weights.take(visits.learned, axis=0).view(np.int64)[
-            ..., 0
-        ]
-        weights = visits.weights / np.sqrt(visits.totals[:, :1] + 1)
-        sums = pairs.reshape(batch, length, -1).transpose(0, 2, 1) @ weights.transpose(0, 2, 1)
-        own = slots.take(lists + candidates.learned) + np.arange(0, batch * (count + 1), count + 1)[:, None]
-        sums = sums.reshape(-1, 8).take(own, axis=0) * SCALE
-        return [np.copysign(np.log1p(np.abs(sums)), sums).transpose(0, 2, 1)]
+    def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
+        scored(batch, out, self.linked, self.weights)
+
+
+@Kernel
+def scored(batch: Batch, out: Block, linked: CodeMatrix, strengths: Cube) -> None:
+    # Each candidate has a slot, which it shares if it is asked for twice. Slot 0 takes all other places.
+    slots, width = np.zeros(len(linked), np.uint32), out.shape[1] + 1
+    for person in range(len(out)):
+        visited, weights, totals, offered = one(batch, person)
+        offered, pairs = learned(offered, len(linked)), np.zeros((len(visited), 2 * width), np.float32)
+        for slot, row in enumerate(offered):
+            slots[row] = 2 * (slot + 1)
+        for visit, row in enumerate(learned(visited, len(linked))):
+            for link in range(linked.shape[1]):
+                at = slots[linked[row, link]]
+                pairs[visit, at], pairs[visit, at + 1] = strengths[row, link, 0], strengths[row, link, 1]
+        sums, damping = weighted(weights, pairs), 1 / np.sqrt(totals[VISITED] + 1)
+        for slot, row in enumerate(offered):
+            for measure, scale in enumerate(SCALES):
+                for kind in range(4):
+                    total = np.float32(sums[kind, slots[row] + measure] * scale * damping)
+                    size = np.log(np.float32(1) + abs(total))
+                    out[person, slot, 4 * measure + kind] = np.copysign(size, total)
+        for row in offered:
+            slots[row] = 0

@@ -1,14 +1,16 @@
 """How much a place is visited and liked, against the others of its region."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.kernels import Block, Kernel, Matrix
 from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import Places, Signal, Visits, by_candidate
+from megusta_recommender.signals.signal import VISITED, Batch, Signal, look_up, one
+from megusta_recommender.signals.sums import learned
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,15 @@ class Popularity(Signal):
         ]
         return cls(np.stack(table, axis=1, dtype=np.float32))
 
-    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        length = visits.totals[:, :1]
-        return [by_candidate(self.table, candidates), np.log1p(length), length == 0]
+    def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
+        scored(batch, out, self.table)
+
+
+@Kernel
+def scored(batch: Batch, out: Block, table: Matrix) -> None:
+    for person in range(len(out)):
+        _, _, totals, offered = one(batch, person)
+        look_up(table, learned(offered, len(table)), out[person], 0)
+        length = np.log1p(totals[VISITED])
+        for slot in range(len(offered)):
+            out[person, slot, 5], out[person, slot, 6] = length, length == 0

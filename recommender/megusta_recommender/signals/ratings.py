@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.kernels import Block, Codes, Kernel, Matrix, Vector, helper
 from megusta_recommender.signals.evidence import USER_SHRINKAGE, Evidence
-from megusta_recommender.signals.signal import RECENT, SURPRISE, Places, Signal, Visits, by_candidate
+from megusta_recommender.signals.signal import GRADE, RECENT, SURPRISE, Batch, Signal, look_up, one
+from megusta_recommender.signals.sums import learned
 
 MEASURES = ("grade", "like", "love", "hate")
 LIKE = MEASURES.index("like")
@@ -16,8 +18,10 @@ SPREAD_DOUBT = 5.0  # in reviews
 EDGE = -0.125  # the grade halfway between the lowest like and the highest dislike, on five stars
 
 
-def measures(grade: Floats) -> list[NDArray[Any]]:
-    return [grade, grade >= 0, grade > 0, grade < -0.3]
+@helper
+def measures(grade: Any) -> tuple[Any, ...]:
+    """Of one grade, or of an array."""
+    return grade, np.float32(grade >= 0), np.float32(grade > 0), np.float32(grade < np.float32(-0.3))
 
 
 @dataclass(frozen=True)
@@ -55,30 +59,47 @@ class Ratings(Signal):
         standing = evidence.per_place(margins) / (evidence.per_place(rated) + 12)
         return cls(expected, standing.astype(np.float32), np.array([variance], np.float32))
 
-    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        usual = self.expected[-1, :, None]
-        expected, offered = by_candidate(self.expected, visits), by_candidate(self.expected, candidates)
-        above = np.array(measures(visits.grade), np.float32).transpose(1, 0, 2) - expected
-        rated = visits.rated[:, :, None]
-        weight = rated.sum(axis=1, keepdims=True) + USER_SHRINKAGE
-        leniency = above @ rated / weight
-        recent = rated * visits.weights[:, RECENT, :, None]
-        lately = above[:, :1] @ recent / (recent.sum(axis=1, keepdims=True) + 1)
-        # Whether this user marks well-rated places up by more than others do, or by less.
-        standing = (expected[:, :1] - usual[0]) * visits.rated[:, None]
-        discernment = ((above[:, :1] - leniency[:, :1]) * standing).sum(axis=2, keepdims=True) / (weight + 30)
-        rates = np.clip(leniency[:, LIKE:] + usual[LIKE:], 0.01, 0.99)
-        squares = np.square(visits.weights[:, SURPRISE:]).sum(axis=2, keepdims=True)
-        spread = np.sqrt(
-            (squares + SPREAD_DOUBT * self.variance) / (weight + (SPREAD_DOUBT - USER_SHRINKAGE))
-        )
-        return [
-            offered,
-            leniency,
-            lately,
-            100 * discernment * (offered[:, :1] - usual[0]),
-            np.log(rates / (1 - rates)),
-            np.log(spread),
-            (leniency[:, :1] + (usual[0] - EDGE)) / spread,
-            self.standing.take(candidates.learned)[:, None] / spread,
-        ]
+    def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
+        scored(batch, out, self.expected, self.standing, self.variance)
+
+
+@helper
+def habits(visited: Codes, weights: Matrix, expected: Matrix, variance: float) -> tuple[Vector, float, float]:
+    """The columns from `user_grade` to `user_margin`, the user's discernment, and their ratings' spread."""
+    usual, columns = expected[-1], np.zeros(11, np.float32)
+    rated = recent = lately = squares = standing = sway = 0.0
+    for visit, row in enumerate(visited):
+        grade = weights[visit, GRADE]
+        if not np.isnan(grade):
+            above = grade - expected[row, 0]
+            for measure, value in enumerate(measures(grade)):
+                columns[measure] += value - expected[row, measure]
+            rated, squares = rated + 1, squares + weights[visit, SURPRISE] ** 2
+            recent, lately = recent + weights[visit, RECENT], lately + above * weights[visit, RECENT]
+            standing += expected[row, 0] - usual[0]
+            sway += above * (expected[row, 0] - usual[0])
+    for measure in range(len(MEASURES)):
+        columns[measure] /= rated + USER_SHRINKAGE
+    for measure in range(LIKE, len(MEASURES)):
+        rate = min(max(columns[measure] + usual[measure], 0.01), 0.99)
+        columns[5 + measure] = np.log(rate / (1 - rate))
+    spread = np.sqrt((squares + SPREAD_DOUBT * variance) / (rated + SPREAD_DOUBT))
+    columns[4], columns[9] = lately / (recent + 1), np.log(spread)
+    columns[10] = (columns[0] + usual[0] - EDGE) / spread
+    # Whether this user marks well-rated places up by more than others do, or by less.
+    discernment = (sway - columns[0] * standing) / (rated + USER_SHRINKAGE + 30)
+    return columns, discernment, spread
+
+
+@Kernel
+def scored(batch: Batch, out: Block, expected: Matrix, standing: Vector, variance: Vector) -> None:
+    for person in range(len(out)):
+        visited, weights, _, offered = one(batch, person)
+        visited, offered = learned(visited, len(expected)), learned(offered, len(expected))
+        columns, discernment, spread = habits(visited, weights, expected, variance[0])
+        look_up(expected, offered, out[person], 0)
+        for slot, row in enumerate(offered):
+            for column in range(len(columns)):
+                out[person, slot, 4 + column] = columns[column]
+            out[person, slot, 9] = 100 * discernment * (expected[row, 0] - expected[-1, 0])
+            out[person, slot, 15] = standing[row] / spread

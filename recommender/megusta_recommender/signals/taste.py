@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats, Rows, unit
 from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.kernels import Block, Codes, Kernel, Matrix, Vector, helper
 from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import SURPRISE, Places, Signal, Visits, same
+from megusta_recommender.signals.signal import INTEREST, SURPRISE, VISITED, Batch, Signal, one
+from megusta_recommender.signals.sums import add_row, learned, lift, products, run_end, weighted
 
 RANK = 64
 BROAD = 16  # the strongest factors, which are surer on thin data
 BORROWED = 0.5  # the most that a place borrows, in the mean place's visits
 NEXT_DOOR = 32
+AIM = 3  # the last column of `aims`
 
 
 @dataclass(frozen=True)
@@ -42,40 +45,15 @@ class Taste(Signal):
             found = factorised(visits, lenders(evidence.catalogue, members, evidence.counts), evidence.seed)
             factors[members, : found.shape[1]] = found
         shrink = 1 / (np.linalg.norm(factors[:, 1:], axis=1) + 1e-3)
-        diners = np.zeros_like(factors[:, 1:])
+        diners = np.zeros((evidence.rows, RANK - 1), np.float32)
         for members, visits in zip(evidence.regions, evidence.shared_visits, strict=True):
             tastes = unit(visits @ (factors[members, 1:] * np.sqrt(shrink[members, None])))
             been = (visits > 0).astype(np.float32)
             diners[members] = been.T @ tastes / (been.sum(axis=0)[:, None] + 5)
         return cls(factors, shrink, diners, evidence.region)
 
-    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        been = self.factors.take(visits.learned, axis=0)
-        offered = self.factors.take(candidates.learned, axis=0).transpose(0, 2, 1)
-        near = same(self.region, visits.learned, candidates.learned).astype(np.float32)
-        positive = visits.weights[:, :SURPRISE]
-        broad = been[:, :, :BROAD] @ offered[:, :BROAD] * near
-        particular = been[:, :, 1:] @ offered[:, 1:] * near
-        shared = (positive * been[:, None, :, 0]) @ near * offered[:, :1]
-        shrink, shrink_offered = (
-            self.shrink.take(visits.learned),
-            self.shrink.take(candidates.learned)[:, None],
-        )
-        alike = particular * shrink[:, :, None] * shrink_offered
-        alike *= np.maximum(alike, 0)
-        sums = visits.weights @ alike
-        pull = (visits.interest * np.sqrt(shrink))[:, None]
-        pull /= np.sqrt(np.square(pull @ been[:, :, 1:]).sum(axis=2, keepdims=True)) + 1e-3
-        diners = been[:, :, 1:] @ self.diners.take(candidates.learned, axis=0).transpose(0, 2, 1) * near
-        return [
-            visits.lift(positive @ particular + shared, 2),
-            visits.lift(positive @ broad, 2),
-            np.log(sums[:, :SURPRISE] / (visits.totals + 1) + 0.01),
-            sums[:, SURPRISE:] / (sums[:, :1] + 1),
-            pull @ particular * shrink_offered,
-            pull @ diners,
-            np.log((positive[:, :1] @ near + 0.05) / (visits.totals[:, :1] + 0.05)),
-        ]
+    def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
+        scored(batch, out, self.factors, self.shrink, self.diners, self.region)
 
     def likeness(self, place: int, others: Rows) -> Floats:
         """The cosine of one place's factors with each of the others'."""
@@ -124,3 +102,68 @@ def factorised(visits: Any, shares: Any, seed: int) -> Floats:
     trust = np.minimum(strengths / (strengths[:4][-1] + 1e-9), 1)
     factors: Floats = axes * np.sqrt(trust * degree.sum()) * scale[:, None]
     return factors
+
+
+@helper
+def aims(visited: Codes, weights: Matrix, factors: Matrix, shrink: Vector) -> Matrix:
+    """[L, 4]: three kinds of weight, then one under which the places' particular factors sum to length 1."""
+    found, total = np.empty((len(visited), 4), np.float32), np.zeros(factors.shape[1], np.float32)
+    for visit, row in enumerate(visited):
+        for kind in range(SURPRISE):
+            found[visit, kind] = weights[visit, kind]
+        found[visit, AIM] = weights[visit, INTEREST] * np.sqrt(shrink[row])
+        add_row(total, found[visit, AIM], factors, row)
+    square = 0.0
+    for column in range(1, len(total)):
+        square += total[column] ** 2
+    for visit in range(len(visited)):
+        found[visit, AIM] /= np.sqrt(square) + 1e-3
+    return found
+
+
+@helper
+def in_region(
+    visited: Codes, weights: Matrix, factors: Matrix, region: Codes, home: int
+) -> tuple[Matrix, Matrix, int]:
+    """Of the visits to one region: particular factors (zeros for the rest), summed factors, and the count."""
+    been, sums = np.zeros((len(visited), RANK), np.float32), np.zeros((4, RANK), np.float32)
+    count = 0
+    for visit, row in enumerate(visited):
+        if region[row] == home >= 0:
+            add_row(been[visit], 1, factors, row)
+            been[visit, 0], count = 0, count + 1
+            for kind in range(4):
+                add_row(sums[kind], weights[visit, kind], factors, row)
+    return been, sums, count
+
+
+@Kernel
+def scored(batch: Batch, out: Block, factors: Matrix, shrink: Vector, diners: Matrix, region: Codes) -> None:
+    for person in range(len(out)):
+        visited, weights, totals, candidates = one(batch, person)
+        visited, candidates, end = learned(visited, len(region)), learned(candidates, len(region)), 0
+        aimed = aims(visited, weights, factors, shrink)
+        while end < len(candidates):
+            start, end = end, run_end(region, candidates, end)
+            offered, block = candidates[start:end], out[person, start:end]
+            been, tastes, count = in_region(visited, aimed, factors, region, region[offered[0]])
+            alike, own = products(been, factors, offered), np.empty(len(offered), np.float32)
+            particular = weighted(aimed, alike)
+            broad = products(tastes[:SURPRISE, :BROAD].copy(), factors, offered)
+            of_diners = products(tastes[AIM:, 1:].copy(), diners, offered)
+            for slot, row in enumerate(offered):
+                own[slot] = shrink[row]
+            for visit, row in enumerate(visited):
+                for slot in range(len(offered)):
+                    cosine = alike[visit, slot] * shrink[row] * own[slot]
+                    alike[visit, slot] = cosine * max(cosine, np.float32(0))
+            sums, at_home = weighted(weights, alike), np.log((count + 0.05) / (totals[VISITED] + 0.05))
+            for slot, row in enumerate(offered):
+                for kind in range(SURPRISE):
+                    whole = particular[kind, slot] + tastes[kind, 0] * factors[row, 0]
+                    block[slot, kind] = lift(whole, totals[kind], 2)
+                    block[slot, 3 + kind] = lift(broad[kind, slot], totals[kind], 2)
+                    block[slot, 6 + kind] = np.log(np.float32(sums[kind, slot] / (totals[kind] + 1) + 0.01))
+                block[slot, 9] = sums[SURPRISE, slot] / (sums[VISITED, slot] + 1)
+                block[slot, 10], block[slot, 11] = particular[AIM, slot] * own[slot], of_diners[0, slot]
+                block[slot, 12] = at_home

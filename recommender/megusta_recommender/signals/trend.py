@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.catalogue import Catalogue
+from megusta_recommender.model.kernels import Block, Cube, Days, Kernel, Matrix
 from megusta_recommender.signals.clock import today
 from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import Places, Signal, Visits, by_candidate
+from megusta_recommender.signals.signal import Batch, Signal, look_up, one
+from megusta_recommender.signals.sums import learned
 
 HALF_LIVES = (7, 30, 90, 365)  # days
-EXPERIENCE = np.array([1, 3, 8, 20])  # the reviews from which a user is at the next level
+EXPERIENCE = (1, 3, 8, 20)  # the reviews from which a user is at the next level
 NEXT_LEVEL = 0.25  # how much people one level away count as a user's peers
 
 
@@ -26,9 +29,8 @@ class Trend(Signal):
     )
 
     table: Floats
-    peers: (
-        Floats  # [experience, rows, 3]: visits and likes among people with about as many reviews behind them
-    )
+    # Visits and likes among people with about as many reviews behind them.
+    peers: Floats  # [experience, rows, 3]
     today: NDArray[np.float64]  # [1]
 
     @classmethod
@@ -70,12 +72,24 @@ class Trend(Signal):
         ]
         return cls(
             np.stack(table, axis=1, dtype=np.float32),
-            np.array(peers, np.float32).transpose(0, 2, 1),
+            np.array(peers, np.float32).transpose(0, 2, 1).copy(),
             np.array([today(histories.day)]),
         )
 
-    def score(self, visits: Visits, candidates: Places) -> list[NDArray[Any]]:
-        away = np.fmax(self.today - visits.last_day, 0)
-        experience = EXPERIENCE.searchsorted(visits.totals[:, 0], side="right")
-        peers = self.peers[experience, candidates.learned].transpose(0, 2, 1)
-        return [by_candidate(self.table, candidates), peers, np.log1p(away / 30)[:, None, None]]
+    def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
+        scored(batch, out, self.table, self.peers, self.today)
+
+
+@Kernel
+def scored(batch: Batch, out: Block, table: Matrix, peers: Cube, today: Days) -> None:
+    for person in range(len(out)):
+        visited, _, _, offered = one(batch, person)
+        offered, level = learned(offered, len(table)), 0
+        for reviews in EXPERIENCE:
+            level += len(visited) >= reviews
+        look_up(table, offered, out[person], 0)
+        look_up(peers[level], offered, out[person], table.shape[1])
+        away = today[0] - batch.last_day[person]
+        absence = np.log1p(away / 30) if away > 0 else 0.0
+        for slot in range(len(offered)):
+            out[person, slot, -1] = absence

@@ -1,15 +1,15 @@
 """A CNN's tail joined to the recommender's network, so that the like label's gradient reaches it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_recommender.model.looks import SHARPNESS, Looks
-from megusta_recommender.model.shown import LOOK_COLUMNS
-from megusta_recommender.signals.content import DIRECTIONS, Content
+from megusta_recommender.model.shown import HISTORIES_AT_ONCE, LOOK_COLUMNS
+from megusta_recommender.signals.content import DIRECTIONS
 from megusta_training.backend import keras
 from megusta_training.examples import Examples, pairs_when_shown
 from megusta_training.material import Material
@@ -41,9 +41,8 @@ class Pairs:
             fitted, rated = material.fit(known & (fold != number)), reviews[syllabus.review[asked]]
             parts.append(pairs_when_shown(material, fitted, rated, looks[syllabus.picture[asked]]))
             order.append(asked)
-            if taste := cast(Content | None, fitted.panel.signals.get("photos")):
-                for part, some in fitted.panel.chunks(fitted.evidence.histories.take(rated.user), 1):
-                    directions[asked[part]] = taste.directions(fitted.panel.visits(some))
+            for part, some in fitted.evidence.histories.take(rated.user).parts(HISTORIES_AT_ONCE):
+                directions[asked[part]] = fitted.panel.look_directions(some)
         examples = Examples.joined(parts)[np.concatenate(order).argsort()]
         # Beside a place's own photo, its id would be all that the network needs.
         with_review = material.photo_review[syllabus.photo[syllabus.picture]] >= 0

@@ -1,0 +1,50 @@
+"""Large invented inputs. They show what a job costs, never how well it recommends."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_embeddings import cache
+from megusta_recommender.home import Home
+from megusta_training.encoders import exported
+from megusta_training.sample_city import write_sample_city
+from megusta_training.sample_city.dishes import draw_dish
+from megusta_training.sample_city.restaurants import CUISINES
+from megusta_training.settings import Settings
+
+CHUNK = 10_000
+BLENDED = 4
+
+
+def blends(real: NDArray[Any], count: int, seed: int = 0) -> Iterator[NDArray[np.float16]]:
+    """In chunks, `count` vectors that each mix a few of the `real` ones in random shares."""
+    rng, real = np.random.default_rng(seed), real.astype(np.float32)
+    for start in range(0, count, CHUNK):
+        shares = rng.dirichlet(np.ones(BLENDED), min(CHUNK, count - start)).astype(np.float32)
+        parts = (real[rng.integers(len(real), size=len(share))] * share[:, None] for share in shares.T)
+        yield np.asarray(sum(parts), np.float16)
+
+
+def write_cities(data: Path, home: Home, reviews: int) -> None:
+    """For every hundred reviews: ten users, a restaurant, and six photos that `home` has embedded before."""
+    restaurants = reviews // 100
+    write_sample_city(data, users=reviews // 10, restaurants=restaurants, reviews=reviews, photos=0)
+    rng, encoder, drawn = np.random.default_rng(0), exported(Settings().encoder), []
+    for cuisine in [*CUISINES] * 25:
+        draw_dish(cuisine, rng.random(), rng).resize((64, 64)).save(jpeg := io.BytesIO(), "JPEG")
+        drawn.append(jpeg.getvalue())
+    vectors = blends(np.array([encoder.embed(photo) for photo in drawn]), 6 * restaurants)
+    share = rng.lognormal(size=restaurants)
+    places = rng.choice(restaurants, 6 * restaurants, p=share / share.sum()) + 1
+    for number, vector in enumerate(vector for chunk in vectors for vector in chunk):
+        photo = drawn[number % len(drawn)] + str(number).encode()  # decoders ignore what follows a JPEG
+        file, digest = data / "photos" / f"r{places[number]}" / f"{number}.jpg", cache.digest(photo)
+        for made in file, home.photos.thumbnail(digest):
+            made.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(photo)
+        home.photos.thumbnail(digest).hardlink_to(file)
+        cache.remember(home.vector_cache / encoder.key, digest, vector)

@@ -1,0 +1,54 @@
+"""The few largest of many values, in order."""
+
+import numpy as np
+
+from megusta_recommender.model.kernels import CodeMatrix, Codes, Cube, Kernel, Vector, helper
+
+
+@helper
+def largest(values: Vector, count: int) -> Codes:
+    """Where the `count` largest values above -inf are: the largest first, and of equals the earliest."""
+    low, high, passing = np.float32(np.inf), np.float32(-np.inf), 0
+    for value in values:
+        if value > -np.inf:
+            low, high, passing = min(low, value), max(high, value), passing + 1
+    # Halving the range takes a score of passes, but each is a few vector instructions and has no branch.
+    high += abs(high) + np.float32(1)
+    while passing > count:
+        middle, above = np.float32(low / 2 + high / 2), 0
+        if not low < middle < high:
+            break
+        for at in range(len(values)):
+            above += values[at] >= middle
+        low, high, passing = (middle, high, above) if above >= count else (low, middle, passing)
+    kept, own, found, ties = np.empty(passing, np.int32), np.empty(passing, np.float32), 0, 0
+    for at, value in enumerate(values):
+        if value >= low and (value > low or ties < count):
+            kept[found], own[found], found, ties = at, value, found + 1, ties + (value == low)
+    order = np.empty(found, np.int32)
+    for one in range(found):
+        rank = 0
+        for other in range(found):
+            rank += (own[other] > own[one]) | ((own[other] == own[one]) & (other < one))
+        order[rank] = kept[one]
+    return order[:count]
+
+
+largest_of = Kernel(largest)
+
+
+@Kernel
+def leading(candidates: CodeMatrix, logits: Cube, signals: Cube, count: int) -> tuple[CodeMatrix, Cube, Cube]:
+    """The arguments, cut to the `count` candidates of each row whose last logit is highest. -1 pads."""
+    rows = np.full((len(candidates), min(count, candidates.shape[1])), -1, np.int32)
+    their_logits = np.zeros((*rows.shape, 1), np.float32)
+    their_signals = np.zeros((*rows.shape, signals.shape[2]), np.float32)
+    merit = np.empty(candidates.shape[1], np.float32)
+    for person in range(len(rows)):
+        for slot in range(len(merit)):
+            merit[slot] = logits[person, slot, -1] if candidates[person, slot] >= 0 else -np.inf
+        for rank, slot in enumerate(largest(merit, count)):
+            rows[person, rank], their_logits[person, rank, 0] = candidates[person, slot], merit[slot]
+            for column in range(signals.shape[2]):
+                their_signals[person, rank, column] = signals[person, slot, column]
+    return rows, their_logits, their_signals
