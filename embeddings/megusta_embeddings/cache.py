@@ -6,9 +6,7 @@ hold, a killed run keeps all that it made, and a deleted vector lingers in no jo
 
 import hashlib
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,10 +18,12 @@ from megusta_embeddings import cluster, remote
 from megusta_embeddings.decoding import PhotoError, read_photo
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.progress import log, track
+from megusta_embeddings.threads import in_threads
 
 STORED = np.dtype("<f2")
 # More threads than cores, so that decoding and reading never leave the encoder idle.
 THREADS = min((os.cpu_count() or 1) + 2, 32)
+LARGEST_BATCH = 16
 MOST_REMOTE = 256  # batches on their way through a cluster at once
 
 Outcome = tuple[str, NDArray[np.float16]] | PhotoError  # a photo's digest and vector, or why it has none
@@ -79,25 +79,19 @@ def _entry(folder: Path, content: str) -> Path:
 
 
 def _outcomes(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> Iterator[Outcome]:
-    """One a path, in order. Few are begun ahead, which bounds memory and lets Ctrl-C stop at once."""
-    threads = THREADS
-    batches: Iterable[list[Path]] = ([path] for path in paths)
+    """One a path, in order."""
+    # Handing a batch to a thread costs more than reading a cached vector does.
+    threads, size = THREADS, min(len(paths) // 1000 + 1, LARGEST_BATCH)
+    batches: Iterable[list[Path]] = (list(paths[at : at + size]) for at in range(0, len(paths), size))
     embed: Callable[[list[bytes]], remote.Vectors] = partial(remote.embed_each, encoder)
     if workers := cluster.current():
         threads, batches = min(THREADS + 2 * workers.count("CPU"), MOST_REMOTE), remote.batches(paths)
         embed = remote.RemoteEncoder(encoder, workers).embed_each
     folder = cache / encoder.key if cache else None
-    pool = ThreadPoolExecutor(threads)
-    try:
-        begun: deque[Future[list[Outcome]]] = deque()
-        for batch in batches:
-            begun.append(pool.submit(_embed_batch, batch, embed, folder, encoder.width))
-            if len(begun) > 4 * threads:
-                yield from begun.popleft().result()
-        for job in begun:
-            yield from job.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for outcomes in in_threads(
+        lambda batch: _embed_batch(batch, embed, folder, encoder.width), batches, threads
+    ):
+        yield from outcomes
 
 
 def _embed_batch(

@@ -29,24 +29,22 @@ def recommend(
     database: DatabaseOption = None,
 ) -> None:
     """Show one user's recommendations, or write everyone's as CSV or Parquet."""
-    from megusta_recommender.lists import Lists, write_csv, write_lists
-
     with closing(megusta.load(home, database=database)) as recommender:
-        lists: Lists
-        if user is None:
-            lists = recommender.recommend_all(limit)
-        else:
+        if user is not None:
             reply = recommender.recommend(user_id=user, limit=limit)
-            lists = [(user, reply)]
             if not reply.personalized:
                 log.warning("Nothing is known of %r, so this is the list for a stranger.", user)
+            if not out:
+                _show(reply)
+                return
+        from megusta_recommender.lists import write_csv, write_lists
+
+        batches = recommender.batches(limit, None if user is None else [user])
         if out:
-            write_lists(track(lists, "Recommending"), out)
+            write_lists(track(batches, "Recommending"), out)
             log.info("Wrote %s.", out)
-        elif user is None:
-            write_csv(lists, sys.stdout)
         else:
-            _show(reply)
+            write_csv(batches, sys.stdout.buffer)
 
 
 def _show(reply: Items) -> None:

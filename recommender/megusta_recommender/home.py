@@ -40,6 +40,7 @@ class Home:
         self.vector_cache = self.photos.vectors
         self.stores = Stores(self.path, database)
         self.pointer = self.path / "current.json"
+        self._pointer_name = os.fsencode(self.pointer)
         self._versions = self.path / "versions"
         self._unfinished = self.path / "unfinished"
         self._training = FileLock(self.path / "training.lock", blocking=False)
@@ -53,7 +54,7 @@ class Home:
     def pointer_bytes(self) -> bytes:
         """Read before every answer, so with no more system calls than it takes."""
         try:
-            descriptor = os.open(self.pointer, os.O_RDONLY)
+            descriptor = os.open(self._pointer_name, os.O_RDONLY)
         except FileNotFoundError:
             return b""
         try:

@@ -1,69 +1,92 @@
 """Users' lists as a table, for a newsletter or a warehouse. They are written as they come."""
 
-import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from megusta_embeddings.errors import MegustaError
 from megusta_recommender.data.formulas import inert
-from megusta_recommender.data.tables.rows import batches
 from megusta_recommender.files import replacing
-from megusta_recommender.replies import Items
+from megusta_recommender.serving.batches import Lists
 
-Lists = Iterable[tuple[str, Items]]  # each user's id and list
+SCHEMA = pa.schema(
+    {
+        "user_id": pa.string(),
+        "rank": pa.int32(),
+        "restaurant_id": pa.string(),
+        "name": pa.string(),
+        "city": pa.string(),
+        "categories": pa.string(),
+        "relevance": pa.float64(),
+        "score": pa.float64(),
+        "like": pa.bool_(),
+        "personalized": pa.bool_(),
+        "version": pa.string(),
+    }
+)
+ROWS_A_GROUP = 100_000  # of a Parquet file
 
-COLUMNS = {
-    "user_id": pa.string(),
-    "rank": pa.int32(),
-    "restaurant_id": pa.string(),
-    "name": pa.string(),
-    "city": pa.string(),
-    "categories": pa.string(),
-    "relevance": pa.float64(),
-    "score": pa.float64(),
-    "like": pa.bool_(),
-    "personalized": pa.bool_(),
-    "version": pa.string(),
-}
 
-
-def write_lists(lists: Lists, file: Path) -> None:
+def write_lists(batches: Iterable[Lists], file: Path) -> None:
     """CSV or Parquet, by the file's suffix. It appears whole or not at all."""
     suffix = file.suffix.lower()
     if suffix not in (".csv", ".parquet") or file.is_dir():
         raise MegustaError(f"{file} should be a file whose name ends in .csv or .parquet.")
     file.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(file) as draft:
-        if suffix == ".csv":
-            with draft.open("w", encoding="utf-8", newline="") as stream:
-                write_csv(lists, stream)
-        else:
-            with pq.ParquetWriter(draft, schema := pa.schema(COLUMNS)) as writer:
-                for batch in batches(_rows(lists)):
-                    writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
+    with replacing(file) as draft, draft.open("wb") as stream:
+        (write_csv if suffix == ".csv" else _write_parquet)(batches, stream)
 
 
-def write_csv(lists: Lists, stream: TextIO) -> None:
-    writer = csv.writer(stream)
-    writer.writerow(COLUMNS)
-    writer.writerows(map(inert, row) for row in _rows(lists))
+def write_csv(batches: Iterable[Lists], stream: IO[bytes]) -> None:
+    stream.write(f"{','.join(SCHEMA.names)}\n".encode())
+    for lists in batches:
+        table = _table(lists, for_spreadsheets=True)
+        pyarrow.csv.write_csv(
+            table, text := pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False)
+        )
+        stream.write(text.getvalue())
 
 
-def _rows(lists: Lists) -> Iterator[tuple[Any, ...]]:
-    for user_id, reply in lists:
-        for rank, item in enumerate(reply.items, 1):
-            place = item.restaurant_id, item.name, item.city, ", ".join(item.categories) or None
-            yield (
-                user_id,
-                rank,
-                *place,
-                item.relevance,
-                item.score,
-                item.like,
-                reply.personalized,
-                reply.version,
-            )
+def _write_parquet(batches: Iterable[Lists], stream: IO[bytes]) -> None:
+    with pq.ParquetWriter(stream, SCHEMA) as writer:
+        group = SCHEMA.empty_table()
+        for lists in batches:
+            if len(group) >= ROWS_A_GROUP:
+                writer.write_table(group)
+                group = SCHEMA.empty_table()
+            group = pa.concat_tables([group, _table(lists, for_spreadsheets=False).cast(SCHEMA)])
+        writer.write_table(group)
+
+
+def _table(lists: Lists, for_spreadsheets: bool) -> Any:
+    snapshot, listed = lists.snapshot, lists.ranked.rows >= 0
+    person, rank = listed.nonzero()
+    rows, place = np.unique(lists.ranked.rows[listed], return_inverse=True)
+    places = [snapshot.restaurant(row) for row in rows.tolist()]
+    score, threshold = lists.ranked.score[listed].astype(float), snapshot.model.threshold
+
+    def texts(distinct: Sequence[str | None], which: Any) -> Any:
+        return pa.array(list(map(inert, distinct)) if for_spreadsheets else distinct, pa.string()).take(which)
+
+    def flags(values: Any) -> Any:
+        return texts(["False", "True"], values.astype(np.int8)) if for_spreadsheets else values
+
+    columns = [
+        texts(lists.user_ids, person),
+        rank + 1,
+        texts([each.restaurant_id for each in places], place),
+        texts([each.name for each in places], place),
+        texts([each.city for each in places], place),
+        texts([", ".join(each.categories) or None for each in places], place),
+        lists.ranked.relevance[listed].astype(float),
+        pa.nulls(len(score)) if threshold is None else score,
+        pa.nulls(len(score)) if threshold is None else flags(score >= threshold),
+        flags(np.array([diner.is_known for diner in lists.diners])[person]),
+        pa.repeat(snapshot.version.name, len(score)),
+    ]
+    return pa.table(columns, SCHEMA.names)

@@ -1,12 +1,12 @@
 """The pictures in HOME, each named by the digest of its content and shared by every version."""
 
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from megusta_embeddings import cache
 from megusta_embeddings.decoding import PhotoError, read_photo, reencoded
 from megusta_embeddings.progress import log, track
+from megusta_embeddings.threads import in_threads
 from megusta_recommender.files import flush, replacing
 
 THUMBNAIL_SIDE = 480
@@ -31,11 +31,10 @@ class PhotoFiles:
 
     def make_thumbnails(self, digests: Sequence[str], paths: Sequence[Path]) -> None:
         missing = {d: path for d, path in zip(digests, paths, strict=True) if not self.thumbnail(d).exists()}
-        pool = ThreadPoolExecutor(cache.THREADS)
-        try:
-            list(track(pool.map(self._make_thumbnail, missing, missing.values()), "Thumbnails", len(missing)))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        made = in_threads(
+            lambda digest: self._make_thumbnail(digest, missing[digest]), missing, cache.THREADS
+        )
+        list(track(made, "Thumbnails", len(missing)))
 
     def pictures(self) -> list[Path]:
         return [*self.uploads.glob("*/*.jpg"), *self.thumbnails.glob("*/*.jpg")]

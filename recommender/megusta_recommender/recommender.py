@@ -11,7 +11,7 @@ import numpy as np
 from megusta_recommender import replies
 from megusta_recommender.errors import Conflict, NotFound
 from megusta_recommender.home import Home
-from megusta_recommender.model.arrays import Floats, Mask
+from megusta_recommender.model.arrays import Floats
 from megusta_recommender.model.model import Ranked
 from megusta_recommender.requests import (
     FeedbackRequest,
@@ -24,13 +24,14 @@ from megusta_recommender.requests import (
     check_arguments,
 )
 from megusta_recommender.serving import writes
+from megusta_recommender.serving.batches import Lists, in_batches
 from megusta_recommender.serving.diners import Diner, check_ratings, live_changes, together
 from megusta_recommender.serving.diversity import varied
 from megusta_recommender.serving.explanations import explained
 from megusta_recommender.serving.items import items_of, photos_by_appeal, scores_of
-from megusta_recommender.serving.pairs import USERS_AT_ONCE, PairScores, scored_pairs
+from megusta_recommender.serving.pairs import PairScores, scored_pairs
 from megusta_recommender.serving.profiles import held_reviews
-from megusta_recommender.serving.ranking import list_of, rank_each, rank_group
+from megusta_recommender.serving.ranking import list_of, rank_group
 from megusta_recommender.serving.search import lookalikes
 from megusta_recommender.serving.shelf import Shelf
 from megusta_recommender.serving.snapshot import Snapshot
@@ -109,25 +110,30 @@ class Recommender:
         else:
             diners = [self._diner(snapshot, request.user_id)]
         allowed = snapshot.allowed(request)
-        return _list(snapshot, rank_group(snapshot.model, diners, request, allowed), diners, request, allowed)
+        chosen = varied(
+            snapshot, rank_group(snapshot.model, diners, request, allowed), diners, request, allowed
+        )
+        return _list(snapshot, chosen, diners, request.explain)
 
     def recommend_all(
         self, limit: int = 10, user_ids: Iterable[str] | None = None, **fields: Any
     ) -> Iterator[tuple[str, replies.Items]]:
-        """Each user's id with what `recommend` gives them, in batches. By default, all with a review."""
+        """Each user's id with what `recommend` gives them. By default, all with a review."""
+        for snapshot, ids, diners, ranked in self.batches(limit, user_ids, **fields):
+            for person, (user_id, diner) in enumerate(zip(ids, diners, strict=True)):
+                yield user_id, _list(snapshot, list_of(ranked, person), [diner], fields.get("explain", False))
+
+    def batches(
+        self, limit: int = 10, user_ids: Iterable[str] | None = None, **fields: Any
+    ) -> Iterator[Lists]:
+        """The same lists as arrays, for `megusta recommend` to write."""
         request = RecommendationsRequest.of(None, {**fields, "limit": limit, "history": []})
         snapshot = self._snapshot(request.version)
-        allowed = snapshot.allowed(request)
         if user_ids is None:
-            everyone = self._known_diners(snapshot)
-        else:
-            asked = user_ids if isinstance(user_ids, str) else list(user_ids)
-            check_arguments(list[Id], user_ids=asked)
-            everyone = ((user_id, self._diner(snapshot, user_id)) for user_id in asked)
-        while batch := list(islice(everyone, USERS_AT_ONCE)):
-            rankings = rank_each(snapshot.model, *together([diner for _, diner in batch]), request, allowed)
-            for number, (user_id, diner) in enumerate(batch):
-                yield user_id, _list(snapshot, list_of(rankings, number), [diner], request, allowed)
+            return in_batches(snapshot, self._known_diners(snapshot), request)
+        asked = user_ids if isinstance(user_ids, str) else list(user_ids)
+        check_arguments(list[Id], user_ids=asked)
+        return in_batches(snapshot, ((user_id, self._diner(snapshot, user_id)) for user_id in asked), request)
 
     def similar(self, restaurant_id: str, request: ListRequest | None = None, **fields: Any) -> replies.Items:
         """The restaurants most like this one. `user_id` decides their scores and photos, not their order."""
@@ -317,16 +323,9 @@ class Recommender:
         return replies.Deleted(**self.stamp)
 
 
-def _list(
-    snapshot: Snapshot,
-    ranked: Ranked,
-    diners: list[Diner],
-    request: RecommendationsRequest,
-    allowed: Mask | None,
-) -> replies.Items:
-    chosen = varied(snapshot, ranked, diners, request, allowed)
+def _list(snapshot: Snapshot, chosen: Ranked, diners: list[Diner], explain: bool) -> replies.Items:
     items = items_of(snapshot, chosen, diners)
-    if request.explain and items:
+    if explain and items:
         items = _with(items, "reasons", explained(snapshot, diners, chosen.rows))
     personalized = any(diner.is_known for diner in diners)
     return replies.Items(**snapshot.stamp, personalized=personalized, items=items)

@@ -4,10 +4,10 @@ import fcntl
 import os
 import weakref
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from megusta_embeddings.cache import Embedded
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.index import PhotoIndex
-from megusta_recommender.data.dataset import Dataset, RatingScale
+from megusta_recommender.data.dataset import Dataset, RatingScale, Restaurant
 from megusta_recommender.errors import DamagedVersion, NewerVersion, OlderVersion
 from megusta_recommender.model.arrays import Arrays, Floats
 from megusta_recommender.model.histories import Histories
@@ -31,6 +31,7 @@ FORMAT = 3
 OLDEST_FORMAT = 2  # in which one graph gives both outputs
 MANIFEST = "version.json"
 REPORT = "report.html"
+MOST_DECODED = 4096  # restaurants that a process keeps as objects
 
 
 class Format(msgspec.Struct, frozen=True):
@@ -99,9 +100,10 @@ class Version:
         return Ids.load(self.folder / "restaurant_ids")
 
     @cached_property
-    def places(self) -> Texts:
-        """Each `Restaurant` as JSON."""
-        return Texts.load(self.folder / "restaurants")
+    def restaurant(self) -> Callable[[int], Restaurant]:
+        """By place row."""
+        places, decode = Texts.load(self.folder / "restaurants"), msgspec.json.Decoder(Restaurant).decode
+        return lru_cache(MOST_DECODED)(lambda row: decode(places.raw(row)))
 
     @cached_property
     def facets(self) -> Facets:

@@ -1,9 +1,11 @@
 """Starts granian, whose workers each build the app."""
 
+import gc
 import multiprocessing
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import time
@@ -18,6 +20,7 @@ from granian.log import LogLevels
 
 from megusta_embeddings.progress import log
 from megusta_recommender.errors import StoreUnreachable
+from megusta_recommender.model.kernels import compile_all
 from megusta_recommender.recommender import Recommender
 from megusta_service import logs
 from megusta_service.settings import Settings
@@ -86,7 +89,11 @@ def _app(settings: Settings) -> Any:
     # prometheus-client reads its folder's name as it is imported, so only workers import it.
     from megusta_service.app import App
 
-    return App(settings)
+    sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would load it, 25 MB that no kernel uses
+    compile_all()
+    app = App(settings)
+    gc.freeze()  # so that no collection walks the libraries' objects again
+    return app
 
 
 def _announce(settings: Settings, when_ready: Callable[[Settings], None] | None) -> None:

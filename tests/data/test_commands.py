@@ -11,7 +11,6 @@ import pytest
 
 import megusta
 from megusta_recommender.lists import write_lists
-from megusta_recommender.replies import Item, Items
 
 
 def run(*arguments):
@@ -51,26 +50,46 @@ def test_recommend_gives_the_recommenders_own_lists(home, tmp_path):
     assert [line.split()[3] for line in shown] == lists[user]
 
 
-def listing(name):
-    item = Item(restaurant_id="-5ivH_c", name=name, score=None, like=None, relevance=0.5)
-    return "@ana", Items(version="v1", personalized=True, items=[item])
+@pytest.fixture
+def recommender(home):
+    with closing(megusta.load(home)) as opened:
+        yield opened
+
+
+def test_a_csv_holds_the_figures_that_recommend_gives(recommender, tmp_path):
+    users = [*recommender.some_users().user_ids[:3], "a stranger"]
+    write_lists(recommender.batches(1000, users), tmp_path / "lists.csv")
+    rows = csv.DictReader((tmp_path / "lists.csv").read_text().splitlines())
+    replies = [recommender.recommend(user_id=user, limit=1000) for user in users]
+    items = [(reply, item) for reply in replies for item in reply.items]
+    for row, (reply, item) in zip(rows, items, strict=True):
+        assert (row["name"], row["like"], row["personalized"]) == (
+            item.name,
+            str(item.like),
+            str(reply.personalized),
+        )
+        assert (float(row["score"]), float(row["relevance"])) == pytest.approx(
+            (item.score, item.relevance), rel=1e-4
+        )
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+SUM(A1)", "-2+3", "@SUM(A1)", "\t=1+1"])
-def test_a_formula_stays_text(tmp_path, name):
-    write_lists([listing(name)], tmp_path / "lists.csv")
+def test_a_formula_stays_text(recommender, tmp_path, name):
+    recommender.put_restaurant("-5ivH_c", name=name)
+    write_lists(recommender.batches(1, ["@ana"], among=["-5ivH_c"]), tmp_path / "lists.csv")
     (row,) = csv.DictReader((tmp_path / "lists.csv").read_text().splitlines())
     assert (row["user_id"], row["restaurant_id"], row["name"]) == ("'@ana", "-5ivH_c", f"'{name}")
-    write_lists([listing(name)], tmp_path / "lists.parquet")
+    write_lists(recommender.batches(1, ["@ana"], among=["-5ivH_c"]), tmp_path / "lists.parquet")
     assert pq.read_table(tmp_path / "lists.parquet")["name"].to_pylist() == [name]
 
 
-def test_an_interrupted_export_leaves_the_last_one(tmp_path):
+def test_an_interrupted_export_leaves_the_last_one(recommender, tmp_path):
     def interrupted():
-        yield listing("Sol")
+        yield from recommender.batches(1, ["ana"])
         raise KeyboardInterrupt
 
-    (file := tmp_path / "lists.csv").write_text("last week's")
+    (folder := tmp_path / "lists").mkdir()
+    (file := folder / "lists.csv").write_text("last week's")
     with pytest.raises(KeyboardInterrupt):
         write_lists(interrupted(), file)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["last week's"]
+    assert [path.read_text() for path in folder.iterdir()] == ["last week's"]

@@ -101,7 +101,6 @@ def test_no_list_opens_with_five_branches_of_one_chain(
         replace(dataset, restaurants=renamed),
         replace(model, candidates=candidates),
         None,
-        None,
         0,
         {},
     )

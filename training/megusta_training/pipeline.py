@@ -11,6 +11,7 @@ from megusta_embeddings.progress import log
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
 from megusta_recommender.merging import with_live_changes
+from megusta_recommender.model.kernels import compile_all
 from megusta_recommender.version import Seen, write_version
 from megusta_training.evaluation import gate
 from megusta_training.evaluation.page import write_report
@@ -59,6 +60,7 @@ def train(
         if outcome.promoted:
             home.promote(outcome.version)
         home.prune()
+    compile_all()  # or the first server would, before it is ready
     _tell(outcome, home)
     return outcome
 

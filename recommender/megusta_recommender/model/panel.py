@@ -11,7 +11,7 @@ import numpy as np
 from megusta_recommender.model.arrays import Floats, Rows
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.model.histories import Histories
-from megusta_recommender.model.kernels import Codes, Days, Kernel, Matrix, Offsets, Vector
+from megusta_recommender.model.kernels import Codes, Days, Kernel, Longs, Matrix, Vector
 from megusta_recommender.signals import SIGNALS
 from megusta_recommender.signals.content import DIRECTIONS, Content
 from megusta_recommender.signals.evidence import USER_SHRINKAGE, Evidence
@@ -95,8 +95,8 @@ class Panel:
 
 @Kernel
 def weighed(
-    offsets: Offsets, place: Codes, grade: Vector, day: Days, expected_grade: Vector
-) -> tuple[Offsets, Codes, Matrix, Days]:
+    offsets: Longs, place: Codes, grade: Vector, day: Days, expected_grade: Vector
+) -> tuple[Longs, Codes, Matrix, Days]:
     """The fields of a `Batch` that come from the histories."""
     starts, last_day = np.zeros(len(offsets), np.int64), np.empty(len(offsets) - 1)
     for person in range(len(last_day)):

@@ -19,8 +19,8 @@ from megusta_recommender.model.kernels import (
     Cube,
     Flags,
     Kernel,
+    Longs,
     Matrix,
-    Offsets,
     Vector,
     helper,
 )
@@ -85,7 +85,7 @@ class Shortlist(Arrays):
 
 @Kernel
 def drawn(
-    offsets: Offsets,
+    offsets: Longs,
     place: Codes,
     count: int,
     allowed: Flags,
@@ -95,7 +95,7 @@ def drawn(
     look_alikes: CodeMatrix,
     popular: Codes,
     members: Codes,
-    starts: Offsets,
+    starts: Longs,
     factors: Matrix,
     share: Vector,
     tastes: Matrix,
@@ -183,7 +183,7 @@ def blended(
     free: Flags,
     links: Vector,
     members: Codes,
-    starts: Offsets,
+    starts: Longs,
     factors: Matrix,
     share: Vector,
     tastes: Matrix,

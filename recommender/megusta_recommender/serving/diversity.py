@@ -23,7 +23,7 @@ def varied(
     allowed: Mask | None,
 ) -> Ranked:
     chains = snapshot.model.catalogue.chain
-    chain = _opening_chain(chains, chosen)
+    chain = opening_chain(chains[chosen.rows[:OPENING]].tolist())
     if chain < 0 and not request.diversity:
         return chosen
     if chain >= 0 and (chains[chosen.rows] == chain).all():
@@ -39,15 +39,15 @@ def varied(
         return chosen
     if request.diversity:
         chosen = chosen.take(_by_marginal_relevance(snapshot, chosen, request.diversity))
-    if (chain := _opening_chain(chains, chosen)) < 0:
+    if (chain := opening_chain(chains[chosen.rows[:OPENING]].tolist())) < 0:
         return chosen
     other = np.flatnonzero(chains[chosen.rows] != chain)[:1]
     return chosen.take(np.insert(np.delete(np.arange(len(chosen.rows)), other), OPENING - 1, other))
 
 
-def _opening_chain(chains: Rows, ranked: Ranked) -> int:
-    """The chain that fills the list's opening, or -1."""
-    opening: list[int] = chains[ranked.rows[:OPENING]].tolist()
+def opening_chain(chains: list[int]) -> int:
+    """Given each place's, the chain that fills the list's opening, or -1."""
+    opening = chains[:OPENING]
     return opening[0] if len(opening) == OPENING and len(set(opening)) == 1 else -1
 
 

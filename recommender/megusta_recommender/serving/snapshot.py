@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import msgspec
 import numpy as np
 
 from megusta_recommender.data.dataset import Restaurant
@@ -18,8 +17,6 @@ from megusta_recommender.serving.uploads import Upload
 from megusta_recommender.store.records import CatalogueChanges, Tombstone, composed
 from megusta_recommender.tables.facets import Facets, filters_on_facets
 from megusta_recommender.version import Version
-
-_decode_restaurant = msgspec.json.Decoder(Restaurant).decode
 
 
 @dataclass(frozen=True)
@@ -111,23 +108,26 @@ class Snapshot:
         return row
 
     def restaurant(self, row: int) -> Restaurant:
-        return self.put.get(row) or _decode_restaurant(self.version.places.raw(row))
+        return self.put.get(row) or self.version.restaurant(row)
 
     def allowed(self, request: ListRequest) -> Mask | None:
         """The places that may be in the list, or None for all. The caller must not write to it."""
         if request.among is None and not request.exclude and not filters_on_facets(request):
             return self._listed if self.deleted else None
-        allowed = self._listed.copy()
+        if filters_on_facets(request):
+            allowed = np.zeros(len(self), bool)
+            allowed[: len(self.version.place_ids)] = self.version.facets.matching(request)
+            if self.put:
+                allowed[list(self.put)] = self._facets_of_put.matching(request)
+            allowed &= self._listed
+        else:
+            allowed = self._listed.copy()
         if request.among is not None:
             among = np.zeros_like(allowed)
             among[self._known_rows(request.among)] = True
             allowed &= among
-        allowed[self._known_rows(request.exclude or [])] = False
-        if filters_on_facets(request):
-            matches = np.append(self.version.facets.matching(request), np.zeros(len(self.new_rows), bool))
-            if self.put:
-                matches[list(self.put)] = self._facets_of_put.matching(request)
-            allowed &= matches
+        if request.exclude:
+            allowed[self._known_rows(request.exclude)] = False
         return allowed
 
     def digest(self, restaurant_id: str, photo_id: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from megusta_recommender.model.arrays import Arrays
 from megusta_recommender.model.catalogue import Catalogue
-from megusta_recommender.model.kernels import Block, CodeMatrix, Codes, Days, Matrix, Offsets, Vector, helper
+from megusta_recommender.model.kernels import Block, CodeMatrix, Codes, Days, Longs, Matrix, Vector, helper
 
 if TYPE_CHECKING:
     from megusta_recommender.signals.evidence import Evidence
@@ -20,7 +20,7 @@ VISITED, LIKED, RECENT, SURPRISE, INTEREST, GRADE = range(6)
 class Batch(NamedTuple):
     """History `i` is reviews `offsets[i]` to `offsets[i + 1]`. Places are rows of the catalogue."""
 
-    offsets: Offsets
+    offsets: Longs
     visited: Codes  # [reviews]
     weights: Matrix  # [reviews, 6]
     last_day: Days  # [B], NaN without dates

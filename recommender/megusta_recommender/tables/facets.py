@@ -1,5 +1,6 @@
 """What lists are filtered by: city, position, categories, price and opening hours, by place row."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +15,8 @@ from megusta_recommender.data.hours import weekly_spans
 from megusta_recommender.data.values import category_names, price_level
 from megusta_recommender.model.arrays import Arrays, Mask, Rows
 from megusta_recommender.model.catalogue import EARTH_RADIUS_KM
-from megusta_recommender.requests import ListRequest, Near, minute_of_week
+from megusta_recommender.model.kernels import Flags, Kernel, LongMatrix, Longs, Positions
+from megusta_recommender.requests import ListRequest, minute_of_week
 
 
 def _code(text: str) -> int:
@@ -45,8 +47,8 @@ class Facets(Arrays):
         return cls(
             np.array([code(place.city) if place.city else -1 for place in places], np.int64),
             np.array([place.price or 0 for place in places], np.int8),
-            np.radians(np.array(degrees, float).reshape(-1, 2).T),
-            np.array(categories, np.int64).reshape(-1, 2).T,
+            np.radians(np.array(degrees, float).reshape(-1, 2).T.copy()),
+            np.array(categories, np.int64).reshape(-1, 2).T.copy(),
             np.array(spans, np.int32).reshape(-1, 3).T,
         )
 
@@ -58,28 +60,42 @@ class Facets(Arrays):
             prices = request.price if isinstance(request.price, list) else [request.price]
             matches &= np.isin(self.price, [price_level(price) or -1 for price in prices], kind="sort")
         if request.categories:
-            place, category = self.categories
-            wanted = [_code(name) for name in category_names(request.categories)]
-            matches &= self._mask(place[np.isin(category, wanted)])
+            wanted = np.array([_code(name) for name in category_names(request.categories)], np.int64)
+            matches &= _serving(self.categories, wanted, len(matches))
         if request.open_at:
             place, opens, closes = self.spans
             minute = minute_of_week(request.open_at)
             matches &= self._mask(place[(opens <= minute) & (minute < closes)])
-        if request.near:
-            matches &= self._mask(self._within(request.near))
+        if near := request.near:
+            north, east = math.radians(near.latitude), math.radians(near.longitude)
+            return _within(
+                self.position, matches, north, east, min(near.radius_km / EARTH_RADIUS_KM, math.pi)
+            )
         return matches
-
-    def _within(self, near: Near) -> Rows:
-        """By the haversine formula, among the places in the circle's band of latitude."""
-        north, east = np.radians([near.latitude, near.longitude])
-        reach = min(near.radius_km / EARTH_RADIUS_KM, np.pi)
-        band = np.flatnonzero(np.abs(self.position[0] - north) <= reach)
-        latitude, longitude = self.position[:, band]
-        across = np.cos(north) * np.cos(latitude) * np.sin((longitude - east) / 2) ** 2
-        inside: Mask = np.sin((latitude - north) / 2) ** 2 + across <= np.sin(reach / 2) ** 2
-        return band[inside]
 
     def _mask(self, rows: Rows) -> Mask:
         mask = np.zeros(len(self.city), bool)
         mask[rows] = True
         return mask
+
+
+@Kernel
+def _serving(categories: LongMatrix, wanted: Longs, places: int) -> Flags:
+    found = np.zeros(places, np.bool_)
+    for code in wanted:
+        for entry in range(categories.shape[1]):
+            if categories[1, entry] == code:
+                found[categories[0, entry]] = True
+    return found
+
+
+@Kernel
+def _within(position: Positions, among: Flags, north: float, east: float, reach: float) -> Flags:
+    """By the haversine formula, in radians."""
+    found = np.zeros(len(among), np.bool_)
+    for row in range(len(among)):
+        latitude, longitude = position[0, row], position[1, row]
+        if among[row] and abs(latitude - north) <= reach:
+            across = np.cos(north) * np.cos(latitude) * np.sin((longitude - east) / 2) ** 2
+            found[row] = np.sin((latitude - north) / 2) ** 2 + across <= np.sin(reach / 2) ** 2
+    return found

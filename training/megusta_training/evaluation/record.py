@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from megusta_recommender.data.dataset import Dataset, Photos, Restaurant, Reviews
+from megusta_recommender.data.dataset import Dataset, Photos, Reviews
 from megusta_recommender.errors import DamagedVersion
 from megusta_recommender.version import Version
 from megusta_training.settings import Settings
@@ -39,7 +39,7 @@ def trained_on(version: Version) -> Dataset:
     user = np.arange(len(version.user_ids), dtype=np.int32).repeat(np.diff(reviews.offsets))
     return Dataset(
         [version.user_ids[row] for row in range(len(version.user_ids))],
-        [msgspec.json.decode(version.places.raw(row), type=Restaurant) for row in range(len(version.places))],
+        [version.restaurant(row) for row in range(len(version.place_ids))],
         Reviews(user, reviews.place, reviews.rating, reviews.day),
         Photos([], [], none, none),
         version.scale,
