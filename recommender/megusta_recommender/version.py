@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -119,34 +119,20 @@ class Version:
         return PhotoIndex.load(self.folder / "photos" / "index.faiss")
 
 
-class Seen(NamedTuple):
-    """What an encoder made of each of a data set's photos."""
-
-    encoder: Encoder
-    embedded: Embedded
-    looks: Floats
-
-
-def write_version(
-    folder: Path,
-    dataset: Dataset,
-    model: Model,
-    photos: Seen | None,
-    change: int,
-    facts: dict[str, Any],
-) -> None:
+def write_version(folder: Path, dataset: Dataset, model: Model, change: int, facts: dict[str, Any]) -> None:
+    """It has no photos, unless `write_photos` came first."""
     folder.mkdir(parents=True, exist_ok=True)
     places = dataset.restaurants
     model.save(folder / "model")
-    if photos:
-        photos.encoder.copy_to(folder / "encoder")
     Ids.of([user_id.encode() for user_id in dataset.user_ids]).save(folder / "user_ids")
     Ids.of([place.restaurant_id.encode() for place in places]).save(folder / "restaurant_ids")
     Texts.of([msgspec.json.encode(place) for place in places]).save(folder / "restaurants")
     Facets.of(places).save(folder / "facets")
     as_given = Histories.of(dataset.reviews, RatingScale(low=0, high=1, like_from=0), len(dataset.user_ids))
     TrainedReviews(as_given.offsets, as_given.place, as_given.grade, as_given.day).save(folder / "reviews")
-    _write_photos(folder, dataset, model, photos)
+    if not (folder / "photos").exists():
+        unphotographed = replace(dataset, photos=dataset.photos[np.arange(0)])
+        Gallery.of(unphotographed, [], np.zeros((0, model.look_width), np.float32)).save(folder / "photos")
     manifest = Manifest(
         FORMAT,
         datetime.now(UTC),
@@ -160,17 +146,16 @@ def write_version(
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
 
 
-def _write_photos(folder: Path, dataset: Dataset, model: Model, photos: Seen | None) -> None:
-    if photos is None or not photos.embedded.digests:
-        unphotographed = replace(dataset, photos=dataset.photos[np.arange(0)])
-        Gallery.of(unphotographed, [], np.zeros((0, model.look_width), np.float32)).save(folder / "photos")
-        return
-    order = dataset.photos.place.argsort(kind="stable")
-    digests = [photos.embedded.digests[row] for row in order]
-    Gallery.of(replace(dataset, photos=dataset.photos[order]), digests, photos.looks[order]).save(
-        folder / "photos"
-    )
-    PhotoIndex.build(photos.embedded.vectors, order=order).save(folder / "photos" / "index.faiss")
+def write_photos(folder: Path, dataset: Dataset, encoder: Encoder, embedded: Embedded, looks: Floats) -> None:
+    """`embedded` and `looks` have a row for each of the dataset's photos."""
+    encoder.copy_to(folder / "encoder")
+    if embedded.digests:
+        order = dataset.photos.place.argsort(kind="stable")
+        digests = [embedded.digests[row] for row in order]
+        Gallery.of(replace(dataset, photos=dataset.photos[order]), digests, looks[order]).save(
+            folder / "photos"
+        )
+        PhotoIndex.build(embedded.vectors, order=order).save(folder / "photos" / "index.faiss")
 
 
 def _commonest(names: Iterable[str]) -> list[str]:

@@ -100,7 +100,6 @@ def test_no_list_opens_with_five_branches_of_one_chain(
         tmp_path,
         replace(dataset, restaurants=renamed),
         replace(model, candidates=candidates),
-        None,
         0,
         {},
     )

@@ -41,7 +41,9 @@ class Spread:
         return cls(*np.array([low, high, mean, deviation], np.float32))
 
     def standardised(self, signals: NDArray[Any]) -> Floats:
-        standard: Floats = (np.clip(signals, self.low, self.high) - self.mean) / self.deviation
+        standard: Floats = np.clip(signals, self.low, self.high)
+        standard -= self.mean
+        standard /= self.deviation
         return standard
 
     def terms(self, signals: NDArray[Any]) -> Floats:

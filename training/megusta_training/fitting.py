@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from megusta_embeddings.progress import log, track
-from megusta_recommender.model.arrays import Floats
+from megusta_recommender.model.arrays import Floats, Rows
 from megusta_training.backend import devices, every_device, keras, seed_everything, shareable
+from megusta_training.batches import Shuffled
 from megusta_training.blend import Blend, Spread, like_blend, relevance_blend
 from megusta_training.calibration import best_cut
 from megusta_training.examples import RELEVANCE, Examples
@@ -101,7 +102,7 @@ def fit_output(
         seed_everything(seed)
         with every_device():
             network = Network(training, sizes, spread, blend, dropouts, settings)
-        trained = fit_network(network, output, training, validation, settings, rival)
+        trained = fit_network(network, output, training, validation, settings, rival, seed)
         return rival if rival and trained.fault >= rival.fault * (1 - WORTH_IT) else trained
 
     ids = sorted(set(settings.id_dropout), reverse=True)
@@ -139,7 +140,16 @@ def catch_up(trained: Trained, examples: Examples, settings: NetworkSettings, se
     seed_everything(seed)
     network, examples = trained.network, examples[: shareable(len(examples))]
     batch = compile_for(network.model, trained.output, examples, settings, settings.learning_rate * 2 / 3)
-    network.model.fit(network.inputs(examples), examples.target, batch, CATCHING_UP, verbose=0)
+    network.model.fit(fed(network, examples, batch, seed), epochs=CATCHING_UP, shuffle=False, verbose=0)
+
+
+def fed(network: Network, examples: Examples, batch: int, seed: int) -> Shuffled:
+    inputs = network.inputs(examples)
+
+    def load(rows: Rows) -> tuple[dict[str, Any], Floats]:
+        return {name: values[rows] for name, values in inputs.items()}, examples.target[rows]
+
+    return Shuffled(len(examples), batch // len(devices()), load, seed)
 
 
 def fit_network(
@@ -149,6 +159,7 @@ def fit_network(
     validation: Examples,
     settings: NetworkSettings,
     rival: Trained | None,
+    seed: int,
 ) -> Trained:
     """Leaves the network with its best weights. Gives up early once it trails its rival."""
     training, validation = (each[: shareable(len(each))] for each in (training, validation))
@@ -169,10 +180,9 @@ def fit_network(
     progress = iter(track(range(settings.epochs), f"Training {output.name}"))
     advance = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: next(progress))
     history = model.fit(
-        network.inputs(training),
-        training.target,
-        batch,
-        settings.epochs,
+        fed(network, training, batch, seed),
+        epochs=settings.epochs,
+        shuffle=False,
         verbose=0,
         callbacks=[keras.callbacks.SwapEMAWeights(swap_on_epoch=True), keeper, advance],
         validation_data=held_out,

@@ -8,16 +8,18 @@ import msgspec
 import pandas as pd
 
 from megusta_embeddings.progress import log
+from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
 from megusta_recommender.merging import with_live_changes
 from megusta_recommender.model.kernels import compile_all
-from megusta_recommender.version import Seen, write_version
+from megusta_recommender.version import write_photos, write_version
 from megusta_training.evaluation import gate
 from megusta_training.evaluation.page import write_report
 from megusta_training.evaluation.record import Record, write_record
 from megusta_training.evaluation.report import Report
 from megusta_training.learning import Split, learn
+from megusta_training.material import Material
 from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings
 
@@ -43,17 +45,13 @@ def train(
         log.info("%s", line)
     with home.training_lock():
         dataset, change = with_live_changes(dataset, home)
-        prepared = Prepared.of(dataset, home, settings)
-        material, embedded, encoder = prepared.material, prepared.embedded, prepared.encoder
-        learned = learn(material, Split.of(material))
-        record = Record(prepared.fingerprint, msgspec.to_builtins(learned.curves))
         with home.new_version() as folder:
+            material, fingerprint, digests = _embedded_into(folder, dataset, home, settings)
+            learned = learn(material, Split.of(material))
+            record = Record(fingerprint, msgspec.to_builtins(learned.curves))
             report, refusals = gate.judged(folder.name, learned, record, dataset, home)
-            facts = gate.facts(report, refusals)
-            seen = Seen(encoder, embedded, material.photo_looks) if encoder and embedded else None
-            write_version(folder, material.dataset, learned.refitted, seen, change, facts)
-            if embedded:
-                home.photos.make_thumbnails(embedded.digests, material.dataset.photos.paths)
+            write_version(folder, material.dataset, learned.refitted, change, gate.facts(report, refusals))
+            home.photos.make_thumbnails(digests, material.dataset.photos.paths)
             write_record(folder, settings, record)
             write_report(report, folder)
         outcome = Outcome(folder.name, promote and not refusals, refusals, report)
@@ -63,6 +61,17 @@ def train(
     compile_all()  # or the first server would, before it is ready
     _tell(outcome, home)
     return outcome
+
+
+def _embedded_into(
+    folder: Path, dataset: Dataset, home: Home, settings: Settings
+) -> tuple[Material, str, list[str]]:
+    """Also returns the data's fingerprint and the photos' digests. Their vectors are not held any longer."""
+    prepared = Prepared.of(dataset, home, settings)
+    material, embedded = prepared.material, prepared.embedded
+    if prepared.encoder and embedded:
+        write_photos(folder, material.dataset, prepared.encoder, embedded, material.photo_looks)
+    return material, prepared.fingerprint, embedded.digests if embedded else []
 
 
 def _tell(outcome: Outcome, home: Home) -> None:

@@ -25,7 +25,7 @@ def of_model(model: Model, exam: Exam, name: str, role: Role, about: str) -> Ans
     lengths = exam.evidence.histories.lengths
     numbers = [str(row) for row in range(len(lengths))]
     with tempfile.TemporaryDirectory(prefix="megusta-") as scratch:
-        write_version(Path(scratch), replace(exam.dataset, user_ids=numbers), model, None, 0, {})
+        write_version(Path(scratch), replace(exam.dataset, user_ids=numbers), model, 0, {})
         # Someone with no known review would not be in a real version at all.
         user_ids = [number if length else "stranger" for number, length in zip(numbers, lengths, strict=True)]
         return _answers(Version(Path(scratch)), user_ids, exam, Answers(name, role, about))

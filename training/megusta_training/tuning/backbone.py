@@ -11,7 +11,7 @@ from megusta_embeddings.progress import track
 from megusta_recommender.model.arrays import Floats, Rows
 from megusta_training import encoders
 from megusta_training.backend import keras, mixed_precision, on_gpu
-from megusta_training.tuning.epochs import Batches
+from megusta_training.batches import Batches
 from megusta_training.tuning.spool import Picture, Spool
 
 ops = keras.ops

@@ -1,6 +1,5 @@
 """The loop that every CNN is trained in: prefetched batches, early stopping, and a checkpoint to resume."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,31 +13,10 @@ from safetensors.numpy import load_file, save_file
 
 from megusta_embeddings.progress import log, track
 from megusta_recommender.files import replacing
-from megusta_recommender.model.arrays import Rows
-from megusta_training.backend import devices, keras, on_gpu
+from megusta_training.backend import keras, on_gpu
+from megusta_training.batches import Batches
 
 PATIENCE = 2  # epochs
-
-
-class Batches(keras.utils.PyDataset):  # type: ignore[misc]
-    """`load` of some `rows` at a time, `size` for each device. Threads load the next ones meanwhile."""
-
-    def __init__(self, rows: Rows, size: int, load: Callable[[Rows], Any]) -> None:
-        super().__init__(workers=4, max_queue_size=8)
-        self.rows, self.size, self.load = rows, size * len(devices()), load
-
-    def __len__(self) -> int:
-        return math.ceil(len(self.rows) / self.size)
-
-    def __getitem__(self, number: int) -> Any:
-        # The last is filled up from the first rows, so that no device is left with none.
-        start = number * self.size
-        count = min(self.size, math.ceil((len(self.rows) - start) / len(devices())) * len(devices()))
-        return self.load(self.rows.take(range(start, start + count), mode="wrap"))
-
-    def through(self, model: Any) -> NDArray[Any]:
-        """The model's output for each of `rows`."""
-        return np.asarray(model.predict(self, verbose=0)[: len(self.rows)])
 
 
 def optimizer(kind: Callable[..., Any], learning_rate: float) -> Any:
