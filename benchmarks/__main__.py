@@ -1,4 +1,7 @@
-"""`make bench`: runs the benchmarks on a folder of data sets and prints one table."""
+"""`make bench`: runs the benchmarks on a folder of data sets and prints one table.
+
+The rows on speed and size are also written into the docs.
+"""
 
 import importlib
 import logging
@@ -8,22 +11,12 @@ from typing import Annotated
 import typer
 
 from benchmarks.homes import data_sets
-from benchmarks.table import markdown
+from benchmarks.table import HEADER, RULE, markdown, write_into
 from megusta_embeddings.progress import log
 
-NAMES = [
-    "embed",
-    "serving",
-    "routes",
-    "quality",
-    "feedback",
-    "reading",
-    "scale",
-    "sources",
-    "approaches",
-    "stylize",
-    "inspect",
-]
+SPEED = ["routes", "serving", "interfaces", "embed", "search", "training", "reading", "scale"]
+NAMES = [*SPEED, "quality", "feedback", "sources", "approaches", "stylize", "inspect"]
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 
 def main(
@@ -41,12 +34,14 @@ def main(
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
-    rows = []
+    lines = [HEADER, RULE]
     for name in only or NAMES:
-        measured = importlib.import_module(f"benchmarks.{name}").run(data.absolute())
-        log.info("%s", markdown(measured))
-        rows += measured
-    print(markdown(rows))
+        rows = importlib.import_module(f"benchmarks.{name}").run(data.absolute())
+        log.info("%s", markdown(rows, name))
+        lines += [row.line(name) for row in rows]
+        if name in SPEED and rows:
+            write_into(PAGE, name, rows, SPEED)
+    print(*lines, sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,17 @@
 """The data sets, and one HOME for each, trained with default settings and shared by a run."""
 
 import functools
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from megusta_embeddings.files import photo_files
 from megusta_recommender.data.dataset import Dataset
 
 MEGUSTA = str(Path(sys.executable).with_name("megusta"))
@@ -33,8 +37,35 @@ def private_copy(home: Path) -> Path:
     return Path(shutil.copytree(home, tempfile.mkdtemp(dir=_scratch.name), dirs_exist_ok=True))
 
 
+def most_photographed(data: Path) -> Path | None:
+    """The DATA folder with the most photos, if any has some."""
+    sets = {folder: len(photo_files(folder / "photos")) for folder in data_sets(data)}
+    return max(filter(sets.get, sets), key=sets.__getitem__, default=None)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # at the peak
+
+
+def command(*arguments: str | Path) -> Cost:
+    """Of `megusta`, from start to exit."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [MEGUSTA, *arguments], stdout=subprocess.DEVNULL, env=os.environ | {"MEGUSTA_DATABASE": ""}
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+
+
 @functools.cache
-def trained(data: Path) -> Path:
+def first_training(data: Path) -> tuple[Path, Cost]:
     home = Path(tempfile.mkdtemp(dir=_scratch.name))
-    subprocess.run([MEGUSTA, "train", data, "--home", home, "--database="], check=True)
-    return home
+    return home, command("train", data, "--home", home)
+
+
+def trained(data: Path) -> Path:
+    return first_training(data)[0]

@@ -1,6 +1,7 @@
 """Load on a server from wrk, and what it made of it."""
 
 import json
+import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 from benchmarks.server import Server
 
 CONNECTIONS = 8
+ROUNDS, ROUND_SECONDS = 5, 2
 
 _SCRIPT = """
 local requests = {}
@@ -58,3 +60,9 @@ def load(server: Server, requests: Sequence[str], seconds: int, connections: int
     if failed:
         raise RuntimeError(f"Requests failed:\n{report}")
     return Load(rate, median / 1000, slowest / 1000)
+
+
+def side_by_side(*contenders: tuple[Server, Sequence[str]]) -> list[float]:
+    """Each one's median rate. They take short turns, as a shared machine's speed drifts."""
+    rounds = [[load(*each, ROUND_SECONDS).rate for each in contenders] for _ in range(ROUNDS + 1)]
+    return [statistics.median(rates) for rates in zip(*rounds[1:], strict=True)]  # the first warms them up

@@ -1,66 +1,57 @@
-"""A generated catalogue of 100,000 restaurants, trained and served beside one a tenth its size."""
+"""Ten million generated reviews with cached photo vectors, trained and served beside a tenth as many."""
 
-import os
-import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.homes import MEGUSTA
-from benchmarks.load import lists_for, load
+from benchmarks import homes
+from benchmarks.generated import write_cities
+from benchmarks.load import lists_for, load, side_by_side
 from benchmarks.server import serving
 from benchmarks.table import Row
-from megusta_training.sample_city import write_sample_city
+from megusta_recommender.home import Home
 
-RESTAURANTS = 100_000
-REVIEWS_EACH = 10
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    training_megabytes: float
-    requests_a_second: float
-    worker_megabytes: float  # its own and its share of the mapped model
+REVIEWS = 10_000_000
+MOST_MEGABYTES = 12_000
+MOST_ASKED = 50_000  # users
 
 
 def run(data: Path) -> list[Row]:
-    small, large = cost(RESTAURANTS // 10), cost(RESTAURANTS)
-    size, tenth = f"{RESTAURANTS:,} generated restaurants", "a tenth of the data"
+    with tempfile.TemporaryDirectory() as scratch:
+        (_, small), (home, large) = (training(Path(scratch), reviews) for reviews in (REVIEWS // 10, REVIEWS))
+        size, tenth = f"{REVIEWS:,} reviews", "a tenth of the data"
+        return [
+            Row(f"`train` on {size}", large.seconds, tenth, small.seconds, "s", at_most=12),
+            Row("its peak memory", large.megabytes, tenth, small.megabytes, "MB"),
+            Row("its peak memory", large.megabytes, "the limit", MOST_MEGABYTES, "MB", at_most=1),
+            *served(home, next(homes.located_sets(data), (homes.data_sets(data)[0],))[0]),
+        ]
+
+
+def training(scratch: Path, reviews: int) -> tuple[Path, homes.Cost]:
+    data, home = scratch / f"data-{reviews}", scratch / f"home-{reviews}"
+    write_cities(data, Home(home), reviews)
+    return home, homes.command("train", data, "--home", home)
+
+
+def served(home: Path, real: Path) -> list[Row]:
+    real_home, name = homes.trained(real), real.parent.name
+    start = time.perf_counter()
+    with serving(real_home) as small:
+        between = time.perf_counter()
+        with serving(home) as large:
+            ready = time.perf_counter() - between
+            ours, theirs = side_by_side((large, asked_of(home)), (small, asked_of(real_home)))
+            load(large, asked_of(home), 15)
+            resident = max(worker.memory_info().rss for worker in large.workers())
+            written = max(sum(each.anonymous for each in worker.memory_maps()) for worker in large.workers())
     return [
-        Row(f"`train` on {size}", large.seconds, tenth, small.seconds, "seconds"),
-        Row("its peak memory", large.training_megabytes, tenth, small.training_megabytes, "MB"),
-        Row(
-            f"`/v1/recommendations` on {size}",
-            large.requests_a_second,
-            tenth,
-            small.requests_a_second,
-            "requests/s",
-        ),
-        Row(
-            "a worker's proportional memory after that",
-            large.worker_megabytes,
-            tenth,
-            small.worker_megabytes,
-            "MB",
-        ),
+        Row("`/v1/recommendations` on it", ours, f"on {name}", theirs, "requests/s", at_least=0.5),
+        Row("`serve` on it, until ready", ready, f"on {name}", between - start, "s"),
+        Row("what a worker cannot share", written / 1e6, "all that it has resident", resident / 1e6, "MB"),
     ]
 
 
-def cost(restaurants: int) -> Cost:
-    with tempfile.TemporaryDirectory() as scratch:
-        data, home = Path(scratch, "data"), Path(scratch, "home")
-        write_sample_city(
-            data, users=restaurants, restaurants=restaurants, reviews=REVIEWS_EACH * restaurants, photos=0
-        )
-        start = time.perf_counter()
-        training = subprocess.Popen([MEGUSTA, "train", data, "--home", home])
-        _, status, usage = os.wait4(training.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            raise RuntimeError(f"Training on {restaurants:,} restaurants failed.")
-        with serving(home) as server:
-            rate = load(server, lists_for(f"u{number}" for number in range(1, restaurants + 1)), 15).rate
-            worker = max(worker.memory_full_info().pss for worker in server.workers())
-    return Cost(seconds, usage.ru_maxrss / 1e3, rate, worker / 1e6)
+def asked_of(home: Path) -> list[str]:
+    user_ids = Home(home).readable_versions()[-1].user_ids
+    return lists_for(user_ids[row] for row in range(0, len(user_ids), len(user_ids) // MOST_ASKED + 1))

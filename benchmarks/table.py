@@ -1,6 +1,10 @@
 """One measurement beside its baseline, and the table that they make."""
 
 from dataclasses import dataclass
+from pathlib import Path
+
+HEADER = "| benchmark | work | unit | megusta | baseline, in the same run | its figure | ratio | goal |"
+RULE = "|---|---|---|--:|---|--:|--:|---|"
 
 
 @dataclass(frozen=True)
@@ -10,17 +14,32 @@ class Row:
     baseline: str
     theirs: float
     unit: str
+    at_least: float | None = None  # the goal for the ratio
+    at_most: float | None = None
+
+    def line(self, benchmark: str) -> str:
+        ratio, goal = self.ours / self.theirs, ""
+        if self.at_least is not None:
+            goal = f"≥ {self.at_least:g}: {'met' if ratio >= self.at_least else '**missed**'}"
+        if self.at_most is not None:
+            goal = f"≤ {self.at_most:g}: {'met' if ratio <= self.at_most else '**missed**'}"
+        cells = self.work, self.unit, figure(self.ours), self.baseline, figure(self.theirs), f"{ratio:.3g}"
+        return f"| {' | '.join([benchmark, *cells, goal])} |"
 
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.4g}"
 
 
-def markdown(rows: list[Row]) -> str:
-    lines = ["| work | unit | megusta | baseline | its figure | ratio |", "|---|---|--:|---|--:|--:|"]
-    lines += [
-        f"| {row.work} | {row.unit} | {figure(row.ours)} | {row.baseline} | {figure(row.theirs)} "
-        f"| {row.ours / row.theirs:.3g} |"
-        for row in rows
-    ]
-    return "\n".join(lines)
+def markdown(rows: list[Row], benchmark: str = "") -> str:
+    return "\n".join([HEADER, RULE, *(row.line(benchmark) for row in rows)])
+
+
+def write_into(page: Path, benchmark: str, rows: list[Row], order: list[str]) -> None:
+    """Replaces one benchmark's rows in the page's table, which holds those of `order`."""
+    before, _, rest = page.read_text().partition(f"{HEADER}\n{RULE}\n")
+    table, _, after = f"\n{rest}".partition("\n\n")
+    lines = [line for line in table.splitlines() if line and line.split()[1] != benchmark]
+    lines += [row.line(benchmark) for row in rows]
+    lines.sort(key=lambda line: order.index(line.split()[1]))
+    page.write_text("\n".join([before + HEADER, RULE, *lines, "", after]))

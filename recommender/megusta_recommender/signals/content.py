@@ -17,7 +17,6 @@ from megusta_recommender.signals.evidence import Evidence
 from megusta_recommender.signals.signal import LIKED, SURPRISE, VISITED, Batch, Signal, one
 from megusta_recommender.signals.sums import add_row, learned, products
 
-RANK = 48
 RIDGE = 10.0
 DIRECTIONS = ("akin", "akin_liked", "akin_surprise", "appeal", "draw", "grade")
 # The sum of these directions is the one in which content appeals more.
@@ -43,21 +42,14 @@ class Content(Signal):
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
-        from sklearn.utils.extmath import randomized_svd
-
-        content, histories = cls.of(evidence.catalogue), evidence.histories
-        interest = (1 + evidence.liked) / 2
-        visits = evidence.matrix(interest / np.sqrt(histories.lengths[histories.owner] + 1))
-        damping = (1 / np.sqrt(evidence.per_place(interest) + 3)).astype(np.float32)
-        rank = min(RANK, *visits.shape)
-        factors = randomized_svd(visits.multiply(damping), rank, n_iter=4, random_state=evidence.seed)[2].T
-        factors *= np.sqrt(evidence.rows / rank)
+        content, factors = cls.of(evidence.catalogue), evidence.interest_factors
+        rank = factors.shape[1]
         popularity = np.log(evidence.against_region(evidence.per_place(evidence.liked)) + 0.05)
         targets = np.column_stack([factors, popularity, evidence.expected_grade])[:-1]
         taught = (evidence.counts[:-1] > 0) & content.any(axis=1)
         centre = content[taught].sum(axis=0) / max(int(taught.sum()), 1)
         slopes = honest_slopes(content[taught] - centre, targets[taught]).astype(np.float32, order="C")
-        return cls(centre, factors.astype(np.float32, order="C"), slopes[:rank], slopes[rank:])
+        return cls(centre, factors, slopes[:rank], slopes[rank:])
 
     def directions(self, batch: Batch, catalogue: Catalogue) -> Floats:
         """[B, 6, width]: each one's product with a place's content, less `centre`, is a column."""

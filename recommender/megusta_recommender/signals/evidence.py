@@ -15,6 +15,7 @@ from megusta_recommender.signals.regions import split_into_regions
 
 USER_SHRINKAGE = 3.0  # in reviews
 PLACE_SHRINKAGE = 8.0
+INTEREST_RANK = 48
 MEMORY = 365  # days in which a review loses half its say on which places go together
 
 
@@ -85,6 +86,18 @@ class Evidence:
         visits.eliminate_zeros()
         parts = (visits[:, members] for members in self.regions)
         return [part.tocsr()[np.unique(part.indices)] for part in parts]
+
+    @cached_property
+    def interest_factors(self) -> Floats:
+        """[rows, rank]: a truncated SVD of all visits, on one footing for every region."""
+        from sklearn.utils.extmath import randomized_svd
+
+        interest = (1 + self.liked) / 2
+        visits = self.matrix(interest / np.sqrt(self.histories.lengths[self.histories.owner] + 1))
+        damping = (1 / np.sqrt(self.per_place(interest) + 3)).astype(np.float32)
+        rank = min(INTEREST_RANK, *visits.shape)
+        axes = randomized_svd(visits.multiply(damping), rank, n_iter=4, random_state=self.seed)[2]
+        return np.ascontiguousarray(axes.T * np.sqrt(self.rows / rank), np.float32)
 
     def against_region(self, totals: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each place's total over the mean of its region, which does not grow with the data."""
