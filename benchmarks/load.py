@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.server import Server
+from megusta_recommender.home import Home
 
 CONNECTIONS = 8
+MOST_USERS = 50_000
 ROUNDS, ROUND_SECONDS = 5, 2
 
 _SCRIPT = """
@@ -46,11 +48,22 @@ def lists_for(user_ids: Iterable[str]) -> list[str]:
     return posts("/v1/recommendations", ({"user_id": user_id, "limit": 10} for user_id in user_ids))
 
 
-def load(server: Server, requests: Sequence[str], seconds: int, connections: int = CONNECTIONS) -> Load:
-    """Of `requests`, each "METHOD PATH BODY", drawn at random. Any that fails is an error."""
+def lists_on(home: Path) -> list[str]:
+    """For users from all through its newest version."""
+    user_ids = Home(home).readable_versions()[-1].user_ids
+    return lists_for(user_ids[row] for row in range(0, len(user_ids), len(user_ids) // MOST_USERS + 1))
+
+
+def load(
+    server: Server, requests: Sequence[str], seconds: int, connections: int = CONNECTIONS, pause: int = 0
+) -> Load:
+    """Of `requests`, each "METHOD PATH BODY", drawn at random. Any that fails is an error.
+
+    A connection waits `pause` milliseconds after each reply.
+    """
     with tempfile.TemporaryDirectory() as folder:
         script, lines = Path(folder, "random.lua"), Path(folder, "requests")
-        script.write_text(_SCRIPT)
+        script.write_text(_SCRIPT + (f"function delay() return {pause} end" if pause else ""))
         lines.write_text("\n".join(requests))
         flags = [f"--connections={connections}", "--threads=1", f"--duration={seconds}s", "--timeout=30s"]
         report = subprocess.check_output(

@@ -78,7 +78,14 @@ def run(data: Path, reviews: int = REVIEWS) -> list[Row]:
         }
     baselines = {"pyarrow, parsing only": parse, "pyarrow, numbering ids and dropping repeats too": same_job}
     return [
-        Row(f"read {reviews:,} reviews from CSV", best[ours][at], baseline, best[read][at], unit)
+        Row(
+            f"read {reviews:,} reviews from CSV",
+            best[ours][at],
+            baseline,
+            best[read][at],
+            unit,
+            at_most=2 if (read, at) == (parse, 0) else None,
+        )
         for baseline, read in baselines.items()
         for at, unit in enumerate(("s", "MB at peak"))
     ]

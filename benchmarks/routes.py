@@ -1,78 +1,76 @@
 """Each kind of request under load, beside Cornac's own server and an empty Flask route."""
 
-import http.client
 import json
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from threading import Event
 from urllib.parse import quote
 
 import flask
 import numpy as np
 import typer
 
-import megusta
 from benchmarks import homes
-from benchmarks.load import lists_for, load, posts
+from benchmarks.load import lists_for, lists_on, load, posts, side_by_side
 from benchmarks.rivals import python_with
 from benchmarks.server import WORKERS, Server, running, serving
 from benchmarks.table import Row
 from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.home import Home
 from megusta_service.server import run_workers
 
 SECONDS = 8
 BODIES = 2000  # of each kind
-WRITES_A_SECOND = 200
-WRITERS = 8
+WRITERS, WRITERS_PAUSE = 20, 90  # with ten milliseconds for a reply, 200 writes a second
 LISTS = "/v1/recommendations"
 
 
 def run(data: Path) -> list[Row]:
-    """On the sets that have positions and cuisines to filter by."""
-    return [
-        row
-        for folder, dataset in homes.located_sets(data)
-        for row in measure(folder, dataset, homes.private_copy(homes.trained(folder)))
-    ]
+    """On the sets that have positions and cuisines to filter by. `recommend` also on the others."""
+    located = dict(homes.located_sets(data))
+    rows = [row for each in located.items() for row in measure(*each)]
+    return rows + [everyone(folder) for folder in homes.data_sets(data)]
 
 
-def measure(folder: Path, dataset: Dataset, home: Path) -> list[Row]:
-    name, asked = folder.parent.name, requests_on(dataset)
-    plain, cornac, empty = lists_for(dataset.user_ids), cornac_rate(dataset), empty_rate(asked["scores"])
-    start = time.perf_counter()
-    subprocess.run([homes.MEGUSTA, "recommend", "--home", home, "--out", home / "lists.csv"], check=True)
-    from_the_command = len(dataset.user_ids) / (time.perf_counter() - start)
-    from_python = python_rate(home, dataset.user_ids[:BODIES])
+def measure(folder: Path, dataset: Dataset) -> Iterator[Row]:
+    name, asked, home = folder.parent.name, requests_on(dataset), homes.private_copy(homes.trained(folder))
+    a_second, plain = "requests/s", asked["for a user"]
     with serving(home) as server:
-        load(server, plain, 2)
-        over_http = load(server, plain, SECONDS).rate
-        rates = {"for a user": over_http}
-        rates |= {
-            kind: load(server, asked[kind], SECONDS).rate for kind in ("with `history`", "with filters")
-        }
-        scores = load(server, asked["scores"], SECONDS).rate
+        with running(["benchmarks.routes"]) as empty:
+            ours, theirs = side_by_side((server, asked["scores"]), (empty, asked["scores"]))
+        yield Row(
+            f"`/v1/scores` of 20 on {name}", ours, "an empty Flask route", theirs, a_second, at_least=0.5
+        )
+        with cornac_server(dataset) as cornac:
+            kinds = {"for a user": 2, "with a `history` of ten": 1, "with `near` and `categories`": 1}
+            theirs, *rates = side_by_side(cornac, *((server, asked[kind]) for kind in kinds))
+            for (kind, goal), ours in zip(kinds.items(), rates, strict=True):
+                yield Row(f"`{LISTS}` on {name}, {kind}", ours, "Cornac's server", theirs, a_second, goal)
+            before = load(*cornac, SECONDS // 2).rate
+            with ThreadPoolExecutor(1) as pool:
+                writes = pool.submit(load, server, asked["reviews"], SECONDS, WRITERS, WRITERS_PAUSE)
+                ours = load(server, plain, SECONDS).rate
+            theirs = (before + load(*cornac, SECONDS // 2).rate) / 2
+        during = f"`{LISTS}` on {name}, during {writes.result().rate:.0f} feedback writes a second"
+        yield Row(during, ours, "Cornac's server", theirs, a_second, at_least=1)
         idle = load(server, asked["among"], SECONDS, connections=1)
         with training(folder, home):
-            busy = load(server, asked["among"], 4 * SECONDS, connections=1)
-        with writing(server, dataset) as written:
-            rate = load(server, plain, SECONDS).rate
-        rates[f"during {len(written) / SECONDS:.0f} writes a second"] = rate
-    a_second, among = "requests/s", f"1,000 `among` ids on {name} during a training, 99th percentile"
-    return [
-        *(
-            Row(f"`{LISTS}` on {name}, {kind}", rate, "Cornac's server", cornac, a_second)
-            for kind, rate in rates.items()
-        ),
-        Row(f"`/v1/scores` of 20 on {name}", scores, "an empty Flask route", empty, a_second),
-        Row(among, busy.slowest, "the median when idle", idle.median, "ms"),
-        Row(f"`megusta recommend` for all of {name}", from_the_command, "HTTP", over_http, "lists/s"),
-        Row(f"`recommend` in Python on {name}, one thread", from_python, "HTTP", over_http, "lists/s"),
-    ]
+            busy = load(server, asked["among"], 8 * SECONDS, connections=1)
+    among = f"1,000 `among` ids on {name} in a training's first minute, 99th percentile"
+    yield Row(among, busy.slowest, "the median when idle", idle.median, "ms", at_most=10)
+
+
+def everyone(folder: Path) -> Row:
+    home = homes.private_copy(homes.trained(folder))
+    users = len(Home(home).current().user_ids)
+    seconds = homes.command("recommend", "--home", home, "--out", home / "lists.csv").seconds
+    with serving(home) as server:
+        (over_http,) = side_by_side((server, lists_on(home)))
+    work = f"`megusta recommend` for {folder.parent.name}'s {users:,} users, start-up included"
+    return Row(work, users / seconds, "HTTP", over_http, "lists/s", at_least=3)
 
 
 def requests_on(dataset: Dataset) -> dict[str, list[str]]:
@@ -88,16 +86,23 @@ def requests_on(dataset: Dataset) -> dict[str, list[str]]:
         near = {"latitude": place.latitude, "longitude": place.longitude, "radius_km": 3}
         return {"near": near, "categories": place.categories[:1]}
 
+    def review(user: str) -> dict[str, object]:
+        return {"user_id": user, "restaurant_id": some(1)[0], "rating": 5}
+
     histories = ([{"restaurant_id": each, "rating": 5} for each in some(10)] for _ in users)
     return {
-        "with `history`": posts(LISTS, ({"history": history} for history in histories)),
-        "with filters": posts(LISTS, ({"user_id": user, **filters()} for user in users)),
+        "for a user": lists_for(dataset.user_ids),
+        "with a `history` of ten": posts(LISTS, ({"history": history} for history in histories)),
+        "with `near` and `categories`": posts(LISTS, ({"user_id": user, **filters()} for user in users)),
+        "reviews": posts("/v1/feedback", ({"events": [review(user)]} for user in users * 10)),
         "scores": posts("/v1/scores", ({"user_id": user, "restaurant_ids": some(20)} for user in users)),
         "among": posts(LISTS, ({"user_id": user, "among": some(1000)} for user in users[:200])),
     }
 
 
-def cornac_rate(dataset: Dataset) -> float:
+@contextmanager
+def cornac_server(dataset: Dataset) -> Iterator[tuple[Server, list[str]]]:
+    """With its requests."""
     pairs = zip(dataset.reviews.user, dataset.reviews.place, strict=True)
     reviews = [(dataset.user_ids[user], dataset.restaurants[place].restaurant_id) for user, place in pairs]
     asked = [f"GET /recommend?uid={quote(user)}&k=10&remove_seen=true " for user in dataset.user_ids]
@@ -105,22 +110,7 @@ def cornac_rate(dataset: Dataset) -> float:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "reviews.json").write_text(json.dumps(reviews))
         with running(["benchmarks.peers.serve", folder, str(WORKERS)], python=python) as server:
-            load(server, asked, 2)
-            return load(server, asked, SECONDS).rate
-
-
-def empty_rate(asked: list[str]) -> float:
-    with running(["benchmarks.routes"]) as server:
-        return load(server, asked, SECONDS).rate
-
-
-def python_rate(home: Path, user_ids: list[str]) -> float:
-    with closing(megusta.load(home)) as recommender:
-        recommender.recommend()
-        start = time.perf_counter()
-        for user_id in user_ids:
-            recommender.recommend(user_id=user_id)
-        return len(user_ids) / (time.perf_counter() - start)
+            yield server, asked
 
 
 @contextmanager
@@ -130,33 +120,6 @@ def training(data: Path, home: Path) -> Iterator[None]:
             yield
         finally:
             process.kill()
-
-
-@contextmanager
-def writing(server: Server, dataset: Dataset) -> Iterator[list[int]]:
-    """Sends single reviews at a steady rate. The list gets an entry for each that was acknowledged."""
-    written, done = list[int](), Event()
-
-    def write(seed: int) -> None:
-        rng, due = np.random.default_rng(seed), time.monotonic()
-        with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
-            while not done.wait((due := due + WRITERS / WRITES_A_SECOND) - time.monotonic()):
-                user = dataset.user_ids[rng.integers(len(dataset.user_ids))]
-                place = dataset.restaurants[rng.integers(len(dataset.restaurants))].restaurant_id
-                body = json.dumps({"events": [{"user_id": user, "restaurant_id": place, "rating": 5}]})
-                connection.request("POST", "/v1/feedback", body, {"Content-Type": "application/json"})
-                reply = connection.getresponse()
-                if (said := reply.read()) and reply.status != 200:
-                    raise RuntimeError(f"A write failed: {said!r}")
-                written.append(seed)
-
-    with ThreadPoolExecutor(WRITERS) as pool:
-        writers = pool.map(write, range(WRITERS))
-        try:
-            yield written
-        finally:
-            done.set()
-        list(writers)
 
 
 def empty_app() -> flask.Flask:

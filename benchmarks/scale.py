@@ -6,14 +6,13 @@ from pathlib import Path
 
 from benchmarks import homes
 from benchmarks.generated import write_cities
-from benchmarks.load import lists_for, load, side_by_side
+from benchmarks.load import lists_on, load, side_by_side
 from benchmarks.server import serving
 from benchmarks.table import Row
 from megusta_recommender.home import Home
 
 REVIEWS = 10_000_000
 MOST_MEGABYTES = 12_000
-MOST_ASKED = 50_000  # users
 
 
 def run(data: Path) -> list[Row]:
@@ -41,8 +40,8 @@ def served(home: Path, real: Path) -> list[Row]:
         between = time.perf_counter()
         with serving(home) as large:
             ready = time.perf_counter() - between
-            ours, theirs = side_by_side((large, asked_of(home)), (small, asked_of(real_home)))
-            load(large, asked_of(home), 15)
+            ours, theirs = side_by_side((large, lists_on(home)), (small, lists_on(real_home)))
+            load(large, lists_on(home), 15)
             resident = max(worker.memory_info().rss for worker in large.workers())
             written = max(sum(each.anonymous for each in worker.memory_maps()) for worker in large.workers())
     return [
@@ -50,8 +49,3 @@ def served(home: Path, real: Path) -> list[Row]:
         Row("`serve` on it, until ready", ready, f"on {name}", between - start, "s"),
         Row("what a worker cannot share", written / 1e6, "all that it has resident", resident / 1e6, "MB"),
     ]
-
-
-def asked_of(home: Path) -> list[str]:
-    user_ids = Home(home).readable_versions()[-1].user_ids
-    return lists_for(user_ids[row] for row in range(0, len(user_ids), len(user_ids) // MOST_ASKED + 1))

@@ -19,7 +19,7 @@ MEMORY_LIMIT = 250  # megabytes
 THESIS_WIDTH = 64
 
 
-def run(data: Path, seconds: int = 15) -> list[Row]:
+def run(data: Path, seconds: int = 10) -> list[Row]:
     return [
         row
         for folder, dataset in homes.located_sets(data)
@@ -37,24 +37,42 @@ def measure(name: str, home: Path, user_ids: list[str], seconds: int) -> list[Ro
         load(server, asked, 2)
         theirs = load(server, asked, seconds).rate
     return [
-        Row(f"`/v1/recommendations` on {name}", ours, "Keras `predict` inside Flask", theirs, "requests/s"),
-        Row(f"a worker's resident memory on {name}, after that", megabytes, "its limit", MEMORY_LIMIT, "MB"),
+        Row(
+            f"`/v1/recommendations` on {name}",
+            ours,
+            "Keras `predict` inside Flask",
+            theirs,
+            "requests/s",
+            at_least=30,
+        ),
+        Row(
+            f"a worker's resident memory on {name}, after that",
+            megabytes,
+            "its limit",
+            MEMORY_LIMIT,
+            "MB",
+            at_most=1,
+        ),
     ]
 
 
-def keras_app(home: Path) -> flask.Flask:
-    """The thesis network on ids scores the whole catalogue in one batch. Untrained weights cost the same."""
+def thesis_network(users: int, places: int, width: int) -> Any:
+    """On ids alone."""
     from megusta_training.backend import keras
     from megusta_training.network import dense, reduce_block
 
-    version, layers = Home(home).current(), keras.layers
-    sizes = len(version.user_ids), len(version.place_ids)
-    ids = [keras.Input((), dtype="int32") for _ in sizes]
-    embedded = [layers.Embedding(size, THESIS_WIDTH)(id_) for size, id_ in zip(sizes, ids, strict=True)]
+    layers, ids = keras.layers, [keras.Input((), dtype="int32") for _ in range(2)]
+    embedded = [layers.Embedding(size, width)(id_) for size, id_ in zip((users, places), ids, strict=True)]
     joined = layers.BatchNormalization()(layers.Concatenate()(embedded))
     reduced = reduce_block(reduce_block(joined, 0.1), 0.1)
-    model = keras.Model(ids, layers.Dense(1, "sigmoid")(dense(reduced.shape[-1])(reduced)))
-    places = np.arange(sizes[1], dtype=np.int32)
+    return keras.Model(ids, layers.Dense(1, "sigmoid")(dense(reduced.shape[-1])(reduced)))
+
+
+def keras_app(home: Path) -> flask.Flask:
+    """The thesis network scores the whole catalogue in one batch. Untrained weights cost the same."""
+    version = Home(home).current()
+    model = thesis_network(len(version.user_ids), len(version.place_ids), THESIS_WIDTH)
+    places = np.arange(len(version.place_ids), dtype=np.int32)
 
     def scores(user: int) -> Any:
         return model.predict([np.full_like(places, user), places], batch_size=len(places), verbose=0)[:, 0]

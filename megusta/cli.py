@@ -17,7 +17,7 @@ class ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else None
-        console.print(
+        console().print(
             self.format(record), style=style, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from megusta_recommender import replies
 from megusta_recommender.errors import Conflict, NotFound
@@ -31,7 +32,7 @@ from megusta_recommender.serving.explanations import explained
 from megusta_recommender.serving.items import items_of, photos_by_appeal, scores_of
 from megusta_recommender.serving.pairs import PairScores, scored_pairs
 from megusta_recommender.serving.profiles import held_reviews
-from megusta_recommender.serving.ranking import list_of, rank_group
+from megusta_recommender.serving.ranking import list_of, offered, padded, rank_group
 from megusta_recommender.serving.search import lookalikes
 from megusta_recommender.serving.shelf import Shelf
 from megusta_recommender.serving.snapshot import Snapshot
@@ -82,14 +83,28 @@ class Recommender:
 
     def scores(self, request: ScoresRequest | None = None, /, **fields: Any) -> replies.Scores:
         request = ScoresRequest.of(request, fields)
+        if request.photo is None:
+            return self.scores_each([request])[0]
         snapshot = self._snapshot(request.version)
-        diner = self._diner(snapshot, request.user_id)
-        photo = None if request.photo is None else _vector(snapshot, request.photo)
-        rows = [snapshot.listed_row(restaurant_id) for restaurant_id in request.restaurant_ids]
-        known = _scored(snapshot, diner, [row for row in rows if row >= 0], photo)
-        threshold = snapshot.model.threshold if photo is None else snapshot.model.threshold_when_shown
-        items = scores_of(request.restaurant_ids, rows, known, threshold)
+        model, diner = snapshot.model, self._diner(snapshot, request.user_id)
+        look = model.look(_vector(snapshot, request.photo)[None])
+        figures = model.predict_shown(*together([diner]), _rows(snapshot, [request]), look).take(0)
+        items = scores_of(request.restaurant_ids, figures, model.threshold_when_shown)
         return replies.Scores(**snapshot.stamp, personalized=diner.is_known, items=items)
+
+    def scores_each(self, requests: Sequence[ScoresRequest]) -> list[replies.Scores]:
+        """In one pass, for requests that name the same version and have no photo."""
+        snapshot = self._snapshot(requests[0].version)
+        diners = [self._diner(snapshot, request.user_id) for request in requests]
+        figures = snapshot.model.predict(*together(diners), _rows(snapshot, requests))
+        return [
+            replies.Scores(
+                **snapshot.stamp,
+                personalized=diner.is_known,
+                items=scores_of(request.restaurant_ids, figures.take(person), snapshot.model.threshold),
+            )
+            for person, (request, diner) in enumerate(zip(requests, diners, strict=True))
+        ]
 
     def score_pairs(self, user_ids: Sequence[str], restaurant_ids: Sequence[str]) -> PairScores:
         """What `scores` gives for each user with the restaurant at the same position, as arrays."""
@@ -102,18 +117,35 @@ class Recommender:
 
     def recommend(self, request: RecommendationsRequest | None = None, /, **fields: Any) -> replies.Items:
         request = RecommendationsRequest.of(request, fields)
+        if not request.user_ids:
+            return self.recommend_each([request])[0]
         snapshot = self._snapshot(request.version)
-        if request.history is not None:
-            diners = [Diner.newcomer(snapshot, request.history)]
-        elif request.user_ids:
-            diners = [self._diner(snapshot, user_id) for user_id in dict.fromkeys(request.user_ids)]
-        else:
-            diners = [self._diner(snapshot, request.user_id)]
+        diners = [self._diner(snapshot, user_id) for user_id in dict.fromkeys(request.user_ids)]
         allowed = snapshot.allowed(request)
         chosen = varied(
             snapshot, rank_group(snapshot.model, diners, request, allowed), diners, request, allowed
         )
         return _list(snapshot, chosen, diners, request.explain)
+
+    def recommend_each(self, requests: Sequence[RecommendationsRequest]) -> list[replies.Items]:
+        """In one pass, for requests that name the same version and are each for one person."""
+        snapshot = self._snapshot(requests[0].version)
+        diners = [
+            self._diner(snapshot, each.user_id)
+            if each.history is None
+            else Diner.newcomer(snapshot, each.history)
+            for each in requests
+        ]
+        asked = list(zip(diners, requests, map(snapshot.allowed, requests), strict=True))
+        candidates = padded(
+            [offered(snapshot.model, diner.history, each, allowed)[0] for diner, each, allowed in asked]
+        )
+        ranked = snapshot.model.predict(*together(diners), candidates, max(each.limit for each in requests))
+        lists = []
+        for person, (diner, request, allowed) in enumerate(asked):
+            chosen = varied(snapshot, list_of(ranked, person, request.limit), [diner], request, allowed)
+            lists.append(_list(snapshot, chosen, [diner], request.explain))
+        return lists
 
     def recommend_all(
         self, limit: int = 10, user_ids: Iterable[str] | None = None, **fields: Any
@@ -315,7 +347,8 @@ class Recommender:
         self, snapshot: Snapshot, user_id: str | None, rows: list[int], similarities: list[float]
     ) -> replies.Items:
         diner = self._diner(snapshot, user_id)
-        items = _with(items_of(snapshot, _scored(snapshot, diner, rows), [diner]), "similarity", similarities)
+        figures = snapshot.model.predict(*together([diner]), padded([rows])).take(0)
+        items = _with(items_of(snapshot, figures, [diner]), "similarity", similarities)
         return replies.Items(**snapshot.stamp, personalized=diner.is_known, items=items)
 
     def _bury(self, tombstone: Tombstone) -> replies.Deleted:
@@ -337,14 +370,8 @@ def _with(items: list[replies.Item], field: str, values: Sequence[object]) -> li
     ]
 
 
-def _scored(snapshot: Snapshot, diner: Diner, rows: list[int], photo: Floats | None = None) -> Ranked:
-    candidates = np.array([rows], np.int32)
-    model, (history, user) = snapshot.model, together([diner])
-    if photo is None:
-        figures = model.predict(history, user, candidates)
-    else:
-        figures = model.predict_shown(history, user, candidates, model.look(photo[None]))
-    return figures.take(0)
+def _rows(snapshot: Snapshot, requests: Sequence[ScoresRequest]) -> NDArray[np.int32]:
+    return padded([list(map(snapshot.listed_row, request.restaurant_ids)) for request in requests])
 
 
 def _vector(snapshot: Snapshot, photo: bytes) -> Floats:

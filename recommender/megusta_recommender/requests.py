@@ -18,6 +18,7 @@ MOST_IDS = 10_000
 MOST_ITEMS = 1_000
 MOST_PHOTOS = 100
 LARGEST_GROUP = 50
+FEW = 150  # places, in a light request
 LARGEST_PHOTO = 30_000_000  # bytes
 
 Id = Annotated[str, Meta(min_length=1, max_length=1000)]
@@ -176,6 +177,12 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
         if (self.user_id is not None) + (self.history is not None) + (self.user_ids is not None) > 1:
             raise ValueError("Give only one of `user_id`, `history` and `user_ids`")
 
+    @property
+    def is_light(self) -> bool:
+        """For one person, from the current version, and so quick that others may wait for it."""
+        costly = self.user_ids or self.explain or self.diversity or self.version
+        return not costly and max(self.limit, len(self.among or ()), len(self.history or ())) <= FEW
+
 
 class ScoresRequest(Request, frozen=True, kw_only=True):
     """How one user would take to each of some restaurants."""
@@ -184,6 +191,11 @@ class ScoresRequest(Request, frozen=True, kw_only=True):
     restaurant_ids: Ids
     photo: Annotated[Photo | None, Meta(description="A photo from the visit, in base64.")] = None
     version: VersionName = None
+
+    @property
+    def is_light(self) -> bool:
+        """From the current version, and so quick that others may wait for it."""
+        return not (self.photo or self.version) and len(self.restaurant_ids) <= FEW
 
 
 class Event(Request, frozen=True, kw_only=True):

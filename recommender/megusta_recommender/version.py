@@ -100,6 +100,11 @@ class Version:
         return Ids.load(self.folder / "restaurant_ids")
 
     @cached_property
+    def place_row(self) -> Callable[[str], int]:
+        """`place_ids.row`, for requests, which name the same places again and again."""
+        return lru_cache(MOST_DECODED)(self.place_ids.row)
+
+    @cached_property
     def restaurant(self) -> Callable[[int], Restaurant]:
         """By place row."""
         places, decode = Texts.load(self.folder / "restaurants"), msgspec.json.Decoder(Restaurant).decode

@@ -33,7 +33,9 @@ class UserQuery(VersionQuery, frozen=True):
 @route("POST", "/v1/scores", Access.READ)
 def scores(worker: Worker, body: ScoresRequest) -> replies.Scores:
     """Score restaurants for one user."""
-    with worker.photo_turn() if body.photo else worker.ranking_turn():
+    if body.is_light:
+        return worker.scores.answer(body)
+    with worker.photo_turn(body.photo is not None):
         return worker.recommender.scores(body)
 
 
@@ -42,8 +44,7 @@ def recommend(worker: Worker, granted: Access, body: RecommendationsRequest) -> 
     """Recommend restaurants to a user, a newcomer or a group."""
     if body.explain:
         granted.require(Access.FULL)  # reasons quote the user's reviews
-    with worker.ranking_turn():
-        return worker.recommender.recommend(body)
+    return worker.lists.answer(body) if body.is_light else worker.recommender.recommend(body)
 
 
 @route("POST", "/v1/search", Access.READ)
@@ -88,8 +89,7 @@ def delete_restaurant(worker: Worker, restaurant_id: str) -> replies.Deleted:
 @route("GET", "/v1/restaurants/{restaurant_id}/similar", Access.READ)
 def similar(worker: Worker, restaurant_id: str, query: ListRequest) -> replies.Items:
     """List the restaurants most like this one."""
-    with worker.ranking_turn():
-        return worker.recommender.similar(restaurant_id, query)
+    return worker.recommender.similar(restaurant_id, query)
 
 
 @route("GET", "/v1/restaurants/{restaurant_id}/photos", Access.READ)

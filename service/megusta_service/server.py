@@ -89,7 +89,8 @@ def _app(settings: Settings) -> Any:
     # prometheus-client reads its folder's name as it is imported, so only workers import it.
     from megusta_service.app import App
 
-    sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would load it, 25 MB that no kernel uses
+    # Numba would load these where they are installed, and no kernel needs them.
+    sys.modules.update(dict.fromkeys(("scipy", "yaml")))  # type: ignore[arg-type]
     compile_all()
     app = App(settings)
     gc.freeze()  # so that no collection walks the libraries' objects again

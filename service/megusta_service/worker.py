@@ -2,21 +2,20 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 from werkzeug.exceptions import ServiceUnavailable
 
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
 from megusta_recommender.recommender import Recommender
-from megusta_recommender.replies import Stamp
-from megusta_recommender.store.records import ASKED_AT
+from megusta_recommender.replies import Items, Scores, Stamp
+from megusta_recommender.requests import RecommendationsRequest, ScoresRequest
 from megusta_service import metrics
 from megusta_service.settings import Settings
+from megusta_service.turns import Turns
 
 PHOTOS_AT_ONCE = 2  # a decoded photo can take hundreds of megabytes
-LONGEST_WAIT = 0.05  # seconds
 WATCH_SECONDS = 0.5
 
 
@@ -27,7 +26,10 @@ class Worker:
         self.stamp: Stamp | None = None  # None while it cannot answer
         self._trouble = ""
         self._photo_turns = threading.Semaphore(PHOTOS_AT_ONCE)
-        self._ranking = threading.Lock()
+        self.lists: Turns[RecommendationsRequest, Items] = Turns(
+            lambda asked: self.recommender.recommend_each(asked)
+        )
+        self.scores: Turns[ScoresRequest, Scores] = Turns(lambda asked: self.recommender.scores_each(asked))
         self._catch_up()
         threading.Thread(target=self._watch, daemon=True).start()
 
@@ -40,22 +42,6 @@ class Worker:
     def photo_turn(self, needed: bool = True) -> AbstractContextManager[object]:
         """Photos queue here, while other requests go past them."""
         return self._photo_turns if needed else nullcontext()
-
-    @contextmanager
-    def ranking_turn(self) -> Iterator[None]:
-        """Side by side, rankings would hand the interpreter's lock to and fro at every NumPy call.
-
-        With eight at once that doubles their CPU time. Nothing else depends on the turn,
-        so no request waits long for it.
-        """
-        arrival = ASKED_AT.set(time.monotonic())  # so those who queue share one look at the database
-        taken = self._ranking.acquire(timeout=LONGEST_WAIT)
-        try:
-            yield
-        finally:
-            ASKED_AT.reset(arrival)
-            if taken:
-                self._ranking.release()
 
     def _watch(self) -> None:
         while True:

@@ -11,7 +11,7 @@ from megusta_recommender.data.dataset import Restaurant, Reviews
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.model.histories import Histories
-from megusta_recommender.model.panel import Panel
+from megusta_recommender.model.panel import LONGEST_HISTORY, Panel
 from megusta_recommender.signals import SIGNALS, regions
 from megusta_recommender.signals.content import honest_slopes
 from megusta_training.material import Material
@@ -41,10 +41,12 @@ def history(places, grade=0.25):
 
 
 def test_a_signal_fills_each_of_its_columns(panel, fitted):
-    visits = panel.visits(fitted.evidence.histories.take(np.arange(5)))
+    batch = panel.batch(fitted.evidence.histories.take(np.arange(5)), np.tile(np.arange(-1, 6), (5, 1)))
     (signal,) = panel.signals.values()
-    blocks = signal.score(visits, visits)
-    assert sum(block.shape[1] for block in blocks) == len(set(signal.columns))
+    table = np.full((5, 7, len(set(signal.columns)) + 2), np.nan, np.float32)
+    signal.score(batch, panel.catalogue, table[..., 1:-1])
+    assert np.isfinite(table[..., 1:-1]).all()
+    assert np.isnan(table[..., [0, -1]]).all()
 
 
 def test_a_score_does_not_depend_on_what_is_scored_beside_it(panel, fitted):
@@ -84,9 +86,7 @@ def test_a_place_added_after_training_can_be_visited_and_scored(panel, material)
 def test_the_shortlist_is_as_full_as_the_filter_allows(fitted, visited, count, seed):
     rng = np.random.default_rng(seed)
     allowed = rng.random(len(fitted.panel.catalogue)) < rng.random()
-    drawn = fitted.shortlist.draw(
-        fitted.panel, np.array(visited, np.int32), count, allowed, hide_visited=True
-    )
+    (drawn,) = fitted.shortlist.draw(fitted.panel, history(visited), count, allowed, hide_visited=True)
     eligible = set(np.flatnonzero(allowed)) - set(visited)
     assert len(drawn) == len(set(drawn) & eligible) == min(count, len(eligible))
 
@@ -125,4 +125,29 @@ def test_a_large_catalogue_is_cut_into_bounded_regions(tmp_path, monkeypatch):
     assert max(map(len, found)) <= 150
     assert sorted(np.concatenate(found)) == list(range(700))
     fitted = material.fit(np.ones(len(material.dataset.reviews), bool))
-    assert len(set(fitted.shortlist.draw(fitted.panel, found[0][:3], 400, None, hide_visited=True))) == 400
+    assert len(set(fitted.shortlist.draw(fitted.panel, history(found[0][:3]), 400, None, True)[0])) == 400
+
+    # Candidates of several regions, in any order, get what each would get alone.
+    visits, mixed = (
+        history([part[0] for part in found[:2]]),
+        np.random.default_rng(0).permutation(700)[None, :40],
+    )
+    alone = [fitted.panel.score(visits, mixed[:, [slot]])[0, 0] for slot in range(40)]
+    np.testing.assert_allclose(fitted.panel.score(visits, mixed)[0], alone, atol=1e-4)
+
+
+def test_only_the_latest_reviews_of_a_long_history_are_read(fitted):
+    places = np.random.default_rng(0).integers(100, size=LONGEST_HISTORY + 50)
+    whole, latest = (fitted.panel.score(history(each), np.arange(20)[None]) for each in (places, places[50:]))
+    np.testing.assert_array_equal(whole, latest)
+
+
+def test_the_links_are_summed_as_their_formula_says(fitted):
+    links, visited, asked = fitted.panel.signals["neighbours"], [3, 14, 15], np.array([9, 26, 9, 53])
+    dense = np.zeros((len(links.linked), len(links.linked)))
+    np.put_along_axis(dense, links.linked, links.weights[..., 0], axis=1)
+    sums = 100 * dense[visited][:, asked].sum(axis=0) / np.sqrt(len(visited) + 1)
+    scored = fitted.panel.score(history(visited), asked[None])[
+        0, :, fitted.panel.columns.index("neighbours.ease")
+    ]
+    np.testing.assert_allclose(scored, np.sign(sums) * np.log1p(np.abs(sums)), atol=1e-4)

@@ -40,3 +40,11 @@ def test_a_reviews_photos_are_hidden_with_it(material):
     others = (photos.place == place) & (photos.user != user)
     np.testing.assert_allclose(without.look[place], material.photo_looks[others].mean(axis=0), atol=1e-6)
     assert not np.allclose(without.look[place], material.catalogue.look[place])
+
+
+def test_large_data_is_given_only_the_folds_that_it_needs(material, monkeypatch):
+    every = Split.of(material).folds
+    monkeypatch.setattr("megusta_training.learning.ENOUGH_ASKED", sum(fold.asked.sum() for fold in every[:3]))
+    few = Split.of(material).folds
+    assert (len(few), len(every)) == (3, 8)
+    assert all((kept.known == fold.known).all() for kept, fold in zip(few, every, strict=False))

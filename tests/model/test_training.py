@@ -22,7 +22,7 @@ def reviews(city):
 
 
 def graph_of(home):
-    return Home(home).current().model.ranker
+    return Home(home).current().model.relevance
 
 
 def test_every_part_of_the_data_is_used(trained_home):
@@ -53,11 +53,16 @@ def test_the_same_seed_gives_the_same_model_with_every_input_read(city, tmp_path
         megusta.train(city, tmp_path / name, seed=seed, folds=2, network=network)
         items = megusta.load(tmp_path / name).recommend(user_id="u1", limit=50).items
         answers.append([(item.restaurant_id, item.score, item.relevance) for item in items])
-    assert graph_of(tmp_path / "a").users.shape[1] == 16 and graph_of(tmp_path / "a").photo_width
+    assert graph_of(tmp_path / "a").users.shape[1] == 8 and graph_of(tmp_path / "a").photo_width
     assert answers[0] == answers[1] != answers[2]
 
 
-def test_the_exported_graph_is_the_trained_network():
+@pytest.mark.parametrize(
+    ("dropouts", "signed", "trained"),
+    [((1, 1), True, False), ((1, 1), True, True), ((0.5, 0.5), True, True), ((0.5, 0.5), False, True)],
+    ids=["the blend alone", "signals", "every input", "the thesis'"],
+)
+def test_the_exported_graph_is_the_trained_network(dropouts, signed, trained):
     from megusta_training.backend import keras
     from megusta_training.blend import Blend, Spread
     from megusta_training.examples import Examples
@@ -66,20 +71,25 @@ def test_the_exported_graph_is_the_trained_network():
     from megusta_training.settings import NetworkSettings
 
     rng = np.random.default_rng(0)
-    signals, photo = (rng.normal(size=(60, 4, width)).astype(np.float16) for width in (5, 3))
+    signals, photo = (rng.normal(1, 2, size=(60, 4, width)).astype(np.float16) for width in (5, 3))
     examples = Examples(signals, rng.integers(-1, 9, 60), rng.integers(-1, 7, (60, 4)), photo, np.zeros(60))
     blend = Blend(rng.normal(size=10), 0.3)
-    networks = [
-        Network(examples, (9, 7), Spread.of(examples), blend, dropouts, NetworkSettings())
-        for dropouts in (Dropouts(0.5, 1), Dropouts(0.5, 0.5))
-    ]
-    for network in networks:
-        for weight in network.model.trainable_weights:
-            weight.assign(rng.normal(size=weight.shape) / 2)
-    served = exported(*networks).logits(signals.astype("f"), examples.user, examples.place, photo.astype("f"))
-    for output, network in enumerate(networks):
-        trained = keras.ops.convert_to_numpy(network.model(network.inputs(examples)))
-        np.testing.assert_allclose(served[..., output], trained, rtol=1e-3, atol=1e-3)
+    network = Network(
+        examples,
+        (9, 7),
+        Spread.of(examples),
+        blend,
+        Dropouts(*dropouts),
+        NetworkSettings(signals=signed, id_dropout=(0.5,)),
+    )
+    for weight in network.model.weights if trained else []:
+        if weight.dtype == "float32":
+            drawn = rng.normal(size=weight.shape) / 2
+            weight.assign(np.abs(drawn) + 0.5 if "variance" in weight.name else drawn)
+    served = exported(network).logits(signals.astype("f"), examples.user, examples.place, photo.astype("f"))
+    expected = keras.ops.convert_to_numpy(network.model(network.inputs(examples)))
+    assert expected.std() > 0.01
+    np.testing.assert_allclose(served[..., 0], expected, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["ratings alone", "no dislikes", "a dozen reviews", "one review each"])

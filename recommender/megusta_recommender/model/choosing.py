@@ -15,21 +15,23 @@ def largest(values: Vector, count: int) -> Codes:
     # Halving the range takes a score of passes, but each is a few vector instructions and has no branch.
     high += abs(high) + np.float32(1)
     while passing > count:
-        middle, above = np.float32(low / 2 + high / 2), 0
+        middle, above = np.float32(low / 2 + high / 2), np.int32(0)
         if not low < middle < high:
             break
         for at in range(len(values)):
-            above += values[at] >= middle
-        low, high, passing = (middle, high, above) if above >= count else (low, middle, passing)
+            above = np.int32(above + (values[at] >= middle))
+        low, high, passing = (middle, high, int(above)) if above >= count else (low, middle, passing)
     kept, own, found, ties = np.empty(passing, np.int32), np.empty(passing, np.float32), 0, 0
     for at, value in enumerate(values):
         if value >= low and (value > low or ties < count):
             kept[found], own[found], found, ties = at, value, found + 1, ties + (value == low)
-    order = np.empty(found, np.int32)
+    order = np.full(found, -1, np.int32)
     for one in range(found):
-        rank = 0
+        rank, value = np.int32(0), own[one]
         for other in range(found):
-            rank += (own[other] > own[one]) | ((own[other] == own[one]) & (other < one))
+            rank = np.int32(rank + (own[other] > value))
+        while order[rank] >= 0:  # after its equals
+            rank += np.int32(1)
         order[rank] = kept[one]
     return order[:count]
 

@@ -64,7 +64,7 @@ class Ranked(NamedTuple):
     score: Floats  # NaN where the data had no ratings to learn it from
     relevance: Floats
 
-    def take(self, positions: Rows | Mask | slice | int) -> "Ranked":
+    def take(self, positions: Rows | Mask | slice | int | tuple[int, slice]) -> "Ranked":
         return Ranked(self.rows[positions], self.score[positions], self.relevance[positions])
 
 

@@ -14,7 +14,7 @@ from megusta_recommender.requests import RecommendationsRequest
 from megusta_recommender.serving.diners import Diner, together
 from megusta_recommender.serving.diversity import opening_chain, varied
 from megusta_recommender.serving.pairs import USERS_AT_ONCE
-from megusta_recommender.serving.ranking import list_of, rank_each
+from megusta_recommender.serving.ranking import list_of, offered
 from megusta_recommender.serving.snapshot import Snapshot
 
 THREADS = min(os.cpu_count() or 1, 4)  # more would wait for the one that looks users up
@@ -39,9 +39,10 @@ def _lists(
     snapshot: Snapshot, batch: list[tuple[str, Diner]], request: RecommendationsRequest, allowed: Mask | None
 ) -> Lists:
     user_ids, diners = zip(*batch, strict=True)
-    ranked = rank_each(snapshot.model, *together(diners), request, allowed)
+    model, (histories, users) = snapshot.model, together(diners)
+    ranked = model.predict(histories, users, offered(model, histories, request, allowed), request.limit)
     ranked = Ranked(*map(np.copy, ranked))  # two of its columns may be one array
-    for person, chains in enumerate(snapshot.model.catalogue.chain[ranked.rows].tolist()):
+    for person, chains in enumerate(model.catalogue.chain[ranked.rows].tolist()):
         if request.diversity or opening_chain(chains) >= 0:
             own = varied(snapshot, list_of(ranked, person), [diners[person]], request, allowed)
             for column, figures in zip(ranked, own, strict=True):

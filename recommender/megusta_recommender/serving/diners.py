@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,6 @@ from megusta_recommender.requests import Event, Visit
 from megusta_recommender.serving.following import FollowedStore
 from megusta_recommender.serving.snapshot import Snapshot
 from megusta_recommender.store.records import Opinion, UserChanges, today, user_key
-from megusta_recommender.tables.texts import starts_of
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def together(diners: Sequence[Diner]) -> tuple[Histories, NDArray[np.int32]]:
         return diners[0].history, rows
     histories = [diner.history for diner in diners]
     return Histories(
-        starts_of([len(history.place) for history in histories]),
+        np.array([0, *accumulate(len(history.place) for history in histories)]),
         np.concatenate([history.place for history in histories]),
         np.concatenate([history.grade for history in histories]),
         np.concatenate([history.day for history in histories]),

@@ -11,16 +11,14 @@ from megusta_recommender.serving.diners import Diner, together
 from megusta_recommender.serving.snapshot import Snapshot
 
 
-def scores_of(
-    restaurant_ids: list[str], rows: list[int], known: Ranked, threshold: float | None
-) -> list[Score]:
-    """`known` has the figures of the rows that are not -1."""
-    figures = zip(known.score.tolist(), known.relevance.tolist(), strict=True)
+def scores_of(restaurant_ids: list[str], figures: Ranked, threshold: float | None) -> list[Score]:
+    """In `figures`, which may be padded, -1 is an unknown restaurant."""
     items = []
-    for restaurant_id, row in zip(restaurant_ids, rows, strict=True):
-        score, relevance = next(figures) if row >= 0 else (None, None)
-        if score is None or threshold is None:
-            items.append(Score(restaurant_id, None, None, relevance))
+    for restaurant_id, row, score, relevance in zip(
+        restaurant_ids, *(each.tolist() for each in figures), strict=False
+    ):
+        if row < 0 or threshold is None:
+            items.append(Score(restaurant_id, None, None, None if row < 0 else relevance))
         else:
             items.append(Score(restaurant_id, score, score >= threshold, relevance))
     return items

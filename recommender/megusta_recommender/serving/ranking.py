@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from megusta_recommender.model.arrays import Mask, Rows
 from megusta_recommender.model.choosing import largest_of
@@ -14,24 +15,32 @@ from megusta_recommender.serving.diners import Diner, together
 GROUP_CANDIDATES = 2_000  # a compromise may be nobody's favourite, so a small group draws widely
 
 
-def rank_each(
-    model: Model, histories: Histories, users: Rows, request: RecommendationsRequest, allowed: Mask | None
-) -> Ranked:
-    """[B, at most `limit`]: each history's best places, in order."""
+def offered(
+    model: Model, histories: Histories, request: RecommendationsRequest, allowed: Mask | None
+) -> NDArray[np.int32]:
+    """Each history's candidates, padded with -1."""
     if request.among is None or allowed is None:
-        count = max(model.candidates, request.limit)
-        candidates = model.draw(histories, count, allowed, not request.include_visited)
-    else:
-        candidates = np.tile(np.flatnonzero(allowed).astype(np.int32), (len(histories), 1))
-        if not request.include_visited:
-            for offered, (_, history) in zip(candidates, histories.parts(1), strict=True):
-                offered[np.isin(offered, history.place)] = -1
-    return model.predict(histories, users, candidates, request.limit)
+        return model.draw(
+            histories, max(model.candidates, request.limit), allowed, not request.include_visited
+        )
+    candidates = np.tile(np.flatnonzero(allowed).astype(np.int32), (len(histories), 1))
+    if not request.include_visited:
+        for own, (_, history) in zip(candidates, histories.parts(1), strict=True):
+            own[np.isin(own, history.place)] = -1
+    return candidates
 
 
-def list_of(lists: Ranked, person: int) -> Ranked:
+def padded(rows: Sequence[Sequence[int] | Rows]) -> NDArray[np.int32]:
+    """Lists of places as one array of candidates."""
+    candidates = np.full((len(rows), max(map(len, rows))), -1, np.int32)
+    for person, own in enumerate(rows):
+        candidates[person, : len(own)] = own
+    return candidates
+
+
+def list_of(lists: Ranked, person: int, limit: int | None = None) -> Ranked:
     """Without its padding."""
-    own = lists.take(person)
+    own = lists.take((person, slice(limit)))
     return own.take(own.rows >= 0) if len(own.rows) and own.rows.item(-1) < 0 else own
 
 
@@ -41,7 +50,9 @@ def rank_group(
     """By least misery: a place counts as much as it does for the member who likes it least."""
     histories, users = together(diners)
     if len(diners) == 1:
-        return list_of(rank_each(model, histories, users, request, allowed), 0)
+        return list_of(
+            model.predict(histories, users, offered(model, histories, request, allowed), request.limit), 0
+        )
     allowed = np.ones(len(model.catalogue), bool) if allowed is None else allowed.copy()
     if not request.include_visited:
         allowed[histories.place] = False

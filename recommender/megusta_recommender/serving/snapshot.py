@@ -94,7 +94,7 @@ class Snapshot:
 
     def row(self, restaurant_id: str) -> int:
         """-1 for an unknown restaurant. A deleted one keeps its row, as histories still tell of it."""
-        row = self.version.place_ids.row(restaurant_id)
+        row = self.version.place_row(restaurant_id)
         return row if row >= 0 else self.new_rows.get(composed(restaurant_id), -1)
 
     def listed_row(self, restaurant_id: str) -> int:

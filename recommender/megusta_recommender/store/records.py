@@ -3,16 +3,12 @@
 import math
 import time
 import unicodedata
-from contextvars import ContextVar
 from hashlib import blake2b
 from typing import NamedTuple
 
 from megusta_recommender.data.dataset import RatingScale, Restaurant
 
 SECONDS_A_DAY = 86_400
-
-# When a request that has queued came in, by `time.monotonic`. It need not see what was written after that.
-ASKED_AT = ContextVar[float | None]("asked_at", default=None)
 
 
 def today() -> float:

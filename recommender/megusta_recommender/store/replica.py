@@ -16,7 +16,7 @@ from megusta_embeddings.progress import log
 from megusta_recommender.errors import StoreUnavailable
 from megusta_recommender.store.mirror import Mirror
 from megusta_recommender.store.postgres import PostgresStore
-from megusta_recommender.store.records import ASKED_AT, Standing, UserChanges
+from megusta_recommender.store.records import Standing, UserChanges
 from megusta_recommender.store.writer import Writer
 
 READ_PATIENCE = 1.0  # seconds of silence after which answers are stale
@@ -49,7 +49,7 @@ class Replica:
 
     def catch_up(self) -> Standing:
         """Unless it is stale, the mirror then has every change that was acknowledged before this call."""
-        stale = not self._looked_after(ASKED_AT.get() or time.monotonic())
+        stale = not self._looked_after(time.monotonic())
         return Standing(self._mirror.lookups.standing().catalogue, stale)
 
     def reading(self) -> AbstractContextManager[Connection]:
