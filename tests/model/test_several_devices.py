@@ -37,5 +37,5 @@ def test_the_network_trains_mirrored_on_two_devices_and_serves(city, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(done.stdout.split()) == {"2"}
-    items = megusta.load(tmp_path / "home").recommend(limit=50, diversity=0).items
+    items = megusta.load(tmp_path / "home").recommend(user_id="u1", limit=1000, diversity=0).items
     assert 1 > items[0].score > items[-1].score > 0

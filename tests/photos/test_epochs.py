@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from megusta_training.backend import keras, mixed_precision
+from megusta_training.batches import Batches
 from megusta_training.tuning import epochs
 from photos import tiny
 
@@ -28,7 +29,7 @@ def train(checkpoint, killed_in=None, rate=0.05):
         begun.append(rng)
         if len(begun) == killed_in:
             raise Killed
-        return epochs.Batches(rng.permutation(30), 8, lambda rows: (INPUTS[rows], target[rows]))
+        return Batches(rng.permutation(30), 8, lambda rows: (INPUTS[rows], target[rows]))
 
     def validate():
         return float(np.square(model(INPUTS) - target).mean())

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from megusta_embeddings.threads import in_threads
 from megusta_recommender.model.arrays import Mask
 from megusta_recommender.model.model import Ranked
@@ -41,7 +39,7 @@ def _lists(
     user_ids, diners = zip(*batch, strict=True)
     model, (histories, users) = snapshot.model, together(diners)
     ranked = model.predict(histories, users, offered(model, histories, request, allowed), request.limit)
-    ranked = Ranked(*map(np.copy, ranked))  # two of its columns may be one array
+    ranked = ranked._replace(score=ranked.score.copy())  # in the thesis preset, it is `relevance` itself
     for person, chains in enumerate(model.catalogue.chain[ranked.rows].tolist()):
         if request.diversity or opening_chain(chains) >= 0:
             own = varied(snapshot, list_of(ranked, person), [diners[person]], request, allowed)

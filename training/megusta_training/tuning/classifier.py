@@ -13,6 +13,7 @@ from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
 from megusta_recommender.model.arrays import Floats, Mask, Rows, groups
 from megusta_training.backend import every_device, keras, mixed_precision, on_gpu, seed_everything
+from megusta_training.batches import Batches
 from megusta_training.tuning import epochs
 from megusta_training.tuning.backbone import Backbone
 from megusta_training.tuning.settings import TuningSettings
@@ -75,8 +76,8 @@ def tuned_on_pictures(
             accuracies.append(float((np.argmax(logits, axis=1) == label[asked]).mean()))
             return float(np.mean(loss.call(label[asked], logits)))
 
-        def batches(rng: np.random.Generator) -> epochs.Batches:
-            return epochs.Batches(
+        def batches(rng: np.random.Generator) -> Batches:
+            return Batches(
                 rng.permutation(taught),
                 settings.batch,
                 lambda rows: (activations[rows], label[rows], weight[rows]),

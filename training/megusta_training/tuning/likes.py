@@ -17,6 +17,7 @@ from megusta_recommender.model.arrays import Mask, Rows
 from megusta_training import encoders
 from megusta_training.augmentation import altered
 from megusta_training.backend import device, every_device, keras, mixed_precision, on_gpu
+from megusta_training.batches import Batches
 from megusta_training.calibration import best_cut
 from megusta_training.encoders.export import export
 from megusta_training.encoders.learned import save_weights, with_weights
@@ -58,16 +59,14 @@ def fine_tune(
 
         def validate() -> float:
             asked = np.flatnonzero(syllabus.held_back)
-            logits = epochs.Batches(asked, settings.tuning.batch, load).through(model)
+            logits = Batches(asked, settings.tuning.batch, load).through(model)
             if not output.on_b_score:
                 return float(np.mean(loss(target[asked], logits)))
             once = np.unique(slots[asked], return_index=True)[1]
             return 1 - best_cut(logits.ravel()[once], target[asked, :, 0].ravel()[once] > 0)[1]
 
-        def batches(rng: np.random.Generator) -> epochs.Batches:
-            return epochs.Batches(
-                rng.permutation(np.flatnonzero(~syllabus.held_back)), settings.tuning.batch, load
-            )
+        def batches(rng: np.random.Generator) -> Batches:
+            return Batches(rng.permutation(np.flatnonzero(~syllabus.held_back)), settings.tuning.batch, load)
 
         with every_device():
             output, network = _network(material, pairs, stopping)

@@ -11,6 +11,7 @@ from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
 from megusta_recommender.model.arrays import Rows
 from megusta_training.backend import device, every_device, keras, mixed_precision, on_gpu, seed_everything
+from megusta_training.batches import Batches
 from megusta_training.encoders import AUTOENCODER
 from megusta_training.encoders.autoencoder import SIDE, Autoencoder
 from megusta_training.encoders.export import export
@@ -44,14 +45,14 @@ def train_autoencoder(
     def error(true: Any, rebuilt: Any) -> Any:
         return keras.ops.mean(keras.ops.square((true - rebuilt) / 255), axis=(1, 2, 3))
 
-    held_out = epochs.Batches(asked if len(asked) else taught, settings.batch, pairs)
+    held_out = Batches(asked if len(asked) else taught, settings.batch, pairs)
     with every_device():
         model = Autoencoder.of(settings.code).whole
         with mixed_precision(model, on_gpu()):
             model.compile(epochs.optimizer(keras.optimizers.Adam, settings.learning_rate), error)
             course = epochs.Course(
                 "The autoencoder",
-                lambda rng: epochs.Batches(rng.permutation(taught.repeat(rounds)), settings.batch, pairs),
+                lambda rng: Batches(rng.permutation(taught.repeat(rounds)), settings.batch, pairs),
                 lambda: model.evaluate(held_out, verbose=0),
                 settings.epochs,
                 seed,
