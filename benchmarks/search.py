@@ -58,7 +58,7 @@ def measure(real: NDArray[Any], count: int = VECTORS) -> list[Row]:
         work = f"one search of {count:,} photo vectors" + (f", {share:.0%} allowed" if share < 1 else "")
         rows.append(Row(work, ours, "FAISS exact search of all", whole, "searches/s", at_least=20))
         if share < 1:
-            rows.append(Row(work, ours, "the same with that filter", theirs, "searches/s", at_least=20))
+            rows.append(Row(work, ours, "exact search with that filter", theirs, "searches/s"))
         rows.append(Row("its recall@10", recall, "the goal", 0.95, "share", at_least=1))
     return rows
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from megusta_embeddings import inverted
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.index import PhotoIndex
 
@@ -31,10 +32,11 @@ def to_stand_in(index, ngpu):
     return StandInGpu(index) if index.ntotal else faiss.clone_index(index)
 
 
-@pytest.fixture(scope="module", params=["exact", "approximate", "on a GPU"])
+@pytest.fixture(scope="module", params=["exact", "approximate", "on a GPU", "narrowed", "narrowed on a GPU"])
 def index(request, tmp_path_factory):
-    path, on_gpu = tmp_path_factory.mktemp("index") / "photos.faiss", request.param == "on a GPU"
+    path, on_gpu = tmp_path_factory.mktemp("index") / "photos.faiss", "GPU" in request.param
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inverted, "NARROW", 16 if "narrowed" in request.param else 24)
         patch.setattr(faiss, "get_num_gpus", lambda: int(on_gpu))
         patch.setattr(faiss, "index_cpu_to_all_gpus", to_stand_in)
         PhotoIndex.build(VECTORS * 7, exact_up_to=VECTORS.size if request.param == "exact" else 0).save(path)
