@@ -30,5 +30,5 @@ CMD ["train", "/data"]
 FROM running AS serving
 COPY --from=serving-packages /opt/megusta /opt/megusta
 EXPOSE 8000
-HEALTHCHECK --start-period=30s CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
+HEALTHCHECK --start-period=90s CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -30,7 +30,7 @@ from megusta_recommender.serving.diners import Diner, check_ratings, live_change
 from megusta_recommender.serving.diversity import varied
 from megusta_recommender.serving.explanations import explained
 from megusta_recommender.serving.items import items_of, photos_by_appeal, scores_of
-from megusta_recommender.serving.pairs import PairScores, scored_pairs
+from megusta_recommender.serving.pairs import USERS_AT_ONCE, PairScores, scored_pairs
 from megusta_recommender.serving.profiles import held_reviews
 from megusta_recommender.serving.ranking import list_of, offered, padded, rank_group
 from megusta_recommender.serving.search import lookalikes
@@ -165,7 +165,7 @@ class Recommender:
             return in_batches(snapshot, self._known_diners(snapshot), request)
         asked = user_ids if isinstance(user_ids, str) else list(user_ids)
         check_arguments(list[Id], user_ids=asked)
-        return in_batches(snapshot, ((user_id, self._diner(snapshot, user_id)) for user_id in asked), request)
+        return in_batches(snapshot, self._diners(snapshot, iter(asked)), request)
 
     def similar(self, restaurant_id: str, request: ListRequest | None = None, **fields: Any) -> replies.Items:
         """The restaurants most like this one. `user_id` decides their scores and photos, not their order."""
@@ -334,6 +334,18 @@ class Recommender:
         unlearned = live_changes(self._source.store, snapshot, user_id, snapshot.version.change)
         return Diner.user(snapshot, user_id, unlearned)
 
+    def _diners(self, snapshot: Snapshot, user_ids: Iterator[str]) -> Iterator[tuple[str, Diner]]:
+        """Few users have changes, and one query finds those of a whole batch."""
+        while batch := list(islice(user_ids, USERS_AT_ONCE)):
+            keys, changed = list(map(user_key, batch)), set(snapshot.voided)
+            if isinstance(self._source, Shelf):
+                changed |= self._source.store.changed_among(keys, snapshot.version.change)
+            for id_, key in zip(batch, keys, strict=True):
+                yield (
+                    id_,
+                    self._diner(snapshot, id_) if key in changed else Diner.user(snapshot, id_, _UNCHANGED),
+                )
+
     def _known_diners(self, snapshot: Snapshot) -> Iterator[tuple[str, Diner]]:
         def user_ids() -> Iterator[str]:
             trained = snapshot.version.user_ids
@@ -341,7 +353,7 @@ class Recommender:
             if isinstance(self._source, Shelf):
                 yield from (user_id for user_id in self._source.store.user_ids() if trained.row(user_id) < 0)
 
-        return ((id_, diner) for id_ in user_ids() if (diner := self._diner(snapshot, id_)).is_known)
+        return (each for each in self._diners(snapshot, user_ids()) if each[1].is_known)
 
     def _alike(
         self, snapshot: Snapshot, user_id: str | None, rows: list[int], similarities: list[float]

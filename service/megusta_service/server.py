@@ -47,7 +47,8 @@ def run_workers(build_app: Callable[[], Any], host: str, port: int, workers: int
     """Each is a new process, which calls `build_app` and listens when that returns."""
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     # With an arena a thread, glibc would keep a few megabytes more for each thread that loaded a version.
-    os.environ.setdefault("MALLOC_ARENA_MAX", "2")
+    os.environ.setdefault("MALLOC_ARENA_MAX", "1")
+    os.environ["PYTHONNODEBUGRANGES"] = "1"  # the columns of tracebacks, which take megabytes
     Granian(
         "megusta",
         address=host,
@@ -90,7 +91,7 @@ def _app(settings: Settings) -> Any:
     from megusta_service.app import App
 
     # Numba would load these where they are installed, and no kernel needs them.
-    sys.modules.update(dict.fromkeys(("scipy", "yaml")))  # type: ignore[arg-type]
+    sys.modules.update(dict.fromkeys(("scipy", "yaml", "cffi")))  # type: ignore[arg-type]
     compile_all()
     app = App(settings)
     gc.freeze()  # so that no collection walks the libraries' objects again

@@ -26,7 +26,7 @@ from megusta_recommender.signals.content import LIKING
 from megusta_recommender.signals.distance import within_reach
 from megusta_recommender.signals.taste import Taste
 
-PAIRS_AT_ONCE = 2_000  # so that their signals stay in the processor's cache
+PAIRS_AT_ONCE = 8_000  # so that their signals stay in the processor's cache
 SAME_TOWN_KM = 25.0
 
 

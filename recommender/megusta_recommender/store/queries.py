@@ -22,12 +22,25 @@ USER = union_all(
     _of_user(reviews, *REVIEW_COLUMNS),
     _of_user(tombstones, tombstones.c.restaurant_id, *(null() for _ in REVIEW_COLUMNS[1:])),
 )
+_CHANGED = union_all(
+    *(
+        select(table.c.user_key).where(
+            table.c.user_key.in_(bindparam("keys")), table.c.change > bindparam("since")
+        )
+        for table in (reviews, tombstones)
+    )
+)
 
 
 def user_changes(rows: Sequence[Any]) -> UserChanges:
     """From the rows of `USER`."""
     written = [LiveReview(*row) for row in rows if row[3] is not None]
     return UserChanges(written, {row[0] for row in rows if row[3] is None})
+
+
+def changed_among(connection: Connection, keys: Sequence[str], since: int) -> set[str]:
+    """The keys for which `USER` has rows."""
+    return set(connection.scalars(_CHANGED, {"keys": keys, "since": since}))
 
 
 def last_change(connection: Connection) -> int:

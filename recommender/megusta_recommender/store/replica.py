@@ -6,7 +6,7 @@ none hangs with the database.
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from sqlalchemy import Connection
@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
 from megusta_recommender.errors import StoreUnavailable
+from megusta_recommender.store import queries
 from megusta_recommender.store.mirror import Mirror
 from megusta_recommender.store.postgres import PostgresStore
 from megusta_recommender.store.records import Standing, UserChanges
@@ -60,6 +61,12 @@ class Replica:
         if since < self._mirror.reviews_since and not self._trouble:
             return self._database.user(key, since)
         return self._mirror.lookups.user(key, since)
+
+    def changed_among(self, keys: Sequence[str], since: int) -> set[str]:
+        if since < self._mirror.reviews_since and not self._trouble:
+            return self._database.changed_among(keys, since)
+        with self.reading() as connection:
+            return queries.changed_among(connection, keys, since)
 
     def user_ids(self) -> list[str]:
         return self._reachable().user_ids()

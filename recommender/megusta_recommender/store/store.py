@@ -61,6 +61,10 @@ class Store(ABC):
         with self.reading() as connection:
             return queries.user_changes(connection.execute(queries.USER, {"key": key, "since": since}).all())
 
+    def changed_among(self, keys: Sequence[str], since: int) -> set[str]:
+        with self.reading() as connection:
+            return queries.changed_among(connection, keys, since)
+
     def user_ids(self) -> list[str]:
         with self.reading() as connection:
             return list(connection.scalars(select(users.c.user_id).order_by(users.c.user_key)))
