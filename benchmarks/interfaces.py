@@ -58,7 +58,7 @@ def run(data: Path) -> list[Row]:
         "backup": ["backup", home.with_suffix(".tar"), "--home", home],
     }
     return rows + [
-        Row(f"`megusta {work}` on {name}", homes.command(*words).seconds, "`megusta --help`", start_up, "s")
+        Row(f"`megusta {work}` on {name}", homes.command(*words).seconds, "printing its help", start_up, "s")
         for work, words in commands.items()
     ]
 

@@ -27,19 +27,18 @@ from megusta_recommender.requests import (
 from megusta_recommender.serving import writes
 from megusta_recommender.serving.batches import Lists, in_batches
 from megusta_recommender.serving.diners import Diner, check_ratings, live_changes, together
+from megusta_recommender.serving.directory import Directory
 from megusta_recommender.serving.diversity import varied
 from megusta_recommender.serving.explanations import explained
 from megusta_recommender.serving.items import items_of, photos_by_appeal, scores_of
-from megusta_recommender.serving.pairs import USERS_AT_ONCE, PairScores, scored_pairs
+from megusta_recommender.serving.pairs import PairScores, scored_pairs
 from megusta_recommender.serving.profiles import held_reviews
 from megusta_recommender.serving.ranking import list_of, offered, padded, rank_group
 from megusta_recommender.serving.search import lookalikes
 from megusta_recommender.serving.shelf import Shelf
 from megusta_recommender.serving.snapshot import Snapshot
-from megusta_recommender.store.records import Tombstone, UserChanges, composed, user_key
+from megusta_recommender.store.records import Tombstone, composed, user_key
 from megusta_recommender.version import REPORT, Version
-
-_UNCHANGED = UserChanges([], set())
 
 
 class Recommender:
@@ -52,6 +51,7 @@ class Recommender:
 
     def __init__(self, source: Shelf | Snapshot) -> None:
         self._source: Shelf | Snapshot | None = source
+        self._users = Directory(source.store if isinstance(source, Shelf) else None)
 
     @classmethod
     def open(cls, home: Path | str, database: str | None = None) -> Self:
@@ -86,7 +86,7 @@ class Recommender:
         if request.photo is None:
             return self.scores_each([request])[0]
         snapshot = self._snapshot(request.version)
-        model, diner = snapshot.model, self._diner(snapshot, request.user_id)
+        model, diner = snapshot.model, self._users.diner(snapshot, request.user_id)
         look = model.look(_vector(snapshot, request.photo)[None])
         figures = model.predict_shown(*together([diner]), _rows(snapshot, [request]), look).take(0)
         items = scores_of(request.restaurant_ids, figures, model.threshold_when_shown)
@@ -95,7 +95,7 @@ class Recommender:
     def scores_each(self, requests: Sequence[ScoresRequest]) -> list[replies.Scores]:
         """In one pass, for requests that name the same version and have no photo."""
         snapshot = self._snapshot(requests[0].version)
-        diners = [self._diner(snapshot, request.user_id) for request in requests]
+        diners = [self._users.diner(snapshot, request.user_id) for request in requests]
         figures = snapshot.model.predict(*together(diners), _rows(snapshot, requests))
         return [
             replies.Scores(
@@ -112,7 +112,7 @@ class Recommender:
         check_arguments(list[Id], user_ids=user_ids, restaurant_ids=restaurant_ids)
         snapshot = self._snapshot()
         return scored_pairs(
-            snapshot, lambda user_id: self._diner(snapshot, user_id), user_ids, restaurant_ids
+            snapshot, lambda user_id: self._users.diner(snapshot, user_id), user_ids, restaurant_ids
         )
 
     def recommend(self, request: RecommendationsRequest | None = None, /, **fields: Any) -> replies.Items:
@@ -120,7 +120,7 @@ class Recommender:
         if not request.user_ids:
             return self.recommend_each([request])[0]
         snapshot = self._snapshot(request.version)
-        diners = [self._diner(snapshot, user_id) for user_id in dict.fromkeys(request.user_ids)]
+        diners = [self._users.diner(snapshot, user_id) for user_id in dict.fromkeys(request.user_ids)]
         allowed = snapshot.allowed(request)
         chosen = varied(
             snapshot, rank_group(snapshot.model, diners, request, allowed), diners, request, allowed
@@ -131,7 +131,7 @@ class Recommender:
         """In one pass, for requests that name the same version and are each for one person."""
         snapshot = self._snapshot(requests[0].version)
         diners = [
-            self._diner(snapshot, each.user_id)
+            self._users.diner(snapshot, each.user_id)
             if each.history is None
             else Diner.newcomer(snapshot, each.history)
             for each in requests
@@ -162,10 +162,10 @@ class Recommender:
         request = RecommendationsRequest.of(None, {**fields, "limit": limit, "history": []})
         snapshot = self._snapshot(request.version)
         if user_ids is None:
-            return in_batches(snapshot, self._known_diners(snapshot), request)
+            return in_batches(snapshot, self._users.everyone(snapshot), request)
         asked = user_ids if isinstance(user_ids, str) else list(user_ids)
         check_arguments(list[Id], user_ids=asked)
-        return in_batches(snapshot, self._diners(snapshot, iter(asked)), request)
+        return in_batches(snapshot, self._users.diners(snapshot, iter(asked)), request)
 
     def similar(self, restaurant_id: str, request: ListRequest | None = None, **fields: Any) -> replies.Items:
         """The restaurants most like this one. `user_id` decides their scores and photos, not their order."""
@@ -196,7 +196,7 @@ class Recommender:
         check_arguments(Id, restaurant_id=restaurant_id)
         snapshot = self._snapshot(version)
         row = snapshot.find(restaurant_id)
-        photo_id = next(iter(photos_by_appeal(snapshot, row, self._diner(snapshot, None))), None)
+        photo_id = next(iter(photos_by_appeal(snapshot, row, self._users.diner(snapshot, None))), None)
         facts = msgspec.structs.asdict(snapshot.restaurant(row))
         return replies.RestaurantReply(**snapshot.stamp, photo_id=photo_id, **facts)
 
@@ -221,7 +221,7 @@ class Recommender:
         check_arguments(Id, restaurant_id=restaurant_id)
         check_arguments(Id | None, user_id=user_id)
         snapshot = self._snapshot(version)
-        diner = self._diner(snapshot, user_id)
+        diner = self._users.diner(snapshot, user_id)
         photo_ids = photos_by_appeal(snapshot, snapshot.find(restaurant_id), diner)
         items = [replies.Photo(restaurant_id, photo_id) for photo_id in photo_ids]
         return replies.Photos(**snapshot.stamp, personalized=diner.is_known, items=items)
@@ -266,7 +266,7 @@ class Recommender:
         check_arguments(Id, user_id=user_id)
         snapshot = self._snapshot(version)
         stored = live_changes(self._shelf.store, snapshot, user_id, since=0).reviews
-        reviews = held_reviews(snapshot, self._diner(snapshot, user_id), stored)
+        reviews = held_reviews(snapshot, self._users.diner(snapshot, user_id), stored)
         photos = [replies.Photo(*ids) for ids in snapshot.albums.by_user(user_key(user_id))]
         if not reviews and not photos:
             raise NotFound("Nothing is held on this user.")
@@ -275,7 +275,7 @@ class Recommender:
     def some_users(self) -> replies.Users:
         """A few who have reviews, to try the recommender with."""
         snapshot = self._snapshot()
-        user_ids = [user_id for user_id, _ in islice(self._known_diners(snapshot), 20)]
+        user_ids = [user_id for user_id, _ in islice(self._users.everyone(snapshot), 20)]
         return replies.Users(**snapshot.stamp, user_ids=user_ids)
 
     def delete_review(self, user_id: str, restaurant_id: str) -> replies.Deleted:
@@ -327,38 +327,10 @@ class Recommender:
             return self._source
         return self._shelf.snapshot(version)
 
-    def _diner(self, snapshot: Snapshot, user_id: str | None) -> Diner:
-        # A user's changes are looked up, not replayed: a worker's memory and start do not grow with them.
-        if user_id is None or not isinstance(self._source, Shelf):
-            return Diner.user(snapshot, user_id, _UNCHANGED)
-        unlearned = live_changes(self._source.store, snapshot, user_id, snapshot.version.change)
-        return Diner.user(snapshot, user_id, unlearned)
-
-    def _diners(self, snapshot: Snapshot, user_ids: Iterator[str]) -> Iterator[tuple[str, Diner]]:
-        """Few users have changes, and one query finds those of a whole batch."""
-        while batch := list(islice(user_ids, USERS_AT_ONCE)):
-            keys, changed = list(map(user_key, batch)), set(snapshot.voided)
-            if isinstance(self._source, Shelf):
-                changed |= self._source.store.changed_among(keys, snapshot.version.change)
-            for id_, key in zip(batch, keys, strict=True):
-                yield (
-                    id_,
-                    self._diner(snapshot, id_) if key in changed else Diner.user(snapshot, id_, _UNCHANGED),
-                )
-
-    def _known_diners(self, snapshot: Snapshot) -> Iterator[tuple[str, Diner]]:
-        def user_ids() -> Iterator[str]:
-            trained = snapshot.version.user_ids
-            yield from (trained[row] for row in range(len(trained)))
-            if isinstance(self._source, Shelf):
-                yield from (user_id for user_id in self._source.store.user_ids() if trained.row(user_id) < 0)
-
-        return (each for each in self._diners(snapshot, user_ids()) if each[1].is_known)
-
     def _alike(
         self, snapshot: Snapshot, user_id: str | None, rows: list[int], similarities: list[float]
     ) -> replies.Items:
-        diner = self._diner(snapshot, user_id)
+        diner = self._users.diner(snapshot, user_id)
         figures = snapshot.model.predict(*together([diner]), padded([rows])).take(0)
         items = _with(items_of(snapshot, figures, [diner]), "similarity", similarities)
         return replies.Items(**snapshot.stamp, personalized=diner.is_known, items=items)

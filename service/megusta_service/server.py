@@ -93,9 +93,8 @@ def _app(settings: Settings) -> Any:
     # Numba would load these where they are installed, and no kernel needs them.
     sys.modules.update(dict.fromkeys(("scipy", "yaml", "cffi")))  # type: ignore[arg-type]
     compile_all()
-    app = App(settings)
     gc.freeze()  # so that no collection walks the libraries' objects again
-    return app
+    return App(settings)
 
 
 def _announce(settings: Settings, when_ready: Callable[[Settings], None] | None) -> None:

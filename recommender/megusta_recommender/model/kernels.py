@@ -58,8 +58,10 @@ class Kernel(Generic[Arguments, Result]):
         import numba.extending
 
         with numba.core.compiler_lock.global_compiler_lock:
+            # Inlined, or a kernel fresh from the compiler would call one copy of a helper, and from the cache
+            # another, which rounds differently.
             while _NEW_HELPERS:
-                numba.extending.register_jitable(**_OPTIONS)(_NEW_HELPERS.pop())
+                numba.extending.register_jitable(forceinline=True, **_OPTIONS)(_NEW_HELPERS.pop())
         hints = get_type_hints(self._function, include_extras=True)
         signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
         # The cache goes by this name, and would not notice a change to a helper in another file.

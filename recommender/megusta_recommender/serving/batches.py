@@ -10,8 +10,8 @@ from megusta_recommender.model.arrays import Mask
 from megusta_recommender.model.model import Ranked
 from megusta_recommender.requests import RecommendationsRequest
 from megusta_recommender.serving.diners import Diner, together
+from megusta_recommender.serving.directory import USERS_AT_ONCE
 from megusta_recommender.serving.diversity import opening_chain, varied
-from megusta_recommender.serving.pairs import USERS_AT_ONCE
 from megusta_recommender.serving.ranking import list_of, offered
 from megusta_recommender.serving.snapshot import Snapshot
 

@@ -9,9 +9,8 @@ import numpy as np
 from megusta_recommender.errors import InvalidRequest
 from megusta_recommender.model.arrays import Floats, Mask
 from megusta_recommender.serving.diners import Diner, together
+from megusta_recommender.serving.directory import USERS_AT_ONCE
 from megusta_recommender.serving.snapshot import Snapshot
-
-USERS_AT_ONCE = 256
 
 
 class PairScores(NamedTuple):
