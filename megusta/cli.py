@@ -5,8 +5,6 @@ import logging
 import pkgutil
 import sys
 
-import typer
-
 import megusta.commands
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import console, log
@@ -23,6 +21,8 @@ class ConsoleHandler(logging.Handler):
 
 
 def main() -> None:
+    import typer  # here, as each serving worker imports this module too
+
     app = typer.Typer(
         help=megusta.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
