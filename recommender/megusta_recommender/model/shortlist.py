@@ -1,6 +1,6 @@
 """Drawing candidates: a cheap blend picks the few places that the network then ranks.
 
-The work is bounded by a region's size, whatever the catalogue's.
+Only the places of a user's regions are scored, whatever the catalogue's size.
 """
 
 from dataclasses import dataclass
