@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender import replies
+from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.errors import Conflict, NotFound
 from megusta_recommender.home import Home
-from megusta_recommender.model.arrays import Floats
 from megusta_recommender.model.model import Ranked
 from megusta_recommender.requests import (
     FeedbackRequest,
@@ -34,10 +34,11 @@ from megusta_recommender.serving.items import items_of, photos_by_appeal, scores
 from megusta_recommender.serving.pairs import PairScores, scored_pairs
 from megusta_recommender.serving.profiles import held_reviews
 from megusta_recommender.serving.ranking import list_of, offered, padded, rank_group
+from megusta_recommender.serving.receiving import SentPhoto, photo_vector, receive_photos
 from megusta_recommender.serving.search import lookalikes
 from megusta_recommender.serving.shelf import Shelf
 from megusta_recommender.serving.snapshot import Snapshot
-from megusta_recommender.store.records import Tombstone, composed, user_key
+from megusta_recommender.store.records import Tombstone, user_key
 from megusta_recommender.version import REPORT, Version
 
 
@@ -87,7 +88,7 @@ class Recommender:
             return self.scores_each([request])[0]
         snapshot = self._snapshot(request.version)
         model, diner = snapshot.model, self._users.diner(snapshot, request.user_id)
-        look = model.look(_vector(snapshot, request.photo)[None])
+        look = model.look(photo_vector(request.photo, snapshot.version)[None])
         figures = model.predict_shown(*together([diner]), _rows(snapshot, [request]), look).take(0)
         items = scores_of(request.restaurant_ids, figures, model.threshold_when_shown)
         return replies.Scores(**snapshot.stamp, personalized=diner.is_known, items=items)
@@ -180,7 +181,9 @@ class Recommender:
         """The restaurants with a photo most like this one, visited or not."""
         request = ListRequest.of(request, fields)
         snapshot = self._snapshot(request.version)
-        matches = lookalikes(snapshot, _vector(snapshot, photo), snapshot.allowed(request), request.limit)
+        matches = lookalikes(
+            snapshot, photo_vector(photo, snapshot.version), snapshot.allowed(request), request.limit
+        )
         reply = self._alike(snapshot, request.user_id, [m.row for m in matches], [m.cosine for m in matches])
         photo_ids = [snapshot.albums.photo_id(match.picture) for match in matches]
         reply.items = _with(reply.items, "photo_id", photo_ids)
@@ -188,7 +191,7 @@ class Recommender:
 
     def embed(self, photo: bytes, version: str | None = None) -> replies.Embedding:
         snapshot = self._snapshot(version)
-        return replies.Embedding(**snapshot.stamp, vector=_vector(snapshot, photo).tolist())
+        return replies.Embedding(**snapshot.stamp, vector=photo_vector(photo, snapshot.version).tolist())
 
     # Restaurants and their photos
 
@@ -238,9 +241,10 @@ class Recommender:
     def add_photo(self, restaurant_id: str, photo: bytes) -> replies.PhotoAdded:
         check_arguments(Id, restaurant_id=restaurant_id)
         check_arguments(Photo, photo=photo)
-        self._shelf.writable().find(restaurant_id)
-        with writes.naming("photo"):
-            received = writes.received(photo, restaurant_id)
+        snapshot = self._shelf.writable()
+        snapshot.find(restaurant_id)
+        sent = SentPhoto("photo", photo, normalised_id(restaurant_id))
+        (received,) = receive_photos([sent], snapshot.version)
         writes.store_all(self._shelf.home, self._shelf.store, [], [received])
         photo_id = received.photo.photo_id
         return replies.PhotoAdded(**self.stamp, restaurant_id=restaurant_id, photo_id=photo_id)
@@ -257,7 +261,7 @@ class Recommender:
         events = FeedbackRequest.of(request, fields).events
         snapshot = self._shelf.writable()
         check_ratings(events, snapshot.version.scale, "events")
-        writes.store_feedback(self._shelf.home, self._shelf.store, events)
+        writes.store_feedback(self._shelf.home, self._shelf.store, snapshot.version, events)
         named = dict.fromkeys(event.restaurant_id for event in events)
         unknown = [restaurant_id for restaurant_id in named if snapshot.listed_row(restaurant_id) < 0]
         return replies.Accepted(**self.stamp, accepted=len(events), unknown_restaurants=unknown)
@@ -282,7 +286,7 @@ class Recommender:
         """With its photos."""
         check_arguments(Id, restaurant_id=restaurant_id)
         self._shelf.writable()
-        if all(review.restaurant_id != composed(restaurant_id) for review in self.user(user_id).reviews):
+        if all(review.restaurant_id != normalised_id(restaurant_id) for review in self.user(user_id).reviews):
             raise NotFound(f"This user has no review of {restaurant_id!r}.")
         return self._bury(Tombstone(user_key(user_id), restaurant_id))
 
@@ -356,11 +360,3 @@ def _with(items: list[replies.Item], field: str, values: Sequence[object]) -> li
 
 def _rows(snapshot: Snapshot, requests: Sequence[ScoresRequest]) -> NDArray[np.int32]:
     return padded([list(map(snapshot.listed_row, request.restaurant_ids)) for request in requests])
-
-
-def _vector(snapshot: Snapshot, photo: bytes) -> Floats:
-    check_arguments(Photo, photo=photo)
-    if not (encoder := snapshot.version.encoder):
-        raise Conflict(f"Version {snapshot.version.name} was trained without photos, and so cannot read one.")
-    with writes.naming("photo"):
-        return encoder.embed(photo)

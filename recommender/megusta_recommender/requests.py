@@ -10,9 +10,9 @@ from msgspec import Meta
 from megusta_embeddings.errors import MegustaError
 from megusta_recommender.data import hours
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.ids import PADDING, normalised_id
 from megusta_recommender.data.values import category_names, known, price_level
 from megusta_recommender.errors import InvalidRequest
-from megusta_recommender.store.records import composed
 
 MOST_IDS = 10_000
 MOST_ITEMS = 1_000
@@ -21,7 +21,9 @@ LARGEST_GROUP = 50
 FEW = 150  # places, in a light request
 LARGEST_PHOTO = 30_000_000  # bytes
 
-Id = Annotated[str, Meta(min_length=1, max_length=1000)]
+_NOT_BLANK = "[^" + "".join(f"\\u{ord(character):04x}" for character in PADDING) + "]"
+
+Id = Annotated[str, Meta(min_length=1, max_length=1000, pattern=_NOT_BLANK)]
 Ids = Annotated[list[Id], Meta(max_length=MOST_IDS)]
 Text = Annotated[str, Meta(max_length=1000)]
 Categories = Annotated[list[Text], Meta(max_length=100)] | Text
@@ -47,7 +49,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         try:
             return msgspec.json.decode(body, type=cls)
         except (ValueError, RecursionError) as error:
-            raise InvalidRequest(str(error)) from None
+            raise InvalidRequest(cause_of(error)) from None
 
     @classmethod
     def of(cls, request: Self | None, fields: dict[str, Any]) -> Self:
@@ -68,7 +70,12 @@ def check_arguments(schema: Any, **arguments: object) -> None:
         try:
             msgspec.convert(value, schema, builtin_types=[bytes])
         except ValueError as error:
-            raise InvalidRequest(f"{error} - at `{name}`") from None
+            raise InvalidRequest(f"{cause_of(error)} - at `{name}`") from None
+
+
+def cause_of(error: Exception) -> str:
+    """The message of a failed validation, in words where msgspec would quote a pattern."""
+    return str(error).replace(f"`str` matching regex {_NOT_BLANK!r}", "an id that is not blank")
 
 
 def _plain(value: Any) -> Any:
@@ -252,8 +259,8 @@ class RestaurantRequest(Request, frozen=True, kw_only=True):
             raise ValueError("Give both `latitude` and `longitude`, or neither")
 
     def restaurant(self, restaurant_id: str) -> Restaurant:
-        restaurant_id = composed(restaurant_id)
-        if self.restaurant_id and composed(self.restaurant_id) != restaurant_id:
+        restaurant_id = normalised_id(restaurant_id)
+        if self.restaurant_id and normalised_id(self.restaurant_id) != restaurant_id:
             raise InvalidRequest(f"Expected {restaurant_id!r}, as in the path - at `$.restaurant_id`")
         return Restaurant(
             restaurant_id,

@@ -10,7 +10,14 @@ from flask import Request as HttpRequest
 from werkzeug.exceptions import RequestEntityTooLarge, UnsupportedMediaType
 
 from megusta_recommender.errors import InvalidRequest
-from megusta_recommender.requests import LARGEST_PHOTO, FeedbackRequest, Near, Request, ScoresRequest
+from megusta_recommender.requests import (
+    LARGEST_PHOTO,
+    FeedbackRequest,
+    Near,
+    Request,
+    ScoresRequest,
+    cause_of,
+)
 from megusta_service.routing import Route
 
 LARGEST_JSON = 5_000_000  # bytes
@@ -102,7 +109,7 @@ def _query(query: dict[str, list[str]], schema: type[Request]) -> Request:
     try:
         return msgspec.convert(fields, schema, strict=False)
     except ValueError as error:
-        raise InvalidRequest(f"In the query: {error}") from None
+        raise InvalidRequest(f"In the query: {cause_of(error)}") from None
 
 
 def _single(name: str, values: list[str]) -> str:

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from contextlib import AbstractContextManager, nullcontext
 
 from werkzeug.exceptions import ServiceUnavailable
 
@@ -12,10 +11,10 @@ from megusta_recommender.recommender import Recommender
 from megusta_recommender.replies import Items, Scores, Stamp
 from megusta_recommender.requests import RecommendationsRequest, ScoresRequest
 from megusta_service import metrics
+from megusta_service.admission import PhotoQueue
 from megusta_service.settings import Settings
 from megusta_service.turns import Turns
 
-PHOTOS_AT_ONCE = 2  # a decoded photo can take hundreds of megabytes
 WATCH_SECONDS = 0.5
 
 
@@ -25,7 +24,7 @@ class Worker:
         self._recommender: Recommender | None = None
         self.stamp: Stamp | None = None  # None while it cannot answer
         self._trouble = ""
-        self._photo_turns = threading.Semaphore(PHOTOS_AT_ONCE)
+        self.photos = PhotoQueue()
         self.lists: Turns[RecommendationsRequest, Items] = Turns(
             lambda asked: self.recommender.recommend_each(asked)
         )
@@ -38,10 +37,6 @@ class Worker:
         if not self._recommender:
             raise ServiceUnavailable(self._trouble)
         return self._recommender
-
-    def photo_turn(self, needed: bool = True) -> AbstractContextManager[object]:
-        """Photos queue here, while other requests go past them."""
-        return self._photo_turns if needed else nullcontext()
 
     def _watch(self) -> None:
         while True:

@@ -29,6 +29,8 @@ class Restaurant(msgspec.Struct, frozen=True, omit_defaults=True):
     city: str | None = None
     price: int | None = None  # 1 (cheap) to 4
     hours: str | None = None  # OpenStreetMap syntax
+    timezone: str | None = None  # an IANA name, such as Europe/Madrid
+    closed: bool = False  # it is in no list, though its reviews still teach the model
 
 
 @dataclass(frozen=True)

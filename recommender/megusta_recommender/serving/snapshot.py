@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.errors import NotFound
 from megusta_recommender.model.arrays import Mask
 from megusta_recommender.model.model import Model
@@ -14,7 +15,7 @@ from megusta_recommender.replies import Stamp
 from megusta_recommender.requests import ListRequest
 from megusta_recommender.serving.albums import Albums
 from megusta_recommender.serving.uploads import Upload
-from megusta_recommender.store.records import CatalogueChanges, Tombstone, composed
+from megusta_recommender.store.records import CatalogueChanges, Tombstone
 from megusta_recommender.tables.facets import Facets, filters_on_facets
 from megusta_recommender.version import Version
 
@@ -95,7 +96,7 @@ class Snapshot:
     def row(self, restaurant_id: str) -> int:
         """-1 for an unknown restaurant. A deleted one keeps its row, as histories still tell of it."""
         row = self.version.place_row(restaurant_id)
-        return row if row >= 0 else self.new_rows.get(composed(restaurant_id), -1)
+        return row if row >= 0 else self.new_rows.get(normalised_id(restaurant_id), -1)
 
     def listed_row(self, restaurant_id: str) -> int:
         """-1 for a deleted restaurant too."""

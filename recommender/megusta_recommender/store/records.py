@@ -2,11 +2,11 @@
 
 import math
 import time
-import unicodedata
 from hashlib import blake2b
 from typing import NamedTuple
 
 from megusta_recommender.data.dataset import RatingScale, Restaurant
+from megusta_recommender.data.ids import normalised_id
 
 SECONDS_A_DAY = 86_400
 
@@ -16,14 +16,9 @@ def today() -> float:
     return time.time() / SECONDS_A_DAY
 
 
-def composed(id_: str) -> str:
-    """An id as DATA's are read, with each accent in its one-character form (NFC)."""
-    return unicodedata.normalize("NFC", id_)
-
-
 def user_key(user_id: str) -> str:
     """Stands for a user wherever the id itself must not outlive an erasure."""
-    return blake2b(composed(user_id).encode(), digest_size=16).hexdigest()
+    return blake2b(normalised_id(user_id).encode(), digest_size=16).hexdigest()
 
 
 class Tombstone(NamedTuple):

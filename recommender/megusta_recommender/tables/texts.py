@@ -9,8 +9,8 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.model.arrays import Arrays
-from megusta_recommender.store.records import composed
 
 
 def starts_of(lengths: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
@@ -59,7 +59,7 @@ class Ids(Texts):
 
     def row(self, text: str) -> int:
         """-1 for an id that is not here."""
-        wanted = composed(text).encode()
+        wanted = normalised_id(text).encode()
         starts, rows = self._buckets
         bucket = crc32(wanted) % (len(starts) - 1)
         for row in rows[starts[bucket] : starts[bucket + 1]]:

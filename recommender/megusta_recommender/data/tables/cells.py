@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from megusta_recommender.data.formulas import MARKED
+from megusta_recommender.data.ids import PADDING
 from megusta_recommender.data.tables.spelling import as_text, as_texts
 from megusta_recommender.data.values import BLANKS
 
@@ -41,7 +42,7 @@ class Cells:
         if pc.any(pc.starts_with(texts, "'")).as_py():
             texts = pc.replace_substring_regex(texts, MARKED, r"\1")
         codes = encoded.indices.cast(pa.int32()).fill_null(len(values)).to_numpy()
-        return cls(codes, pc.utf8_trim(texts, " \t\r\n\0\xa0\u200b\u3000\ufeff"))
+        return cls(codes, pc.utf8_trim(texts, PADDING))
 
     def __getitem__(self, rows: NDArray[Any]) -> "Cells":
         return Cells(self.codes[rows], self.texts)
