@@ -347,7 +347,8 @@ class Recommender:
 def _list(snapshot: Snapshot, chosen: Ranked, diners: list[Diner], explain: bool) -> replies.Items:
     items = items_of(snapshot, chosen, diners)
     if explain and items:
-        items = _with(items, "reasons", explained(snapshot, diners, chosen.rows))
+        reasons, effects = zip(*explained(snapshot, diners, chosen.rows), strict=True)
+        items = _with(_with(items, "reasons", reasons), "effects", effects)
     personalized = any(diner.is_known for diner in diners)
     return replies.Items(**snapshot.stamp, personalized=personalized, items=items)
 

@@ -27,15 +27,27 @@ class Reply(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults
     stale: Stale = False
 
 
+LogOdds = Annotated[float, Meta(description="What it adds to the log-odds of `relevance`.")]
+ReviewedId = Annotated[str | None, Meta(description="The restaurant that the user's review is of.")]
+
+
 class Reason(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
-    """One of the user's reviews, or one of the model's signals, and how far it moved an item."""
+    """A fact about this person and restaurant that speaks for it, in words to show to the diner."""
 
     kind: Literal["review", "signal"]
     text: str
-    effect: Annotated[
-        float, Meta(description="What it adds to the log-odds of `relevance`. Negative is against.")
-    ]
-    restaurant_id: Annotated[str | None, Meta(description="The restaurant that the review is of.")] = None
+    effect: LogOdds
+    restaurant_id: ReviewedId = None
+    rating: float | None = None
+
+
+class Effect(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
+    """How far one of the user's reviews or one of the model's signals moved an item, either way."""
+
+    kind: Literal["review", "signal"]
+    effect: LogOdds
+    signal: str | None = None
+    restaurant_id: ReviewedId = None
     rating: float | None = None
 
 
@@ -53,7 +65,9 @@ class Score(msgspec.Struct):
     restaurant_id: str
     score: Annotated[float | None, Meta(description="The calibrated probability of a like, given a visit.")]
     like: Annotated[bool | None, Meta(description="Whether `score` reaches the version's threshold.")]
-    relevance: Annotated[float | None, Meta(description="Would go and like it: the figure to sort by.")]
+    relevance: Annotated[
+        float | None, Meta(description="Would go and like it, less the risk of a dislike. Sort by it.")
+    ]
 
 
 class Item(Place, frozen=True, kw_only=True):
@@ -63,7 +77,10 @@ class Item(Place, frozen=True, kw_only=True):
     like: bool | None
     relevance: float
     similarity: Annotated[float | None, Meta(description="To the photo or restaurant asked about.")] = None
-    reasons: list[Reason] | None = None
+    reasons: Annotated[list[Reason] | None, Meta(description="For the diner, the strongest first.")] = None
+    effects: Annotated[list[Effect] | None, Meta(description="For debugging, the most favourable first.")] = (
+        None
+    )
 
 
 Personalized = Annotated[bool, Meta(description="False when nothing is known of the user.")]

@@ -1,7 +1,7 @@
 """What may be asked, with every limit. These schemas check HTTP and Python calls alike."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -104,11 +104,14 @@ def past_moment(text: str) -> datetime:
     return moment
 
 
-def minute_of_week(text: str) -> int:
+def opening_moment(text: str) -> datetime:
+    """The moment that `open_at` names. Without an offset, it is on each restaurant's own clock."""
     if len(text) <= len("2026-05-01"):
         raise ValueError("give a date and a time, like 2026-05-01T20:30")
     moment = datetime.fromisoformat(text)
-    return moment.weekday() * hours.DAY + moment.hour * 60 + moment.minute
+    if not MINYEAR < moment.year < MAXYEAR:  # another time zone could take it off the calendar
+        raise ValueError(f"the year {moment.year} is out of range")
+    return moment
 
 
 class Near(Request, frozen=True):
@@ -128,7 +131,7 @@ class ListRequest(Request, frozen=True, kw_only=True):
         None
     )
     exclude: Annotated[Ids | None, Meta(description="Not these restaurants.")] = None
-    city: Annotated[Text | None, Meta(description="In this city, in upper or lower case.")] = None
+    city: Annotated[Text | None, Meta(description="In this city, whatever its case and accents.")] = None
     near: Near | None = None
     categories: Annotated[Categories | None, Meta(description="With at least one of these categories.")] = (
         None
@@ -140,14 +143,15 @@ class ListRequest(Request, frozen=True, kw_only=True):
     open_at: Annotated[
         Text | None,
         Meta(
-            description="Open at this ISO 8601 date and time on the restaurant's own clock.",
+            description="Open at this ISO 8601 date and time. Without an offset, it is on the "
+            "restaurant's own clock. With one, the restaurant needs a `timezone` or a position.",
             examples=["2026-05-01T20:30"],
         ),
     ] = None
     version: VersionName = None
 
     def __post_init__(self) -> None:
-        _check("open_at", self.open_at, minute_of_week)
+        _check("open_at", self.open_at, opening_moment)
 
 
 class Visit(Request, frozen=True):
@@ -177,7 +181,7 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
             "but not opening with five branches of one chain."
         ),
     ] = None
-    explain: Annotated[bool, Meta(description="Give each item its `reasons`.")] = False
+    explain: Annotated[bool, Meta(description="Give each item its `reasons` and `effects`.")] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

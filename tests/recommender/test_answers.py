@@ -123,7 +123,7 @@ def test_a_group_is_ordered_by_its_least_happy_member(reader, dataset, places, i
     reply = reader.recommend(user_ids=group, diversity=0, explain=True)
     assert ids(reply) == [open_to_all[i] for i in np.argsort(-least)[:10]]
     assert [item.relevance for item in reply.items] == pytest.approx(np.sort(least)[::-1][:10], rel=1e-3)
-    assert all(item.reasons for item in reply.items)
+    assert all(item.effects for item in reply.items) and any(item.reasons for item in reply.items)
 
 
 def test_a_cited_review_moves_the_item_by_as_much_as_is_said(reader, regular):
@@ -135,11 +135,11 @@ def test_a_cited_review_moves_the_item_by_as_much_as_is_said(reader, regular):
         return math.log(item.relevance / (1 - item.relevance))
 
     for item in reader.recommend(history=history, limit=3, explain=True).items:
-        assert {reason.kind for reason in item.reasons} == {"review", "signal"}
-        for reason in (reason for reason in item.reasons if reason.kind == "review"):
-            others = [visit for visit in history if visit["restaurant_id"] != reason.restaurant_id]
+        assert {each.kind for each in item.effects} == {"review", "signal"}
+        for cited in (each for each in item.reasons + item.effects if each.kind == "review"):
+            others = [visit for visit in history if visit["restaurant_id"] != cited.restaurant_id]
             (without,) = reader.recommend(history=others, among=[item.restaurant_id]).items
-            assert log_odds(item) - log_odds(without) == pytest.approx(reason.effect, abs=1e-3)
+            assert log_odds(item) - log_odds(without) == pytest.approx(cited.effect, abs=1e-3)
     assert all(item.reasons for item in reader.recommend(explain=True).items)
 
 

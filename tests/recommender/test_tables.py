@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.requests import ListRequest
 from megusta_recommender.tables.facets import Facets
 from megusta_recommender.tables.texts import Ids
@@ -13,7 +14,7 @@ quick = settings(max_examples=30)
 
 
 @quick
-@given(st.lists(st.text(), unique=True), st.text())
+@given(st.lists(st.text().map(normalised_id), unique=True), st.text().map(normalised_id))
 def test_saved_ids_find_their_rows_and_no_others(tmp_path_factory, texts, probe):
     folder = tmp_path_factory.mktemp("ids") / "ids"
     Ids.of([text.encode() for text in texts]).save(folder)
@@ -27,7 +28,7 @@ PLACES = [
     Restaurant("late", city="Vigo", price=1, categories=("Tapas", "Bar"), hours="Fr,Su 20:00-02:00"),
     Restaurant("lunch", city="A Coruña", price=3, categories=("Seafood",), hours="Mo-Fr 12:00-15:00"),
     Restaurant("islander", latitude=-16.8, longitude=179.99),
-    Restaurant("bare"),
+    Restaurant("bare", city="Łódź"),
 ]
 
 
@@ -35,6 +36,8 @@ PLACES = [
     ("filters", "expected"),
     [
         ({"city": "a coruña"}, ["lunch"]),
+        ({"city": " A CORUNA"}, ["lunch"]),
+        ({"city": "lodz"}, ["bare"]),
         ({"city": "Lugo"}, []),
         ({"categories": ["bar", "seafood"]}, ["late", "lunch"]),
         ({"price": 3}, ["lunch"]),
@@ -42,7 +45,7 @@ PLACES = [
         ({"open_at": "2026-05-01T12:00"}, ["lunch"]),  # a Friday
         ({"open_at": "2026-05-01T15:00"}, []),
         ({"open_at": "2026-05-02T01:30"}, ["late"]),
-        ({"open_at": "2026-05-04T01:30+09:00"}, ["late"]),  # Sunday night, into the next week
+        ({"open_at": "2026-05-04T01:30"}, ["late"]),  # Sunday night, into the next week
         ({"near": {"latitude": -16.8, "longitude": -179.99, "radius_km": 3}}, ["islander"]),
     ],
 )

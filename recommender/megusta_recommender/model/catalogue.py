@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.ids import folded_name
 from megusta_recommender.model.arrays import Arrays, Floats, Rows
 from megusta_recommender.model.words import Words, code
 
@@ -33,7 +34,7 @@ class Catalogue(Arrays):
         return cls(
             position * EARTH_RADIUS_KM,
             np.array([code(place.name) for place in restaurants], np.int32),
-            np.array([code(place.city) for place in restaurants], np.int32),
+            np.array([code(folded_name(place.city or "")) for place in restaurants], np.int32),
             words(restaurants),
             look,
         )

@@ -208,18 +208,16 @@ class Model:
             )
         return ranker.logits(signals, users, rows, photo)
 
-    def signal_effects(self, history: Histories, user: int, candidates: Rows) -> dict[str, Floats]:
-        """How far each signal lifts each candidate's relevance logit, against its mean over places."""
+    def relevance_without_each_signal(self, history: Histories, user: int, candidates: Rows) -> Floats:
+        """[1 + signals, K]: relevance as it is, then with each signal in turn at its mean over places."""
         others = self.shortlist.popular[:: len(self.shortlist.popular) // 32 + 1]
         signals = self.panel.score(history, np.concatenate([candidates, others])[None])[0]
         typical = signals[len(candidates) :].mean(axis=0)
         trials = signals[None, : len(candidates)].repeat(len(self.panel.signals) + 1, axis=0)
         for trial, columns in zip(trials[1:], self.panel.spans.values(), strict=True):
             trial[:, columns] = typical[columns]
-        places = candidates[None].repeat(len(trials), axis=0)
-        relevance = self._logits(self.relevance, trials, np.full(len(trials), user), places)[..., -1]
-        reasons = [signal.reason for signal in self.panel.signals.values()]
-        return dict(zip(reasons, relevance[0] - relevance[1:], strict=True))
+        places = candidates[None].repeat(len(trials), axis=0).astype(np.int32)
+        return self._figures(trials, np.full(len(trials), user), places).relevance
 
     def look_taste(self, histories: Histories) -> Floats:
         """Its product with a photo's look is higher for a photo that appeals more to these people."""

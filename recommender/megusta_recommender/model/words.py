@@ -2,7 +2,6 @@
 
 import functools
 import re
-import unicodedata
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.ids import unaccented
 from megusta_recommender.model.arrays import Arrays, Floats, Rows, unit
 
 WIDTH = 48
@@ -18,8 +18,7 @@ WIDTH = 48
 
 def plain_words(text: str | None) -> list[str]:
     """Without case, accents or apostrophes, so that McDonald's and MCDONALDS are one chain."""
-    letters = unicodedata.normalize("NFKD", text or "").casefold()
-    return re.findall(r"[^\W_]+", re.sub("['\u2019\u0300-\u036f]", "", letters))
+    return re.findall(r"[^\W_]+", unaccented(text or ""))
 
 
 @functools.lru_cache(maxsize=50_000)

@@ -1,23 +1,26 @@
 """The catalogue at one moment: a version, with the restaurants and photos that have changed since."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import normalised_id
-from megusta_recommender.errors import NotFound
+from megusta_recommender.errors import InvalidRequest, NotFound
 from megusta_recommender.model.arrays import Mask
 from megusta_recommender.model.model import Model
 from megusta_recommender.replies import Stamp
-from megusta_recommender.requests import ListRequest
+from megusta_recommender.requests import ListRequest, opening_moment
 from megusta_recommender.serving.albums import Albums
 from megusta_recommender.serving.uploads import Upload
 from megusta_recommender.store.records import CatalogueChanges, Tombstone
 from megusta_recommender.tables.facets import Facets, filters_on_facets
 from megusta_recommender.version import Version
+
+MOST_WITHOUT_TIMEZONE = 0.1  # of the restaurants with hours that a request asks about
 
 
 @dataclass(frozen=True)
@@ -114,21 +117,18 @@ class Snapshot:
     def allowed(self, request: ListRequest) -> Mask | None:
         """The places that may be in the list, or None for all. The caller must not write to it."""
         if request.among is None and not request.exclude and not filters_on_facets(request):
-            return self._listed if self.deleted else None
-        if filters_on_facets(request):
-            allowed = np.zeros(len(self), bool)
-            allowed[: len(self.version.place_ids)] = self.version.facets.matching(request)
-            if self.put:
-                allowed[list(self.put)] = self._facets_of_put.matching(request)
-            allowed &= self._listed
-        else:
-            allowed = self._listed.copy()
+            return None if self._all_listed else self._listed
+        allowed = self._listed.copy()
         if request.among is not None:
             among = np.zeros_like(allowed)
             among[self._known_rows(request.among)] = True
             allowed &= among
         if request.exclude:
             allowed[self._known_rows(request.exclude)] = False
+        if request.open_at and opening_moment(request.open_at).tzinfo:
+            self._require_timezones(request, allowed)
+        if filters_on_facets(request):
+            allowed &= self._marked(lambda facets: facets.matching(request))
         return allowed
 
     def digest(self, restaurant_id: str, photo_id: str) -> str:
@@ -136,11 +136,39 @@ class Snapshot:
             return digest
         raise NotFound(f"Restaurant {restaurant_id!r} has no photo {photo_id!r}")
 
+    def _require_timezones(self, request: ListRequest, allowed: Mask) -> None:
+        """A few restaurants without a time zone just do not match. With many, the list would mislead."""
+        if not (unknown := allowed & self._marked(lambda facets: facets.without_timezone)).any():
+            return
+        at_any_time = msgspec.structs.replace(request, open_at=None)
+        asked = allowed & self._marked(lambda facets: facets.matching(at_any_time) & facets.with_hours)
+        if len(rows := np.flatnonzero(unknown & asked)) > MOST_WITHOUT_TIMEZONE * np.count_nonzero(asked):
+            raise InvalidRequest(
+                f"The time has an offset, and the time zone of {len(rows):,} of these restaurants is not "
+                f"known, such as {self.restaurant(rows.item(0)).restaurant_id!r}. Give them a `timezone` or "
+                "a position, or give the local time without an offset - at `$.open_at`"
+            )
+
+    def _marked(self, mark: Callable[[Facets], Mask]) -> Mask:
+        """What `mark` says of every restaurant, as it is now."""
+        marked = np.zeros(len(self), bool)
+        marked[: len(self.version.place_ids)] = mark(self.version.facets)
+        if self.put:
+            marked[list(self.put)] = mark(self._facets_of_put)
+        return marked
+
     @cached_property
     def _listed(self) -> Mask:
+        """The restaurants that are neither closed nor deleted."""
         listed = np.ones(len(self), bool)
+        listed[: len(self.version.place_ids)] = ~self.version.facets.closed
+        listed[list(self.put)] = [not restaurant.closed for restaurant in self.put.values()]
         listed[list(self.deleted)] = False
         return listed
+
+    @cached_property
+    def _all_listed(self) -> bool:
+        return bool(self._listed.all())
 
     @cached_property
     def _facets_of_put(self) -> Facets:

@@ -16,7 +16,6 @@ from megusta_recommender.signals.sums import learned, matches, weighted
 
 @dataclass(frozen=True)
 class Chain(Signal):
-    reason = "how you feel about chains, and this one"
     columns = ("branches", "chain_grade", "chain_visits", "chain_liked", "chain_surprise", "chain_habit")
 
     table: Floats  # [rows, 2]

@@ -76,16 +76,12 @@ def honest_slopes(inputs: Floats, targets: NDArray[np.float64]) -> NDArray[np.fl
 
 
 class PhotoTaste(Content):
-    reason = "how its photos look"
-
     @staticmethod
     def of(catalogue: Catalogue) -> Floats:
         return catalogue.look
 
 
 class CuisineTaste(Content):
-    reason = "the kind of food it serves"
-
     @staticmethod
     def of(catalogue: Catalogue) -> Floats:
         return catalogue.words

@@ -21,7 +21,6 @@ RANKS = (8, 32)
 
 @dataclass(frozen=True)
 class Crowd(Signal):
-    reason = "it draws a crowd like you"
     columns = tuple(f"rank_{rank}" for rank in RANKS)
 
     factors: Floats  # [rows, rank]; comparable only within a region

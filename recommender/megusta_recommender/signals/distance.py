@@ -50,7 +50,6 @@ def within_reach(position: Positions, here: Codes, there: Codes, shares: Vector,
 
 @dataclass(frozen=True)
 class Distance(Signal):
-    reason = "it is near places you go to"
     columns = (
         *(f"{kind}_{km}" for km in REACHES_KM for kind in ("near", "near_liked", "near_recent")),
         *(f"bustle_{km}" for km in REACHES_KM),

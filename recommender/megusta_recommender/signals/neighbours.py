@@ -32,7 +32,6 @@ def ease(together: Floats, ridge: float) -> Floats:
 
 @dataclass(frozen=True)
 class Neighbours(Signal):
-    reason = "people who go where you go also go there"
     columns = (
         *("ease", "ease_liked", "ease_recent", "ease_surprise"),
         *("cosine", "cosine_liked", "cosine_recent", "cosine_surprise"),

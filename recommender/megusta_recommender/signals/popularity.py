@@ -15,7 +15,6 @@ from megusta_recommender.signals.sums import learned
 
 @dataclass(frozen=True)
 class Popularity(Signal):
-    reason = "how popular it is"
     columns = ("unreviewed", "visits", "likes", "few_reviews", "audience", "history", "no_history")
 
     table: Floats

@@ -26,7 +26,6 @@ def measures(grade: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class Ratings(Signal):
-    reason = "how well it is rated"
     columns = (
         *(f"{whose}_{name}" for whose in ("place", "user") for name in MEASURES),
         *("user_recent_grade", "user_discernment", "user_like_odds", "user_love_odds", "user_hate_odds"),

@@ -30,7 +30,6 @@ class Batch(NamedTuple):
 class Signal(Arrays, ABC):
     """A dataclass of arrays that says how well candidates suit histories."""
 
-    reason: ClassVar[str]  # what it measures, in words for a diner
     columns: ClassVar[tuple[str, ...]]
 
     @classmethod

@@ -26,7 +26,6 @@ AIM = 3  # the last column of `aims`
 
 @dataclass(frozen=True)
 class Taste(Signal):
-    reason = "it suits your taste"
     columns = (
         *("taste", "taste_liked", "taste_recent", "broad", "broad_liked", "broad_recent"),
         *("alike", "alike_liked", "alike_recent", "alike_surprise", "aim", "diners", "home_region"),

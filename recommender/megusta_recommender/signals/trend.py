@@ -21,7 +21,6 @@ NEXT_LEVEL = 0.25  # how much people one level away count as a user's peers
 
 @dataclass(frozen=True)
 class Trend(Signal):
-    reason = "how it has been doing lately"
     columns = (
         *(f"visits_{days}" for days in HALF_LIVES),
         *("likes_60", "grade_90", "like_rate_365", "youth", "silence", "dated"),

@@ -1,27 +1,43 @@
-"""What lists are filtered by: city, position, categories, price and opening hours, by place row."""
+"""What lists are filtered by: city, position, categories, price, hours and closure, by restaurant row."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache, cached_property
 from hashlib import blake2b
 from typing import Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.data.hours import weekly_spans
+from megusta_recommender.data.hours import DAY, weekly_spans
+from megusta_recommender.data.ids import folded_name
 from megusta_recommender.data.values import category_names, price_level
 from megusta_recommender.model.arrays import Arrays, Mask, Rows
 from megusta_recommender.model.catalogue import EARTH_RADIUS_KM
 from megusta_recommender.model.kernels import Flags, Kernel, LongMatrix, Longs, Positions
-from megusta_recommender.requests import ListRequest, minute_of_week
+from megusta_recommender.requests import ListRequest, opening_moment
 
 
-def _code(text: str) -> int:
+def name_code(text: str) -> int:
     """Wide enough that two names never share one, and so a filter needs no vocabulary."""
-    return int.from_bytes(blake2b(text.strip().casefold().encode(), digest_size=7).digest())
+    return int.from_bytes(blake2b(folded_name(text).encode(), digest_size=7).digest())
+
+
+def _timezone(restaurant: Restaurant) -> str:
+    """The IANA name of the zone that its hours are in, or "" if that cannot be known."""
+    if restaurant.timezone or restaurant.latitude is None or restaurant.longitude is None:
+        return restaurant.timezone or ""
+    from tzfpy import get_tz
+
+    return get_tz(restaurant.longitude, restaurant.latitude)
+
+
+def _minute_of_week(moment: datetime) -> int:
+    return moment.weekday() * DAY + moment.hour * 60 + moment.minute
 
 
 def filters_on_facets(request: ListRequest) -> bool:
@@ -35,43 +51,68 @@ class Facets(Arrays):
     position: NDArray[np.float64]  # [2, places]: latitude and longitude in radians, NaN where unknown
     categories: NDArray[np.int64]  # [2, entries]: place and category
     spans: NDArray[np.int32]  # [3, entries]: place, and the minutes of the week when it opens and closes
+    closed: Mask = field(default_factory=lambda: np.zeros(1, bool))
+    timezones: NDArray[np.str_] = field(default_factory=lambda: np.array([""]))  # the distinct ones, "" first
+    timezone: NDArray[np.int16] = field(default_factory=lambda: np.zeros(0, np.int16))
 
     @classmethod
     def of(cls, places: Sequence[Restaurant]) -> Self:
-        code, spans_of = cache(_code), cache(weekly_spans)
+        code, spans_of = cache(name_code), cache(weekly_spans)
         categories = [(row, code(name)) for row, place in enumerate(places) for name in place.categories]
         spans = [
             (row, *span) for row, place in enumerate(places) if place.hours for span in spans_of(place.hours)
         ]
         degrees = [(place.latitude, place.longitude) for place in places]
+        zones = ["", *(_timezone(place) if place.hours else "" for place in places)]
+        timezones, timezone = np.unique(zones, return_inverse=True)
         return cls(
             np.array([code(place.city) if place.city else -1 for place in places], np.int64),
             np.array([place.price or 0 for place in places], np.int8),
             np.radians(np.array(degrees, float).reshape(-1, 2).T.copy()),
             np.array(categories, np.int64).reshape(-1, 2).T.copy(),
             np.array(spans, np.int32).reshape(-1, 3).T,
+            np.array([place.closed for place in places], bool),
+            timezones,
+            timezone[1:].astype(np.int16),
         )
 
     def matching(self, request: ListRequest) -> Mask:
         matches = np.ones(len(self.city), bool)
         if request.city:
-            matches &= self.city == _code(request.city)
+            matches &= self.city == name_code(request.city)
         if request.price:
             prices = request.price if isinstance(request.price, list) else [request.price]
             matches &= np.isin(self.price, [price_level(price) or -1 for price in prices], kind="sort")
         if request.categories:
-            wanted = np.array([_code(name) for name in category_names(request.categories)], np.int64)
+            wanted = np.array([name_code(name) for name in category_names(request.categories)], np.int64)
             matches &= _serving(self.categories, wanted, len(matches))
         if request.open_at:
-            place, opens, closes = self.spans
-            minute = minute_of_week(request.open_at)
-            matches &= self._mask(place[(opens <= minute) & (minute < closes)])
+            matches &= self._open_at(opening_moment(request.open_at))
         if near := request.near:
             north, east = math.radians(near.latitude), math.radians(near.longitude)
             return _within(
                 self.position, matches, north, east, min(near.radius_km / EARTH_RADIUS_KM, math.pi)
             )
         return matches
+
+    @cached_property
+    def with_hours(self) -> Mask:
+        return self._mask(self.spans[0])
+
+    @cached_property
+    def without_timezone(self) -> Mask:
+        """The restaurants whose hours are on a clock that is not known."""
+        return self._mask(self.spans[0][self.timezone[self.spans[0]] == 0])
+
+    def _open_at(self, moment: datetime) -> Mask:
+        place, opens, closes = self.spans
+        minute: int | Rows = _minute_of_week(moment)
+        if moment.tzinfo:
+            local = [
+                _minute_of_week(moment.astimezone(ZoneInfo(name))) for name in self.timezones[1:].tolist()
+            ]
+            minute = np.array([-1, *local], np.int32)[self.timezone[place]]
+        return self._mask(place[(opens <= minute) & (minute < closes)])
 
     def _mask(self, rows: Rows) -> Mask:
         mask = np.zeros(len(self.city), bool)

@@ -34,14 +34,8 @@ export function addStars(made, item, scale, rate) {
 }
 
 function reasons(all) {
-  const ofKind = (kind) => all.filter((reason) => reason.kind === kind);
-  const strongest = (kind) =>
-    ofKind(kind)
-      .sort((a, b) => Math.abs(b.effect) - Math.abs(a.effect))
-      .slice(0, REASONS_OF_A_KIND);
-  return [...strongest("review"), ...strongest("signal")].map(({ kind, text, effect }) =>
-    element("li", { className: effect < 0 ? "against" : kind }, effect < 0 ? `Against: ${text}` : text),
-  );
+  const strongest = (kind) => all.filter((reason) => reason.kind === kind).slice(0, REASONS_OF_A_KIND);
+  return [...strongest("review"), ...strongest("signal")].map(({ kind, text }) => element("li", { className: kind }, text));
 }
 
 // Fetched, as an <img> cannot send the key.
