@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ import pyarrow.csv
 
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.tables.columns import Wanted
-from megusta_recommender.data.tables.opening import open_bytes, open_text
+from megusta_recommender.data.tables.opening import open_native, open_text
 from megusta_recommender.data.tables.rows import HEADER_WITHIN, Row, gather
 from megusta_recommender.data.tables.table import Table
 
@@ -28,24 +27,6 @@ class Layout:
     line: int  # on which the header ends
     header: list[str]
     regular: bool  # false where a space stands before a quote, which pyarrow takes for text
-
-
-class LineCounter(io.RawIOBase):
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream, self._breaks, self._open_line = stream, 0, False
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        if block := self._stream.read(size):
-            self._breaks += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            self._open_line = not block.endswith(b"\n")
-        return block
-
-    @property
-    def lines(self) -> int:
-        return self._breaks + self._open_line
 
 
 def read_delimited(file: Path, wanted: Wanted, encoding: str | None) -> Table:
@@ -84,22 +65,19 @@ def _read_at_once(
     """None unless each line is one whole row. Counting them shows up a stray quote that swallows rows."""
     names = [str(at) for at in range(len(layout.header))]
     types = {names[at]: pa.string() for at in positions.values()}
-    with open_bytes(file) as stream:
-        counter = LineCounter(stream)
+    with open_native(file, encoding) as native:
         try:
             read = pyarrow.csv.read_csv(
-                counter,
-                pyarrow.csv.ReadOptions(
-                    column_names=names, skip_rows=layout.line, encoding=encoding or "utf8"
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=layout.delimiter, newlines_in_values=True, ignore_empty_lines=False
-                ),
+                native,
+                pyarrow.csv.ReadOptions(column_names=names, skip_rows=layout.line),
+                pyarrow.csv.ParseOptions(delimiter=layout.delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
             )
-        except (pa.ArrowInvalid, UnicodeError):
+        except pa.ArrowInvalid:
             return None
-    lines = range(layout.line + 1, counter.lines + 1)
+        blocks = (native.read_at(1 << 20, start) for start in range(0, native.size(), 1 << 20))
+        breaks = sum(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) for block in blocks)
+        lines = range(layout.line + 1, breaks + 1 + (native.read_at(1, native.size() - 1) != b"\n"))
     if len(lines) != len(read):
         return None
     return Table(

@@ -4,6 +4,8 @@ import bz2
 import gzip
 import io
 import lzma
+import os
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -90,6 +92,23 @@ def open_text(file: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
                 "encoding: --encoding cp1252 is usual from Excel, --encoding utf-16 for its Unicode Text. "
                 "For one table of several, write --encoding restaurants=cp1252."
             ) from None
+
+
+@contextmanager
+def open_native(file: Path, encoding: str | None = None) -> Iterator[pa.NativeFile]:
+    """Opens the file as one of Arrow's own. One that is packed or not UTF-8 goes through a temporary copy.
+
+    Arrow's threads may let go of their input after a read has returned. For a Python file they need the
+    interpreter's lock to do so, and if the interpreter is exiting by then, the process aborts.
+    """
+    with open_bytes(file) as stream, tempfile.TemporaryDirectory() as scratch:
+        if encoding or not stream.seekable():
+            with open_text(file, encoding) as text, (file := Path(scratch, "table")).open("wb") as copy:
+                copy.writelines(
+                    iter(lambda: text.read(1 << 20).encode() if encoding else stream.read(1 << 20), b"")
+                )
+        with pa.OSFile(os.fsencode(file)) as native:
+            yield native
 
 
 def _only_member(file: Path, archive: zipfile.ZipFile) -> Any:

@@ -1,6 +1,5 @@
 """Reads any table by the columns that are wanted of it."""
 
-import io
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from megusta_recommender.data.options import DEFAULTS, ReadOptions
 from megusta_recommender.data.tables.columns import Wanted
 from megusta_recommender.data.tables.delimited import read_delimited
 from megusta_recommender.data.tables.json_records import read_json
-from megusta_recommender.data.tables.opening import open_bytes, open_text
+from megusta_recommender.data.tables.opening import open_bytes, open_native, open_text
 from megusta_recommender.data.tables.table import Table
 from megusta_recommender.data.tables.typed import read_frame, read_parquet
 from megusta_recommender.data.tables.workbook import read_workbook
@@ -37,9 +36,8 @@ def read_table(source: "Path | pd.DataFrame", wanted: Wanted, options: ReadOptio
     with open_bytes(source) as stream:
         start = stream.read(256)
         if start.startswith(b"PAR1"):
-            return read_parquet(
-                str(source), stream if stream.seekable() else io.BytesIO(start + stream.read()), wanted
-            )
+            with open_native(source) as native:
+                return read_parquet(str(source), native, wanted)
         if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             sheet = options.sheet if wanted.table == "reviews" else None
             return read_workbook(str(source), start + stream.read(), wanted, sheet)

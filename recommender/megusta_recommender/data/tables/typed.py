@@ -1,6 +1,6 @@
 """Tables whose columns have types already: Parquet files and pandas frames."""
 
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def read_parquet(name: str, stream: BinaryIO, wanted: Wanted) -> Table:
-    size = stream.seek(0, 2)
+def read_parquet(name: str, stream: pa.NativeFile, wanted: Wanted) -> Table:
+    size = stream.size()
     described = pq.read_metadata(stream)
     header = described.schema.to_arrow_schema().names
     positions = wanted.match(header, name)
