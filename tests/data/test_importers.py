@@ -35,6 +35,7 @@ def yelp(tmp_path):
             "categories": "Pizza, Restaurants",
             "attributes": {"RestaurantsPriceRange2": "2"},
             "hours": {"Friday": "9:0-1:30", "Monday": "0:0-0:0"},
+            "is_open": 0,
         },
         {"business_id": "b", "city": "Tampa", "categories": "Restaurants", "hours": None},
         {"business_id": "c", "city": "Reno", "categories": None},
@@ -63,13 +64,28 @@ def test_yelp(yelp, tmp_path):
     ]
     (yelp / "photos" / "p.jpg").unlink()
     dataset, _ = read_data(tmp_path / "out")
-    hours = "Mo 00:00-24:00; Fr 09:00-01:30"
+    hours = "Mo 09:00-01:30; Fr 09:00-01:30"
     assert dataset.restaurants == [
-        Restaurant("-a", "=1+1", None, None, ("Pizza", "Restaurants"), "Reno", 2, hours)
+        Restaurant("-a", "=1+1", None, None, ("Pizza", "Restaurants"), "Reno", 2, hours, closed=True)
     ]
     assert reviews_of(dataset) == [("u", "-a", 5, "2020-01-02")]
     assert photos_of(dataset) == [("-a", "p", None)]
     assert "-a,'=1+1," in (tmp_path / "out" / "restaurants.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("days", "hours"),
+    [
+        ({"Saturday": "9:0-23:0", "Tuesday": "9:0-17:0"}, "Mo 09:00-17:00; Tu 09:00-17:00; Sa 09:00-23:00"),
+        ({"Tuesday": "0:0-0:0", "Sunday": "9:0-17:0"}, "Mo 00:00-24:00; Tu 00:00-24:00; Su 09:00-17:00"),
+        ({}, None),
+    ],
+)
+def test_yelps_whole_monday_alone_is_not_open_all_day(yelp, tmp_path, days, hours):
+    business = {"business_id": "b", "categories": "Restaurants", "hours": {"Monday": "0:0-0:0"} | days}
+    write(yelp / "yelp_academic_dataset_business.json", business)
+    import_data("yelp", yelp, tmp_path / "out")
+    assert read_data(tmp_path / "out")[0].restaurants[0].hours == hours
 
 
 def test_a_failed_import_leaves_nothing_and_overwrites_nothing(yelp, tmp_path):
@@ -89,24 +105,27 @@ def test_google_local(tmp_path):
         "address": "Sol, 1 Main St, Stowe, VT 05672",
         "category": ["Thai restaurant"],
         "price": "$$",
+        "state": "Closed ⋅ Opens 9AM",
         "hours": [
             ["Tuesday", "11:30AM–12PM, 5–9PM"],
             ["Monday", "Closed"],
             ["Sunday", "6\u202fPM–12\u202fAM"],
         ],
     }
+    gone = place | {"gmap_id": "0x5:0x6", "state": "Permanently closed"}
     shop = {"gmap_id": "0x3:0x4", "category": ["Restaurant supply store"]}
-    write(tmp_path / "in" / "meta-Vermont.json.gz", place, place, shop)
+    write(tmp_path / "in" / "meta-Vermont.json.gz", place, place, shop, gone)
     review = {"user_id": "117112345678901234567", "gmap_id": "0x1:0x2", "time": 1566331951619, "rating": 5}
     write(tmp_path / "in" / "review-Vermont.json.gz", review, review | {"user_id": None, "rating": None})
     assert import_data("google-local", tmp_path / "in", tmp_path / "out", ["Stowe"])[:2] == [
-        "restaurants: 1 (skipped: 1 listed twice, 1 not a restaurant)",
+        "restaurants: 2 (skipped: 1 listed twice, 1 not a restaurant)",
         "reviews: 1 (skipped: 1 no user)",
     ]
     dataset, _ = read_data(tmp_path / "out")
     assert reviews_of(dataset) == [("117112345678901234567", "0x1:0x2", 5, "2019-08-20")]
     assert dataset.restaurants[0].hours == "Mo off; Tu 11:30-12:00,17:00-21:00; Su 18:00-00:00"
     assert dataset.restaurants[0].price == 2
+    assert [restaurant.closed for restaurant in dataset.restaurants] == [False, True]
 
 
 TRIPADVISOR = [("A", "5", 50, "2018-10-05"), ("B", "6", 20, "2019-01-02")]

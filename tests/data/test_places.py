@@ -46,6 +46,44 @@ def test_details_that_cannot_be_read_are_counted(tmp_path):
     assert report.tables[0].notes[0].count == 2
 
 
+@pytest.mark.parametrize(
+    ("columns", "closed"),
+    [
+        ({"closed": ["TRUE", "no", "", "1.0", "Mondays"]}, "10010"),
+        ({"is_open": [1, 0, None]}, "010"),
+        ({"permanentlyClosed": [True, False, False], "temporarilyClosed": [False, True, False]}, "110"),
+        ({"business_status": ["OPERATIONAL", "CLOSED_PERMANENTLY", "CLOSED_TEMPORARILY"]}, "011"),
+        ({"status": ["open", "closed", "Inactive"]}, "011"),
+        ({"state": ["Closed ⋅ Opens 9AM", "Closed", "Permanently closed", "Temporarily closed"]}, "0011"),
+        ({"state": ["CA", "NY"], "open_now": [False, False]}, "00"),
+        ({"date_closed": ["2023-05-01", None]}, "10"),
+    ],
+)
+def test_closed_restaurants(columns, closed):
+    listing = pd.DataFrame({"id": range(len(closed))} | columns)
+    dataset, report = read_data(pd.DataFrame({"user": "a", "item": listing.id}), restaurants=listing)
+    assert "".join(str(int(restaurant.closed)) for restaurant in dataset.restaurants) == closed
+    assert (report.closed, report.reviews) == (closed.count("1"), len(closed))
+    assert sum(note.count for note in report.tables[1].notes if "as closed" in note.what) == report.closed
+
+
+@pytest.mark.parametrize(("listed", "closed"), [("abc", ["d", "e"]), ("axyz", [])])
+def test_a_restaurant_missing_from_a_table_of_most_others_is_closed(tmp_path, listed, closed):
+    (tmp_path / "restaurants.csv").write_text("\n".join(["id", *listed]))
+    touch(tmp_path, "photos/e/1.jpg")
+    dataset, report = read_text(tmp_path, "user,item\nu,a\nu,b\nu,c\nu,d\n")
+    assert [one.restaurant_id for one in dataset.restaurants if one.closed] == closed
+    assert ("(2 closed, and in no list)" in "".join(report.lines())) == bool(closed)
+
+
+def test_timezones():
+    zones = ["Europe/Madrid", "america/new york", "Mars/Olympus", "../UTC", None]
+    listing = pd.DataFrame({"id": range(5), "time_zone": zones})
+    dataset, report = read_data(pd.DataFrame({"user": ["a"], "item": 0}), restaurants=listing)
+    assert [one.timezone for one in dataset.restaurants] == ["Europe/Madrid", "America/New_York", *[None] * 3]
+    assert report.tables[1].notes[0].count == 2
+
+
 def test_photos_in_folders(tmp_path):
     cafe = unicodedata.normalize("NFD", "café")
     touch(tmp_path / "photos", "007/1/a.jpg", "007/1-a.jpg", "007/9/a.jpg", "007/.DS_Store", "7/a b#.PNG")

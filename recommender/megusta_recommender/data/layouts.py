@@ -39,6 +39,12 @@ RESTAURANTS = Wanted(
         "city": "town locality",
         "price": "pricelevel pricerange pricetier priceinterval",
         "hours": "openinghours openhours",
+        "timezone": "tz timezonename timezoneid ianatimezone",
+        "closed": "isclosed permanentlyclosed ispermanentlyclosed closedpermanently dateclosed closedat "
+        "closeddate ishidden",
+        "temporarily_closed": "istemporarilyclosed closedtemporarily",
+        "is_open": "open isactive active isoperational operational",
+        "status": "businessstatus operatingstatus restaurantstatus closedbucket state",
     },
     shared=("restaurant_id",),
 )

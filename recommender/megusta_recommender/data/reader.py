@@ -17,7 +17,7 @@ from megusta_recommender.data.photos import (
     with_authors,
     with_unique_ids,
 )
-from megusta_recommender.data.report import ReadReport
+from megusta_recommender.data.report import ReadReport, Remark, TableReport
 from megusta_recommender.data.restaurants import read_restaurants
 from megusta_recommender.data.reviews import read_reviews
 from megusta_recommender.data.tables.columns import plain
@@ -63,6 +63,10 @@ def read_data(
         reports.append(report)
     found = with_authors(found, rows, reports[-1])
 
+    if listing is not None:
+        reviewed = rows.places.texts.take(np.flatnonzero(np.bincount(rows.reviews.place))).to_pylist()
+        listed |= _delisted({*reviewed, *(photo.restaurant_id for photo in found)}, listed, reports[1])
+
     dataset = numbered(rows, listed, with_unique_ids(found))
     ratings = dataset.reviews.rating
     return dataset, ReadReport(
@@ -71,6 +75,19 @@ def read_data(
         likes=int(np.count_nonzero(ratings >= np.float32(dataset.scale.like_from))),
         users=len(dataset.user_ids),
         restaurants=len(dataset.restaurants),
+        closed=sum(restaurant.closed for restaurant in dataset.restaurants),
         photos=len(found),
         tables=reports,
     )
+
+
+def _delisted(
+    mentioned: set[str], listed: dict[str, Restaurant], report: TableReport
+) -> dict[str, Restaurant]:
+    """Returns, as closed, the restaurants that are missing from a table which lists most of the others."""
+    missing = sorted(mentioned - listed.keys())
+    if not 0 < 2 * len(missing) < len(mentioned):
+        return {}
+    why = "as closed, being reviewed or photographed but missing from this table"
+    report.notes.append(Remark(len(missing), why, f"restaurant_id {missing[0]!r}"))
+    return {id_: Restaurant(id_, closed=True) for id_ in missing}

@@ -44,6 +44,7 @@ class ReadReport(msgspec.Struct, frozen=True):
     likes: int
     users: int
     restaurants: int
+    closed: int  # of those, the ones that are in no list
     photos: int
     tables: list[TableReport]
 
@@ -51,10 +52,11 @@ class ReadReport(msgspec.Struct, frozen=True):
         rated = self.reviews - self.visits
         kinds = [f"{counted(rated, 'review')} ({self.likes / rated:.0%} likes)"] if rated else []
         kinds += [f"{counted(self.visits, 'visit')} without a rating"] if self.visits else []
+        closed = f" ({self.closed:,} closed, and in no list)" if self.closed else ""
         return [
             *(line for table in self.tables for line in table.lines()),
             f"{' and '.join(kinds)} by {counted(self.users, 'user')}; "
-            f"{counted(self.restaurants, 'restaurant')}; {counted(self.photos, 'photo')}",
+            f"{counted(self.restaurants, 'restaurant')}{closed}; {counted(self.photos, 'photo')}",
             *([] if rated else ["With no ratings there is no like score: visits train the ranking alone."]),
         ]
 

@@ -1,10 +1,12 @@
 """The restaurants table. A detail that cannot be read is left out and counted; the restaurant stays."""
 
+import zoneinfo
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_recommender.data.closures import read_closed
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.hours import HoursError, weekly_spans
 from megusta_recommender.data.tables.table import Table
@@ -40,8 +42,20 @@ def read_restaurants(table: Table) -> dict[str, Restaurant]:
             text if fine == 1 else None
             for text, fine in zip(hours[kept].to_list(), readable[kept], strict=True)
         ],
+        _timezones(table),
+        read_closed(table)[kept].tolist(),
     )
     return {restaurant.restaurant_id: restaurant for restaurant in restaurants}
+
+
+def _timezones(table: Table) -> list[str | None]:
+    """Returns the IANA name of each kept row's zone, in its proper case."""
+    cells = table.cells("timezone")
+    names = zoneinfo.available_timezones() - {"localtime", "Factory"} if "timezone" in table.columns else ()
+    zones = {name.casefold(): name for name in names}
+    _, unreadable = cells.numbers(lambda text: text.replace(" ", "_") in zones or None)
+    table.note(unreadable, "without its timezone, which is not a name like Europe/Madrid", "timezone")
+    return [zones.get(text.casefold().replace(" ", "_")) for text in cells[table.kept].to_list()]
 
 
 def _positions(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from megusta_embeddings.progress import track
+from megusta_recommender.data.closures import says_closed
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.hours import hours_of
 from megusta_recommender.data.importers.sink import Sink
@@ -32,6 +33,7 @@ class Place(msgspec.Struct):
     category: list[str] | None = None
     price: str | None = None
     hours: list[tuple[str, str]] | None = None
+    state: str | None = None  # "Permanently closed", or how it stood that hour: "Closed ⋅ Opens 9AM"
 
 
 class Review(msgspec.Struct):
@@ -65,6 +67,7 @@ def _restaurant(place: Place) -> Restaurant:
         city[1].strip() if city else None,
         price_level(place.price or ""),
         hours_of({day: _spans(text) for day, text in place.hours or ()}),
+        closed=says_closed(place.state),
     )
 
 

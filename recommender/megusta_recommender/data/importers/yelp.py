@@ -1,6 +1,7 @@
 """The Yelp Open Dataset: JSON Lines of businesses, reviews and photos, and a folder of the photos."""
 
 import re
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from megusta_recommender.data.importers.sink import Sink
 from megusta_recommender.data.importers.source import find_files
 from megusta_recommender.data.tables.json_records import json_records
 
+WHOLE_DAY = "0:0-0:0"
+
 
 class Business(msgspec.Struct):
     business_id: str
@@ -23,6 +26,7 @@ class Business(msgspec.Struct):
     categories: str | None = None
     attributes: dict[str, Any] | None = None
     hours: dict[str, str] | None = None
+    is_open: bool = True
 
 
 class Review(msgspec.Struct):
@@ -63,8 +67,25 @@ def _restaurant(business: Business) -> Restaurant:
         tuple(name.strip() for name in (business.categories or "").split(",")),
         business.city,
         int(price) if price in ("1", "2", "3", "4") else None,
-        hours_of({day: _span(text) for day, text in (business.hours or {}).items()}),
+        _hours(business.hours or {}),
+        closed=not business.is_open,
     )
+
+
+def _hours(days: dict[str, str]) -> str | None:
+    """Yelp's 0:0-0:0 is a whole day, but on Monday alone it stands for hours that are not known.
+
+    A sixth of its restaurants have that Monday, and hardly any has it alone on another day. Monday then
+    takes the restaurant's commonest hours from Tuesday to Thursday, or failing those, of its other days.
+    """
+    if [day for day, text in days.items() if text == WHOLE_DAY] == ["Monday"]:
+        days = {day: text for day, text in days.items() if day != "Monday"}
+        if (
+            usual := [days[day] for day in ("Tuesday", "Wednesday", "Thursday") if day in days]
+            or days.values()
+        ):
+            days["Monday"] = statistics.mode(usual)
+    return hours_of({day: _span(text) for day, text in days.items()})
 
 
 def _span(text: str) -> str:

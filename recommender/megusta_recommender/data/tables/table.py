@@ -39,6 +39,10 @@ class Table:
         read = {ours: names[at] for ours, at in self.positions.items()}
         self.report = TableReport(self.name, len(self.lines), read, unread)
 
+    def leave_unread(self, column: str) -> None:
+        del self.columns[column], self.positions[column]
+        self.report.unread.append(self.report.columns.pop(column))
+
     def cells(self, column: str, rows: Mask | None = None) -> Cells:
         """All empty for an optional column that is not there."""
         if column not in self.columns:

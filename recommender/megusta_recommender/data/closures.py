@@ -1,0 +1,54 @@
+"""Which restaurants have closed, for good or for the time being. Being shut for the night does not count."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.data.tables.columns import plain
+from megusta_recommender.data.tables.table import Table
+
+# These patterns match a text as `plain` spells it, so CLOSED_PERMANENTLY is closedpermanently.
+CLOSED = re.compile(
+    r"(permanently|temporarily|temp|verylikely|likely)closed|closed(permanently|temporarily|down|forgood)"
+    r"|outofbusiness|shutdown|ceasedtrading|defunct"
+)
+BARELY_CLOSED = re.compile(r"closed|inactive|disabled|deleted|removed|archived|suspended")
+OPEN = re.compile(r"(verylikely|likely)?open|operational|operating|active|enabled|unsure")
+TIME_OF_DAY = re.compile(r"(open|closed)now.*|(open|closed)?(opens|closes|reopens).+|open24hours")
+YES = re.compile(r"10?|true|t|yes|y")
+NO = re.compile(r"00?|false|f|no|n")
+COLUMNS = ("closed", "temporarily_closed", "is_open", "status")
+
+
+def says_closed(status: str | None) -> bool:
+    """Whether a status such as "Permanently closed" leaves no doubt. "Closed ⋅ Opens 9AM" does."""
+    return bool(CLOSED.fullmatch(plain(status or "")))
+
+
+def read_closed(table: Table) -> NDArray[np.bool_]:
+    """Returns the rows that any of the table's columns marks as closed."""
+    closed = np.zeros(len(table.kept), bool)
+    for column in (column for column in COLUMNS if column in table.columns):
+        cells = table.cells(column)
+        # Beside "Open now", a bare "Closed" is about the moment of the export too.
+        hourly = any(TIME_OF_DAY.fullmatch(plain(text)) for text in cells.texts.to_pylist())
+        marks, unreadable = cells.numbers(lambda text: _is_closed(text, column, hourly))  # noqa: B023
+        if column == "status" and np.isnan(marks).all():  # such as `state`, where it holds US states
+            table.leave_unread(column)
+            continue
+        table.note(unreadable, "as open, since this says neither open nor closed", column)
+        table.note((marks == 1) & ~closed, f"as closed, by {table.report.columns[column]!r}", column)
+        closed |= marks == 1
+    return closed
+
+
+def _is_closed(text: str, column: str, hourly: bool) -> bool | None:
+    word = plain(text)
+    if says_closed(text) or BARELY_CLOSED.fullmatch(word):
+        return says_closed(text) or not hourly
+    if OPEN.fullmatch(word) or TIME_OF_DAY.fullmatch(word):
+        return False
+    if column != "status" and (YES.fullmatch(word) or NO.fullmatch(word)):
+        return bool(YES.fullmatch(word)) != (column == "is_open")
+    return True if column == "closed" and re.match(r"\d{4}-\d\d-\d\d", text) else None  # the day it closed
