@@ -12,6 +12,7 @@ from benchmarks.planted import write_planted
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
 from megusta_training.augmentation import Copies, altered, grade_of_photos, to_copy
+from megusta_training.calibration import calibrated
 from megusta_training.examples import SHOWN
 from megusta_training.learning import Split, examples_of, out_of_fold
 from megusta_training.material import Material
@@ -106,3 +107,11 @@ def test_the_thesis_preset_needs_ratings(planted, tmp_path):
     visits = pd.read_csv(planted / "reviews.csv").drop(columns="rating")
     with pytest.raises(megusta.MegustaError, match="only from ratings"):
         megusta.train(visits, tmp_path, preset="thesis")
+
+
+def test_faint_logits_that_tell_likes_from_dislikes_are_calibrated_as_firm_ones_are():
+    liked = (np.arange(200) % 4 > 0).astype(np.float32)
+    logits = (liked + np.random.default_rng(0).normal(0, 0.5, 200)).astype(np.float32)
+    for scale in 1, 0.02:
+        score = calibrated(logits * scale, liked, (1, 1)).score(logits[None, :, None] * scale)[0]
+        assert score[liked > 0].mean() - score[liked == 0].mean() > 0.2

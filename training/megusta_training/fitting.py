@@ -25,6 +25,9 @@ PATIENCE = 4  # epochs
 STEPS = 150  # an epoch has at least so many, by smaller batches
 # More inputs must cut the validation loss by this share, or they are only fitting its noise.
 WORTH_IT = 0.001
+# B-score goes by order alone, which a barely trained network can get right with logits that hardly differ.
+# So in early stopping, a decision counts in full only well over this many logits from the cut.
+FIRM_DECISION = 0.25
 CATCHING_UP = 2  # epochs
 OVERALL = 0.1
 NORMALISING = 0.002
@@ -173,7 +176,7 @@ def fit_network(
         if not output.on_b_score:
             return loss
         logits = model.predict(held_out[0], at_once, verbose=0)
-        return 1 - best_cut(logits[:, 0], validation.target[:, 0] > 0)[1]
+        return 1 - best_cut(logits[:, 0], validation.target[:, 0] > 0, FIRM_DECISION)[1]
 
     untrained = model.evaluate(*held_out, batch_size=at_once, verbose=0)
     keeper = KeepBest(fault, untrained, model.get_weights(), rival)
