@@ -39,7 +39,7 @@ def test_a_kernel_runs_where_no_cache_can_be_kept(tmp_path):
     }
     program = (
         "import numpy as np; from megusta_recommender.model.model import sigmoid;"
-        "print(sigmoid(np.zeros((1, 1, 1), 'f'), 0, 1.0, 0.0), sigmoid.compiled.stats.cache_path)"
+        "print(sigmoid(np.zeros((1, 1, 1), 'f'), 1.0, 0.0), sigmoid.compiled.stats.cache_path)"
     )
     said = subprocess.check_output([sys.executable, "-c", program], env=os.environ | nowhere, text=True)
     assert said.split() == ["[[0.5]]", "None"]

@@ -142,6 +142,7 @@ def learn(material: Material, split: Split) -> Learned:
         material.settings.candidates,
         outputs.calibration(tuning),
         outputs.shown(tuning),
+        material.settings.dislike_cost,
     )
     held_out = {name: Examples.joined([tuning[name], reported[name]]) for name in tuning}
     return Learned(material, split, before_refit, outputs, held_out)

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from megusta_embeddings.errors import MegustaError
 from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.model.dislikes import DISLIKE_COST
 from megusta_recommender.signals import SIGNALS
 from megusta_training.encoders import AUTOENCODER
 from megusta_training.tuning.settings import AutoencoderSettings, Count, TuningSettings
@@ -66,6 +67,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     copies: Annotated[int, Meta(ge=1, le=16)] = 2  # of each such photo
     without_signals: tuple[str, ...] = ()
     candidates: Annotated[int, Meta(ge=20, le=5000)] = 150
+    dislike_cost: Annotated[float, Meta(ge=0, le=10)] = DISLIKE_COST  # likes, for each expected dislike
     validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
     folds: Annotated[int, Meta(ge=2, le=20)] = 8
     network: NetworkSettings = NetworkSettings()

@@ -15,6 +15,19 @@ from megusta_recommender.model.words import Words, code
 EARTH_RADIUS_KM = 6371.0
 
 
+def degrees_of(restaurants: Sequence[Restaurant]) -> NDArray[np.float64]:
+    """[restaurants, 2]: latitude and longitude, NaN where unknown."""
+    return np.array([(each.latitude, each.longitude) for each in restaurants], float).reshape(-1, 2)
+
+
+def positions_km(degrees: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[restaurants, 3]: from the Earth's centre, and zeros where unknown."""
+    north, east = np.radians(degrees).T
+    position = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1)
+    position[np.isnan(degrees).any(axis=1)] = 0
+    return np.asarray(position * EARTH_RADIUS_KM)
+
+
 @dataclass(frozen=True)
 class Catalogue(Arrays):
     position: NDArray[np.float64]  # [places, 3], km from the Earth's centre; zeros where unknown
@@ -25,14 +38,8 @@ class Catalogue(Arrays):
 
     @classmethod
     def of(cls, restaurants: Sequence[Restaurant], words: Words, look: Floats) -> Self:
-        degrees = np.array([(place.latitude, place.longitude) for place in restaurants], float).reshape(-1, 2)
-        north, east = np.radians(degrees).T
-        position = np.stack(
-            [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1
-        )
-        position[np.isnan(degrees).any(axis=1)] = 0
         return cls(
-            position * EARTH_RADIUS_KM,
+            positions_km(degrees_of(restaurants)),
             np.array([code(place.name) for place in restaurants], np.int32),
             np.array([code(folded_name(place.city or "")) for place in restaurants], np.int32),
             words(restaurants),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from megusta_recommender.model.kernels import CodeMatrix, Codes, Cube, Kernel, Vector, helper
+from megusta_recommender.model.kernels import CodeMatrix, Codes, Kernel, Matrix, Vector, helper
 
 
 @helper
@@ -40,17 +40,17 @@ largest_of = Kernel(largest)
 
 
 @Kernel
-def leading(candidates: CodeMatrix, logits: Cube, signals: Cube, count: int) -> tuple[CodeMatrix, Cube, Cube]:
-    """The arguments, cut to the `count` candidates of each row whose last logit is highest. -1 pads."""
+def leading(
+    candidates: CodeMatrix, score: Matrix, relevance: Matrix, count: int
+) -> tuple[CodeMatrix, Matrix, Matrix]:
+    """The arguments, cut to the `count` most relevant candidates of each row, in order. -1 pads."""
     rows = np.full((len(candidates), min(count, candidates.shape[1])), -1, np.int32)
-    their_logits = np.zeros((*rows.shape, 1), np.float32)
-    their_signals = np.zeros((*rows.shape, signals.shape[2]), np.float32)
+    their_score, their_relevance = np.zeros(rows.shape, np.float32), np.zeros(rows.shape, np.float32)
     merit = np.empty(candidates.shape[1], np.float32)
     for person in range(len(rows)):
         for slot in range(len(merit)):
-            merit[slot] = logits[person, slot, -1] if candidates[person, slot] >= 0 else -np.inf
+            merit[slot] = relevance[person, slot] if candidates[person, slot] >= 0 else -np.inf
         for rank, slot in enumerate(largest(merit, count)):
-            rows[person, rank], their_logits[person, rank, 0] = candidates[person, slot], merit[slot]
-            for column in range(signals.shape[2]):
-                their_signals[person, rank, column] = signals[person, slot, column]
-    return rows, their_logits, their_signals
+            rows[person, rank], their_score[person, rank] = candidates[person, slot], score[person, slot]
+            their_relevance[person, rank] = merit[slot]
+    return rows, their_score, their_relevance

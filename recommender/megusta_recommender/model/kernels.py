@@ -28,6 +28,7 @@ LongMatrix = Annotated[NDArray[np.int64], "int64", 2]
 Days = Annotated[NDArray[np.float64], "float64", 1]
 Positions = Annotated[NDArray[np.float64], "float64", 2]
 Flags = Annotated[NDArray[np.bool_], "bool_", 1]
+FlagMatrix = Annotated[NDArray[np.bool_], "bool_", 2]
 # Some columns of a cube. It is the only kind of argument that a kernel may write to.
 Block = Annotated[NDArray[np.float32], "float32", 3, "A"]
 

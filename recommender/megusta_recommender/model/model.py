@@ -13,6 +13,7 @@ from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.model.choosing import largest_of, leading
+from megusta_recommender.model.dislikes import DISLIKE_COST, charged_relevance, of_disliked_chain
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.kernels import Cube, Kernel, Matrix
 from megusta_recommender.model.looks import Looks
@@ -39,7 +40,7 @@ class Calibration(msgspec.Struct, frozen=True):
 
     def score(self, logits: Floats) -> Floats:
         """[B, K] from the first of [B, K, outputs]."""
-        return sigmoid(logits, 0, self.slope, self.intercept)
+        return sigmoid(logits, self.slope, self.intercept)
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -47,6 +48,7 @@ class Summary(msgspec.Struct, frozen=True):
     candidates: int
     calibration: Calibration | None
     shown: Calibration | None
+    dislike_cost: float = DISLIKE_COST
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,11 @@ class Ranked(NamedTuple):
 
 
 @Kernel
-def sigmoid(logits: Cube, output: int, slope: float, intercept: float) -> Matrix:
+def sigmoid(logits: Cube, slope: float, intercept: float) -> Matrix:
     chances = np.empty((len(logits), logits.shape[1]), np.float32)
     for person in range(len(chances)):
         for slot in range(chances.shape[1]):
-            chances[person, slot] = 1 / (
-                1 + np.exp(-max(logits[person, slot, output] * slope + intercept, -80))
-            )
+            chances[person, slot] = 1 / (1 + np.exp(-max(logits[person, slot, 0] * slope + intercept, -80)))
     return chances
 
 
@@ -90,6 +90,7 @@ class Model:
     candidates: int  # how many places are drawn for a list
     calibration: Calibration | None
     shown: Shown | None  # None where too few reviews had photos
+    dislike_cost: float
 
     def save(self, folder: Path) -> None:
         self.panel.save(folder / "signals")
@@ -101,7 +102,9 @@ class Model:
         if self.shown:
             self.shown.ranker.save(folder / "shown")
         shown = self.shown.calibration if self.shown else None
-        summary = Summary(list(self.panel.signals), self.candidates, self.calibration, shown)
+        summary = Summary(
+            list(self.panel.signals), self.candidates, self.calibration, shown, self.dislike_cost
+        )
         (folder / "model.json").write_bytes(msgspec.json.encode(summary))
 
     @classmethod
@@ -118,6 +121,7 @@ class Model:
             summary.candidates,
             summary.calibration,
             Shown(Ranker.load(folder / "shown"), summary.shown) if summary.shown else None,
+            summary.dislike_cost,
         )
 
     @property
@@ -157,7 +161,19 @@ class Model:
                 self.predict(some, users[at], candidates[at], best) for at, some in histories.parts(step)
             ]
             return Ranked(*map(np.concatenate, zip(*parts, strict=True)))
-        return self._figures(self.panel.score(histories, candidates), users, candidates, best)
+        figures = self._figures(self.panel.score(histories, candidates), histories, users, candidates)
+        return (
+            figures
+            if best is None
+            else Ranked(*leading(np.ascontiguousarray(candidates), *figures[1:], best))
+        )
+
+    def disliked(self, histories: Histories, candidates: Rows) -> Mask:
+        """[B, K]: the candidates of a chain that the person has reviewed, and only ever disliked."""
+        rows = np.ascontiguousarray(candidates, np.int32)
+        return of_disliked_chain(
+            histories.offsets, histories.place, histories.grade, self.catalogue.chain, rows
+        )
 
     def predict_shown(
         self, history: Histories, user: Rows, candidates: NDArray[np.int32], look: Floats
@@ -167,7 +183,7 @@ class Model:
             return self.predict(history, user, candidates)
         signals = self.panel.score(history, candidates)
         figures = self._figures(
-            signals_if_only_photo(self.panel, history, signals, look), user, candidates, look=look
+            signals_if_only_photo(self.panel, history, signals, look), history, user, candidates, look
         )
         if not self.shown:
             return figures
@@ -180,23 +196,18 @@ class Model:
         return "signals" not in self.relevance.widths
 
     def _figures(
-        self,
-        signals: Floats,
-        users: Rows,
-        rows: NDArray[np.int32],
-        best: int | None = None,
-        look: Floats | None = None,
+        self, signals: Floats, histories: Histories, users: Rows, rows: Rows, look: Floats | None = None
     ) -> Ranked:
         logits = self._logits(self.relevance, signals, users, rows, look)
-        if best is not None:  # so the like network runs on these few alone
-            rows, logits, signals = leading(np.ascontiguousarray(rows), logits, signals, best)
         if not self.calibration:
             score = np.full(rows.shape, np.nan, np.float32)
         elif self._relevance_is_score:
             return Ranked(rows, score := self.calibration.score(logits), score)
         else:
             score = self.calibration.score(self._logits(self.likes, signals, users, rows, look))
-        return Ranked(rows, score, sigmoid(logits, -1, 1.0, 0.0))
+        relevance = charged_relevance(logits, score, self.dislike_cost)
+        relevance[self.disliked(histories, rows)] = 0
+        return Ranked(rows, score, relevance)
 
     def _logits(
         self, ranker: Ranker, signals: Floats, users: Rows, rows: Rows, look: Floats | None = None
@@ -216,8 +227,9 @@ class Model:
         trials = signals[None, : len(candidates)].repeat(len(self.panel.signals) + 1, axis=0)
         for trial, columns in zip(trials[1:], self.panel.spans.values(), strict=True):
             trial[:, columns] = typical[columns]
-        places = candidates[None].repeat(len(trials), axis=0).astype(np.int32)
-        return self._figures(trials, np.full(len(trials), user), places).relevance
+        places = candidates[None].repeat(len(trials), axis=0)
+        histories = history.take(np.zeros(len(trials), int))
+        return self._figures(trials, histories, np.full(len(trials), user), places).relevance
 
     def look_taste(self, histories: Histories) -> Floats:
         """Its product with a photo's look is higher for a photo that appeals more to these people."""

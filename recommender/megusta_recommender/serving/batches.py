@@ -39,7 +39,6 @@ def _lists(
     user_ids, diners = zip(*batch, strict=True)
     model, (histories, users) = snapshot.model, together(diners)
     ranked = model.predict(histories, users, offered(model, histories, request, allowed), request.limit)
-    ranked = ranked._replace(score=ranked.score.copy())  # in the thesis preset, it is `relevance` itself
     for person, chains in enumerate(model.catalogue.chain[ranked.rows].tolist()):
         if request.diversity or opening_chain(chains) >= 0:
             own = varied(snapshot, list_of(ranked, person), [diners[person]], request, allowed)

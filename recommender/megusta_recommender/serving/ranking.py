@@ -20,14 +20,38 @@ def offered(
 ) -> NDArray[np.int32]:
     """Each history's candidates, padded with -1."""
     if request.among is None or allowed is None:
-        return model.draw(
-            histories, max(model.candidates, request.limit), allowed, not request.include_visited
-        )
+        return _drawn(model, histories, request, allowed)
     candidates = np.tile(np.flatnonzero(allowed).astype(np.int32), (len(histories), 1))
     if not request.include_visited:
         for own, (_, history) in zip(candidates, histories.parts(1), strict=True):
             own[np.isin(own, history.place)] = -1
     return candidates
+
+
+def _drawn(
+    model: Model, histories: Histories, request: RecommendationsRequest, allowed: Mask | None
+) -> NDArray[np.int32]:
+    """With so many beside those of disliked chains that those are listed only if nothing else is left."""
+    count, hide_visited = max(model.candidates, request.limit), not request.include_visited
+    candidates = model.draw(histories, count, allowed, hide_visited)
+    disliked = model.disliked(histories, candidates)
+    if np.count_nonzero(disliked) <= count - request.limit:
+        return candidates
+    lists = list(candidates)
+    for person in np.flatnonzero(disliked.sum(axis=1) > count - request.limit).tolist():
+        history = histories.take(np.array([person]))
+        others = model.draw(history, count, _not_disliked(model, history, allowed), hide_visited)
+        lists[person] = np.append(others, candidates[person, disliked[person]])
+    return padded(lists)
+
+
+def _not_disliked(model: Model, histories: Histories, allowed: Mask | None) -> Mask:
+    """The allowed restaurants whose chain none of these people has only disliked."""
+    everything = np.arange(len(model.catalogue))[None]
+    welcome = np.ones(everything.size, bool) if allowed is None else allowed.copy()
+    for _, history in histories.parts(1):
+        welcome &= ~model.disliked(history, everything)[0]
+    return welcome
 
 
 def padded(rows: Sequence[Sequence[int] | Rows]) -> NDArray[np.int32]:
@@ -60,6 +84,10 @@ def rank_group(
         count = max(model.candidates, request.limit, GROUP_CANDIDATES // len(diners))
         drawn = model.draw(histories, count, allowed, False)
         rows = np.unique(drawn[drawn >= 0])
+        disliked = model.disliked(histories, np.tile(rows, (len(diners), 1))).any(axis=0)
+        if np.count_nonzero(~disliked) < request.limit:
+            others = model.draw(histories, count, _not_disliked(model, histories, allowed), False)
+            rows = np.union1d(rows, others[others >= 0])
     else:
         rows = np.flatnonzero(allowed).astype(np.int32)
     figures = model.predict(histories, users, np.tile(rows, (len(diners), 1)))

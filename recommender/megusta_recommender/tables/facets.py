@@ -17,7 +17,7 @@ from megusta_recommender.data.hours import DAY, weekly_spans
 from megusta_recommender.data.ids import folded_name
 from megusta_recommender.data.values import category_names, price_level
 from megusta_recommender.model.arrays import Arrays, Mask, Rows
-from megusta_recommender.model.catalogue import EARTH_RADIUS_KM
+from megusta_recommender.model.catalogue import EARTH_RADIUS_KM, degrees_of
 from megusta_recommender.model.kernels import Flags, Kernel, LongMatrix, Longs, Positions
 from megusta_recommender.requests import ListRequest, opening_moment
 
@@ -62,13 +62,12 @@ class Facets(Arrays):
         spans = [
             (row, *span) for row, place in enumerate(places) if place.hours for span in spans_of(place.hours)
         ]
-        degrees = [(place.latitude, place.longitude) for place in places]
         zones = ["", *(_timezone(place) if place.hours else "" for place in places)]
         timezones, timezone = np.unique(zones, return_inverse=True)
         return cls(
             np.array([code(place.city) if place.city else -1 for place in places], np.int64),
             np.array([place.price or 0 for place in places], np.int8),
-            np.radians(np.array(degrees, float).reshape(-1, 2).T.copy()),
+            np.radians(degrees_of(places).T.copy()),
             np.array(categories, np.int64).reshape(-1, 2).T.copy(),
             np.array(spans, np.int32).reshape(-1, 3).T,
             np.array([place.closed for place in places], bool),
