@@ -41,7 +41,13 @@ def test_a_truncated_export_is_staged_with_exit_code_3_and_can_be_promoted(town,
     arguments = [tmp_path / "reviews.csv", "--home", town_home, "--config", tmp_path / "quick.toml"]
     with caplog.at_level("INFO", "megusta"):
         assert CliRunner().invoke(train.app, list(map(str, arguments))).exit_code == 3
-    for told in ("The reviews fell", "The photos fell", "no like score", f"promote v2 --home {town_home}"):
+    for told in (
+        "The reviews fell",
+        "The photos fell",
+        "user ids with reviews",
+        "no like score",
+        f"promote v2 --home {town_home}",
+    ):
         assert told in caplog.text
     home = Home(town_home)
     assert [each.state for each in home.summaries()] == ["staged", "current"]

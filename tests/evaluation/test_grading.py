@@ -147,3 +147,36 @@ def test_the_smallest_exams_are_reported_as_too_small(ratings, nothing_asked):
     report = report_on(exam, Answers("", "model", "", lists, new_lists, likes.score, likes.said_like))
     assert "too few" in report.headline and gate.losses(report.comparisons, report.ranked_by) == []
     assert all(np.isfinite(value) for value in report.figures.values())
+
+
+def test_ndcl_by_hand():
+    asked = [("ana", "b", 1), ("ana", "c", 3), ("ana", "d", 2), ("bo", "b", 5)]
+    exam = exam_of([("ana", "a", 5), ("bo", "a", 5)], asked, "abcd")
+    ndcl = metrics.ndcl(exam, np.array([[2, 1, -1], [1, 2, 3]]), exam.ordinary)
+    assert (ndcl.value, ndcl.units) == (pytest.approx((1 / np.log2(3)) / (1 + 1 / np.log2(3))), 1)
+
+
+def test_the_gate_objects_to_more_dislikes_unless_as_many_more_likes_come_with_them():
+    users = [f"u{n}" for n in range(40)]
+    asked = [(user, place, rating) for user in users for place, rating in (("b", 5), ("c", 1))]
+    exam = exam_of([(user, "a", 5) for user in users], asked, "abcdef")
+
+    def losses(ours, theirs):
+        model, rival = (
+            Answers(name, role, "", np.tile(["abcdef".index(place) for place in listed], (40, 1)))
+            for name, role, listed in (("v2", "model", ours), ("v1", "version", theirs))
+        )
+        report = report_of("v2", Grading(exam, model, [rival]), describing.statistics(exam.dataset, 0), [])
+        assert "ndcl10" in report.figures and "NDCL@10" in page(report)
+        return gate.losses(report.comparisons, report.ranked_by)
+
+    (loss,) = losses("bcde", "bdec")
+    assert loss.startswith("At keeping disliked restaurants out of lists, it is worse than v1: NDCL@10 0.631")
+    assert losses("bdec", "bcde") == losses("bdce", "debc") == []
+
+
+def test_a_closed_restaurant_counts_in_nobodys_lists():
+    known = [(f"u{n}", place, 5) for n in range(3) for place in "ab"] + [("ana", "c", 5)]
+    exam = exam_of(known, [("ana", "a", 5), ("ana", "b", 5)], "abcd", closed=[True, False, False, False])
+    report = report_on(exam, baselines.POPULAR.answers(exam))
+    assert report.figures["ndcg10"] == 1

@@ -1,7 +1,7 @@
 """`train`, top to bottom: read, embed, split, learn, judge, publish."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -11,7 +11,6 @@ from megusta_embeddings.progress import log
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
-from megusta_recommender.merging import with_live_changes
 from megusta_recommender.model.kernels import compile_all
 from megusta_recommender.version import write_photos, write_version
 from megusta_training.evaluation import gate
@@ -22,6 +21,7 @@ from megusta_training.learning import Split, learn
 from megusta_training.material import Material
 from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings
+from megusta_training.training_data import TrainingData
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,14 @@ def train(
     for line in reading.lines():
         log.info("%s", line)
     with home.training_lock():
-        dataset, change = with_live_changes(dataset, home)
+        given = TrainingData.of(dataset, home)
         with home.new_version() as folder:
-            material, fingerprint, digests = _embedded_into(folder, dataset, home, settings)
+            material, fingerprint, digests = _embedded_into(folder, given.trusted, home, settings)
             learned = learn(material, Split.of(material))
             record = Record(fingerprint, msgspec.to_builtins(learned.curves))
-            report, refusals = gate.judged(folder.name, learned, record, dataset, home)
-            write_version(folder, material.dataset, learned.refitted, change, gate.facts(report, refusals))
+            report, refusals = gate.judged(folder.name, learned, record, given, home)
+            served = replace(material.dataset, reviews=given.whole.reviews)
+            write_version(folder, served, learned.refitted, given.change, gate.facts(report, refusals))
             home.photos.make_thumbnails(digests, material.dataset.photos.paths)
             write_record(folder, settings, record)
             write_report(report, folder)

@@ -55,13 +55,15 @@ def top_lists(exam: Exam, scorer: Scorer, merit: NDArray[Any]) -> Rows:
         local, score = visits[:, members].tocsr(), scorer(members)
         diners = np.flatnonzero(np.diff(local.indptr))
         for some in np.split(diners, range(USERS_AT_ONCE, len(diners), USERS_AT_ONCE)):
-            scores = np.where((local[some].toarray() > 0) | exam.hidden[members], -np.inf, score(users[some]))
+            scores = np.where(
+                (local[some].toarray() > 0) | exam.unlisted[members], -np.inf, score(users[some])
+            )
             top = np.argpartition(-scores, min(DEPTH, len(members)) - 1)[:, :DEPTH]
             scores = np.hstack([best[some], np.take_along_axis(scores, top, 1)])
             order = np.argsort(-scores, axis=1, kind="stable")[:, :DEPTH]
             lists[some] = np.take_along_axis(np.hstack([lists[some], members[top]]), order, 1)
             best[some] = np.take_along_axis(scores, order, 1)
-    shown = np.flatnonzero(~exam.hidden)
+    shown = np.flatnonzero(~exam.unlisted)
     for_anyone = shown[np.argsort(-merit[shown], kind="stable")[:DEPTH]]
     lists[evidence.histories.lengths[users] == 0, : len(for_anyone)] = for_anyone
     return lists

@@ -33,7 +33,7 @@ def statistics(dataset: Dataset, photos: int) -> Statistics:
         unreviewed_restaurants=len(dataset.restaurants) - len(by_place),
         photos=photos,
         like_share=share(dataset.scale.grade(ratings) >= 0),
-        dates=(_date(days.min()), _date(days.max())) if len(days) else None,
+        dates=(date_of(days.min()), date_of(days.max())) if len(days) else None,
         ratings=[(float(f"{value:.4g}"), int(count)) for value, count in zip(values, times, strict=False)],
         users_by_reviews=np.bincount(np.log2(by_user).astype(int)).tolist(),
         restaurants_by_reviews=np.bincount(np.log2(by_place).astype(int)).tolist(),
@@ -75,7 +75,7 @@ def _name(place: Restaurant) -> str:
     return place.name or place.restaurant_id
 
 
-def _date(day: float) -> str:
+def date_of(day: float) -> str:
     return str(np.datetime64(int(day // 1), "D"))
 
 

@@ -16,8 +16,10 @@ from megusta_training.splitting import Fold, folds
 
 DEPTH = 20  # how much of a list is read
 PRACTICE_USERS = 3_000
+STRONG_DISLIKE = -0.4  # a grade below this is two stars of five, or fewer
 
 Role = Literal["model", "version", "against", "ablation", "baseline"]
+OTHER_SYSTEMS = ("version", "against")
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,19 @@ class Exam:
         return [place.restaurant_id for place in self.dataset.restaurants]
 
     @cached_property
+    def closed(self) -> Mask:
+        return np.array([place.closed for place in self.dataset.restaurants], bool)
+
+    @cached_property
+    def unlisted(self) -> Mask:
+        """The places that no contender may list, and whose held-out reviews count in no list's figures."""
+        return self.hidden | self.closed
+
+    @cached_property
     def new(self) -> Rows:
         """Places without a known review, which are also ranked among themselves: one list's worth at most."""
-        places = np.flatnonzero(self.hidden if self.hidden.any() else self.evidence.counts[:-1] == 0)
+        unreviewed = self.hidden if self.hidden.any() else self.evidence.counts[:-1] == 0
+        places = np.flatnonzero(unreviewed & ~self.closed)
         return np.sort(np.random.default_rng(self.seed).permutation(places)[:MOST_ITEMS])
 
     @cached_property
@@ -106,17 +118,22 @@ class Exam:
         return ~(self.dataset.scale.grade(self.asked.rating) < 0)
 
     @cached_property
+    def unwanted(self) -> Mask:
+        """A strong dislike."""
+        return self.dataset.scale.grade(self.asked.rating) < STRONG_DISLIKE
+
+    @cached_property
     def ordinary(self) -> Mask:
-        """Not of a hidden place."""
-        return ~self.hidden[self.asked.place]
+        """Of a place that may be listed."""
+        return ~self.unlisted[self.asked.place]
 
     @cached_property
     def wanted_new(self) -> Mask:
         return self.wanted & (self.history > 0) & np.isin(self.asked.place, self.new)
 
     def eligible(self, lists: Rows) -> Rows:
-        """The first `DEPTH` places of each user's list that are neither hidden nor reviewed by them."""
+        """The first `DEPTH` places of each user's list that are neither unlisted nor reviewed by them."""
         known, places = self.dataset.reviews, np.int64(len(self.hidden))
         visited = np.isin(self.users[:, None] * places + lists, known.user * places + known.place)
-        lists = np.where(visited | self.hidden[lists], -1, lists)
+        lists = np.where(visited | self.unlisted[lists], -1, lists)
         return np.take_along_axis(lists, np.argsort(lists < 0, axis=1, kind="stable"), 1)[:, :DEPTH]

@@ -11,16 +11,17 @@ from megusta_embeddings.progress import log
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.errors import DamagedVersion, NotFound
 from megusta_recommender.home import Home
-from megusta_recommender.version import Version
 from megusta_training.evaluation import baselines, validation
+from megusta_training.evaluation.data_changes import DataChanges
 from megusta_training.evaluation.describing import statistics
 from megusta_training.evaluation.grading import Grading
-from megusta_training.evaluation.record import Record, read_record
+from megusta_training.evaluation.record import Record, read_record, trained_on
 from megusta_training.evaluation.report import Comparison, Figure, Report
 from megusta_training.evaluation.reporting import report_of
 from megusta_training.evaluation.verdict import sentence
 from megusta_training.learning import Learned
 from megusta_training.settings import Settings
+from megusta_training.training_data import TrainingData
 
 MOST_USERS = 3_000
 COUNTS = ("reviews", "restaurants", "photos")
@@ -38,41 +39,43 @@ class Incumbent:
     facts: dict[str, Any]
     settings: Settings
     record: Record
+    dataset: Dataset  # what it was trained on
 
     @classmethod
     def of(cls, home: Home) -> "Incumbent | None":
         try:
             if name := home.current_name():
-                version = Version(home.folder(name))
-                return cls(name, version.facts, *read_record(version))
+                version = home.version(name)
+                return cls(name, version.facts, *read_record(version), trained_on(version))
         except (DamagedVersion, NotFound) as error:
             log.warning("%s\nThe new version is taken as a first one.", error)
         return None
 
 
 def judged(
-    name: str, learned: Learned, record: Record, dataset: Dataset, home: Home
+    name: str, learned: Learned, record: Record, given: TrainingData, home: Home
 ) -> tuple[Report, list[str]]:
-    """The short report, and the reasons to keep the current version. `dataset` has every photo."""
+    """The short report, and the reasons to keep the current version."""
     material, split, current = learned.material, learned.split, Incumbent.of(home)
-    data = statistics(material.dataset, len(material.dataset.photos))
+    data = statistics(given.whole, len(material.dataset.photos))
     exam = validation.exam_of(material, split, split.reported, MOST_USERS)
     rivals = [*(baseline.answers(exam) for baseline in baselines.CHEAP), baselines.usual_ratings(exam)]
     refusals, changed = [], False
     if current:
         counts = msgspec.structs.asdict(data)
         refusals = list(falls(current.name, current.facts, counts, material.settings.use_photos))
+        refusals += DataChanges(current.name, current.dataset, given.whole, given.last_day).objections()
         changed = record.fingerprint != current.record.fingerprint
     if current and not refusals:
         try:
             if rival := validation.rival_answers(
-                current.name, current.settings, learned, exam, dataset, home
+                current.name, current.settings, learned, exam, given.trusted, home
             ):
                 rivals, changed = [rival, *rivals], True
         except MegustaError as error:  # such as an encoder whose weights are gone
             refusals = [f"It could not be compared with {current.name}'s settings: {error}"]
     grading = Grading(exam, validation.own_answers(name, learned, exam), rivals)
-    report = report_of(name, grading, data, [SHORT])
+    report = report_of(name, grading, data, [SHORT], crowds=given.suspect_crowds)
     report.curves = record.curves
     # With the same data and settings, keeping the current version would keep the same model.
     return report, refusals + (losses(report.comparisons, report.ranked_by) if changed else [])
@@ -96,12 +99,24 @@ def falls(
 
 def losses(comparisons: Sequence[Comparison], ranked_by: Figure) -> list[str]:
     """Where it is clearly worse: than popularity in its lists, or than the current settings in any way."""
+    likes_found = {each.rival: _ratio(each) for each in comparisons if each.figure == "ndcg10"}
+
+    def is_large(loss: Comparison) -> bool:
+        if loss.figure != "ndcl10":
+            return _ratio(loss) < 1 - SMALLEST_LOSS
+        # Lists that find more of where people go find more of their dislikes too.
+        return _ratio(loss) > (1 + SMALLEST_LOSS) * max(likes_found.get(loss.rival, 1), 1)
+
     return [
         sentence(each)
         for each in comparisons
         if each.role == "version" or (each.rival, each.figure) == (baselines.POPULAR.name, ranked_by)
-        if each.outcome == "worse" and each.ours < (1 - SMALLEST_LOSS) * each.theirs
+        if each.outcome == "worse" and is_large(each)
     ]
+
+
+def _ratio(comparison: Comparison) -> float:
+    return comparison.ours / max(comparison.theirs, 1e-9)
 
 
 def facts(report: Report, refusals: Sequence[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from sklearn.metrics import confusion_matrix, log_loss
 from megusta_recommender.model.arrays import Mask
 from megusta_training.evaluation import metrics
 from megusta_training.evaluation.bootstrap import FEWEST_UNITS, Statistic
-from megusta_training.evaluation.exam import Answers, Exam
+from megusta_training.evaluation.exam import OTHER_SYSTEMS, Answers, Exam
 from megusta_training.evaluation.report import Comparison, Confusion, Figure, Likes, NewPlaces, Ranking
 
 CHANCE = Answers("chance", "baseline", "any order")
@@ -31,6 +31,7 @@ class Grading:
             "ndcg10_new_users": exam.ordinary & (exam.history == 0),
             "rank_auc": exam.wanted_new,
             "auc": exam.ordinary & exam.rated,
+            "ndcl10": exam.ordinary & (exam.history > 0),
         }
 
     @cached_property
@@ -57,12 +58,21 @@ class Grading:
             figure, rival.name, rival.role, ours.value, theirs.value, ours.units, lead, "too few"
         )
         if lead:
-            comparison.outcome = "better" if lead[0] > 0 else "worse" if lead[1] < 0 else "level"
+            above, below = lead[0] > 0, lead[1] < 0
+            comparison.outcome = (
+                "level" if above == below else "better" if above != (figure == "ndcl10") else "worse"
+            )
         return comparison
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        every = (self.compare(figure, rival) for figure in self.rows for rival in (*self.rivals, CHANCE))
+        every = (
+            self.compare(figure, rival)
+            for figure in self.rows
+            for rival in (*self.rivals, CHANCE)
+            # A list that finds nothing finds no dislikes either, so a baseline is no rival in those.
+            if figure != "ndcl10" or rival.role in OTHER_SYSTEMS
+        )
         return [comparison for comparison in every if comparison]
 
     def ranking(self, answers: Answers) -> Ranking | None:
@@ -70,6 +80,7 @@ class Grading:
         if answers.lists is None or not (ndcg := self.statistic(self.ranked_by, answers, rows)):
             return None
         lists = answers.lists[np.isin(exam.users, exam.asked.user[rows & exam.wanted])]
+        ndcl = self.statistic("ndcl10", answers, self._covered(answers, self.rows["ndcl10"]))
         return Ranking(
             answers.name,
             answers.role,
@@ -78,6 +89,7 @@ class Grading:
             ndcg10=ndcg.value,
             interval=ndcg.interval(),
             recall20=metrics.ranking(exam, exam.users, answers.lists, rows)[1].value,
+            ndcl10=ndcl.value if ndcl else None,
             coverage=metrics.coverage(exam, lists),
             popular_share=metrics.popular_share(exam, lists[:, : metrics.TOP]),
         )
@@ -138,6 +150,8 @@ class Grading:
         if figure == "b_score":
             said_like = None if answers.score is None else answers.said_like
             return None if said_like is None else metrics.like_b_score(exam, said_like, rows)
+        if figure == "ndcl10":
+            return None if answers.lists is None else metrics.ndcl(exam, answers.lists, rows)
         if figure != "rank_auc":
             return (
                 None if answers.lists is None else metrics.ranking(exam, exam.users, answers.lists, rows)[0]

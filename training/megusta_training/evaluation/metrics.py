@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from megusta_recommender.data.dataset import Reviews
 from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_training.evaluation.bootstrap import Statistic, Values, mean
 from megusta_training.evaluation.exam import DEPTH, Exam
@@ -15,7 +16,15 @@ BINS = 10
 
 def ranking(exam: Exam, users: Rows, lists: Rows, rows: Mask) -> tuple[Statistic, Statistic]:
     """NDCG at 10 and recall at 20, as means over the users with a wanted place. `users` own the lists."""
-    wanted = exam.asked[rows & exam.wanted]
+    return _found(exam.asked[rows & exam.wanted], users, lists)
+
+
+def ndcl(exam: Exam, lists: Rows, rows: Mask) -> Statistic:
+    """NDCG at 10 of the strong dislikes, as a mean over the users who have one. Lower is better."""
+    return _found(exam.asked[rows & exam.unwanted], exam.users, lists)[0]
+
+
+def _found(wanted: Reviews, users: Rows, lists: Rows) -> tuple[Statistic, Statistic]:
     _, owner, likes = np.unique(wanted.user, return_inverse=True, return_counts=True)
     hits = lists[np.searchsorted(users, wanted.user), :DEPTH] == wanted.place[:, None]
     gain = np.bincount(owner, hits[:, :TOP] @ DISCOUNTS[: hits.shape[1]])
@@ -94,7 +103,7 @@ def calibration(liked: Mask, score: Floats) -> list[tuple[float, float]]:
 def coverage(exam: Exam, lists: Rows) -> float:
     """The share of the catalogue that is in somebody's top ten."""
     top = lists[:, :TOP]
-    return float(len(np.unique(top[top >= 0])) / np.count_nonzero(~exam.hidden))
+    return float(len(np.unique(top[top >= 0])) / np.count_nonzero(~exam.unlisted))
 
 
 def popular_share(exam: Exam, places: Rows) -> float | None:

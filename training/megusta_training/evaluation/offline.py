@@ -10,13 +10,11 @@ import numpy as np
 import pandas as pd
 
 from megusta_embeddings.progress import log
-from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.data.report import counted
 from megusta_recommender.errors import DamagedVersion
 from megusta_recommender.home import Home
-from megusta_recommender.merging import with_live_changes
 from megusta_recommender.model.model import Model
 from megusta_recommender.version import Version
 from megusta_training.evaluation import baselines, describing, outside, photo_parts, served, validation
@@ -29,6 +27,7 @@ from megusta_training.learning import Learned, Split, learn
 from megusta_training.material import Material
 from megusta_training.preparing import Prepared, without_photos
 from megusta_training.settings import Settings
+from megusta_training.training_data import TrainingData
 
 MOST_USERS = 20_000  # of the validation cut; a test file is scored whole
 AGAINST_VALIDATION = (
@@ -43,7 +42,7 @@ class Evaluation:
     home: Home
     version: Version
     record: Record
-    dataset: Dataset  # DATA and the live store as they are today, with every photo
+    given: TrainingData  # as it is today
     settings: Settings  # the version's
     against: outside.Source | None
     notes: list[str] = field(default_factory=list)
@@ -67,12 +66,12 @@ class Evaluation:
         settings, record = read_record(version)
         if reading:
             settings = msgspec.structs.replace(settings, data=reading.over(settings.data))
-        dataset, _ = with_live_changes(read_data(data, settings.data, restaurants, photos)[0], home)
-        return cls(home, version, record, dataset, settings, against)
+        given = TrainingData.of(read_data(data, settings.data, restaurants, photos)[0], home)
+        return cls(home, version, record, given, settings, against)
 
     def on_validation(self) -> Report:
         """The same seed and data give the same model, so the one before the refit is learned again."""
-        prepared = Prepared.of(self.dataset, self.home, self.settings)
+        prepared = Prepared.of(self.given.trusted, self.home, self.settings)
         material, name = prepared.material, self.version.name
         self.notes.extend(photo_parts.lesson_notes(prepared.encoder))
         if prepared.fingerprint != self.record.fingerprint:
@@ -87,7 +86,9 @@ class Evaluation:
         learned = learn(material, split)
         if other := self._other_version():
             theirs, _ = read_record(other)
-            if rival := validation.rival_answers(other.name, theirs, learned, exam, self.dataset, self.home):
+            if rival := validation.rival_answers(
+                other.name, theirs, learned, exam, self.given.trusted, self.home
+            ):
                 rivals.insert(0, rival)
             else:
                 self.notes.append(
@@ -98,15 +99,15 @@ class Evaluation:
         rivals += [answers for answers, _ in ablations]
         rivals += _baselines(exam, validation.exam_of(material, split, split.tuning, PRACTICE_USERS))
         grading = Grading(exam, validation.own_answers(name, learned, exam), rivals)
-        data = describing.statistics(material.dataset, len(material.dataset.photos))
-        report = report_of(name, grading, data, self.notes)
+        data = describing.statistics(self.given.whole, len(material.dataset.photos))
+        report = report_of(name, grading, data, self.notes, crowds=self.given.suspect_crowds)
         report.given_photo = photo_parts.given_own_photo(exam, [(grading.model, learned), *ablations])
         return self._illustrated(report, grading, prepared, msgspec.to_builtins(learned.curves))
 
     def on_test(self, test: outside.Source) -> Report:
         """The version as published. The baselines learn from its own copy of its reviews."""
         version, known = self.version, trained_on(self.version)
-        prepared = Prepared.by(version.encoder, self.dataset, self.home, self.settings)
+        prepared = Prepared.by(version.encoder, self.given.trusted, self.home, self.settings)
         material = prepared.material
         self.notes.extend(photo_parts.lesson_notes(prepared.encoder))
         exam, left_out = outside.held_out_exam(
@@ -140,7 +141,7 @@ class Evaluation:
             exam, served.of_version(version, exam, version.name, "model", "as published"), rivals
         )
         data = describing.statistics(known, len(version.gallery))
-        report = report_of(version.name, grading, data, self.notes, left_out)
+        report = report_of(version.name, grading, data, self.notes, left_out, self.given.suspect_crowds)
         return self._illustrated(report, grading, prepared, self.record.curves)
 
     def _difference(self, material: Material) -> str:
@@ -148,7 +149,7 @@ class Evaluation:
         return (
             f"DATA with the live store is not what {self.version.name} was trained on: "
             f"{then['reviews']:,} reviews, {then['restaurants']:,} restaurants and {then['photos']:,} photos "
-            f"then, {len(now.reviews):,}, {len(now.restaurants):,} and {len(now.photos):,} now."
+            f"then, {len(self.given.whole.reviews):,}, {len(now.restaurants):,} and {len(now.photos):,} now."
         )
 
     def _other_version(self) -> Version | None:
@@ -171,7 +172,7 @@ class Evaluation:
         self, report: Report, grading: Grading, prepared: Prepared, curves: list[dict[str, object]]
     ) -> Report:
         assert grading.model.lists is not None
-        samples = describing.samples(grading.exam, grading.model.lists, self.dataset)
+        samples = describing.samples(grading.exam, grading.model.lists, self.given.trusted)
         sheet = photo_parts.reconstructions(
             prepared.encoder, prepared.material.dataset.photos.paths, self.settings.seed
         )

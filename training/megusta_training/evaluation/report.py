@@ -5,8 +5,10 @@ from typing import Any, Literal
 import msgspec
 
 from megusta_training.evaluation.exam import Role
+from megusta_training.shilling import SuspectCrowd
 
-Figure = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc", "b_score"]
+Merit = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc", "b_score"]  # higher is better
+Figure = Literal[Merit, "ndcl10"]
 Interval = tuple[float, float] | None  # the middle 95% of a bootstrap; None with too few users or places
 
 
@@ -32,6 +34,7 @@ class Ranking(Contender):
     ndcg10: float | None
     interval: Interval
     recall20: float | None
+    ndcl10: float | None
     coverage: float
     popular_share: float | None
 
@@ -124,6 +127,7 @@ class Report(msgspec.Struct):
     likes: list[Likes]
     slices: list[Slice]
     data: Statistics
+    suspect_crowds: list[SuspectCrowd] = []
     curves: list[dict[str, Any]] = []
     samples: list[Sample] = []
     given_photo: list[Comparison] = []  # the like AUC when each review's own photo is shown

@@ -6,6 +6,7 @@ from megusta_training.evaluation import metrics, verdict
 from megusta_training.evaluation.grading import Grading
 from megusta_training.evaluation.report import Figure, Protocol, Report, Statistics
 from megusta_training.evaluation.slices import slices
+from megusta_training.shilling import SuspectCrowd
 
 BEFORE_REFIT = (
     "{version} as published is refitted on every review, so none is left to score it on. These figures are "
@@ -23,6 +24,7 @@ def report_of(
     data: Statistics,
     notes: Sequence[str],
     left_out: dict[str, int] | None = None,
+    crowds: Sequence[SuspectCrowd] = (),
 ) -> Report:
     """`left_out` is that of a test file, and None for the validation cut."""
     exam, everyone = grading.exam, [grading.model, *grading.rivals]
@@ -30,7 +32,7 @@ def report_of(
     only_new = "rank_auc" in figures and exam.only_new
     main: Figure = "rank_auc" if only_new else grading.ranked_by
     # Where only new places were liked, baselines that list the established ones are no rivals.
-    told = [each for each in grading.comparisons if not (only_new and each.figure.startswith("ndcg"))]
+    told = [each for each in grading.comparisons if not (only_new and each.figure.startswith("ndc"))]
     caveats = {
         BEFORE_REFIT.format(version=version): left_out is None,
         STRANGERS: grading.ranked_by != "ndcg10",
@@ -42,7 +44,11 @@ def report_of(
         version,
         verdict.headline(version, told, main),
         verdict.sentences(told, main),
-        [*(caveat for caveat, applies in caveats.items() if applies), *notes],
+        [
+            *verdict.on_suspect_crowds(crowds),
+            *(caveat for caveat, applies in caveats.items() if applies),
+            *notes,
+        ],
         Protocol(
             "validation" if left_out is None else "test file",
             known_reviews=len(exam.dataset.reviews),
@@ -59,4 +65,5 @@ def report_of(
         likes=[row for row in map(grading.likes, everyone) if row and grading.model.score is not None],
         slices=slices(grading),
         data=data,
+        suspect_crowds=list(crowds),
     )

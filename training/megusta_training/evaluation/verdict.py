@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from megusta_recommender.data.report import counted
 from megusta_training.evaluation.baselines import POPULAR
+from megusta_training.evaluation.exam import OTHER_SYSTEMS
 from megusta_training.evaluation.report import Comparison, Figure
+from megusta_training.shilling import SuspectCrowd
 
 NAMES: dict[Figure, str] = {
     "ndcg10": "NDCG@10",
@@ -12,14 +14,16 @@ NAMES: dict[Figure, str] = {
     "rank_auc": "new places' rank AUC",
     "auc": "like AUC",
     "b_score": "B-score",
+    "ndcl10": "NDCL@10",
 }
 SUBJECTS: dict[Figure, str] = {
     "ndcg10": "Its lists are",
     "ndcg10_new_users": "Its lists for new users are",
     "rank_auc": "Its order of new places is",
     "auc": "Its like score is",
+    "ndcl10": "At keeping disliked restaurants out of lists, it is",
 }
-OTHER_SYSTEMS = ("version", "against")
+MOST_NAMED = 5
 RELATIONS = {"better": "better than", "worse": "worse than", "level": "level with"}
 
 
@@ -65,13 +69,30 @@ def sentence(comparison: Comparison, rival: str | None = None) -> str:
     rival = rival or (
         f"the {POPULAR.name} baseline" if comparison.rival == POPULAR.name else comparison.rival
     )
-    change = f" ({ours / theirs - 1:+.0%})" if theirs and figure.startswith("ndcg") else ""
+    change = f" ({ours / theirs - 1:+.0%})" if theirs and figure.startswith("ndc") else ""
+    measure = f"{figure[:4].upper()}@10" if figure.startswith("ndc") else "AUC"
     noise = "within" if comparison.outcome == "level" else "beyond"
     return (
         f"{SUBJECTS[figure]} {RELATIONS[comparison.outcome]} {rival}: "
-        f"{'NDCG@10' if figure.startswith('ndcg') else 'AUC'} {ours:.3f} against {theirs:.3f}{change}, "
+        f"{measure} {ours:.3f} against {theirs:.3f}{change}, "
         f"{noise} noise on {counted(comparison.units, 'place' if figure == 'rank_auc' else 'user')}."
     )
+
+
+def on_suspect_crowds(crowds: Sequence[SuspectCrowd]) -> list[str]:
+    """One sentence that names the largest, or none."""
+    if not crowds:
+        return []
+    named = [
+        f"{crowd.name} ({crowd.restaurant_id})" if crowd.name else crowd.restaurant_id
+        for crowd in crowds[:MOST_NAMED]
+    ]
+    named += [f"{len(crowds) - MOST_NAMED} more"] * (len(crowds) > MOST_NAMED)
+    reviews = counted(sum(crowd.reviews for crowd in crowds), "review")
+    return [
+        f"Training left out {reviews} from unusual crowds of new accounts, which may be fake, "
+        f"at {counted(len(crowds), 'restaurant')}: {', '.join(named)}."
+    ]
 
 
 def _best_baseline(comparisons: Sequence[Comparison]) -> Comparison | None:

@@ -31,6 +31,7 @@ from megusta_training.learning import MOST_HIDDEN
 from megusta_training.material import Material
 from megusta_training.preparing import without_photos
 from megusta_training.settings import Settings
+from megusta_training.shilling import without_suspect_crowds
 from megusta_training.splitting import folds
 
 
@@ -70,6 +71,7 @@ class City:
     def read(cls, data: Path, test: Path | None, options: ReadOptions, grid: Grid) -> Self:
         dataset, reading = read_data(data, options)
         log.info("%s", "\n".join(reading.lines()))
+        dataset, _ = without_suspect_crowds(dataset)
         material = Material.of(without_photos(dataset), np.zeros((0, 0)), Settings(seed=grid.seed))
         reviews, share = dataset.reviews, grid.held_out * (1 if test else 2)
         hiding = MOST_HIDDEN * (grid.choose_by == "rank_auc")

@@ -14,7 +14,7 @@ from msgspec import Meta
 from megusta_embeddings.errors import MegustaError
 from megusta_recommender.data.report import counted
 from megusta_training.encoders import ENCODERS
-from megusta_training.evaluation.report import Figure
+from megusta_training.evaluation.report import Merit
 from megusta_training.settings import Settings, SettingsError, overlaid
 
 MOST_TRIALS = 10_000
@@ -61,7 +61,7 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Grid(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     stages: Annotated[list[Stage], Meta(min_length=1)]
     settings: Table = {}
-    choose_by: Figure = "ndcg10"
+    choose_by: Merit = "ndcg10"
     review_photos: bool = False  # whether a held-out review is scored with its own photo shown
     held_out: Annotated[float, Meta(gt=0, le=0.25)] = 0.1  # for validation, and as much again for the test
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0  # of which reviews those are
