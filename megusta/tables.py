@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from megusta_recommender.data.dataset import Dataset, Restaurant
-from megusta_recommender.data.outlook import Cost, advice
+from megusta_recommender.data.outlook import Cost, advice, training_warnings
 from megusta_recommender.data.report import ReadReport
 
 
@@ -46,7 +46,7 @@ class Tables:
                     "user_id": users[photos.user],
                 }
             ),
-            [*report.lines(), str(Cost.of(dataset)), *advice(dataset)],
+            [*report.lines(), str(Cost.of(dataset)), *advice(dataset), *training_warnings(dataset)],
         )
 
     def __repr__(self) -> str:

@@ -17,19 +17,26 @@ app = typer.Typer()
 def check(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A DATA folder, or the reviews file alone.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Settings in TOML, as for train.")
+    ] = None,
     *,
     reading: ReadOptions,
 ) -> None:
     """Say how DATA is read, what training will cost, and what would make the model better."""
-    from megusta_recommender.data.outlook import Cost, advice
+    from megusta_recommender.data.outlook import Cost, advice, training_warnings
     from megusta_recommender.data.reader import read_data
 
+    if config:
+        from megusta_training.settings import Settings
+
+        reading = Settings.read(config, reading).data
     dataset, report = read_data(data, reading)
-    cost, gaps = Cost.of(dataset), advice(dataset)
+    cost, gaps, warnings = Cost.of(dataset), advice(dataset), training_warnings(dataset)
     if as_json:
         scale = dataset.scale if report.visits < report.reviews else None
-        findings = msgspec.structs.asdict(report) | {"scale": scale, "training": cost, "advice": gaps}
-        typer.echo(msgspec.json.format(msgspec.json.encode(findings)))
+        outlook = {"scale": scale, "training": cost, "advice": gaps, "warnings": warnings}
+        typer.echo(msgspec.json.format(msgspec.json.encode(msgspec.structs.asdict(report) | outlook)))
         return
     better = ["What would make the model better:", *(f"  {gap}" for gap in gaps)] if gaps else []
-    typer.echo("\n".join([*report.lines(), str(cost), *better]))
+    typer.echo("\n".join([*report.lines(), str(cost), *better, *(f"Warning: {one}" for one in warnings)]))

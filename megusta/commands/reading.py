@@ -32,10 +32,20 @@ def _options(
         bool | None, _flag("--day-first/--month-first", help="How to read a date such as 01/02/2024.")
     ] = None,
     encoding: Annotated[
-        str | None, _flag(metavar="NAME", help="If not UTF-8: cp1252, or restaurants=cp1252 for one table.")
+        list[str] | None,
+        _flag(metavar="NAME", help="If not UTF-8: cp1252, or restaurants=cp1252 for one table."),
     ] = None,
     sheet: Annotated[
-        str | None, _flag(metavar="NAME", help="The sheet of a workbook that holds the reviews.")
+        str | None, _flag(metavar="NAME", help="The sheet, or the JSON key, that holds the reviews.")
+    ] = None,
+    no_header: Annotated[
+        bool, _flag("--no-header", help="The first row is data. Give columns by position: user_id=1.")
+    ] = False,
+    separator: Annotated[
+        str | None, _flag(metavar="TEXT", help="What stands between cells, if not , ; | or a tab.")
+    ] = None,
+    unrated: Annotated[
+        list[str] | None, _flag(metavar="WORD", help="What stands for no rating. Repeat as needed.")
     ] = None,
 ) -> ReadOptions:
     columns = {}
@@ -46,7 +56,17 @@ def _options(
                 f"write {pair!r} as OURS=THEIRS, such as user_id=Guest", param_hint="--column"
             )
         columns[ours.strip()] = theirs
-    return ReadOptions(columns, like_from, scale, day_first, encoding, sheet)
+    return ReadOptions(
+        columns,
+        like_from,
+        scale,
+        day_first,
+        ",".join(encoding or ()) or None,
+        sheet,
+        no_header or None,
+        separator,
+        tuple(unrated or ()),
+    )
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,8 +1,12 @@
 """What the tests of the reader share."""
 
+import json
 import math
 from datetime import date, timedelta
 
+from typer.testing import CliRunner
+
+from megusta.commands.check import app
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
 
@@ -34,3 +38,10 @@ def photos_of(dataset):
         (dataset.restaurants[place].restaurant_id, name, dataset.user_ids[user] if user >= 0 else None)
         for name, place, user in zip(photos.ids, photos.place, photos.user, strict=True)
     ]
+
+
+def check(*arguments):
+    """Runs `megusta check --json` in this process, and returns what it prints."""
+    result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)

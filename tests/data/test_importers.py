@@ -1,5 +1,6 @@
 """Each public layout, in miniature, becomes a DATA folder that reads back."""
 
+import csv
 import gzip
 import json
 import pickle
@@ -23,6 +24,11 @@ def write(file, *records):
     file.write_bytes(gzip.compress(content) if file.suffix == ".gz" else content)
 
 
+def written(file, column):
+    with file.open(encoding="utf-8", newline="") as text:
+        return [row[column] for row in csv.DictReader(text)]
+
+
 @pytest.fixture
 def yelp(tmp_path):
     source = tmp_path / "yelp"
@@ -33,7 +39,15 @@ def yelp(tmp_path):
             "name": "=1+1",
             "city": "Reno",
             "categories": "Pizza, Restaurants",
-            "attributes": {"RestaurantsPriceRange2": "2"},
+            "address": "1 Main St",
+            "attributes": {
+                "RestaurantsPriceRange2": "2",
+                "OutdoorSeating": "True",
+                "HasTV": "False",
+                "WiFi": "u'free'",
+                "Alcohol": "u'none'",
+                "Ambience": "{'casual': True, 'divey': False}",
+            },
             "hours": {"Friday": "9:0-1:30", "Monday": "0:0-0:0"},
             "is_open": 0,
         },
@@ -46,6 +60,7 @@ def yelp(tmp_path):
             "user_id": "u",
             "business_id": place,
             "stars": 5.0,
+            "text": 'Hot,\n"very" hot',
             "date": "2020-01-02 03:04:05",
         }
         for place in ("-a", "b", "c", "d")
@@ -71,6 +86,10 @@ def test_yelp(yelp, tmp_path):
     assert reviews_of(dataset) == [("u", "-a", 5, "2020-01-02")]
     assert photos_of(dataset) == [("-a", "p", None)]
     assert "-a,'=1+1," in (tmp_path / "out" / "restaurants.csv").read_text()
+    assert written(tmp_path / "out" / "reviews.csv", "text") == ['Hot, "very" hot']
+    assert written(tmp_path / "out" / "restaurants.csv", "address") == ["1 Main St"]
+    attributes = "OutdoorSeating, WiFi: free, Ambience: casual"
+    assert written(tmp_path / "out" / "restaurants.csv", "attributes") == [attributes]
 
 
 @pytest.mark.parametrize(
@@ -78,10 +97,11 @@ def test_yelp(yelp, tmp_path):
     [
         ({"Saturday": "9:0-23:0", "Tuesday": "9:0-17:0"}, "Mo 09:00-17:00; Tu 09:00-17:00; Sa 09:00-23:00"),
         ({"Tuesday": "0:0-0:0", "Sunday": "9:0-17:0"}, "Mo 00:00-24:00; Tu 00:00-24:00; Su 09:00-17:00"),
+        ({"Tuesday": "9:0-17:0", "Friday": "0:0-0:0"}, "Mo 09:00-17:00; Tu 09:00-17:00; Fr 00:00-24:00"),
         ({}, None),
     ],
 )
-def test_yelps_whole_monday_alone_is_not_open_all_day(yelp, tmp_path, days, hours):
+def test_yelps_whole_monday_takes_the_midweek_hours(yelp, tmp_path, days, hours):
     business = {"business_id": "b", "categories": "Restaurants", "hours": {"Monday": "0:0-0:0"} | days}
     write(yelp / "yelp_academic_dataset_business.json", business)
     import_data("yelp", yelp, tmp_path / "out")
@@ -105,6 +125,7 @@ def test_google_local(tmp_path):
         "address": "Sol, 1 Main St, Stowe, VT 05672",
         "category": ["Thai restaurant"],
         "price": "$$",
+        "MISC": {"Service options": ["Takeout", "Delivery"], "Atmosphere": ["Cozy"]},
         "state": "Closed ⋅ Opens 9AM",
         "hours": [
             ["Tuesday", "11:30AM–12PM, 5–9PM"],
@@ -126,6 +147,28 @@ def test_google_local(tmp_path):
     assert dataset.restaurants[0].hours == "Mo off; Tu 11:30-12:00,17:00-21:00; Su 18:00-00:00"
     assert dataset.restaurants[0].price == 2
     assert [restaurant.closed for restaurant in dataset.restaurants] == [False, True]
+    assert written(tmp_path / "out" / "restaurants.csv", "attributes")[0] == "Takeout, Delivery, Cozy"
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_google_restaurants(tmp_path, whole):
+    def review(user, rating, *ids):
+        pics = [{"id": one, "url": ["https://example.org"]} if whole else one for one in ids]
+        return {"business_id": "60a", "user_id": user, "rating": rating, "review_text": "Ok", "pics": pics}
+
+    first, second = review("117112345678901234567", 5, "AF1a", "AF1gone"), review("2", 1, "AF1-b")
+    if whole:
+        write(tmp_path / "in" / "image_review_all.json", first, second)
+    else:
+        write(tmp_path / "in" / "filter_all_t.json", {"train": [first], "val": [], "test": [second]})
+    for name in "AF1a.png", "more/AF1-b":
+        write(tmp_path / "in" / "google-images" / name)
+    lines = import_data("google-restaurants", tmp_path / "in", tmp_path / "out")
+    assert lines == ["restaurants: 1", "reviews: 2", "photos: 2 (skipped: 1 no such file)"]
+    dataset, _ = read_data(tmp_path / "out")
+    assert reviews_of(dataset) == [("117112345678901234567", "60a", 5, None), ("2", "60a", 1, None)]
+    assert photos_of(dataset) == [("60a", "AF1-b", "2"), ("60a", "AF1a", "117112345678901234567")]
+    assert written(tmp_path / "out" / "reviews.csv", "text") == ["Ok", "Ok"]
 
 
 TRIPADVISOR = [("A", "5", 50, "2018-10-05"), ("B", "6", 20, "2019-01-02")]
@@ -165,6 +208,24 @@ def test_tripadvisor(tmp_path, protocol, place, listing, photo, dates):
     assert dataset.scale == RatingScale(10, 50, 40)
     assert dataset.restaurants[0] == Restaurant("5", "Casa Ñ", city="gijon", price=2)
     assert photos_of(dataset) == [("5", f"11-{Path(photo).name}", "A")]
+
+
+@pytest.mark.parametrize("source", ["", "out", "out/gijon", "out/gijon/restaurants"])
+def test_what_the_tripadvisor_scraper_writes(tmp_path, source):
+    for kind, item, name in ("restaurants", 5, "Casa"), ("pois", 9, "A beach"):
+        folder = tmp_path / "in" / "out" / "gijon" / kind
+        write(folder / "images" / "hd" / str(item) / f"{item}1" / "0000.jpg")
+        items = {"itemId": [item], "name": name, "city": "Gijon", "rating": 45, "type": [["Spanish", "Bar"]]}
+        pd.DataFrame(items).to_pickle(folder / "items.pkl")
+        reviews = {"reviewId": [10 * item + 1, 10 * item + 2], "userId": ["A", -1], "itemId": item}
+        reviews |= {"title": "Good", "text": "Fresh fish", "date": date(2023, 5, 1), "rating": [50, 10]}
+        pd.DataFrame(reviews).to_pickle(folder / "reviews.pkl")
+    import_data("tripadvisor", tmp_path / "in" / source, tmp_path / "data")
+    dataset, _ = read_data(tmp_path / "data")
+    assert dataset.restaurants == [Restaurant("5", "Casa", categories=("Spanish", "Bar"), city="Gijon")]
+    assert reviews_of(dataset) == [("A", "5", 50, "2023-05-01")]
+    assert photos_of(dataset) == [("5", "51-0000.jpg", "A")]
+    assert written(tmp_path / "data" / "reviews.csv", "text") == ["Good. Fresh fish"]
 
 
 def test_a_pickle_from_old_pandas(tmp_path):

@@ -139,10 +139,11 @@ def test_what_is_no_date_is_refused(text):
     ("text", "message"),
     [
         ("", "is empty"),
+        ('{"reviews": []}', "is empty"),
         ("user,item\n", "has no reviews"),
         (
             "who,item\na,b\n",
-            "line 1: there is no column 'user_id' among 'who', 'item'.*--column user_id=NAME",
+            "line 1: there is no column 'user_id' among 'who', 'item'.*--column user_id=who",
         ),
         ("user,item,rating\na,b,5\n\nc,d,good\n", "line 4: rating 'good' is not a rating"),
         ('Title\nuser,item,rating,text\na,b,5,"x\ny"\nc,d,4/10,\n', "line 5: rating '4/10'"),
@@ -151,7 +152,7 @@ def test_what_is_no_date_is_refused(text):
         ('user,item,text\na,b,"Best\nc,d,fine\n', "line 2: a quote opens and is not closed"),
         ('user\titem\ttext\na\tb\t"Best\nc\td\tso "good" it is\n', "line 2: a quote opens"),
         ("user,item,Rating,rating\na,b,5,1\n", "'Rating', 'rating' could each be rating"),
-        ("user,item,My Rating\na,b,5\n", "is 'My Rating' the rating"),
+        ("user,item,Food Rating\na,b,5\n", "is 'Food Rating' the rating"),
         ("user,item\n1.17112E+20,b\n", "line 2: user '1.17112E.20' has lost digits"),
         (f"user,item\n{'a' * 1001},b\n", "line 2: .* longer than 1,000"),
         ('{"user": "a", "item": "b"}\n\n{"user": \n', "line 3"),

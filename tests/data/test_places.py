@@ -56,6 +56,7 @@ def test_details_that_cannot_be_read_are_counted(tmp_path):
         ({"status": ["open", "closed", "Inactive"]}, "011"),
         ({"state": ["Closed ⋅ Opens 9AM", "Closed", "Permanently closed", "Temporarily closed"]}, "0011"),
         ({"state": ["CA", "NY"], "open_now": [False, False]}, "00"),
+        ({"open": [0, 11], "closed": [1, 22]}, "00"),
         ({"date_closed": ["2023-05-01", None]}, "10"),
     ],
 )

@@ -8,6 +8,7 @@ import numpy as np
 
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log, track
+from megusta_recommender.data.outlook import too_little_data
 from megusta_recommender.model.arrays import Mask
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.model import Model
@@ -19,7 +20,6 @@ from megusta_training.splitting import Fold, folds
 if TYPE_CHECKING:
     from megusta_training.outputs import Curve, Outputs
 
-FEWEST_REVIEWS = 10
 FEWEST_SHOWN = 100  # review photos, for a network to learn from them
 MOST_LISTS = 40_000
 MOST_PAIRS = 500_000
@@ -43,11 +43,8 @@ class Split:
     @classmethod
     def of(cls, material: Material) -> "Split":
         reviews, settings, evidence = material.dataset.reviews, material.settings, material.everything
-        if len(reviews) < FEWEST_REVIEWS or np.count_nonzero(evidence.counts) < 2:
-            raise TooLittleData(
-                f"There are {len(reviews)} reviews of {np.count_nonzero(evidence.counts)} restaurants. "
-                f"Training needs at least {FEWEST_REVIEWS} reviews and 2 restaurants."
-            )
+        if why := too_little_data(material.dataset):
+            raise TooLittleData(why)
         if not settings.network.signals and np.isnan(reviews.rating).all():
             raise TooLittleData("The thesis' network learns only from ratings, and the reviews have none.")
         # The more places have no review, the more the network practises on such places.

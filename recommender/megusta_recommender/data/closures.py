@@ -1,11 +1,12 @@
 """Which restaurants have closed, for good or for the time being. Being shut for the night does not count."""
 
 import re
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.data.tables.columns import plain
+from megusta_recommender.data.columns import plain
 from megusta_recommender.data.tables.table import Table
 
 # These patterns match a text as `plain` spells it, so CLOSED_PERMANENTLY is closedpermanently.
@@ -16,8 +17,8 @@ CLOSED = re.compile(
 BARELY_CLOSED = re.compile(r"closed|inactive|disabled|deleted|removed|archived|suspended")
 OPEN = re.compile(r"(verylikely|likely)?open|operational|operating|active|enabled|unsure")
 TIME_OF_DAY = re.compile(r"(open|closed)now.*|(open|closed)?(opens|closes|reopens).+|open24hours")
-YES = re.compile(r"10?|true|t|yes|y")
-NO = re.compile(r"00?|false|f|no|n")
+YES = re.compile(r"1([.,]0)?|true|t|yes|y")
+NO = re.compile(r"0([.,]0)?|false|f|no|n")
 COLUMNS = ("closed", "temporarily_closed", "is_open", "status")
 
 
@@ -28,19 +29,27 @@ def says_closed(status: str | None) -> bool:
 
 def read_closed(table: Table) -> NDArray[np.bool_]:
     """Returns the rows that any of the table's columns marks as closed."""
+    for column in (column for column in COLUMNS if column in table.positions and not table.is_given(column)):
+        telling = (at for at in table.candidates[column] if at in table.loaded and _tells(table, at, column))
+        table.choose(column, next(telling, None))
     closed = np.zeros(len(table.kept), bool)
-    for column in (column for column in COLUMNS if column in table.columns):
+    for column in (column for column in COLUMNS if column in table.positions):
         cells = table.cells(column)
         # Beside "Open now", a bare "Closed" is about the moment of the export too.
         hourly = any(TIME_OF_DAY.fullmatch(plain(text)) for text in cells.texts.to_pylist())
-        marks, unreadable = cells.numbers(lambda text: _is_closed(text, column, hourly))  # noqa: B023
-        if column == "status" and np.isnan(marks).all():  # such as `state`, where it holds US states
-            table.leave_unread(column)
-            continue
+        marks, unreadable = cells.numbers(partial(_is_closed, column=column, hourly=hourly))
         table.note(unreadable, "as open, since this says neither open nor closed", column)
         table.note((marks == 1) & ~closed, f"as closed, by {table.report.columns[column]!r}", column)
         closed |= marks == 1
     return closed
+
+
+def _tells(table: Table, at: int, column: str) -> bool:
+    """`state` usually holds US states, and `open` or `closed` may hold hours of the day."""
+    texts = [text.casefold() for text in table.cells_at(at).texts.to_pylist()]
+    if any(re.fullmatch(r"[2-9]|[12]\d", text) for text in texts):
+        return False
+    return any(_is_closed(text, column, False) is not None for text in texts)
 
 
 def _is_closed(text: str, column: str, hourly: bool) -> bool | None:
@@ -49,6 +58,6 @@ def _is_closed(text: str, column: str, hourly: bool) -> bool | None:
         return says_closed(text) or not hourly
     if OPEN.fullmatch(word) or TIME_OF_DAY.fullmatch(word):
         return False
-    if column != "status" and (YES.fullmatch(word) or NO.fullmatch(word)):
-        return bool(YES.fullmatch(word)) != (column == "is_open")
+    if column != "status" and (YES.fullmatch(text) or NO.fullmatch(text)):
+        return bool(YES.fullmatch(text)) != (column == "is_open")
     return True if column == "closed" and re.match(r"\d{4}-\d\d-\d\d", text) else None  # the day it closed

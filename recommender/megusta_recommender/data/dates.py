@@ -1,5 +1,6 @@
 """Dates in the ways that people and programs write them, as days since 1970 in UTC."""
 
+import re
 import time
 import warnings
 
@@ -9,10 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from megusta_recommender.data.agreement import fullest
+from megusta_recommender.data.columns import matching, plain
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.layouts import DATE_WORDS
 from megusta_recommender.data.tables.cells import Cells
 from megusta_recommender.data.tables.table import Table
-from megusta_recommender.data.values import BLANKS
+from megusta_recommender.data.values import BLANKS, number
 
 Days = NDArray[np.float64]
 
@@ -28,6 +32,48 @@ WHOLE_DATE = (
     rf"(?i)^\d{{4}}[-/. ](?:0?[1-9]|1[0-2]|{MONTH})\b|^\d{{8}}T"
     rf"|{MONTH}.*\b(?:19|20)\d\d\b|^\d\d?[- ]{MONTH}[- ]\d\d\b"
 )
+# Go prints the zone's name after its offset, and then perhaps a reading of its monotonic clock.
+GO_TIME = r"^(\d{4}-\d\d-\d\d) ([\d:.]+) ([-+]\d{4}) [-+\w]+(?: m=[-+][\d.]+)?$"
+# A date under such a name is not when the review was written.
+OTHER_DATES = re.compile(
+    "owner|respon|repl[yi]|answer|scrap|crawl|fetch|extract|export|import|snapshot|birth|dob|signup|join|"
+    "regist|since|member|account|open|clos|found|expir|^(user|restaurant)"
+)
+FIRST_UNIX_TIME = 9.4e8  # the year 2000; a smaller number in a column of any name is likelier an amount
+
+
+def choose_date(table: Table) -> None:
+    """Reads the likeliest column that holds dates. It asks about one whose name does not say what it is."""
+    if "date" in table.wanted.given:
+        return
+    usual = [at for at in table.candidates.get("date", []) if table.sample(at)]
+    agreeing = [at for at in matching(DATE_WORDS, table.header) if at in table.unread()]
+    dated = [at for at in (*usual, *agreeing) if _holds_dates(table.sample(at), table.header[at])]
+    table.choose("date", fullest(table, dated) if dated else next(iter(usual), None))
+    for at in () if "date" in table.positions else table.unread():
+        name = table.header[at]
+        if not OTHER_DATES.search(plain(name)) and _holds_dates(table.sample(at), name):
+            raise DataError(
+                f"{table.name}: is {name!r} the date? {table.wanted.flag('date', name)} says so, "
+                "and --column date= leaves dates out."
+            )
+
+
+def _holds_dates(texts: list[str], name: str) -> bool:
+    """Whether most texts are dates. A bare number needs a name that speaks of time, or to be Unix time."""
+    timed = bool(re.search(r"date|time|day|^ts$|ed(at|on)?$", plain(name)))
+    numbers = np.array([value for text in texts if (value := number(text)) is not None], np.float64)
+    days = _from_numbers(numbers)
+    dates = (days >= 0) & (days < time.time() / SECONDS + DAYS_AHEAD)
+    if not timed:
+        dates &= (numbers >= FIRST_UNIX_TIME) & (not re.search("id$|phone|mobile|number|code", plain(name)))
+    written = [
+        text
+        for text in texts
+        if len(text) < 70 and number(text) is None and (timed or re.search(r"\b(19|20)\d\d", text))
+    ]
+    count = dates.sum() + sum(bool(re.search(f"{WHOLE_DATE}|{EITHER_ORDER}", text)) for text in written)
+    return bool(2 * count > len(texts))
 
 
 def read_days(table: Table, day_first: bool | None) -> Days:
@@ -42,7 +88,7 @@ def read_days(table: Table, day_first: bool | None) -> Days:
         (days < 0) | (days > time.time() / SECONDS + DAYS_AHEAD),
         "date",
         "is not a date from 1970 to two years from now. Write it like 2024-01-31, "
-        "or leave dates out with --column date=",
+        "or let --column date= leave dates out",
     )
     return days
 
@@ -93,9 +139,8 @@ def _spelled(table: Table, cells: Cells, day_first: bool | None) -> Days:
 
     left = texts[~blank & ~numeric & texts.str.contains(WHOLE_DATE)]
     # Python reads GMT+2 the POSIX way, as two hours behind.
-    left = left.str.replace(r"(?:GMT|UTC)([-+]\d)", r"\1", regex=True).str.replace(
-        r" \(.*\)$", "", regex=True
-    )
+    left = left.str.replace(r"(?:GMT|UTC)([-+]\d)", r"\1", regex=True)
+    left = left.str.replace(r" \(.*\)$", "", regex=True).str.replace(GO_TIME, r"\1T\2\3", regex=True)
     with warnings.catch_warnings(action="ignore"):
         usual = pd.tseries.api.guess_datetime_format(left.iloc[0]) if len(left) else None
         for layout in ("ISO8601", usual or "ISO8601", "mixed"):  # the last is slow, and takes what remains
@@ -132,7 +177,7 @@ def _year_first(
             table.refuse(
                 cells.by_row(a != b),
                 "date",
-                "could have the day or the month first. Say which, with --day-first or --month-first",
+                "could have the day or the month first. Say which: --day-first or --month-first settles it",
             )
         day_first = bool(days_lead.any())
     order = "day first" if day_first else "month first"

@@ -9,7 +9,10 @@ import pandas as pd
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.report import listed
 
-TABLE = r"(\.(csv|tsv|tab|txt|json|jsonl|ndjson|parquet|pq|xlsx|xlsm|xls|ods|gz|gzip|bz2|xz|zst|zip|snappy))+"
+TABLE = (
+    r"(\.(csv|tsv|tab|txt|dat|json|jsonl|ndjson|parquet|pq|xlsx|xlsm|xls|ods|gz|gzip|bz2|xz|zst|zip|snappy))+"
+)
+EVENT_LOGS = ("interactions", "feedback")  # as Amazon Personalize and Gorse call the reviews
 
 
 @dataclass(frozen=True)
@@ -27,15 +30,17 @@ def find_parts(source: Path) -> Parts:
     if not source.is_dir():
         return Parts(source, source.parent)
     entries = sorted(source.iterdir())
-    reviews = _tables(entries, "reviews", "ratings", "visits", "orders", "bookings")
+    reviews = _tables(entries, "reviews", "ratings", "visits", "orders", "bookings", "checkins", *EVENT_LOGS)
     if not reviews:
         raise DataError(
             f"{source} has no reviews.csv (or .tsv, .jsonl, .parquet, .xlsx); it holds "
             f"{listed((entry.name for entry in entries), 8) or 'nothing'}. Rename the reviews file, or "
-            "give its path. For the Yelp, Google Local and TripAdvisor sets, use `megusta import`."
+            "give its path. For the Yelp, Google and TripAdvisor research sets, use `megusta import`."
         )
     photos = next((entry for entry in entries if entry.name.lower() == "photos" and entry.is_dir()), None)
-    restaurants = _tables(entries, "restaurants", "businesses", "places")
+    # Beside orders, items would be dishes.
+    items = ["items"] if reviews[0].name.lower().startswith(EVENT_LOGS) else []
+    restaurants = _tables(entries, "restaurants", "businesses", "places", "venues", *items)
     listing, manifest = (next(iter(found), None) for found in (restaurants, _tables(entries, "photos")))
     return Parts(reviews[0], source, listing, manifest, photos, (*reviews[1:], *restaurants[1:]))
 

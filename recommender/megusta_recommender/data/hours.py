@@ -20,6 +20,9 @@ _RULE = re.compile(
     rf"(?:(?P<spans>{_SPAN}(?:,{_SPAN})*)(?: open)?|(?P<off>off|closed)|24/7|open)?"
     r"(?:(?P<adds>,)|;|$)"
 )
+_DAY_NAME = re.compile(r"(?i)\b((?:mon|tues|wednes|thurs|fri|satur|sun)day)\b")
+_CLOCK = r"(\d\d?)(?::(\d\d))? ?([AP]M)?"
+_CLOCK_SPAN = re.compile(rf"{_CLOCK} ?(?:[-–]|TO) ?{_CLOCK}")
 
 
 class HoursError(MegustaError):
@@ -60,6 +63,31 @@ def hours_of(days: dict[str, str]) -> str | None:
     """OpenStreetMap's syntax, from each day's English name and its spans. A day left out is closed."""
     spans = {name[:2].title(): text for name, text in days.items()}
     return "; ".join(f"{day} {spans[day]}" for day in DAYS if day in spans) or None
+
+
+def hours_by_day(text: str) -> str | None:
+    """Returns OpenStreetMap's syntax for hours as Google lists them: each day's name, then `11AM–2PM`.
+
+    The JSON around them, and its keys, make no difference. None means that a day was not understood.
+    """
+    _, *parts = _DAY_NAME.split(" ".join(text.split()))
+    spans = [_spans_on_a_clock(part) for part in parts[1::2]]
+    return hours_of(dict(zip(parts[::2], spans, strict=True))) if all(spans) else None
+
+
+def _spans_on_a_clock(text: str) -> str:
+    if whole := re.search(r"(?i)(closed)|open 24 hours", text):
+        return "off" if whole[1] else "00:00-24:00"
+    spans = []
+    for hour, minute, half, end_hour, end_minute, end_half in _CLOCK_SPAN.findall(text.upper()):
+        if not end_half and not (minute and end_minute):  # 9-5 could be by day or by night
+            return ""
+        spans.append(f"{_clock(hour, minute, half or end_half)}-{_clock(end_hour, end_minute, end_half)}")
+    return ",".join(spans)
+
+
+def _clock(hour: str, minute: str, half: str) -> str:
+    return f"{int(hour) % 12 + 12 * (half == 'PM') if half else int(hour):02}:{minute or '00'}"
 
 
 def _days(selector: str) -> set[int]:

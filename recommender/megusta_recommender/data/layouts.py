@@ -1,63 +1,117 @@
-"""The columns of each table in DATA, and the other names that they usually go by."""
+"""The columns of each table in DATA, and the other names that they usually go by.
+
+A name is matched in lower case and without punctuation, so `location.lat` is `locationlat`. The aliases are
+regular expressions, likeliest first.
+"""
 
 from collections.abc import Mapping
 
+from megusta_recommender.data.columns import Wanted
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.tables.columns import Wanted
 
-USER = (
+OF_RESTAURANT = "(restaurant|business|place|venue|store|merchant|vendor|shop|placeinfo)"
+POSITION = "(geometry)?(location|coordinates|gpscoordinates|geo|geocodesmain|position|address)?"
+
+NUMBERED_CATEGORY = r"categories\d+(name|title)?"  # an array, as a CSV export spreads it out
+
+USER_ID = (
     "user customerid customer reviewerid reviewer memberid guestid clientid dinerid authorid uid "
-    "username author guest client diner member"
+    "useruserid review(user|author)(user)?id username author guest client diner member "
+    "(review)?(user|author|reviewer|customer)(name|displayname|username|title)"
 )
-RESTAURANT = (
+RESTAURANT_ID = (
     "businessid placeid gmapid venueid locationid storeid merchantid vendorid itemid "
-    "restaurant business place venue item"
+    f"{OF_RESTAURANT}+(gmap|location)?id fsq(place)?id"
 )
+ID_OR_NAME = "restaurant business place venue item"
+RESTAURANT_NAME = f"{OF_RESTAURANT}+(name|title)"
+
+
+def _facts(aliases: Mapping[str, str]) -> dict[str, str]:
+    """Each alias may follow a word for a restaurant, as in `venueCategory`."""
+    return {
+        ours: " ".join(f"{OF_RESTAURANT}*{alias}" for alias in (ours.replace("_", ""), *theirs.split()))
+        for ours, theirs in aliases.items()
+    }
+
+
+# What either the restaurants table or the reviews' own rows may say of a restaurant.
+FACTS = {"name": f"{RESTAURANT_NAME} title"} | _facts(
+    {
+        "latitude": f"{POSITION}lat(itude)?",
+        "longitude": f"{POSITION}(lon|lng|long|longitude)",
+        "categories": f"{NUMBERED_CATEGORY} category cuisines? cuisine(style|types?) categoryname "
+        "tags subtypes genres? "
+        f"{OF_RESTAURANT}types?",
+        "city": "town locality (location|address|addressobj)(city|locality)",
+        "price": "pricelevel pricerange pricetier priceinterval",
+        "hours": "openinghours openhours workinghours",
+        "timezone": "tz timezone(name|id) ianatimezone",
+        "closed": "isclosed (is)?permanentlyclosed closedpermanently dateclosed closed(at|date) ishidden",
+        "temporarily_closed": "istemporarilyclosed closedtemporarily",
+        "is_open": "open (is)?active (is)?operational",
+        "status": "businessstatus operatingstatus closedbucket state",
+        "address": "(full|formatted|street)address (location|address)(address1?|formattedaddress|street) "
+        "street",
+    }
+)
+
+# A name made of these words alone agrees with a rating, or with a date. `food_rating` does not.
+RATING_WORDS = (
+    r"(my|your|user|customer|guest|given|overall|final|review|stars?|rating|score|value|out|of|to|\d|x|y)+"
+)
+DATE_WORDS = (
+    "(review(ed)?|visit(ed)?|order(ed)?|book(ed|ing)|reservation|rat(ed|ing)|event|checkin|feedback|comment|"
+    "publish(ed)?|post(ed)?|creat(ed?|ion)|placed|submitted|iso|utc|gmt|local|unix|epoch|ms|at|on|of|date|"
+    "time|stamp|ts)+"
+)
+ABOUT_RATING = ".*((?<!ope)rating|stars|score).*"
+EVENT_VALUE = "(event|feedback)?value"
 
 REVIEWS = Wanted(
     "reviews",
     required={
-        "user_id": USER,
-        "restaurant_id": f"{RESTAURANT} productid restaurantname businessname placename",
+        "user_id": USER_ID,
+        "restaurant_id": f"{RESTAURANT_ID} {ID_OR_NAME} productid googleid {RESTAURANT_NAME}",
     },
     optional={
         "rating": "stars starrating reviewrating userrating overallrating overall score reviewscore "
         "ratings star rate liked like",
         "date": "timestamp datetime reviewdate createdat created reviewedat visitdate visitedat orderdate "
-        "orderedat bookingdate publishedat unixtime unixreviewtime reviewtime time ts day",
+        "orderedat bookingdate publishedat unixtime unixreviewtime reviewtime time ts day reviewtimestamp",
         "review_id": "id",
+        "type": "(event|feedback|interaction|action)(type|name)?",
+        **FACTS,
     },
+    shared=tuple(FACTS),
+    possible={"rating": f"{ABOUT_RATING} {EVENT_VALUE}", "date": DATE_WORDS},
 )
 RESTAURANTS = Wanted(
     "restaurants",
-    required={"restaurant_id": f"{RESTAURANT} id"},
-    optional={
-        "name": "restaurantname businessname placename venuename title",
-        "latitude": "lat",
-        "longitude": "lon lng long",
-        "categories": "category cuisines cuisine cuisinestyle tags",
-        "city": "town locality",
-        "price": "pricelevel pricerange pricetier priceinterval",
-        "hours": "openinghours openhours",
-        "timezone": "tz timezonename timezoneid ianatimezone",
-        "closed": "isclosed permanentlyclosed ispermanentlyclosed closedpermanently dateclosed closedat "
-        "closeddate ishidden",
-        "temporarily_closed": "istemporarilyclosed closedtemporarily",
-        "is_open": "open isactive active isoperational operational",
-        "status": "businessstatus operatingstatus restaurantstatus closedbucket state",
-    },
-    shared=("restaurant_id",),
+    required={"restaurant_id": f"{RESTAURANT_ID} {ID_OR_NAME} id googleid {RESTAURANT_NAME} name title"},
+    optional=FACTS | {"categories": f"{FACTS['categories']} types?"},
+    shared=("restaurant_id", *FACTS),
 )
 PHOTOS = Wanted(
     "photos",
-    required={"path": "file filename filepath photopath imagepath photo image", "restaurant_id": RESTAURANT},
-    optional={"photo_id": "imageid id", "review_id": "", "user_id": USER},
+    required={
+        "path": "file filename filepath photopath imagepath photo image",
+        "restaurant_id": f"{RESTAURANT_ID} {ID_OR_NAME}",
+    },
+    optional={"photo_id": "imageid id", "review_id": "", "user_id": USER_ID},
     shared=("restaurant_id", "review_id", "user_id"),
+)
+# What another system recommends, for `evaluate --against`.
+LISTS = Wanted(
+    "lists",
+    required={"user_id": USER_ID, "restaurant_id": f"{RESTAURANT_ID} {ID_OR_NAME}"},
+    optional={"rank": "position pos order", "relevance": "score"},
+    shared=("user_id", "restaurant_id"),
 )
 
 
 def check_mapping(columns: Mapping[str, str]) -> None:
-    layouts = (REVIEWS, RESTAURANTS, PHOTOS)
+    layouts = (REVIEWS, RESTAURANTS, PHOTOS, LISTS)
     known = dict.fromkeys(ours for layout in layouts for ours in layout.aliases)
     qualified = {f"{layout.table}.{ours}" for layout in layouts for ours in layout.aliases}
     for ours in columns.keys() - known - qualified:

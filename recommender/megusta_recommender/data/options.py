@@ -11,12 +11,16 @@ class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     scale: tuple[float, float] | None = None  # the lowest and highest rating that can be given
     day_first: bool | None = None  # whether 01/02/2024 is in February
     encoding: str | None = None  # UTF-8 unless given: "cp1252", or "restaurants=cp1252" for one table
-    sheet: str | None = None  # of a workbook; otherwise the first that has the columns
+    sheet: str | None = None  # of a workbook, or the key of a JSON array; else the one that has the columns
+    no_header: bool | None = None  # columns are then given by position: {"user_id": "1"}
+    separator: str | None = None  # between cells, where it is none of the usual four
+    unrated: tuple[str, ...] = ()  # what stands for no rating, such as "Not given"
 
     def over(self, base: "ReadOptions") -> "ReadOptions":
         """These options, with whatever they leave unsaid taken from `base`."""
         given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
-        return msgspec.structs.replace(base, **given | {"columns": base.columns | self.columns})
+        both = {"columns": base.columns | self.columns, "unrated": (*base.unrated, *self.unrated)}
+        return msgspec.structs.replace(base, **given | both)
 
     def encoding_of(self, table: str) -> str | None:
         named = dict(part.strip().rpartition("=")[::2] for part in (self.encoding or "").split(","))

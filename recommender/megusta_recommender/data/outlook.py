@@ -1,9 +1,16 @@
-"""What training on a data set will cost, and what would make its model better."""
+"""What training on a data set will cost, refuse or skip, and what would make its model better."""
+
+import heapq
+from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from megusta_embeddings.decoding import PhotoError, decoded, read_photo
 from megusta_recommender.data.dataset import Dataset
+
+FEWEST_REVIEWS = 10
+PHOTOS_TRIED = 100
 
 
 class Cost(msgspec.Struct, frozen=True):
@@ -26,6 +33,42 @@ class Cost(msgspec.Struct, frozen=True):
         time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} hours"
         disk = f"{megabytes:.0f} MB" if megabytes < 1000 else f"{megabytes / 1000:.1f} GB"
         return f"Training will take about {time} on two cores, and {disk} of disk."
+
+
+def too_little_data(dataset: Dataset) -> str | None:
+    """Returns why there is not enough to train on, or None."""
+    reviews, restaurants = len(dataset.reviews), np.count_nonzero(np.bincount(dataset.reviews.place))
+    if reviews >= FEWEST_REVIEWS and restaurants >= 2:
+        return None
+    return (
+        f"There are {reviews} reviews of {restaurants} restaurants. "
+        f"Training needs at least {FEWEST_REVIEWS} reviews and 2 restaurants."
+    )
+
+
+def training_warnings(dataset: Dataset) -> list[str]:
+    """Returns a line for each thing that training would refuse or skip."""
+    lines = [f"`train` will refuse this. {why}"] if (why := too_little_data(dataset)) else []
+    if all(restaurant.closed for restaurant in dataset.restaurants):
+        lines.append("Every restaurant is closed, so every list will be empty.")
+    # Failed downloads and stray files are the smallest, which are also the quickest to decode.
+    tried = heapq.nsmallest(PHOTOS_TRIED, dataset.photos.paths, key=_size)
+    if faults := [f"{path}: {fault}" for path in tried if (fault := _photo_fault(path))]:
+        among = f"the {len(tried)} smallest" if len(tried) < len(dataset.photos) else f"the {len(tried)}"
+        lines.append(f"`train` will skip {len(faults)} of {among} photos, such as {faults[0]}.")
+    return lines
+
+
+def _size(photo: Path) -> int:
+    return photo.stat().st_size if photo.is_file() else 0
+
+
+def _photo_fault(photo: Path) -> str | None:
+    try:
+        decoded(read_photo(photo), 32)
+    except PhotoError as error:
+        return str(error)
+    return None
 
 
 def advice(dataset: Dataset) -> list[str]:

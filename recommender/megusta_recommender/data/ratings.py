@@ -1,54 +1,50 @@
 """Ratings and their scale. Stars and words are understood; any other scale has to be given."""
 
+import math
 import re
+import shlex
+import unicodedata
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_recommender.data.columns import matching, plain
 from megusta_recommender.data.dataset import RatingScale
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.layouts import EVENT_VALUE
 from megusta_recommender.data.options import ReadOptions
-from megusta_recommender.data.tables.columns import plain
-from megusta_recommender.data.tables.table import Table
+from megusta_recommender.data.tables.cells import Cells
+from megusta_recommender.data.tables.table import Mask, Table
 from megusta_recommender.data.values import NUMBER, number
 
-LIKES = ("like", "liked", "true", "t", "yes", "y", "up", "thumbs up", "thumbs_up", "positive", "👍")
-DISLIKES = (
-    "dislike",
-    "disliked",
-    "false",
-    "f",
-    "no",
-    "n",
-    "down",
-    "thumbs down",
-    "thumbs_down",
-    "negative",
-    "👎",
-)
-WORDS = dict.fromkeys(LIKES, 1.0) | dict.fromkeys(DISLIKES, 0.0)
+LIKES = ("like", "liked", "likes", "thumbsup", "upvote", "positive", "👍")
+DISLIKES = ("dislike", "disliked", "dislikes", "thumbsdown", "downvote", "negative", "👎")
+VERDICTS = dict.fromkeys(LIKES, 1.0) | dict.fromkeys(DISLIKES, 0.0)
+# Among numbers these would be ambiguous: "no" may mean that there is no rating.
+ANSWERS = dict.fromkeys(("true", "t", "yes", "y", "up"), 1.0)
+ANSWERS |= dict.fromkeys(("false", "f", "no", "n", "down"), 0.0)
+UNRATED = ("read", "view", "click", "visit", "order", "star_rating_unspecified")
+RATED_EVENT = re.compile(r".*rating|rate[ds]?|review(ed|s)?")  # a type whose event's value is a rating
+SPELLED = re.compile(rf"(?:rated )?({NUMBER})(?: ?(?:/|of|out of) ?5)?[ _]?(?:stars?|bubbles?|★)?")
+NUMBER_WORDS = {"one": "1", "two": "2", "three": "3", "four": "4", "five": "5"}
 STARS = (RatingScale(1, 5, 4), RatingScale(0.5, 5, 4), RatingScale(10, 50, 40), RatingScale(5, 50, 40))
 TOP_EXPECTED_FROM = 30  # ratings; this many with none above 4 suggest a scale that ends there
+MOST_UNRATED = 5  # words that an error offers to take as no rating
 
 
 def read_ratings(table: Table, options: ReadOptions) -> tuple[NDArray[np.float32], RatingScale]:
-    """NaN is a visit without a rating."""
-    if "rating" not in table.columns and "rating" not in options.columns:
-        _refuse_overlooked(table)
+    """NaN is a visit without a rating. A like is the top of the scale, and a dislike its bottom."""
     cells = table.cells("rating")
-    ratings, unreadable = cells.numbers(_rating, np.float32)
-    worded = (
-        cells.by_row(np.array([text.casefold() in WORDS for text in cells.texts.to_pylist()])) & table.kept
-    )
+    ratings, unreadable = cells.numbers(partial(rating_in, unrated=options.unrated), np.float32)
+    if "type" in table.positions and matching(EVENT_VALUE, [table.report.columns.get("rating", "")]):
+        rated_events = table.cells("type").numbers(is_rated_event)[0] == 1
+        if rated_events.any():  # the value of any other event is something else, such as an order's total
+            ratings[~rated_events], unreadable = np.nan, unreadable & rated_events
+    verdicts = _verdicts(table, cells, ratings, unreadable)
     rated = ~np.isnan(ratings) & table.kept
-    if np.count_nonzero(worded) > np.count_nonzero(rated):
-        verdicts, unreadable = cells.numbers(WORDS.get, np.float32)
-        table.refuse(unreadable, "rating", "is neither a like nor a dislike, as the other ratings are")
-        table.report.meanings["rating"] = "like or dislike"
-        scale = _given(options) if options.scale else RatingScale(0, 1, 1)
-        return np.float32(scale.low) + verdicts * np.float32(scale.high - scale.low), scale
 
-    table.refuse(unreadable, "rating", "is not a rating. Write a number, or leave it empty for a visit")
     if options.scale:
         scale = _given(options)
         outside = (ratings < np.float32(scale.low)) | (ratings > np.float32(scale.high))
@@ -56,17 +52,79 @@ def read_ratings(table: Table, options: ReadOptions) -> tuple[NDArray[np.float32
     elif rated.any():
         scale = _inferred(table, ratings, options.like_from)
     else:
-        return ratings, RatingScale()
-    table.report.meanings["rating"] = f"{scale.low:g} to {scale.high:g}, a like from {scale.like_from:g}"
+        scale = RatingScale() if verdicts is None else RatingScale(0, 1, 1)
+    if rated.any():
+        table.report.meanings["rating"] = f"{scale.low:g} to {scale.high:g}, a like from {scale.like_from:g}"
+    if verdicts is not None:
+        worded = np.isnan(ratings) & ~np.isnan(verdicts)
+        ratings[worded] = np.where(verdicts[worded], scale.high, scale.low)
+        column = "type" if "type" in table.positions and "rating" not in table.positions else "rating"
+        if rated.any():
+            table.note(worded, f"a like as {scale.high:g}, or a dislike as {scale.low:g}")
+        else:
+            table.report.meanings[column] = "like or dislike"
+    if "type" in table.positions:
+        table.note(np.isnan(ratings), "as visits, being events without a rating", "type")
     return ratings, scale
 
 
-def _rating(text: str) -> float | None:
+def rating_in(text: str, unrated: Sequence[str] = ()) -> float | None:
+    """Returns the number in a case-folded text, NaN if it stands for no rating, and else None."""
+    nothing = [unicodedata.normalize("NFKC", word).casefold().strip() for word in unrated]
+    if text in UNRATED or text in nothing:
+        return math.nan
     if re.fullmatch("[★⭐]{1,5}☆*", stars := text.replace("\ufe0f", "")):
         return len(stars.rstrip("☆"))
-    spelled = re.fullmatch(rf"({NUMBER})(?: ?(?:/|of|out of) ?5)? ?(?:stars?|bubbles?|★)?", text)
+    text = re.sub("^[a-z]+", lambda word: NUMBER_WORDS.get(word[0], word[0]), text)
+    spelled = SPELLED.fullmatch(text)
     value = number(spelled[1]) if spelled else None
-    return value if value is not None and abs(value) < 1e9 else None
+    if value is None or abs(value) >= 1e9:
+        return None
+    return math.nan if value in map(number, nothing) else value
+
+
+def verdict_in(text: str) -> float | None:
+    """Returns 1 for a word for a like, 0 for a dislike, and else None."""
+    return VERDICTS.get(plain(text))
+
+
+def answer_in(text: str) -> float | None:
+    """As `verdict_in`, and takes yes and no too."""
+    return ANSWERS.get(plain(text), verdict_in(text))
+
+
+def is_rated_event(event_type: str) -> bool:
+    return bool(RATED_EVENT.fullmatch(plain(event_type)))
+
+
+def _verdicts(
+    table: Table, cells: Cells, ratings: NDArray[np.float32], unreadable: Mask
+) -> NDArray[np.float32] | None:
+    """Returns 1 for a like and 0 for a dislike, in words or as an event's type, or None if there is none.
+
+    It refuses any other rating that is not a number.
+    """
+    verdicts = None
+    if (unreadable & table.kept).any():
+        rated = ~np.isnan(ratings) & table.kept
+        verdicts, _ = cells.numbers(answer_in, np.float32)
+        if np.count_nonzero(~np.isnan(verdicts) & unreadable & table.kept) > np.count_nonzero(rated):
+            unreadable, why = unreadable | rated, "is neither a like nor a dislike, as the other ratings are"
+        else:
+            verdicts, why = cells.numbers(verdict_in, np.float32)[0], "is not a rating"
+        verdicts[~unreadable] = np.nan
+        strays = unreadable & np.isnan(verdicts) & table.kept
+        words = cells.texts.take(np.unique(cells.codes[strays])).to_pylist()
+        flags = " ".join(f"--unrated {shlex.quote(word)}" for word in words)
+        remedy = f"Correct it, or let {flags} make it a visit without a rating"
+        if len(words) > MOST_UNRATED or len(flags) > 200:
+            remedy = "If these are not ratings, --column rating= makes each a visit"
+        table.refuse(strays, "rating", f"{why}. {remedy}")
+    if "type" in table.positions:
+        typed, _ = table.cells("type").numbers(verdict_in, np.float32)
+        if not np.isnan(typed).all():
+            return typed if verdicts is None else np.where(np.isnan(verdicts), typed, verdicts)
+    return verdicts
 
 
 def _given(options: ReadOptions) -> RatingScale:
@@ -76,9 +134,14 @@ def _given(options: ReadOptions) -> RatingScale:
     if like_from is None:
         like_from = next((one.like_from for one in STARS if (one.low, one.high) == (low, high)), None)
     if like_from is None:
-        raise DataError(f"Say with --like-from which rating from {low:g} to {high:g} is the lowest like.")
+        raise DataError(
+            f"Say which rating from {low:g} to {high:g} is the lowest like, "
+            f"as --like-from {_likely_threshold(low, high):g} does."
+        )
     if not -np.inf < low < like_from <= high < np.inf:
-        raise DataError(f"--like-from {like_from:g} must be above {low:g} and at most {high:g}, by --scale.")
+        raise DataError(
+            f"The lowest like, {like_from:g}, must be above {low:g} and at most {high:g}, the scale's ends."
+        )
     return RatingScale(low, high, like_from)
 
 
@@ -103,20 +166,22 @@ def _inferred(table: Table, ratings: NDArray[np.float32], like_from: float | Non
     found = f"{table.name}: {heading!r} runs from {low:g} ({lowest}) to {high:g} ({highest})"
     if like_from is not None:
         raise DataError(
-            f"{found}, so --like-from {like_from:g} makes {'every' if like_from <= low else 'no'} "
-            "rating a like. If that is right, give the ends of the scale too, with --scale LOW HIGH."
+            f"{found}, so a like from {like_from:g} makes {'every' if like_from <= low else 'no'} "
+            "rating a like. If that is right, give the ends of the scale too, "
+            f"as --scale {min(low, like_from - 1):g} {max(high, like_from):g} does."
         )
+    threshold = f"--like-from {_likely_threshold(low, high):g}" + f" --scale {low - 1:g} {high:g}" * (
+        low == high
+    )
+    stars_too = " If they are stars, --scale 1 5 says so." * (1 <= low <= high <= 5)
+    if low == 0 and high == 5 and not ((rated > 0) & (rated < 0.5)).any():
+        stars_too = " If 0 stands for no rating, --unrated 0 says so."
     raise DataError(
-        f"{found}, which is not a scale of 1 to 5 or 10 to 50. Give the threshold, the lowest rating that "
-        "is a like, with --like-from RATING. If these are not ratings, --column rating= makes each a visit."
+        f"{found}, which is not a scale of 1 to 5 or 10 to 50. Give the lowest rating that is a like, as "
+        f"{threshold} does.{stars_too} If these are not ratings, --column rating= makes each a visit."
     )
 
 
-def _refuse_overlooked(table: Table) -> None:
-    """Training on visits alone because the ratings go by an unusual name would be a silent loss."""
-    for name in table.report.unread:
-        if re.search(r"(?<!ope)rating|stars|score", plain(name)):
-            raise DataError(
-                f"{table.name}: is {name!r} the rating? Say so with --column 'rating={name}', "
-                "or take each row as a visit with --column rating=."
-            )
+def _likely_threshold(low: float, high: float) -> float:
+    """Returns an example for a message: the whole number that 4 is among 1 to 5."""
+    return float(min(np.ceil(low + 0.7 * (high - low)), high))

@@ -1,13 +1,16 @@
 """DATA, read into a Dataset. `check`, `train` and `evaluate` all come through here."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from megusta_recommender.data.dataset import Dataset, Restaurant
+from megusta_recommender.data.columns import plain
+from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.folder import Parts, find_parts
 from megusta_recommender.data.layouts import PHOTOS, RESTAURANTS, REVIEWS, check_mapping
+from megusta_recommender.data.listing import delisted, merged, read_listing, share_mapping
 from megusta_recommender.data.numbering import numbered
 from megusta_recommender.data.options import DEFAULTS, ReadOptions
 from megusta_recommender.data.photos import (
@@ -17,10 +20,8 @@ from megusta_recommender.data.photos import (
     with_authors,
     with_unique_ids,
 )
-from megusta_recommender.data.report import ReadReport, Remark, TableReport
-from megusta_recommender.data.restaurants import read_restaurants
+from megusta_recommender.data.report import ReadReport
 from megusta_recommender.data.reviews import read_reviews
-from megusta_recommender.data.tables.columns import plain
 from megusta_recommender.data.tables.read import read_table
 
 
@@ -36,22 +37,20 @@ def read_data(
     """
     check_mapping(options.columns)
     parts = Parts(source) if isinstance(source, pd.DataFrame) else find_parts(Path(source).expanduser())
-    rows = read_reviews(read_table(parts.reviews, REVIEWS, options), options)
     listing = parts.restaurants if restaurants is None else restaurants
-    sheets = {plain(name): name for name in rows.table.other_sheets}
+    # With a restaurants table, `--column restaurant_id=Name` may have been meant for that one.
+    wanted = REVIEWS if listing is None else replace(REVIEWS, shared=(*REVIEWS.shared, "restaurant_id"))
+    reviews = read_table(parts.reviews, wanted, options)
+    sheets = {plain(name): name for name in reviews.other_sheets}
     if listing is None and sheets.pop(RESTAURANTS.table, ""):
         listing = parts.reviews
-    reports = [rows.table.finish()]
+    listed_in = None if listing is None else read_table(listing, RESTAURANTS, options)
+    share_mapping(reviews, listed_in)
+    rows = read_reviews(reviews, options, listed_in)
+    listed = read_listing(listed_in, rows) if listed_in else {}
+    reports = [table.finish() for table in (reviews, listed_in) if table]
     reports[0].unread += [f"sheet {name}" for name in sheets.values()]
     reports[0].unread += [f"file {file.name}" for file in parts.passed_over]
-
-    listed: dict[str, Restaurant] = {}
-    if listing is not None:
-        table = read_table(listing, RESTAURANTS, options)
-        listed = read_restaurants(table)
-        reports.append(table.finish())
-        unlisted = np.array([place not in listed for place in rows.places.texts.to_pylist()])
-        rows.table.note(rows.places.by_row(unlisted), f"of a restaurant not in {table.name}", "restaurant_id")
 
     found: list[Photo] = []
     if (manifest := parts.manifest if photos is None else photos) is not None:
@@ -63,11 +62,9 @@ def read_data(
         reports.append(report)
     found = with_authors(found, rows, reports[-1])
 
-    if listing is not None:
-        reviewed = rows.places.texts.take(np.flatnonzero(np.bincount(rows.reviews.place))).to_pylist()
-        listed |= _delisted({*reviewed, *(photo.restaurant_id for photo in found)}, listed, reports[1])
-
-    dataset = numbered(rows, listed, with_unique_ids(found))
+    if listed_in:
+        listed |= delisted(rows, [photo.restaurant_id for photo in found], listed, reports[1])
+    dataset = numbered(rows, merged(listed, rows.facts), with_unique_ids(found))
     ratings = dataset.reviews.rating
     return dataset, ReadReport(
         reviews=len(ratings),
@@ -79,15 +76,3 @@ def read_data(
         photos=len(found),
         tables=reports,
     )
-
-
-def _delisted(
-    mentioned: set[str], listed: dict[str, Restaurant], report: TableReport
-) -> dict[str, Restaurant]:
-    """Returns, as closed, the restaurants that are missing from a table which lists most of the others."""
-    missing = sorted(mentioned - listed.keys())
-    if not 0 < 2 * len(missing) < len(mentioned):
-        return {}
-    why = "as closed, being reviewed or photographed but missing from this table"
-    report.notes.append(Remark(len(missing), why, f"restaurant_id {missing[0]!r}"))
-    return {id_: Restaurant(id_, closed=True) for id_ in missing}

@@ -32,7 +32,7 @@ class TableReport(msgspec.Struct):
         return [
             f"{self.name}: {counted(self.rows, 'row' if columns else 'file')}",
             *([f"  read {', '.join(columns)}"] if columns else []),
-            *([f"  not read: {', '.join(map(repr, self.unread[:20]))}"] if self.unread else []),
+            *([f"  not read: {', '.join(map(repr, self.unread))}"] if self.unread else []),
             *(f"  skipped {remark}" for remark in self.skipped),
             *(f"  kept {remark}" for remark in self.notes),
         ]

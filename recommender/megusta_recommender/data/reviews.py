@@ -8,10 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from megusta_recommender.data.dataset import RatingScale, Reviews
-from megusta_recommender.data.dates import LAST_DAY, read_days
+from megusta_recommender.data.branches import branch_columns, branch_ids
+from megusta_recommender.data.dataset import RatingScale, Restaurant, Reviews
+from megusta_recommender.data.dates import LAST_DAY, choose_date, read_days
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.flat import facts_in_reviews
+from megusta_recommender.data.keys import choose_key
 from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.data.rating_column import choose_rating
 from megusta_recommender.data.ratings import read_ratings
 from megusta_recommender.data.tables.cells import Cells
 from megusta_recommender.data.tables.table import Table
@@ -24,6 +28,8 @@ class ReviewRows:
     places: Cells
     reviews: Reviews  # those that count, by user and then restaurant, as codes of the cells above
     scale: RatingScale
+    facts: dict[str, Restaurant]  # what the rows say of their restaurants
+    branches_by: list[str]  # the columns that tell namesakes apart, where there are no ids
 
     def authors(self, review_ids: set[str]) -> dict[tuple[str, str], str]:
         """Who wrote each of these reviews, by restaurant and review id. Superseded reviews are found too."""
@@ -36,12 +42,13 @@ class ReviewRows:
         return dict(zip(zip(place, review, strict=True), user, strict=True))
 
 
-def read_reviews(table: Table, options: ReadOptions) -> ReviewRows:
+def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> ReviewRows:
+    """`listing` is the restaurants table, whose ids and branches have to agree with the reviews'."""
     with ThreadPoolExecutor(1) as pool:
         numbering = pool.submit(table.ids, "user_id")  # takes as long as all the other columns
-        places = table.ids("restaurant_id")
-        table.require("restaurant_id", places)
-        rating, scale = read_ratings(table, options)
+        names = table.ids("restaurant_id")
+        table.require("restaurant_id", names)
+        choose_date(table)
         day = read_days(table, options.day_first)
         users = numbering.result()
     table.require("user_id", users)
@@ -49,15 +56,25 @@ def read_reviews(table: Table, options: ReadOptions) -> ReviewRows:
         raise DataError(
             f"{table.name} has no reviews" + "".join(f"; skipped {one}" for one in table.report.skipped) + "."
         )
-    for column, ids in (("user_id", users), ("restaurant_id", places)):
+    for column, ids in (("user_id", users), ("restaurant_id", names)):
         table.note(ids.matching("^(NULL|null|None|NaN|nan)$"), f"a {column} that may mean nobody", column)
+
+    if listing:
+        choose_key(listing, names)
+    branches_by = branch_columns(table, users, names, listing)
+    places = branch_ids(table, names, branches_by)
+    if "address" not in branches_by:
+        table.choose("address", None)
+    choose_rating(table, users, places, options)
+    rating, scale = read_ratings(table, options)
+    facts = facts_in_reviews(table, users, places, day)
 
     every = Reviews(users.codes, places.codes, rating, day)
     rows = _counting(every, np.flatnonzero(table.kept), len(places.texts))
     superseded = table.kept.copy()
     superseded[rows] = False
     table.skip(superseded, "the same user and restaurant again, where the latest rating counts")
-    return ReviewRows(table, users, places, every[rows], scale)
+    return ReviewRows(table, users, places, every[rows], scale, facts, branches_by)
 
 
 def _counting(reviews: Reviews, rows: NDArray[np.int64], places: int) -> NDArray[np.int64]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 BLANKS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"})
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,2})?"
 PRICE_WORDS = {"low": 1, "cheap": 1, "inexpensive": 1, "medium": 2, "moderate": 2, "high": 3, "expensive": 3}
+PRICE_WORDS["very expensive"] = 4
 
 
 def known(text: str) -> str | None:
@@ -24,8 +25,10 @@ def price_level(price: str | int) -> int | None:
         level: float | None = price
     elif signs := re.fullmatch(r"([$€£¥₩₹]{1,4})(?: ?[-–] ?[$€£¥₩₹]{1,4})?", price):
         level = len(signs[1])
+    elif re.fullmatch(r"\d([.,]00?)?", price):  # and not 1,000, which is an amount
+        level = number(price)
     else:
-        level = PRICE_WORDS.get(price) or number(price)
+        level = PRICE_WORDS.get(price.replace("_", " ").removeprefix("price level "))
     return int(level) if level and level in (1, 2, 3, 4) else None
 
 

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Dataset, Reviews
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.layouts import RESTAURANT, USER
+from megusta_recommender.data.layouts import LISTS
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.data.report import counted
-from megusta_recommender.data.tables.columns import Wanted
 from megusta_recommender.data.tables.read import read_table
 from megusta_recommender.data.values import number
 from megusta_recommender.model.arrays import Mask
@@ -23,12 +22,6 @@ from megusta_training.evaluation.exam import DEPTH, Answers, Exam
 
 Source = Path | pd.DataFrame
 
-LISTS = Wanted(
-    "lists",
-    required={"user_id": USER, "restaurant_id": RESTAURANT},
-    optional={"rank": "position pos order", "relevance": "score"},
-    shared=("user_id", "restaurant_id"),
-)
 LONGEST_LIST = 10 * DEPTH  # read before the visited places are struck out
 
 

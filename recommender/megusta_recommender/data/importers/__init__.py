@@ -1,3 +1,8 @@
 """Public data sets, turned into DATA folders. An importer is a module with `convert(source, sink)`."""
 
-IMPORTERS = {"yelp": "yelp", "tripadvisor": "tripadvisor", "google-local": "google_local"}
+IMPORTERS = {
+    "yelp": "yelp",
+    "tripadvisor": "tripadvisor",
+    "google-local": "google_local",
+    "google-restaurants": "google_restaurants",
+}

@@ -4,6 +4,7 @@ Its photos are web addresses, and nothing is downloaded.
 """
 
 import re
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,7 @@ import msgspec
 from megusta_embeddings.progress import track
 from megusta_recommender.data.closures import says_closed
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.data.hours import hours_of
+from megusta_recommender.data.hours import hours_by_day
 from megusta_recommender.data.importers.sink import Sink
 from megusta_recommender.data.importers.source import find_files
 from megusta_recommender.data.tables.json_records import json_records
@@ -21,18 +22,19 @@ EATERY = re.compile(
     r"(?i).*\brestaurant|(.* )?(bistro|brasserie|cafe|cafeteria|deli|diner|gastropub|grill|steak house)"
     r"|(bagel|sandwich|noodle) shop"
 )
-CLOCK = r"(\d\d?)(?::(\d\d))? ?([AP]M)?"
 
 
 class Place(msgspec.Struct):
     gmap_id: str
     name: str | None = None
     address: str | None = None
+    description: str | None = None
     latitude: float | None = None
     longitude: float | None = None
     category: list[str] | None = None
     price: str | None = None
     hours: list[tuple[str, str]] | None = None
+    features: dict[str, list[str]] | None = msgspec.field(default=None, name="MISC")
     state: str | None = None  # "Permanently closed", or how it stood that hour: "Closed ⋅ Opens 9AM"
 
 
@@ -41,6 +43,7 @@ class Review(msgspec.Struct):
     gmap_id: str
     rating: float | None = None
     time: int | None = None  # milliseconds since 1970
+    text: str | None = None
 
 
 def convert(source: Path, sink: Sink) -> None:
@@ -49,15 +52,19 @@ def convert(source: Path, sink: Sink) -> None:
             is_restaurant = any(
                 EATERY.fullmatch(name) and name != "Internet cafe" for name in place.category or ()
             )
-            sink.restaurant(_restaurant(place), is_restaurant)
+            attributes = chain.from_iterable((place.features or {}).values())
+            sink.restaurant(_restaurant(place), is_restaurant, place.address, place.description, attributes)
     sink.check_cities()
     for file in find_files(source, r"review.*\.jsonl?", "review-STATE.json.gz"):
         for _, review in track(json_records(file, shape=Review), "Reviews"):
-            sink.review(str(review.user_id or ""), review.gmap_id, review.rating, review.time)
+            sink.review(
+                str(review.user_id or ""), review.gmap_id, review.rating, review.time, text=review.text
+            )
 
 
 def _restaurant(place: Place) -> Restaurant:
     city = re.search(r"([^,]+), [A-Z]{2}(?: \d{5}(?:-\d{4})?)?(?:, United States)?$", place.address or "")
+    hours = "; ".join(map(" ".join, place.hours or ()))
     return Restaurant(
         place.gmap_id,
         place.name,
@@ -66,22 +73,6 @@ def _restaurant(place: Place) -> Restaurant:
         tuple(place.category or ()),
         city[1].strip() if city else None,
         price_level(place.price or ""),
-        hours_of({day: _spans(text) for day, text in place.hours or ()}),
+        hours_by_day(hours) or hours,  # what is not understood is passed on, for the reader to count
         closed=says_closed(place.state),
-    )
-
-
-def _spans(text: str) -> str:
-    """From `11AM–2PM, 5–9:30PM`. What is not understood is passed on, for the reader to count."""
-    text = " ".join(text.split())
-    whole = {"Closed": "off", "Open 24 hours": "00:00-24:00"}
-    return whole.get(text) or ",".join(map(_span, re.finditer(f"{CLOCK} ?[-–] ?{CLOCK}", text))) or text
-
-
-def _span(span: re.Match[str]) -> str:
-    start_hour, start_minute, start_half, end_hour, end_minute, end_half = span.groups()
-    ends = (start_hour, start_minute, start_half or end_half), (end_hour, end_minute, end_half)
-    return "-".join(
-        f"{int(hour) % 12 + 12 * (half == 'PM') if half else int(hour):02}:{minute or '00'}"
-        for hour, minute, half in ends
     )

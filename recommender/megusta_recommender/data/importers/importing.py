@@ -24,7 +24,12 @@ def import_data(kind: str, source: Path, data: Path, cities: Sequence[str] = ())
         (draft := Path(scratch, data.name)).mkdir()
         with ExitStack() as files:
             sink = Sink(draft, cities, files)
-            importer.convert(source, sink)
+            try:
+                importer.convert(source, sink)
+            except UnicodeDecodeError as error:
+                raise DataError(
+                    f"A file in {source} is not UTF-8 text, as the published ones are: {error}"
+                ) from None
         if not sink.written["reviews"]:
             raise DataError(f"{source} has no reviews to import. " + "; ".join(sink.lines()))
         draft.replace(data)

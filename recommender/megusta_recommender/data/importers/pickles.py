@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from megusta_recommender.data.columns import Wanted
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.tables.columns import Wanted
 from megusta_recommender.data.tables.opening import open_bytes
-from megusta_recommender.data.tables.spelling import as_texts
+from megusta_recommender.data.tables.rows import as_texts
 from megusta_recommender.data.tables.table import Table
 
 PACKAGES = frozenset({"pandas", "numpy", "pyarrow", "datetime", "pytz", "dateutil", "zoneinfo"})
@@ -56,14 +56,14 @@ def read_pickled_table(file: Path, wanted: Wanted) -> Table:
     with open_bytes(file) as stream:
         try:
             header, columns = _frame(InertUnpickler(stream, encoding="latin1").load())
-            positions = wanted.match(header, str(file))
-            read = {ours: pa.chunked_array([_texts(*columns[at])]) for ours, at in positions.items()}
-            (rows,) = {len(column) for column in read.values()}
+            wanted.check(header, str(file))
+            loaded = {at: pa.chunked_array([_texts(*columns[at])]) for at in wanted.to_load(header)}
+            (rows,) = {len(column) for column in loaded.values()}
         except DataError:
             raise
         except Exception as error:  # whatever a file of the wrong shape sets off
             raise DataError(f"{file} cannot be read as a pickled pandas table: {error}") from None
-    return Table(str(file), header, positions, read, range(rows), "position")
+    return Table(str(file), wanted, header, loaded, range(rows), "position")
 
 
 def _frame(frame: Call) -> tuple[list[str], dict[int, tuple[Call, int, int]]]:

@@ -5,7 +5,7 @@ import os
 import shutil
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ from megusta_recommender.data.formulas import inert
 from megusta_recommender.data.report import listed
 
 HEADERS = {
-    "restaurants": Restaurant.__struct_fields__,
-    "reviews": ("user_id", "restaurant_id", "rating", "date", "review_id"),
+    "restaurants": (*Restaurant.__struct_fields__, "address", "description", "attributes"),
+    "reviews": ("user_id", "restaurant_id", "rating", "date", "review_id", "text"),
     "photos": ("path", "restaurant_id", "photo_id", "review_id"),
 }
 UNLISTED = "of an unlisted place"
@@ -37,25 +37,39 @@ class Sink:
         self.written: Counter[str] = Counter()
         self._skipped: Counter[tuple[str, str]] = Counter()
 
-    def restaurant(self, place: Restaurant, is_restaurant: bool = True) -> None:
-        if place.restaurant_id in self._left_out:
+    def restaurant(
+        self,
+        restaurant: Restaurant,
+        is_restaurant: bool = True,
+        address: str | None = None,
+        description: str | None = None,
+        attributes: Iterable[str] = (),
+    ) -> None:
+        if restaurant.restaurant_id in self._left_out:
             return self.skip("restaurants", "listed twice")
-        why = "" if is_restaurant else "not a restaurant"
+        why, city = "" if is_restaurant else "not a restaurant", restaurant.city or ""
         if is_restaurant:
-            self._cities_seen[place.city or ""] += 1
-            why = "in another city" if self._cities and _folded(place.city or "") not in self._cities else ""
-        self._left_out[place.restaurant_id] = why
+            self._cities_seen[city] += 1
+            why = "in another city" if self._cities and _folded(city) not in self._cities else ""
+        self._left_out[restaurant.restaurant_id] = why
         if why:
             return self.skip("restaurants", why)
-        row = msgspec.structs.asdict(place) | {"categories": ", ".join(place.categories)}
-        return self._write("restaurants", *row.values())
+        row = msgspec.structs.asdict(restaurant) | {"categories": ", ".join(restaurant.categories)}
+        named = ", ".join(dict.fromkeys(name.replace(",", "") for name in attributes))
+        return self._write("restaurants", *row.values(), _one_line(address), _one_line(description), named)
 
     def review(
-        self, user_id: str | None, place: str, rating: object, date: object, review_id: str = ""
+        self,
+        user_id: str | None,
+        restaurant_id: str,
+        rating: object,
+        date: object,
+        review_id: str = "",
+        text: str | None = None,
     ) -> None:
-        if why := self._left_out.get(place, UNLISTED) or ("" if user_id else "no user"):
+        if why := self._left_out.get(restaurant_id, UNLISTED) or ("" if user_id else "no user"):
             return self.skip("reviews", why)
-        return self._write("reviews", user_id, place, rating, date, review_id)
+        return self._write("reviews", user_id, restaurant_id, rating, date, review_id, _one_line(text))
 
     def photo(self, file: Path, place: str, photo_id: str, review_id: str = "") -> None:
         """Links the file into DATA where the file system allows, and copies it where not."""
@@ -94,6 +108,11 @@ class Sink:
             self._writers[table].writerow(HEADERS[table])
         self._writers[table].writerow(map(inert, cells))
         self.written[table] += 1
+
+
+def _one_line(text: str | None) -> str:
+    """A file with one row on each line is read several times faster."""
+    return " ".join((text or "").split())
 
 
 def _folded(city: str) -> str:

@@ -5,11 +5,15 @@ from pathlib import Path
 
 from megusta_recommender.data.errors import DataError
 
+PHOTO_FOLDER = re.compile(r"photos|(google-)?images(_lowres)?")  # of up to millions of files
 
-def find_files(source: Path, pattern: str, example: str | None = None) -> list[Path]:
-    """The matching files in `source` or a folder within it. With an `example` there must be one."""
-    entries = sorted(source.iterdir())
-    entries += [inner for entry in entries if entry.is_dir() for inner in sorted(entry.iterdir())]
+
+def find_files(source: Path, pattern: str, example: str | None = None, depth: int = 1) -> list[Path]:
+    """Returns the matching files, down to `depth` folders in. With an `example` there must be one."""
+    entries = level = sorted(source.iterdir())
+    for _ in range(depth):
+        folders = (entry for entry in level if not PHOTO_FOLDER.fullmatch(entry.name) and entry.is_dir())
+        entries = entries + (level := [inner for folder in folders for inner in sorted(folder.iterdir())])
     named = re.compile(rf"(?:{pattern})(\.(gz|bz2|xz|zst|zip))?", re.IGNORECASE)
     found = [entry for entry in entries if named.fullmatch(entry.name) and entry.is_file()]
     if example and not found:

@@ -1,4 +1,8 @@
-"""The TripAdvisor sets of Pérez-Núñez et al.: for each city, pickled frames and a folder of photos."""
+"""The TripAdvisor sets of Pérez-Núñez et al.: for each city, pickled frames and a folder of photos.
+
+The published sets are folders such as `gijon_data`. The authors' scraper, TripAdvisor-review-downloader,
+writes `out/CITY/restaurants`, and sights in the same layout in `out/CITY/pois`.
+"""
 
 import re
 from pathlib import Path
@@ -7,6 +11,7 @@ import msgspec
 
 from megusta_embeddings.files import photo_files
 from megusta_embeddings.progress import track
+from megusta_recommender.data.columns import Wanted
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.importers.pickles import read_pickled_table
 from megusta_recommender.data.importers.sink import Sink
@@ -15,40 +20,54 @@ from megusta_recommender.data.layouts import RESTAURANTS, REVIEWS
 from megusta_recommender.data.restaurants import read_restaurants
 
 MESES = "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre".split()  # noqa: SIM905
-COLUMNS = ("user_id", "restaurant_id", "rating", "date", "review_id")
+COLUMNS = ("user_id", "restaurant_id", "rating", "date", "review_id", "title", "text")
+WITH_TEXT = Wanted(
+    "reviews", REVIEWS.required, {ours: REVIEWS.optional.get(ours, "") for ours in COLUMNS[2:]}
+)
+ANONYMOUS = "-1"  # the scraper's id for every reviewer without a profile
+PHOTO_FOLDERS = ("images/hd", "images_lowres", "images/sd")  # of a photo in several, the last is taken
 
 
 def convert(source: Path, sink: Sink) -> None:
-    for file in find_files(source, r"reviews\.pkl", "reviews.pkl"):
-        # Where restaurants name no city, the folder does: gijon_data, or one of several in SOURCE.
-        name = file.parent.resolve().name
-        names_city = name.endswith("_data") or file.parent != source
-        _convert_city(file, name.removesuffix("_data") if names_city else None, sink)
+    for file in find_files(source, r"reviews\.pkl", "reviews.pkl", depth=3):
+        folder = file.parent.resolve()
+        if folder.name == "pois":
+            sink.skip("reviews", "of sights, in pois", len(read_pickled_table(file, WITH_TEXT).lines))
+            continue
+        # Where restaurants name no city, the folder does: gijon/restaurants, gijon_data, or one of several.
+        city = folder.parent.name if folder.name == "restaurants" else folder.name.removesuffix("_data")
+        _convert_city(file, city if city != folder.name or file.parent != source else None, sink)
     sink.check_cities()
 
 
 def _convert_city(file: Path, city: str | None, sink: Sink) -> None:
     folder = file.parent
-    table = read_pickled_table(file, REVIEWS)
+    table = read_pickled_table(file, WITH_TEXT)
     columns = [(table.ids if name.endswith("_id") else table.cells)(name).to_list() for name in COLUMNS]
 
-    places: dict[str, Restaurant] = {}
-    for listing in find_files(folder, r"(restaurants|items)\.pkl")[:1]:
+    restaurants: dict[str, Restaurant] = {}
+    addresses: dict[str, str] = {}
+    for listing in find_files(folder, r"(restaurants|items)\.pkl", depth=0)[:1]:
         listed = read_pickled_table(listing, RESTAURANTS)
-        places = read_restaurants(listed)
+        ids = listed.ids("restaurant_id")
+        listed.require("restaurant_id", ids)
+        restaurants = read_restaurants(listed, ids)
+        addresses = dict(zip(ids.to_list(), listed.cells("address").to_list(), strict=True))
         for remark in listed.report.skipped:
             sink.skip("restaurants", remark.what, remark.count)
-    for place in dict.fromkeys([*places, *filter(None, columns[1])]):
-        known = places.get(place, Restaurant(place))
-        sink.restaurant(msgspec.structs.replace(known, city=known.city or city))
+    for id_ in dict.fromkeys([*restaurants, *filter(None, columns[1])]):
+        known = restaurants.get(id_, Restaurant(id_))
+        sink.restaurant(msgspec.structs.replace(known, city=known.city or city), address=addresses.get(id_))
 
-    photos: dict[str, list[Path]] = {}  # by review; both layouts end in REVIEW/NUMBER.jpg
-    for photo in photo_files(folder / "images" / "sd") or photo_files(folder / "images_lowres"):
-        photos.setdefault(photo.parent.name, []).append(photo)
-    for user, place, rating, date, review in track(zip(*columns, strict=True), "Reviews", len(columns[0])):
-        sink.review(user, place, rating, _date(date), review)
-        for photo in photos.pop(review, ()):
-            sink.photo(photo, place, f"{review}-{photo.name}", review)
+    photos: dict[str, dict[str, Path]] = {}  # by review and name; every layout ends in REVIEW/NUMBER.jpg
+    for photo in (photo for name in PHOTO_FOLDERS for photo in photo_files(folder / name)):
+        photos.setdefault(photo.parent.name, {})[photo.name] = photo
+    rows = track(zip(*columns, strict=True), "Reviews", len(columns[0]))
+    for user, restaurant, rating, date, review, title, text in rows:
+        words = ". ".join(filter(None, (title.rstrip("."), text)))
+        sink.review(None if user == ANONYMOUS else user, restaurant, rating, _date(date), review, words)
+        for name, photo in photos.pop(review, {}).items():
+            sink.photo(photo, restaurant, f"{review}-{name}", review)
     if strays := sum(map(len, photos.values())):
         sink.skip("photos", "of no review", strays)
 

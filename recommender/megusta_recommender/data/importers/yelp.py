@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ WHOLE_DAY = "0:0-0:0"
 class Business(msgspec.Struct):
     business_id: str
     name: str | None = None
+    address: str | None = None
     city: str | None = None
     latitude: float | None = None
     longitude: float | None = None
@@ -35,6 +37,7 @@ class Review(msgspec.Struct):
     stars: float | None
     date: str | None = None
     review_id: str = ""
+    text: str | None = None
 
 
 class Photo(msgspec.Struct):
@@ -45,12 +48,15 @@ class Photo(msgspec.Struct):
 def convert(source: Path, sink: Sink) -> None:
     for file in find_files(source, r"[^.]*business\.json", "yelp_academic_dataset_business.json"):
         for _, business in json_records(file, shape=Business):
-            place = _restaurant(business)
-            sink.restaurant(place, "Restaurants" in place.categories)
+            restaurant, attributes = _restaurant(business), _attributes(business.attributes or {})
+            is_restaurant = "Restaurants" in restaurant.categories
+            sink.restaurant(restaurant, is_restaurant, business.address, attributes=attributes)
     sink.check_cities()
     for file in find_files(source, r"[^.]*review\.json", "yelp_academic_dataset_review.json"):
         for _, review in track(json_records(file, shape=Review), "Reviews"):
-            sink.review(review.user_id, review.business_id, review.stars, review.date, review.review_id)
+            sink.review(
+                review.user_id, review.business_id, review.stars, review.date, review.review_id, review.text
+            )
     for file in find_files(source, r"[^.]*photos?\.json"):
         for _, photo in track(json_records(file, shape=Photo), "Photos"):
             name = Path(f"{photo.photo_id}.jpg").name
@@ -72,19 +78,29 @@ def _restaurant(business: Business) -> Restaurant:
     )
 
 
-def _hours(days: dict[str, str]) -> str | None:
-    """Yelp's 0:0-0:0 is a whole day, but on Monday alone it stands for hours that are not known.
+def _attributes(attributes: dict[str, Any]) -> Iterator[str]:
+    """Yields what the restaurant has. Yelp prints Python values: `True`, `u'free'`, `{'casual': True}`."""
+    for name, value in attributes.items():
+        text = re.sub(r"^u?'(.*)'$", r"\1", str(value))
+        if text == "True":
+            yield name
+        elif text.startswith("{"):
+            yield from (f"{name}: {inner}" for inner in re.findall(r"'([^']+)': True", text))
+        elif text.lower() not in ("false", "none", "no", "") and name != "RestaurantsPriceRange2":
+            yield f"{name}: {text}"
 
-    A sixth of its restaurants have that Monday, and hardly any has it alone on another day. Monday then
-    takes the restaurant's commonest hours from Tuesday to Thursday, or failing those, of its other days.
+
+def _hours(days: dict[str, str]) -> str | None:
+    """Yelp's 0:0-0:0 is a whole day, but on Monday it mostly stands for hours that are not known.
+
+    A sixth of its restaurants have that Monday beside ordinary days, and hardly any has such a Tuesday.
+    So Monday takes the commonest hours from Tuesday to Thursday, or failing those, of the other days.
     """
-    if [day for day, text in days.items() if text == WHOLE_DAY] == ["Monday"]:
+    if days.get("Monday") == WHOLE_DAY:
         days = {day: text for day, text in days.items() if day != "Monday"}
-        if (
-            usual := [days[day] for day in ("Tuesday", "Wednesday", "Thursday") if day in days]
-            or days.values()
-        ):
-            days["Monday"] = statistics.mode(usual)
+        midweek = [days[day] for day in ("Tuesday", "Wednesday", "Thursday") if day in days]
+        if days:
+            days["Monday"] = statistics.mode(midweek or days.values())
     return hours_of({day: _span(text) for day, text in days.items()})
 
 

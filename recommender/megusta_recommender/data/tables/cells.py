@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.formulas import MARKED
 from megusta_recommender.data.ids import PADDING
-from megusta_recommender.data.tables.spelling import as_text, as_texts
+from megusta_recommender.data.tables.rows import as_text, as_texts
 from megusta_recommender.data.values import BLANKS
 
 
@@ -26,12 +26,8 @@ class Cells:
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> "Cells":
-        if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-            column = pc.binary_join(column.cast(pa.list_(pa.string())), ", ")
-        if column.type == pa.uuid():
+        if pa.types.is_nested(column.type) or column.type in (pa.uuid(), pa.null()):
             column = pa.chunked_array([as_texts(list(map(as_text, column.to_pylist())))])
-        if pa.types.is_null(column.type):
-            column = column.cast(pa.string())
         encoded = column.dictionary_encode().combine_chunks()
         values = encoded.dictionary
         if pa.types.is_floating(values.type):
@@ -47,14 +43,15 @@ class Cells:
     def __getitem__(self, rows: NDArray[Any]) -> "Cells":
         return Cells(self.codes[rows], self.texts)
 
-    def sorted(self) -> "Cells":
-        """The same cells with each text once and in order, so that code 0 is the empty cell."""
-        order = pc.sort_indices(self.texts).to_numpy()
-        texts = self.texts.take(order)
-        fresh = np.concatenate([[True], pc.not_equal(texts[1:], texts[:-1]).to_numpy(zero_copy_only=False)])
-        rank = np.empty(len(order), np.int32)
-        rank[order] = np.cumsum(fresh) - 1
-        return Cells(rank[self.codes], texts.filter(fresh))
+    def as_ids(self) -> "Cells":
+        """Returns the same cells with each text once and in order, so that code 0 is the empty cell."""
+        texts = self.texts
+        if pc.all(pc.or_(pc.ends_with(texts, ".0"), pc.equal(texts, ""))).as_py():
+            texts = pc.replace_substring_regex(texts, r"^(\d+)\.0$", r"\1")  # they went through floats
+        rank = pc.rank(texts, tiebreaker="dense").to_numpy().astype(np.int32) - 1
+        first = np.empty(rank.max() + 1, np.int32)
+        first[rank] = np.arange(len(rank))
+        return Cells(rank[self.codes], texts.take(first))
 
     def holding(self, text: str) -> NDArray[np.bool_]:
         return self.by_row(pc.equal(self.texts, text).to_numpy(zero_copy_only=False))

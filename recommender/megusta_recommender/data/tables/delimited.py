@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,96 +12,104 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from megusta_recommender.data.columns import Wanted
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.tables.columns import Wanted
 from megusta_recommender.data.tables.opening import open_native, open_text
-from megusta_recommender.data.tables.rows import HEADER_WITHIN, Row, gather
+from megusta_recommender.data.tables.rows import HEADER_WITHIN, SAMPLE, Row, gather
 from megusta_recommender.data.tables.table import Table
 
-DELIMITERS = ",;\t|"
 HEAD = 1 << 16  # characters in which the header is looked for
+STAND_IN = "\x1f"  # for a separator that the parsers do not take, such as one of two characters
 
 
 @dataclass(frozen=True)
 class Layout:
-    delimiter: str
+    separator: str
     line: int  # on which the header ends
     header: list[str]
-    regular: bool  # false where a space stands before a quote, which pyarrow takes for text
 
 
-def read_delimited(file: Path, wanted: Wanted, encoding: str | None) -> Table:
-    layout = _layout(file, wanted, encoding)
-    if "\0" in "".join(layout.header):
-        raise DataError(f"{file} is not a table of text, or needs an encoding, such as --encoding utf-16-le.")
-    positions = wanted.match(layout.header, f"{file}, line {layout.line}")
-    if layout.regular and (table := _read_at_once(file, layout, positions, encoding)):
-        return table
-    short: list[int] = []
+def read_delimited(file: Path, wanted: Wanted, encoding: str | None, separator: str | None) -> Table:
     with open_text(file, encoding) as text:
-        columns, lines = gather(_rows(file, text, layout, short), positions)
-    table = Table(str(file), layout.header, positions, columns, lines)
-    table.short = np.isin(lines, short)
-    return table
-
-
-def _layout(file: Path, wanted: Wanted, encoding: str | None) -> Layout:
+        if not (head := text.read(HEAD)).strip():
+            raise DataError(f"{file} is empty.")
+    layout = _layout(head, wanted, [*filter(None, [separator]), *",;\t|"])
+    wanted.check(layout.header, f"{file}, line {layout.line or 1}")
+    full, short = wanted.to_load(layout.header), list[int]()
+    # pyarrow takes a quote that follows a space for text.
+    regular = _is_simple(layout.separator) and not re.search(f'{re.escape(layout.separator)} "(?!")', head)
+    read = _read_at_once(file, layout, full, encoding) if regular else None
     with open_text(file, encoding) as text:
-        head = text.read(HEAD)
-    if not head.strip():
-        raise DataError(f"{file} is empty.")
+        rows = islice(_rows(file, text, layout, short), SAMPLE if read else None)
+        loaded, lines = gather(rows, len(layout.header), full)
+    if read:
+        loaded, lines = loaded | read[0], read[1]
+    return Table(str(file), wanted, layout.header, loaded, lines, short=short)
+
+
+def _is_simple(separator: str) -> bool:
+    return len(separator) == 1 and separator.isascii() and separator not in '"\r\n\0'
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if _is_simple(separator):
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = _split((line.replace(separator, STAND_IN) for line in lines), STAND_IN)
+    return ([cell.replace(STAND_IN, separator) for cell in cells] for cells in rows)
+
+
+def _layout(head: str, wanted: Wanted, separators: list[str]) -> Layout:
+    """Without a header, the separator is the one that splits most lines furthest."""
+    lines = list(islice(io.StringIO(head, newline=""), HEADER_WITHIN))
+    if wanted.headerless:
+        widths = {one: sorted(map(len, filter(None, _split(lines, one)))) for one in separators}
+        best = max(separators, key=lambda one: widths[one][len(widths[one]) // 2])
+        return Layout(best, 0, [str(at + 1) for at in range(widths[best][-1])])
     layouts = []
-    for delimiter in DELIMITERS:
-        regular = f'{delimiter} "' not in head
-        for start in range(len(lines := list(islice(io.StringIO(head, newline=""), HEADER_WITHIN)))):
-            reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-            header = next(reader)
-            layouts.append(Layout(delimiter, start + reader.line_num, header, regular))
+    for separator in separators:
+        for start in range(len(lines)):
+            header = next(_split(rest := iter(lines[start:]), separator))
+            layouts.append(Layout(separator, len(lines) - len(list(rest)), header))
     return max(layouts, key=lambda layout: (wanted.fit(layout.header), -layout.line, len(layout.header)))
 
 
 def _read_at_once(
-    file: Path, layout: Layout, positions: dict[str, int], encoding: str | None
-) -> Table | None:
-    """None unless each line is one whole row. Counting them shows up a stray quote that swallows rows."""
-    names = [str(at) for at in range(len(layout.header))]
-    types = {names[at]: pa.string() for at in positions.values()}
+    file: Path, layout: Layout, full: set[int], encoding: str | None
+) -> tuple[dict[int, pa.ChunkedArray], range] | None:
+    """Returns None unless each line is one whole row. Counting shows up a stray quote that swallows rows."""
+    types = {str(at): pa.string() for at in full}
     with open_native(file, encoding) as native:
         try:
             read = pyarrow.csv.read_csv(
                 native,
-                pyarrow.csv.ReadOptions(column_names=names, skip_rows=layout.line),
-                pyarrow.csv.ParseOptions(delimiter=layout.delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(len(layout.header)))), skip_rows=layout.line
+                ),
+                pyarrow.csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
             )
         except pa.ArrowInvalid:
             return None
-        blocks = (native.read_at(1 << 20, start) for start in range(0, native.size(), 1 << 20))
+        blocks = (native.read_at(1 << 18, start) for start in range(0, native.size(), 1 << 18))
         breaks = sum(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) for block in blocks)
         lines = range(layout.line + 1, breaks + 1 + (native.read_at(1, native.size() - 1) != b"\n"))
-    if len(lines) != len(read):
-        return None
-    return Table(
-        str(file), layout.header, positions, {o: read[names[at]] for o, at in positions.items()}, lines
-    )
+    return ({at: read[str(at)] for at in full}, lines) if len(lines) == len(read) else None
 
 
 def _rows(file: Path, text: io.TextIOWrapper, layout: Layout, short: list[int]) -> Iterator[Row]:
     """Adds to `short` the lines that have fewer cells than the header."""
     width, line = len(layout.header), layout.line + 1
-    last = ""
+    last, number = "", 0
 
     def lines() -> Iterator[str]:
-        nonlocal last
-        for last in islice(text, layout.line, None):  # noqa: UP028
+        nonlocal last, number
+        for number, last in islice(enumerate(text, 1), layout.line, None):  # noqa: B007
             yield last
         last = ""
 
-    reader = csv.reader(lines(), delimiter=layout.delimiter, skipinitialspace=True)
     try:
-        for cells in reader:
-            following = layout.line + reader.line_num + 1
-            if not last or (following > line + 1 and not _closes_quote(last, layout.delimiter)):
+        for cells in _split(lines(), layout.separator):
+            if not last or (number > line and not _closes_quote(last, layout.separator)):
                 raise csv.Error
             if len(cells) < width:
                 short.append(line)
@@ -108,10 +117,10 @@ def _rows(file: Path, text: io.TextIOWrapper, layout: Layout, short: list[int]) 
             elif len(cells) > width and "".join(cells[width:]).strip():
                 raise DataError(
                     f"{file}, line {line}: there are {len(cells)} cells under a header of {width}. "
-                    f"Put quotes around any value that holds {layout.delimiter!r}."
+                    f"Put quotes around any value that holds {layout.separator!r}."
                 )
             yield line, cells
-            line = following
+            line = number + 1
     except csv.Error:
         raise DataError(
             f"{file}, line {line}: a quote opens and is not closed, or a cell is longer than "
@@ -119,6 +128,6 @@ def _rows(file: Path, text: io.TextIOWrapper, layout: Layout, short: list[int]) 
         ) from None
 
 
-def _closes_quote(line: str, delimiter: str) -> bool:
+def _closes_quote(line: str, separator: str) -> bool:
     """Whether the last line of a multi-line cell ends that cell, rather than meeting another stray quote."""
-    return line.replace('""', "").partition('"')[2].lstrip(" ")[:1] in (delimiter, "\r", "\n", "")
+    return line.replace('""', "").partition('"')[2].lstrip(" ")[:1] in (separator[0], "\r", "\n", "")

@@ -1,17 +1,19 @@
 """A file's bytes, unpacked as they are read, and refused as soon as they expand beyond reason."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
 import os
 import tempfile
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from lzma import LZMAError
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
+from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
 
@@ -19,15 +21,7 @@ from megusta_recommender.data.errors import DataError
 
 MOST_EXPANSION = 100  # tables pack 3 to 30 times
 FREE_BYTES = 16 << 20  # that anything may expand to
-DAMAGE = (
-    EOFError,
-    NotImplementedError,
-    OSError,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    zlib.error,
-    pa.ArrowException,
-)
+DAMAGE = EOFError, NotImplementedError, OSError, LZMAError, BadZipFile, zlib.error, pa.ArrowException
 UNPACKERS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -69,7 +63,7 @@ def open_bytes(file: Path) -> Iterator[BinaryIO]:
             unpack = next((unpack for magic, unpack in UNPACKERS.items() if start.startswith(magic)), None)
             stream = unpack(packed) if unpack else None
             if start.startswith(b"PK\3\4"):
-                stream = _only_member(file, stack.enter_context(zipfile.ZipFile(packed)))
+                stream = _only_member(file, stack.enter_context(ZipFile(packed)))
                 packed.seek(0)
             yield io.BufferedReader(Unpacked(str(file), packed, stream), 1 << 16) if stream else packed
         except DAMAGE as error:
@@ -83,15 +77,7 @@ def open_text(file: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
             text = io.TextIOWrapper(stream, encoding or "utf-8-sig", newline="")
         except LookupError:
             raise DataError(f"There is no encoding {encoding!r}. Usual ones are cp1252 and utf-16.") from None
-        try:
-            yield text
-        except UnicodeError as error:
-            near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:40]
-            raise DataError(
-                f"{file} is not {encoding or 'UTF-8'} text, near {near!r}. Save it as UTF-8, or name its "
-                "encoding: --encoding cp1252 is usual from Excel, --encoding utf-16 for its Unicode Text. "
-                "For one table of several, write --encoding restaurants=cp1252."
-            ) from None
+        yield text
 
 
 @contextmanager
@@ -103,15 +89,14 @@ def open_native(file: Path, encoding: str | None = None) -> Iterator[pa.NativeFi
     """
     with open_bytes(file) as stream, tempfile.TemporaryDirectory() as scratch:
         if encoding or not stream.seekable():
-            with open_text(file, encoding) as text, (file := Path(scratch, "table")).open("wb") as copy:
-                copy.writelines(
-                    iter(lambda: text.read(1 << 20).encode() if encoding else stream.read(1 << 20), b"")
-                )
+            blocks = iter(lambda: stream.read(1 << 20), b"")
+            with (file := Path(scratch, "table")).open("wb") as copy:
+                copy.writelines(map(str.encode, codecs.iterdecode(blocks, encoding)) if encoding else blocks)
         with pa.OSFile(os.fsencode(file)) as native:
             yield native
 
 
-def _only_member(file: Path, archive: zipfile.ZipFile) -> Any:
+def _only_member(file: Path, archive: ZipFile) -> Any:
     """None for a workbook, which is a zip itself."""
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         return None

@@ -1,0 +1,113 @@
+"""Ids for restaurants that a table only names, so that a chain's branches are not one restaurant.
+
+An id is the name and the address, or else the position: `Chip Lantern @ 3 quay street`. Every restaurant
+gets one, with namesakes or not, so that it keeps its id when a second branch opens.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from megusta_recommender.data.agreement import FIRST_ROWS, agreement_of_texts
+from megusta_recommender.data.columns import plain
+from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.keys import holds_names
+from megusta_recommender.data.layouts import OF_RESTAURANT
+from megusta_recommender.data.restaurants import degrees_in
+from megusta_recommender.data.tables.cells import Cells
+from megusta_recommender.data.tables.table import Table
+from megusta_recommender.data.values import known
+
+LOCATIONS = (("address",), ("latitude", "longitude"))
+
+
+def branch_columns(table: Table, users: Cells, names: Cells, listing: Table | None) -> list[str]:
+    """Returns the columns that tell namesakes apart, which both tables must have. Ids need none."""
+    if not holds_names(table, names):
+        return []
+    if "name" not in table.wanted.given:
+        table.candidates.setdefault("name", []).append(table.positions["restaurant_id"])
+        table.choose("name", table.positions["restaurant_id"])
+    if listing and not holds_names(listing, listing.ids("restaurant_id")):
+        return []
+
+    def in_both(column: str) -> bool:
+        tables = filter(None, (table, listing))
+        return all(column in one.positions and one.sample(one.positions[column]) for one in tables)
+
+    found: list[str] = []
+    for columns in (columns for columns in LOCATIONS if all(map(in_both, columns))):
+        if _is_restaurants(table, users, names, columns[0]):
+            found += columns
+        else:
+            for column in columns:
+                table.choose(column, None)
+    # Two towns may each have a branch at 1 Main Street.
+    if "address" in found and in_both("city") and _is_restaurants(table, users, names, "city"):
+        found.append("city")
+    return found
+
+
+def branch_ids(table: Table, names: Cells, columns: list[str]) -> Cells:
+    """Returns each row's id. A row without an address joins the only branch that it can belong to."""
+    if not columns:
+        return names
+    every = pd.DataFrame({"name": _texts(names, str)})
+    for column in ("address", "city"):
+        every[column] = _texts(table.cells(column), _folded) if column in columns else None
+    for column in ("latitude", "longitude"):
+        every[column] = degrees_in(table, column)[0].round(4) if column in columns else np.nan
+    codes = every.groupby(list(every), dropna=False, sort=False).ngroup().to_numpy().astype(np.int32)
+    rows = every.drop_duplicates().astype({"address": "str", "city": "str"})
+
+    position = rows.latitude.map("{:.4f}".format) + " " + rows.longitude.map("{:.4f}".format)
+    rows["position"] = position.where(rows.latitude.abs() + rows.longitude.abs() > 0)  # 0, 0 is unknown
+    rows["address"] = _filled(rows, "address", ["name", "position"])
+    city = (", " + _filled(rows, "city", ["name", "address"])).fillna("")
+    rows["location"] = (rows.address + city).fillna(rows.position)
+    ids = (rows.name + " @ " + _filled(rows, "location", ["name"])).fillna(rows.name)
+    by = "address" if "address" in columns else "position"
+    table.report.meanings["restaurant_id"] = f"a name, with the {by} for its branch"
+    return Cells(codes, pa.array([*ids, ""], pa.string())).as_ids()
+
+
+def _texts(cells: Cells, spell: Callable[[str], str | None]) -> "pd.Series[str]":
+    spelled = pa.array(map(spell, cells.texts.to_pylist()), pa.string())
+    return pd.Series(spelled.take(cells.codes), dtype="str")
+
+
+def _is_restaurants(table: Table, users: Cells, names: Cells, column: str) -> bool:
+    """An address that follows its user from one restaurant to another is where the food was delivered."""
+    heading = table.report.columns[column]
+    if table.is_given(column) or re.match(OF_RESTAURANT, plain(heading)):
+        return True
+    cells = table.cells_at(table.positions[column], FIRST_ROWS)
+    of_user = agreement_of_texts(users, names, cells, table.kept)
+    of_name = agreement_of_texts(names, users, cells, table.kept)
+    if of_user.share > 0.5 and not of_name.share >= of_user.share:
+        return False
+    names_repeat = of_name.pairs >= max(100, 4 * of_name.groups)
+    if names_repeat and len(cells.texts) > 0.9 * len(cells.codes):  # such as where the user's phone was
+        raise DataError(
+            f"{table.name}: hardly two rows share a {heading!r}. Is it the restaurant's? "
+            f"{table.wanted.flag(column, heading)} says so, "
+            f"and {table.wanted.flag(column, '')} leaves it out."
+        )
+    return True
+
+
+def _filled(rows: pd.DataFrame, column: str, keys: list[str]) -> "pd.Series[str]":
+    """Returns the column, with each gap filled if the rows that share its keys have just one value."""
+    groups = rows.groupby(keys)[column]
+    only = groups.transform("first").where(groups.transform("nunique") == 1)
+    return rows[column].fillna(only).astype("str")
+
+
+def _folded(address: str) -> str | None:
+    """Case, accents and punctuation make no difference to an address."""
+    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", known(address) or "")).casefold()
+    return re.sub(r"[\W_]+", " ", unicodedata.normalize("NFC", letters)).strip() or None

@@ -1,0 +1,175 @@
+"""Which of a table's columns could be which, going by their names, and what to say when one is missing."""
+
+import functools
+import re
+import shlex
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.data.report import listed
+from megusta_recommender.data.values import number
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns asked of one kind of table.
+
+    Each of our names maps to its aliases: regular expressions separated by spaces, likeliest first, which
+    match a whole name as `plain` spells it. Our own name comes before them all.
+    """
+
+    table: str
+    required: Mapping[str, str]
+    optional: Mapping[str, str]
+    shared: tuple[str, ...] = ()  # columns whose mapping may have been meant for another table
+    possible: Mapping[str, str] = field(default_factory=dict)  # names that count only if the values agree
+    given: Mapping[str, str] = field(default_factory=dict)  # by the user
+    headerless: bool = False  # its columns are then called 1, 2, 3
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        return {**self.required, **self.optional}
+
+    def mapped(self, options: ReadOptions) -> "Wanted":
+        """Returns these columns with the user's own mapping, in which `restaurants.name` beats `name`."""
+        columns = options.columns
+        ours = {name: columns[name] for name in self.aliases if name in columns}
+        own = {name: columns[key] for name in self.aliases if (key := f"{self.table}.{name}") in columns}
+        numbered = self.table == "reviews" or any(map(str.isdigit, own.values()))
+        shared = tuple(name for name in self.shared if name not in own)
+        return replace(self, given=ours | own, shared=shared, headerless=bool(options.no_header and numbered))
+
+    def flag(self, ours: str, theirs: str) -> str:
+        """Returns the option that maps a column of this table alone, as it is typed in a shell."""
+        table = "" if self.table == "reviews" else f"{self.table}."
+        return f"--column {shlex.quote(f'{table}{ours}={theirs}')}"
+
+    def named_by_user(self, ours: str, header: Sequence[str]) -> list[int]:
+        if not (theirs := self.given.get(ours)):
+            return []
+        exact = [at for at, name in enumerate(header) if name == theirs]
+        return exact or [at for at, name in enumerate(header) if plain(name) == plain(theirs)]
+
+    def candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
+        """Returns the positions that each of our columns may have, likeliest first."""
+        taken = {ours: self.named_by_user(ours, header) for ours in self.given}
+        found = {}
+        for ours, aliases in self.aliases.items():
+            if ours in self.given and ours not in self.shared:
+                aliases = ""
+            # One column may be both a restaurant's name and its id.
+            others = [taken[other] for other in taken if {other, ours} != {"name", "restaurant_id"}]
+            usual = [at for at in matching(f"{plain(ours)} {aliases}", header) if [at] not in others]
+            if self.given.get(ours) != "" and (positions := [*taken.get(ours, []), *usual]):
+                found[ours] = list(dict.fromkeys(positions))
+        return found
+
+    def to_load(self, header: Sequence[str]) -> set[int]:
+        """Returns the positions of the columns that have to be read in full."""
+        possible = (
+            matching(names, header) for ours, names in self.possible.items() if ours not in self.given
+        )
+        return set().union(*self.candidates(header).values(), *possible)
+
+    def fit(self, header: Sequence[str]) -> tuple[int, int, int]:
+        """Returns how much a row looks like the header, to tell it from the titles above it."""
+        found = self.candidates(header)
+        return len(found.keys() & self.required), len(found), 0 if found else sum(map(bool, header))
+
+    def fits(self, header: Sequence[str]) -> bool:
+        return self.fit(header)[0] == len(self.required)
+
+    def check(self, header: Sequence[str], where: str) -> None:
+        """Refuses a header that lacks a column, or that is a row of data."""
+        found = self.candidates(header)
+        mapped = [header[at] for ours in self.given for at in self.named_by_user(ours, header)]
+        if not self.headerless and _is_data(mapped, header):
+            raise self._no_header(header, where)
+        for ours in self.aliases:
+            needed = ours in self.required or (self.given.get(ours) and ours not in self.shared)
+            if needed and ours not in found:
+                raise self.missing(ours, header, where)
+
+    def refuse_twins(self, header: Sequence[str], positions: Mapping[str, int], where: str) -> None:
+        """Refuses to have read a column whose name another has too, but for case or punctuation."""
+        for ours, at in positions.items():
+            if self.table == "reviews" and ours in self.shared:  # a join may give two `name`s; values decide
+                continue
+            twins = [name for name in header if plain(name) == plain(header[at])]
+            if len(twins) > 1 and twins.count(self.given.get(ours, "")) != 1:
+                raise DataError(f"{where}: {listed(twins)} could each be {ours}. Rename all but one.")
+
+    def missing(self, ours: str, header: Sequence[str], where: str) -> DataError:
+        """Returns the error for a column that is not there, with the likeliest option to settle it."""
+        lacks = f"{where}: there is no column {self.given.get(ours) or ours!r} among {listed(header)}."
+        if len(header) == 1 and (mark := re.search(r"[^\w\s.-]+| ", header[0].strip())):
+            return DataError(f"{lacks} Perhaps --separator {shlex.quote(mark[0])} tells its columns apart.")
+        found = self.candidates(header)
+        by_position = self.given.get(ours, "").isdigit()
+        if not (found or self.headerless) and (by_position or _is_data(header, header)):
+            return self._no_header(header, where)
+        claimed = {found[one][0] for one in (*self.required, "rating", "date", "review_id") if one in found}
+        free = [name for at, name in enumerate(header) if name.strip() and at not in claimed]
+        hints = [
+            *self.aliases[ours].split(),
+            "^title$" if ours == "restaurant_id" else "^name$",
+            "name",
+            "id$",
+            "",
+        ]
+        likely = next((name for hint in hints for name in free if re.search(hint, plain(name))), None)
+        if likely is None:
+            return DataError(f"{lacks} Add it to the table.")
+        return DataError(f"{lacks} Say which it is: {self.flag(ours, likely)} if it is {likely!r}.")
+
+    def choose_sheet(
+        self, where: str, sheets: Sequence[str], header_of: Callable[[str], Sequence[str]], sheet: str | None
+    ) -> str:
+        """Returns the sheet, or the key of a JSON array, that holds this table."""
+        if sheet is not None and sheet not in sheets:
+            raise DataError(f"{where} has no sheet {sheet!r}, only {listed(sheets)}.")
+        if named := sheet or next((one for one in sheets if plain(one) == self.table), None):
+            return named
+        headers = {one: header_of(one) for one in sheets}
+        if len(fitting := [one for one in sheets if self.fits(headers[one])]) > 1:
+            choice = f", or choose one as --sheet {shlex.quote(fitting[0])} does" * (self.table == "reviews")
+            raise DataError(
+                f"{where}: {listed(fitting)} could each hold the {self.table}. "
+                f"Name one of them {self.table!r}{choice}."
+            )
+        return max(sheets, key=lambda one: self.fit(headers[one]))
+
+    def _no_header(self, header: Sequence[str], where: str) -> DataError:
+        flags = " ".join(self.flag(ours, str(at)) for at, ours in enumerate(self.required, 1))
+        return DataError(
+            f"{where}: {listed(header)} looks like a row of data. Add a header above it, or give the "
+            f"columns by position: --no-header {flags} if that is their order."
+        )
+
+
+@functools.lru_cache(1 << 14)
+def plain(name: str) -> str:
+    """`User ID`, `userId` and `user.id` are one name."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
+
+
+def matching(aliases: str, header: Sequence[str]) -> list[int]:
+    """Returns the positions of the names that match, in the order of the aliases."""
+    matches = map(_compiled(aliases).fullmatch, map(plain, header))
+    return [at for _, at in sorted((match.lastindex or 0, at) for at, match in enumerate(matches) if match)]
+
+
+@functools.cache
+def _compiled(aliases: str) -> re.Pattern[str]:
+    """Each alias is one group, so the number of the group that matches is its rank."""
+    return re.compile("|".join(f"({re.sub(r'[(](?![?])', '(?:', alias)})" for alias in aliases.split()))
+
+
+def _is_data(names: Sequence[str], header: Sequence[str]) -> bool:
+    """Whether some of a header's names are numbers or dates. A numbering, as pandas writes, is none."""
+    if any(list(header) == [str(at + first) for at in range(len(header))] for first in (0, 1)):
+        return False
+    return any(number(name.strip()) is not None or re.match(r"\d{4}-\d\d-\d\d", name) for name in names)

@@ -1,0 +1,67 @@
+"""What the reviews' own rows say of their restaurants, as in an export that is one flat table."""
+
+import re
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.data.agreement import FIRST_ROWS, agreement_of_texts
+from megusta_recommender.data.closures import COLUMNS, says_closed
+from megusta_recommender.data.columns import plain
+from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.dates import LAST_DAY
+from megusta_recommender.data.layouts import FACTS, OF_RESTAURANT
+from megusta_recommender.data.restaurants import read_restaurants
+from megusta_recommender.data.tables.cells import Cells
+from megusta_recommender.data.tables.table import Table
+
+FEWEST_PAIRS = 5  # of reviews of one restaurant, before their disagreeing counts against a column
+# In a table of orders or bookings, these say how the order stands, or whether the user is active.
+AMBIGUOUS_STATUS = re.compile("status|state|open|(is)?active|closed(at|date)|dateclosed|ishidden")
+
+
+def facts_in_reviews(
+    table: Table, users: Cells, restaurants: Cells, day: NDArray[np.float64]
+) -> dict[str, Restaurant]:
+    """Reads each restaurant from its fullest row, and of those the latest."""
+    is_own = partial(_is_restaurants, table, users, restaurants)
+    for ours in FACTS.keys() & table.positions.keys() - {"address"}:
+        if not table.is_given(ours):
+            table.choose(ours, next((at for at in table.candidates[ours] if is_own(ours, at)), None))
+    facts = [ours for ours in FACTS if ours in table.positions and ours != "address"]
+    if not facts:
+        return {}
+    # A status is often empty while the restaurant is open, so it does not make a row fuller.
+    filled = sum(~table.cells(ours).holding("") for ours in facts if ours not in COLUMNS)
+    rows = np.flatnonzero(table.kept)
+    merit, codes = (filled * 2 * LAST_DAY + np.nan_to_num(day, nan=-1))[rows], restaurants.codes[rows]
+    best = np.full(len(restaurants.texts), -np.inf)
+    np.maximum.at(best, codes, merit)
+    last = np.full(len(best), -1)
+    np.maximum.at(last, codes, np.where(merit == best[codes], rows, -1))
+    rows = np.sort(last[last >= 0])
+    part = table.subset(rows)
+    part.candidates = {ours: [at] for ours, at in table.positions.items()}  # the others are ruled out
+    found = read_restaurants(part, restaurants[rows])
+    table.positions = part.positions
+    return found
+
+
+def _is_restaurants(table: Table, users: Cells, restaurants: Cells, ours: str, at: int) -> bool:
+    """Whether a column is about the restaurant, and not about the user or the review."""
+    name = plain(table.header[at])
+    if not table.sample(at) or at == table.positions["user_id"]:
+        return False
+    if re.match(OF_RESTAURANT, name) or at == table.positions["restaurant_id"]:
+        return True
+    if AMBIGUOUS_STATUS.fullmatch(name):
+        return any(map(says_closed, table.cells_at(at).texts.to_pylist()))
+    if ours in COLUMNS and name not in ("closed", "isclosed"):
+        return True
+    cells = table.cells_at(at, FIRST_ROWS)
+    within = agreement_of_texts(restaurants, users, cells, table.kept)
+    if agreement_of_texts(users, restaurants, cells, table.kept).share > within.share + 0.1:
+        return False
+    # A bare `name` or `title` is as often the reviewer's or the review's, so it needs evidence.
+    return within.share > 0.5 or (ours != "name" and within.pairs < FEWEST_PAIRS)

@@ -1,0 +1,66 @@
+"""Joins the restaurants table to the reviews."""
+
+import msgspec
+import numpy as np
+
+from megusta_recommender.data.branches import branch_ids
+from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.layouts import FACTS
+from megusta_recommender.data.report import Remark, TableReport
+from megusta_recommender.data.restaurants import read_restaurants
+from megusta_recommender.data.reviews import ReviewRows
+from megusta_recommender.data.tables.table import Table
+
+
+def share_mapping(reviews: Table, listing: Table | None) -> None:
+    """A mapping such as `--column name=X` may be meant for either table. One of them must have the column."""
+    for ours, theirs in reviews.wanted.given.items():
+        if not theirs or ours not in reviews.wanted.shared:
+            continue
+        if listing and listing.is_given(ours):
+            # Without headers, both tables have a column of that number.
+            if ours in FACTS and ours in listing.wanted.shared and listing.wanted.headerless:
+                reviews.choose(ours, None)
+        elif reviews.is_given(ours) or reviews.report.columns.get(ours) == ours:
+            continue
+        elif listing:
+            table = listing if ours in FACTS else reviews
+            raise table.wanted.missing(ours, table.header, table.name)
+        else:  # no error, since a held-out file is read with the same options and without the restaurants
+            reviews.note(reviews.kept, f"without a column {theirs!r} to read as {ours}")
+
+
+def read_listing(table: Table, rows: ReviewRows) -> dict[str, Restaurant]:
+    """Reads the restaurants table, and notes the reviews of restaurants that it lacks."""
+    ids = table.ids("restaurant_id")
+    table.require("restaurant_id", ids)
+    if "address" not in rows.branches_by:
+        table.choose("address", None)
+    listed = read_restaurants(table, branch_ids(table, ids, rows.branches_by))
+    unlisted = np.array([id_ not in listed for id_ in rows.places.texts.to_pylist()])
+    rows.table.note(rows.places.by_row(unlisted), f"of a restaurant not in {table.name}", "restaurant_id")
+    return listed
+
+
+def delisted(
+    rows: ReviewRows, photographed: list[str], listed: dict[str, Restaurant], report: TableReport
+) -> dict[str, Restaurant]:
+    """Returns, as closed, the restaurants that are missing from a table which lists most of the others."""
+    reviewed = rows.places.texts.take(np.flatnonzero(np.bincount(rows.reviews.place))).to_pylist()
+    mentioned = {*reviewed, *photographed}
+    missing = sorted(mentioned - listed.keys())
+    if not 0 < 2 * len(missing) < len(mentioned):
+        return {}
+    why = "as closed, being reviewed or photographed but missing from this table"
+    report.notes.append(Remark(len(missing), why, f"restaurant_id {missing[0]!r}"))
+    return {id_: Restaurant(id_, closed=True) for id_ in missing}
+
+
+def merged(listed: dict[str, Restaurant], facts: dict[str, Restaurant]) -> dict[str, Restaurant]:
+    """The reviews' rows fill the gaps in the restaurants table, but do not overrule it on `closed`."""
+    restaurants = facts | listed
+    for id_ in listed.keys() & facts.keys():
+        fields = msgspec.structs.asdict(listed[id_])
+        given = {name: value for name, value in fields.items() if value not in (None, ())}
+        restaurants[id_] = msgspec.structs.replace(facts[id_], **given)
+    return restaurants

@@ -1,0 +1,138 @@
+"""Which column holds the reviews' own ratings. Its values count as well as its name."""
+
+import re
+from enum import Enum, auto
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.data.agreement import FIRST_ROWS, agreement, fullest
+from megusta_recommender.data.columns import matching, plain
+from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.layouts import ABOUT_RATING, EVENT_VALUE, OF_RESTAURANT, RATING_WORDS
+from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.data.ratings import answer_in, is_rated_event, rating_in, verdict_in
+from megusta_recommender.data.tables.cells import Cells
+from megusta_recommender.data.tables.table import Table
+
+MANY_RESTAURANTS = 20
+# Under such a name, 1 to 5 is a count, a code or somebody's average.
+NOT_A_RATING = re.compile(
+    r"avg|average|mean|aggregate|total|count|perscore|^num|number|qty|quantity|size|party|guests|covers|people|"
+    r"persons|seats|items|id$|day|month|hour|price|cost|photos|pictures|likes|votes|useful|helpful|funny|cool|"
+    rf"rank|position|level|tier|reviews$|visits|^{OF_RESTAURANT}(rating|stars|score)"
+)
+
+
+class Spread(Enum):
+    """How a column's values lie within restaurants."""
+
+    VARIES = auto()
+    UNKNOWN = auto()  # too few restaurants have several reviews
+    SEEMS_CONSTANT = auto()
+    CONSTANT = auto()  # so it is the restaurant's average
+
+
+def choose_rating(table: Table, users: Cells, restaurants: Cells, options: ReadOptions) -> None:
+    """Chooses the columns of ratings and of event types, or asks where the table leaves a doubt."""
+    _choose_type(table)
+    if "rating" in table.wanted.given:
+        return
+    table.choose("rating", None)
+    spread_of = partial(_spread, table, users, restaurants, scale_known=bool(options.scale))
+    usual = [at for at in table.candidates.get("rating", []) if table.sample(at)]
+    agreeing = [at for at in matching(RATING_WORDS, table.header) if at not in usual and _named_so(table, at)]
+    spreads = {at: spread_of(at) for at in (*usual, *agreeing)}
+    plausible = [at for at in spreads if spreads[at] in (Spread.VARIES, Spread.UNKNOWN)]
+    values = [at for at in matching(EVENT_VALUE, table.header) if table.sample(at)]
+    types = table.cells("type").texts.to_pylist()
+
+    if plausible and plausible[0] not in usual:
+        plausible = [at for at in plausible if spreads[at] is Spread.VARIES] or plausible
+        if len(plausible) > 1:
+            raise _question(table, plausible[0], f"{table.header[plausible[1]]!r} could be too. ")
+    if plausible:
+        table.choose("rating", _reviews_own(table, plausible, spreads[plausible[0]]))
+    elif values and any(map(is_rated_event, types)):
+        table.choose("rating", values[0])
+    elif not any(map(_is_verdict, types)):
+        for at in table.unread():
+            if at not in spreads and _could_be_ratings(table, at) and spread_of(at) is not Spread.CONSTANT:
+                raise _question(table, at)
+        for at, spread in spreads.items():
+            if spread is Spread.SEEMS_CONSTANT:
+                raise _question(table, at, "It is the same in all of a restaurant's rows, like an average. ")
+            why = f"{table.header[at]!r} is the same in all of a restaurant's rows, so it is no review's own"
+            table.note(table.kept, f"as visits, since {why}")
+
+
+def _reviews_own(table: Table, plausible: list[int], spread: Spread) -> int:
+    """Returns the first column, unless it is sparse or unproven beside `review_rating` or `stars`."""
+    own = [at for at in matching("review.* user.* star.*", table.header) if at in plausible]
+    return fullest(table, [*own, plausible[0]] if spread is Spread.UNKNOWN else [plausible[0], *own])
+
+
+def _named_so(table: Table, at: int) -> bool:
+    """Whether a column's name speaks of a rating, and most of its values could be one."""
+    if at not in table.unread() or not matching(ABOUT_RATING, [table.header[at]]):
+        return False
+    texts = table.sample(at)
+    return 2 * sum(_value(text.casefold()) is not None for text in texts) > len(texts)
+
+
+def _could_be_ratings(table: Table, at: int) -> bool:
+    if NOT_A_RATING.search(plain(table.header[at])):
+        return False
+    return _named_so(table, at) or _plainly_ratings(table.sample(at))
+
+
+def _choose_type(table: Table) -> None:
+    """An event's type is read only for what it says of ratings."""
+    telling = (
+        at
+        for at in table.candidates.get("type", [])
+        if any(_is_verdict(text) or is_rated_event(text) for text in table.cells_at(at).texts.to_pylist())
+    )
+    table.choose("type", None if table.wanted.given.get("rating") == "" else next(telling, None))
+
+
+def _spread(table: Table, users: Cells, restaurants: Cells, at: int, scale_known: bool) -> Spread:
+    for rows in (FIRST_ROWS, None):  # the first rows nearly always show that ratings vary
+        ratings: NDArray[np.float64] = table.cells_at(at, rows).numbers(_value)[0]
+        rated = table.kept[: len(ratings)] & ~np.isnan(ratings)
+        found = agreement(restaurants, users, ratings, rated)
+        # An average may move a little between two days of one export.
+        if 1 - found.share > 0.1 * (1 - found.chance):
+            return Spread.VARIES
+    by_luck = found.chance**found.pairs
+    if found.groups >= MANY_RESTAURANTS and by_luck < 0.001:
+        return Spread.CONSTANT
+    # A known scale, as that of a held-out file, vouches for whole stars that happen to agree.
+    suspect = (ratings[rated] % 0.5).any() or (by_luck < 0.1 and not scale_known)
+    return Spread.SEEMS_CONSTANT if found.pairs and suspect else Spread.UNKNOWN
+
+
+def _value(text: str) -> float | None:
+    answer = answer_in(text)
+    return rating_in(text) if answer is None else answer
+
+
+def _is_verdict(text: str) -> bool:
+    return verdict_in(text) is not None
+
+
+def _plainly_ratings(texts: list[str]) -> bool:
+    """Whether the texts are stars, or likes and dislikes, whatever their column is called."""
+    stars = [value for text in texts if (value := rating_in(text.casefold())) is not None and value >= 0]
+    if len(set(stars)) >= 2 and len(stars) >= len(texts) - 2:
+        return 4 <= max(stars) <= 5 and not any(value % 0.5 for value in stars)
+    return 2 * sum(map(_is_verdict, texts)) > len(texts) > 1
+
+
+def _question(table: Table, at: int, doubt: str = "") -> DataError:
+    name = table.header[at]
+    return DataError(
+        f"{table.name}: is {name!r} the rating? {doubt}{table.wanted.flag('rating', name)} says that it is, "
+        "and --column rating= takes each row as a visit."
+    )
