@@ -8,14 +8,14 @@ import numpy as np
 from benchmarks.pictures import labelled
 from benchmarks.table import Row
 from megusta_training import encoders
-from megusta_training.tuning.settings import TuningSettings
+from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.vision.comparing import compared
 from megusta_training.vision.settings import InspectSettings
 from megusta_training.vision.subject import Subject
 
 # Less than the defaults, to fit in about twenty minutes of one core.
 SETTINGS = InspectSettings(sample=3, size=96)
-TUNING = TuningSettings(epochs=2, most_photos=400)
+TUNING = FinetuningSettings(epochs=2, most_photos=400)
 
 
 def run(data: Path) -> list[Row]:

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.pictures import labelled
 from benchmarks.table import Row
 from megusta_embeddings.files import photo_files
-from megusta_training.tuning.settings import TuningSettings
+from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.vision.gatys import Goal
 from megusta_training.vision.learning_styles import FOLDS, Paintings, tested
 from megusta_training.vision.pictures import as_pixels, paintable
@@ -65,7 +65,7 @@ def timed(goal: Goal, optimizer: Optimizer, iterations: int | None) -> list[Mome
 
 def cross_validated(folder: Path) -> tuple[Recogniser, Row]:
     """The last fold's recogniser, and the accuracy of all."""
-    settings, answers = TuningSettings(epochs=EPOCHS), []
+    settings, answers = FinetuningSettings(epochs=EPOCHS), []
     paintings = Paintings.read(folder, settings.most_photos, seed=0)
     counts = Counter(paintings.styles).values()
     for fold in range(min(FOLDS, max(counts))):

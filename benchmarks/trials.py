@@ -21,7 +21,7 @@ from megusta_recommender.home import Home
 from megusta_recommender.model.arrays import unit
 from megusta_training.augmentation import review_of_photos
 from megusta_training.encoders import PRETRAINED, exported
-from megusta_training.encoders.learned import Lesson
+from megusta_training.encoders.learned import TrainingLog
 from megusta_training.evaluation import outside, served, validation
 from megusta_training.evaluation.exam import Answers, Exam
 from megusta_training.evaluation.grading import Grading
@@ -99,7 +99,7 @@ def _trained(dataset: Any, home: Home, settings: Settings) -> tuple[Prepared, Le
     start = time.process_time()
     prepared = Prepared.of(dataset, home, settings)
     learned = learn(prepared.material, Split.of(prepared.material))
-    lesson = prepared.encoder and Lesson.read(prepared.encoder.folder)
+    lesson = prepared.encoder and TrainingLog.read(prepared.encoder.folder)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return prepared, learned, Outcome(time.process_time() - start, peak, lesson.losses if lesson else [])
 

@@ -72,12 +72,12 @@ def embed(
 
 def _autoencoder(paths: list[Path], scratch: Path) -> "Encoder":
     from megusta_recommender.home import Home
+    from megusta_training.finetuning import encoder_cache
     from megusta_training.settings import Settings
-    from megusta_training.tuning import lessons
 
     log.info(
         "The autoencoder learns from these photos, so its vectors compare only with each other. "
         "For one that lasts, train with --encoder autoencoder, then embed with --home."
     )
-    with lessons.autoencoder(paths, Home(scratch), Settings()) as encoder:
+    with encoder_cache.autoencoder(paths, Home(scratch), Settings()) as encoder:
         return encoder

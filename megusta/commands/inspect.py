@@ -7,13 +7,13 @@ import typer
 
 from megusta.commands.versions import DatabaseOption
 from megusta_embeddings.errors import MegustaError
-from megusta_training.tuning.settings import TuningSettings
+from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.vision.settings import SMALLEST_SIDE, InspectSettings
 
 app = typer.Typer()
 
 TUNING, HEAT = "Fine-tuning on a folder", "A heat map, with --home"
-USUAL = TuningSettings()
+USUAL = FinetuningSettings()
 
 EncoderOption = Annotated[
     str | None, typer.Option(help="The pretrained network.", show_default="resnet50", rich_help_panel=TUNING)
@@ -30,8 +30,8 @@ EpochsOption = Annotated[
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31)]
 
 
-def tuning(blocks: int | None, epochs: int | None) -> TuningSettings:
-    return TuningSettings(blocks=blocks or USUAL.blocks, epochs=epochs or USUAL.epochs)
+def tuning(blocks: int | None, epochs: int | None) -> FinetuningSettings:
+    return FinetuningSettings(blocks=blocks or USUAL.blocks, epochs=epochs or USUAL.epochs)
 
 
 @app.command()

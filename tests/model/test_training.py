@@ -66,7 +66,7 @@ def test_the_exported_graph_is_the_trained_network(dropouts, signed, trained):
     from megusta_training.backend import keras
     from megusta_training.blend import Blend, Spread
     from megusta_training.examples import Examples
-    from megusta_training.export import exported
+    from megusta_training.export import export_ranker
     from megusta_training.network import Dropouts, Network
     from megusta_training.settings import NetworkSettings
 
@@ -86,7 +86,9 @@ def test_the_exported_graph_is_the_trained_network(dropouts, signed, trained):
         if weight.dtype == "float32":
             drawn = rng.normal(size=weight.shape) / 2
             weight.assign(np.abs(drawn) + 0.5 if "variance" in weight.name else drawn)
-    served = exported(network).logits(signals.astype("f"), examples.user, examples.place, photo.astype("f"))
+    served = export_ranker(network).logits(
+        signals.astype("f"), examples.user, examples.place, photo.astype("f")
+    )
     expected = keras.ops.convert_to_numpy(network.model(network.inputs(examples)))
     assert expected.std() > 0.01
     np.testing.assert_allclose(served[..., 0], expected, rtol=1e-3, atol=1e-3)

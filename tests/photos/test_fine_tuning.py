@@ -14,16 +14,16 @@ from megusta_recommender.model.arrays import unit
 from megusta_training import learning
 from megusta_training.backend import keras
 from megusta_training.encoders import exported
-from megusta_training.encoders.learned import Lesson, is_learned, network_of
+from megusta_training.encoders.learned import TrainingLog, is_learned, load_network
+from megusta_training.finetuning import end_to_end
+from megusta_training.finetuning.backbone import Backbone
+from megusta_training.finetuning.classifier import fine_tune_on_folder
+from megusta_training.finetuning.dataset import FinetuningData
+from megusta_training.finetuning.end_to_end import JointModel, TrainingPairs
+from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.learning import Split
 from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings
-from megusta_training.tuning import likes
-from megusta_training.tuning.backbone import Backbone
-from megusta_training.tuning.classifier import tuned_on_folder
-from megusta_training.tuning.joint import Joint, Pairs
-from megusta_training.tuning.settings import TuningSettings
-from megusta_training.tuning.syllabus import Syllabus
 from photos import tiny
 
 TUNED = {"fine_tune": True, "augment": "minority", "tuning": tiny.TUNING, **tiny.QUICK}
@@ -52,14 +52,14 @@ def frozen(tuned, colours):
 
 def test_the_version_serves_what_was_learned(tuned, colours):
     encoder = tuned.current().encoder
-    losses = Lesson.read(encoder.folder).losses
+    losses = TrainingLog.read(encoder.folder).losses
     assert is_learned(encoder) and min(losses) < 0.7 * losses[0] and encoder.key != exported().key
     photos = [path.read_bytes() for path in photo_files(colours / "photos")[:20]]
     pictures = np.array([encoder.spec.pixels(photo) for photo in photos], np.float32)
     served = unit(np.array([encoder.embed(photo) for photo in photos]))
     before, after = (
         np.abs(served - unit(np.array(each(pictures)))).mean()
-        for each in (tiny.network(), network_of(encoder))
+        for each in (tiny.network(), load_network(encoder))
     )
     assert after < before / 2
 
@@ -75,7 +75,7 @@ def test_the_version_serves_what_was_learned(tuned, colours):
 
 
 def test_only_the_last_blocks_kernels_change(tuned):
-    before, after = tiny.network(), network_of(tuned.current().encoder)
+    before, after = tiny.network(), load_network(tuned.current().encoder)
     changed = [
         (type(new).__name__, not all(map(np.array_equal, old.get_weights(), new.get_weights())))
         for old, new in zip(before.layers, after.layers, strict=True)
@@ -90,7 +90,7 @@ def test_it_is_not_done_again_for_the_same_data_and_examples_never_see_it(
     tuned, frozen, tmp_path, monkeypatch
 ):
     home = Home(shutil.copytree(tuned.path, tmp_path / "home"))
-    monkeypatch.setattr(likes, "fine_tune", lambda *_: pytest.fail("it fine-tuned again"))
+    monkeypatch.setattr(end_to_end, "fine_tune", lambda *_: pytest.fail("it fine-tuned again"))
     again = Prepared.of(frozen.dataset, home, frozen.settings)
     assert again.encoder.key == home.current().encoder.key
     assert not np.allclose(again.material.photo_looks, frozen.photo_looks, atol=0.01)
@@ -104,16 +104,16 @@ def test_it_is_not_done_again_for_the_same_data_and_examples_never_see_it(
     assert np.array_equal(stopped.value.args[0].photo_looks, frozen.photo_looks)
 
 
-def test_other_data_or_settings_get_a_bench_of_their_own_and_none_piles_up(
+def test_other_data_or_settings_get_a_folder_of_their_own_and_none_piles_up(
     tuned, frozen, tmp_path, monkeypatch
 ):
     home, checkpoints = Home(shutil.copytree(tuned.path, tmp_path / "home")), []
 
-    def learns_nothing(material, known, syllabus, folder, checkpoint):
+    def learns_nothing(material, train, data, folder, checkpoint):
         checkpoints.append(checkpoint)
         return [0.5, 0.6]
 
-    monkeypatch.setattr(likes, "fine_tune", learns_nothing)
+    monkeypatch.setattr(end_to_end, "fine_tune", learns_nothing)
     dataset, reviews = frozen.dataset, frozen.dataset.reviews
     rerated = replace(dataset, reviews=replace(reviews, rating=reviews.rating[::-1].copy()))
     for each, seed in ((rerated, 0), *((dataset, seed) for seed in range(1, 5))):
@@ -136,40 +136,40 @@ def test_erasure_takes_the_learned_vectors_too(tuned, tmp_path):
 
 
 def test_no_held_out_label_reaches_the_cnn(frozen):
-    known, reviews = Split.of(frozen).held_out.known, frozen.dataset.reviews
-    flipped = replace(reviews, rating=np.where(known, reviews.rating, 7 - reviews.rating))
-    lessons = []
+    train, reviews = Split.of(frozen).held_out.known, frozen.dataset.reviews
+    flipped = replace(reviews, rating=np.where(train, reviews.rating, 7 - reviews.rating))
+    inputs = []
     for material in (frozen, replace(frozen, dataset=replace(frozen.dataset, reviews=flipped))):
-        syllabus = Syllabus.of(material, known)
-        pairs = Pairs.of(material, known, syllabus, material.photo_looks[syllabus.photo])
-        lessons.append([*vars(syllabus).values(), *vars(pairs.examples).values(), pairs.directions])
-    assert all(map(np.array_equal, *lessons)) and known[syllabus.review].all() and not known.all()
-    copied = syllabus.review[syllabus.is_copy[syllabus.picture]]
+        data = FinetuningData.of(material, train)
+        pairs = TrainingPairs.of(material, train, data, material.photo_looks[data.photo])
+        inputs.append([*vars(data).values(), *vars(pairs.examples).values(), pairs.directions])
+    assert all(map(np.array_equal, *inputs)) and train[data.review].all() and not train.all()
+    copied = data.review[data.is_copy[data.picture]]
     assert len(copied) and (reviews.rating[copied] == 2).all()
-    assert not np.isin(syllabus.photo[syllabus.is_copy], syllabus.photo[syllabus.held_back]).any()
+    assert not np.isin(data.photo[data.is_copy], data.photo[data.is_validation]).any()
 
 
 def test_a_places_photo_stands_in_and_each_rating_counts_once(frozen):
     photos = frozen.dataset.photos
     of_places = replace(photos[np.arange(0, 160, 4)], user=np.full(40, -1))
     material = replace(frozen, dataset=replace(frozen.dataset, photos=of_places))
-    syllabus = Syllabus.of(material, np.ones(160, bool))
-    place = of_places.place[syllabus.photo]
-    assert sorted(syllabus.review) == list(range(160))
-    assert np.array_equal(place[syllabus.picture], material.dataset.reviews.place[syllabus.review])
-    assert syllabus.held_back.any() and not set(place[syllabus.held_back]) & set(place[~syllabus.held_back])
-    slots, weights = syllabus.slots()
-    assert (syllabus.picture[slots] == np.arange(len(slots))[:, None]).all()
+    data = FinetuningData.of(material, np.ones(160, bool))
+    place = of_places.place[data.photo]
+    assert sorted(data.review) == list(range(160))
+    assert np.array_equal(place[data.picture], material.dataset.reviews.place[data.review])
+    assert data.is_validation.any() and not set(place[data.is_validation]) & set(place[~data.is_validation])
+    slots, weights = data.slots()
+    assert (data.picture[slots] == np.arange(len(slots))[:, None]).all()
     assert np.ptp(np.bincount(slots.ravel(), weights.ravel())) < 1e-5
-    assert Syllabus.of(material, np.arange(160) < 5) is None
+    assert FinetuningData.of(material, np.arange(160) < 5) is None
 
 
 def test_the_joint_model_is_the_network_on_the_looks_that_serve(frozen):
     """Pairs made for one set of looks, then moved to another, equal pairs made for that other."""
-    known = np.ones(160, bool)
-    syllabus, rng = Syllabus.of(frozen, known), np.random.default_rng(0)
-    vectors = rng.random((2, len(syllabus.photo), 8), np.float32)
-    then, now = (Pairs.of(frozen, known, syllabus, frozen.looks(each)) for each in vectors)
+    train = np.ones(160, bool)
+    data, rng = FinetuningData.of(frozen, train), np.random.default_rng(0)
+    vectors = rng.random((2, len(data.photo), 8), np.float32)
+    then, now = (TrainingPairs.of(frozen, train, data, frozen.looks(each)) for each in vectors)
     signals, photo = (
         keras.Input(getattr(now.examples, name).shape[1:], name=name) for name in ("signals", "photo")
     )
@@ -177,14 +177,14 @@ def test_the_joint_model_is_the_network_on_the_looks_that_serve(frozen):
     network = keras.Model({"signals": signals, "photo": photo}, logit)
     inputs = {"signals": then.examples.signals, "photo": then.examples.photo, "directions": then.directions}
     inputs = {name: each[:, None] for name, each in inputs.items()}
-    joint = Joint(keras.layers.Identity(), frozen.looks, network)
+    joint = JointModel(keras.layers.Identity(), frozen.looks, network)
     ours = joint(inputs | {"activations": vectors[1], "look": frozen.looks(vectors[0])})
     assert np.allclose(
         ours, network({"signals": now.examples.signals, "photo": now.examples.photo}), atol=5e-3
     )
 
 
-def test_hastened_gradients_are_the_true_ones():
+def test_the_faster_gradients_are_the_true_ones():
     import tensorflow as tf
 
     pictures, gradients = np.random.default_rng(0).random((2, 16, 16, 3), np.float32) * 255, []
@@ -202,14 +202,14 @@ def test_a_folder_of_classes(colours, tmp_path):
         folder = tmp_path / ("red" if colour[0] > colour[2] else "blue")
         folder.mkdir(exist_ok=True)
         shutil.copy(path, folder / f"{number}.png")
-    classifier = tuned_on_folder(tmp_path, "resnet50", TuningSettings(**tiny.TUNING))
+    classifier = fine_tune_on_folder(tmp_path, "resnet50", FinetuningSettings(**tiny.TUNING))
     pure = np.zeros((2, 16, 16, 3), np.float32) + np.array([[60, 100, 200], [200, 100, 60]])[:, None, None]
     assert classifier.classes == ["blue", "red"] and np.argmax(classifier.model(pure), axis=1).tolist() == [
         0,
         1,
     ]
     with pytest.raises(MegustaError, match="two subfolders"):
-        tuned_on_folder(tmp_path / "red", "resnet50", TuningSettings())
+        fine_tune_on_folder(tmp_path / "red", "resnet50", FinetuningSettings())
 
 
 def test_the_autoencoder_is_not_fine_tuned():

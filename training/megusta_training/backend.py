@@ -1,4 +1,4 @@
-"""Keras, imported quietly, and the devices that it runs on."""
+"""Imports Keras without its start-up noise, and describes the devices that it runs on."""
 
 import logging
 import os
@@ -19,19 +19,19 @@ import keras
 logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 __all__ = [
-    "device",
+    "device_name",
     "devices",
-    "every_device",
+    "distribution_scope",
     "keras",
     "mixed_precision",
     "on_gpu",
+    "round_to_devices",
     "seed_everything",
-    "shareable",
 ]
 
 
 def devices() -> list[str]:
-    """The GPUs that Keras sees, or else its CPU devices: one, unless it was told to see more."""
+    """Returns the GPUs that Keras sees, or else its CPU devices, of which there is normally one."""
     return list(keras.distribution.list_devices())
 
 
@@ -39,43 +39,47 @@ def on_gpu() -> bool:
     return devices()[0].startswith("gpu")
 
 
-def device() -> str:
-    """In words."""
+def device_name() -> str:
+    """Names the devices in words, for logs and a version's facts."""
     return " and ".join(devices()).upper() if on_gpu() else "the CPU"
 
 
-def every_device() -> AbstractContextManager[Any]:
-    """A model that is built and compiled within this shares each batch out among `devices()`."""
+def distribution_scope() -> AbstractContextManager[Any]:
+    """A model that is built and compiled in this scope splits each batch among `devices()`."""
     several = len(devices()) > 1 and keras.backend.backend() == "tensorflow"
-    return _mirrored().scope() if several else nullcontext()
+    return _mirrored_strategy().scope() if several else nullcontext()
 
 
-def shareable(count: int) -> int:
-    """Rounded down so that each device gets as many: Keras fails on a batch that is shared unevenly."""
+def round_to_devices(count: int) -> int:
+    """Rounds a count down to a multiple of the devices, as Keras fails on a batch that splits unevenly."""
     return count - count % len(devices())
 
 
 @cache
-def _mirrored() -> Any:
+def _mirrored_strategy() -> Any:
     import tensorflow as tf
 
     return tf.distribute.MirroredStrategy(devices())
 
 
 @contextmanager
-def mixed_precision(model: Any, wanted: bool) -> Iterator[None]:
-    """Within this, `model` computes in float16, and its weights stay float32. On a CPU that is slower."""
-    before = {layer: layer.dtype_policy for layer in model._flatten_layers()} if wanted else {}
-    for layer in before:
+def mixed_precision(model: Any, enabled: bool) -> Iterator[None]:
+    """Makes `model` compute in float16 within the block, with its weights still in float32.
+
+    On a CPU that is slower than float32.
+    """
+    policies = {layer: layer.dtype_policy for layer in model._flatten_layers()} if enabled else {}
+    for layer in policies:
         layer.dtype_policy = "mixed_float16"
     try:
         yield
     finally:
-        for layer, policy in before.items():
+        for layer, policy in policies.items():
             layer.dtype_policy = policy
 
 
 def seed_everything(seed: int) -> None:
+    """Seeds Python, NumPy and Keras, and makes TensorFlow's operations deterministic."""
     keras.utils.set_random_seed(seed)
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf

@@ -1,4 +1,4 @@
-"""Examples for Keras, a batch at a time. Given whole arrays, it would hold several copies of them."""
+"""Feeds examples to Keras a batch at a time. Given whole arrays, it would hold several copies of them."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from megusta_training.backend import devices, keras
 
 
 class Batches(keras.utils.PyDataset):  # type: ignore[misc]
-    """`load` of some `rows` at a time, `size` for each device. Threads load the next ones meanwhile."""
+    """Calls `load` on `size` of the `rows` for each device, while threads prefetch the next batches."""
 
     def __init__(self, rows: Rows, size: int, load: Callable[[Rows], Any], workers: int = 4) -> None:
         super().__init__(workers=workers, max_queue_size=8)
@@ -27,13 +27,13 @@ class Batches(keras.utils.PyDataset):  # type: ignore[misc]
         count = min(self.size, math.ceil((len(self.rows) - start) / len(devices())) * len(devices()))
         return self.load(self.rows.take(range(start, start + count), mode="wrap"))
 
-    def through(self, model: Any) -> NDArray[Any]:
-        """The model's output for each of `rows`."""
+    def predict(self, model: Any) -> NDArray[Any]:
+        """Returns the model's output for each of `rows`, in their order."""
         return np.asarray(model.predict(self, verbose=0)[: len(self.rows)])
 
 
-class Shuffled(Batches):
-    """Of `count` examples that are in memory, in a new order each epoch."""
+class ShuffledBatches(Batches):
+    """Batches `count` examples that are in memory, in a new order each epoch."""
 
     def __init__(self, count: int, size: int, load: Callable[[Rows], Any], seed: int) -> None:
         self.rng = np.random.default_rng(seed)

@@ -10,10 +10,11 @@ import numpy as np
 
 from megusta_embeddings.progress import log, track
 from megusta_recommender.model.arrays import Floats, Rows
-from megusta_training.backend import devices, every_device, keras, seed_everything, shareable
-from megusta_training.batches import Shuffled
+from megusta_training.backend import devices, distribution_scope, keras, round_to_devices, seed_everything
+from megusta_training.batches import ShuffledBatches
 from megusta_training.blend import Blend, Spread, like_blend, relevance_blend
 from megusta_training.calibration import best_cut
+from megusta_training.early_stopping import EarlyStopping
 from megusta_training.examples import RELEVANCE, Examples
 from megusta_training.lists import ABSENT, DRAWN, GAIN, OFFSET, WHOLE
 from megusta_training.network import Dropouts, Network
@@ -22,62 +23,75 @@ from megusta_training.settings import NetworkSettings
 ops = keras.ops
 
 PATIENCE = 4  # epochs
-STEPS = 150  # an epoch has at least so many, by smaller batches
+FEWEST_STEPS = 150  # in an epoch; on little data, batches shrink to reach it
 # More inputs must cut the validation loss by this share, or they are only fitting its noise.
-WORTH_IT = 0.001
+MIN_IMPROVEMENT = 0.001
 # B-score goes by order alone, which a barely trained network can get right with logits that hardly differ.
 # So in early stopping, a decision counts in full only well over this many logits from the cut.
-FIRM_DECISION = 0.25
-CATCHING_UP = 2  # epochs
-OVERALL = 0.1
-NORMALISING = 0.002
+DECISION_MARGIN = 0.25
+EXTRA_EPOCHS = 2  # on the held-out lists
+CATALOGUE_WEIGHT = 0.1  # of the softmax over the whole catalogue
+NORMALISATION_WEIGHT = 0.002  # of the squared log-partition function
 OPTIMIZERS = {"adam": keras.optimizers.AdamW, "rmsprop": keras.optimizers.RMSprop}
 
 
 @dataclass(frozen=True)
 class Output:
+    """Describes one thing that a network predicts: its loss, its linear starting point and its batch size."""
+
     name: str
     loss: Callable[[Any, Any], Any]
     blend: Callable[[Examples, Spread], Blend]
     batch: int
     class_weights: tuple[float, float] = (1, 1)  # of a dislike and of a like, to offset the rarity of one
-    on_b_score: bool = False  # whether that stops its training, in place of the loss
+    on_b_score: bool = False  # whether early stopping monitors the B-score, in place of the loss
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedNetwork:
+    """Holds a network at its best epoch, and the learning curves that led there."""
+
     network: Network
     output: Output
     training_losses: list[float]  # after each epoch
     validation_losses: list[float]  # before the first epoch, then after each
-    faults: list[float]  # likewise, what early stopping watches: the loss, or what the B-score lacks of 1
+    metrics: list[float]  # the monitored metric at the same times: the loss, or 1 - B-score
 
     @property
-    def fault(self) -> float:
-        return min(self.faults)
+    def best_metric(self) -> float:
+        return min(self.metrics)
 
     @property
     def epochs(self) -> int:
-        return self.faults.index(self.fault)
+        """The number of the best epoch, which is 0 if training never improved on the start."""
+        return self.metrics.index(self.best_metric)
 
 
 def listwise_loss(target: Any, logits: Any) -> Any:
-    """Softmax cross-entropy within the shortlist and, more lightly, over the whole catalogue.
+    """Returns each list's softmax cross-entropy, among the candidates and over the whole catalogue.
 
-    A pull towards scores that sum to 1 lets different users' be compared.
+    `logits` is [lists, slots], and `target` is [lists, slots, columns] as `lists.py` lays it out. The
+    catalogue's term is a sampled softmax, corrected by each slot's offset. A penalty on (log Z)², where Z is
+    its partition function, pulls a user's scores towards a sum of 1, so that different users' scores can be
+    compared.
     """
-    gain, drawn = target[..., GAIN], target[..., DRAWN]
-    within = -ops.sum(gain * drawn * ops.log_softmax(logits + ABSENT * (1 - drawn)), axis=1)
+    gain, retrieved = target[..., GAIN], target[..., DRAWN]
+    candidate_loss = -ops.sum(gain * retrieved * ops.log_softmax(logits + ABSENT * (1 - retrieved)), axis=1)
     logits = logits + target[..., OFFSET]
-    total = ops.logsumexp(logits, axis=1)
-    overall = ops.sum(gain * (total[:, None] - logits), axis=1)
-    return within + OVERALL * overall + NORMALISING * target[:, 0, WHOLE] * total**2
+    log_partition = ops.logsumexp(logits, axis=1)
+    catalogue_loss = ops.sum(gain * (log_partition[:, None] - logits), axis=1)
+    return (
+        candidate_loss
+        + CATALOGUE_WEIGHT * catalogue_loss
+        + NORMALISATION_WEIGHT * target[:, 0, WHOLE] * log_partition**2
+    )
 
 
 LISTWISE = Output(RELEVANCE, listwise_loss, relevance_blend, batch=64)
 
 
 def like_output(name: str, examples: Examples, settings: NetworkSettings) -> Output:
+    """Returns the output that predicts a like, by binary cross-entropy with optional class weights."""
     counts = np.bincount(examples.target[:, 0].astype(int), minlength=2) + 1
     weights = tuple((counts.sum() / 2 / counts).tolist()) if settings.class_weights else (1, 1)
 
@@ -96,17 +110,20 @@ def fit_output(
     sizes: tuple[int, int],
     settings: NetworkSettings,
     seed: int,
-) -> Trained:
-    """`sizes` counts the users and the places."""
+) -> TrainedNetwork:
+    """Trains a network for each dropout rate worth trying, and returns the best on validation.
+
+    The search is greedy: first the photo's rate, then the ids'. `sizes` counts the users and the places.
+    """
     spread = Spread.of(training)
     blend = output.blend(training, spread)
 
-    def trial(dropouts: Dropouts, rival: Trained | None) -> Trained:
+    def trial(dropouts: Dropouts, rival: TrainedNetwork | None) -> TrainedNetwork:
         seed_everything(seed)
-        with every_device():
+        with distribution_scope():
             network = Network(training, sizes, spread, blend, dropouts, settings)
-        trained = fit_network(network, output, training, validation, settings, rival, seed)
-        return rival if rival and trained.fault >= rival.fault * (1 - WORTH_IT) else trained
+        result = fit_network(network, output, training, validation, settings, rival, seed)
+        return rival if rival and result.best_metric >= rival.best_metric * (1 - MIN_IMPROVEMENT) else result
 
     ids = sorted(set(settings.id_dropout), reverse=True)
     photo = sorted(set(settings.photo_dropout), reverse=True) if training.photo.size else [1.0]
@@ -125,10 +142,10 @@ def fit_output(
 def compile_for(
     model: Any, output: Output, training: Examples, settings: NetworkSettings, rate: float
 ) -> int:
-    """Returns the batch size."""
-    batch = shareable(min(max(len(training) // STEPS, output.batch // 4), output.batch))
+    """Compiles the model with a fresh optimizer, and returns the batch size to train with."""
+    batch = round_to_devices(min(max(len(training) // FEWEST_STEPS, output.batch // 4), output.batch))
     steps = math.ceil(len(training) / batch)
-    with every_device():
+    with distribution_scope():
         # What is kept is a running mean of the weights, which is steadier than any one step's.
         optimizer = OPTIMIZERS[settings.optimizer](
             rate, weight_decay=0.01, use_ema=True, ema_momentum=1 - 1 / max(steps, 2)
@@ -138,21 +155,26 @@ def compile_for(
     return batch
 
 
-def catch_up(trained: Trained, examples: Examples, settings: NetworkSettings, seed: int) -> None:
-    """Goes on training, briefly and more gently, as nothing is left to stop on."""
+def continue_training(
+    result: TrainedNetwork, examples: Examples, settings: NetworkSettings, seed: int
+) -> None:
+    """Trains on for a few epochs at a lower learning rate, as no examples are left for early stopping."""
     seed_everything(seed)
-    network, examples = trained.network, examples[: shareable(len(examples))]
-    batch = compile_for(network.model, trained.output, examples, settings, settings.learning_rate * 2 / 3)
-    network.model.fit(fed(network, examples, batch, seed), epochs=CATCHING_UP, shuffle=False, verbose=0)
+    network, examples = result.network, examples[: round_to_devices(len(examples))]
+    batch = compile_for(network.model, result.output, examples, settings, settings.learning_rate * 2 / 3)
+    network.model.fit(
+        training_batches(network, examples, batch, seed), epochs=EXTRA_EPOCHS, shuffle=False, verbose=0
+    )
 
 
-def fed(network: Network, examples: Examples, batch: int, seed: int) -> Shuffled:
+def training_batches(network: Network, examples: Examples, batch: int, seed: int) -> ShuffledBatches:
+    """Returns the examples as the network's inputs and targets, in shuffled batches."""
     inputs = network.inputs(examples)
 
     def load(rows: Rows) -> tuple[dict[str, Any], Floats]:
         return {name: values[rows] for name, values in inputs.items()}, examples.target[rows]
 
-    return Shuffled(len(examples), batch // len(devices()), load, seed)
+    return ShuffledBatches(len(examples), batch // len(devices()), load, seed)
 
 
 def fit_network(
@@ -161,58 +183,55 @@ def fit_network(
     training: Examples,
     validation: Examples,
     settings: NetworkSettings,
-    rival: Trained | None,
+    rival: TrainedNetwork | None,
     seed: int,
-) -> Trained:
-    """Leaves the network with its best weights. Gives up early once it trails its rival."""
-    training, validation = (each[: shareable(len(each))] for each in (training, validation))
+) -> TrainedNetwork:
+    """Trains the network with early stopping, and leaves it with its best weights.
+
+    The untrained network, which is the linear blend, competes too. Training ends early once it trails
+    `rival`.
+    """
+    training, validation = (each[: round_to_devices(len(each))] for each in (training, validation))
     if not len(training) or not len(validation):
-        return Trained(network, output, [], [0.0], [0.0])
+        return TrainedNetwork(network, output, [], [0.0], [0.0])
     model = network.model
     batch = compile_for(model, output, training, settings, settings.learning_rate)
-    held_out, at_once = (network.inputs(validation), validation.target), shareable(8 * output.batch)
+    held_out, validation_batch = (
+        (network.inputs(validation), validation.target),
+        round_to_devices(8 * output.batch),
+    )
 
-    def fault(loss: float) -> float:
+    def metric(loss: float) -> float:
         if not output.on_b_score:
             return loss
-        logits = model.predict(held_out[0], at_once, verbose=0)
-        return 1 - best_cut(logits[:, 0], validation.target[:, 0] > 0, FIRM_DECISION)[1]
+        logits = model.predict(held_out[0], validation_batch, verbose=0)
+        return 1 - best_cut(logits[:, 0], validation.target[:, 0] > 0, DECISION_MARGIN)[1]
 
-    untrained = model.evaluate(*held_out, batch_size=at_once, verbose=0)
-    keeper = KeepBest(fault, untrained, model.get_weights(), rival)
+    initial_loss = model.evaluate(*held_out, batch_size=validation_batch, verbose=0)
+    stopping = EarlyStopping(
+        lambda logs: metric(logs["val_loss"]),
+        [metric(initial_loss)],
+        model.get_weights(),
+        PATIENCE,
+        rival.metrics if rival else (),
+    )
     progress = iter(track(range(settings.epochs), f"Training {output.name}"))
     advance = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: next(progress))
     history = model.fit(
-        fed(network, training, batch, seed),
+        training_batches(network, training, batch, seed),
         epochs=settings.epochs,
         shuffle=False,
         verbose=0,
-        callbacks=[keras.callbacks.SwapEMAWeights(swap_on_epoch=True), keeper, advance],
+        callbacks=[keras.callbacks.SwapEMAWeights(swap_on_epoch=True), stopping, advance],
         validation_data=held_out,
-        validation_batch_size=at_once,
+        validation_batch_size=validation_batch,
     )
     list(progress)  # ends the bar after an early stop
-    model.set_weights(keeper.weights)
-    log.debug("%s %s %s", output.name, network.dropouts, np.round(keeper.faults, 4))
-    return Trained(
-        network, output, history.history["loss"], [untrained, *history.history["val_loss"]], keeper.faults
+    log.debug("%s %s %s", output.name, network.dropouts, np.round(stopping.history, 4))
+    return TrainedNetwork(
+        network,
+        output,
+        history.history["loss"],
+        [initial_loss, *history.history["val_loss"]],
+        stopping.history,
     )
-
-
-class KeepBest(keras.callbacks.Callback):  # type: ignore[misc]
-    """Early stopping in which the untrained network, being the blend, competes too."""
-
-    def __init__(
-        self, fault: Callable[[float], float], loss: float, weights: list[Floats], rival: Trained | None
-    ) -> None:
-        """`fault` is given the validation loss, and gives what is to be least."""
-        super().__init__()
-        self.fault, self.faults, self.weights, self.rival = fault, [fault(loss)], weights, rival
-
-    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        if (fault := self.fault(logs["val_loss"])) < min(self.faults):
-            self.weights = self.model.get_weights()
-        self.faults.append(fault)
-        stalled = min(self.faults[-PATIENCE:]) > min(self.faults)
-        trailing = self.rival and epoch > 0 and min(self.faults) >= min(self.rival.faults[: epoch + 2])
-        self.model.stop_training = bool(stalled or trailing)

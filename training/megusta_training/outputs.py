@@ -11,11 +11,11 @@ from megusta_embeddings.progress import log
 from megusta_recommender.model.arrays import Floats
 from megusta_recommender.model.model import PAIRS_AT_ONCE, Calibration, Shown
 from megusta_recommender.model.ranker import Ranker
-from megusta_training.backend import device
+from megusta_training.backend import device_name
 from megusta_training.calibration import calibrated
 from megusta_training.examples import LIKE, RELEVANCE, SHOWN, Examples
-from megusta_training.export import exported
-from megusta_training.fitting import LISTWISE, Trained, catch_up, fit_output, like_output
+from megusta_training.export import export_ranker
+from megusta_training.fitting import LISTWISE, TrainedNetwork, continue_training, fit_output, like_output
 from megusta_training.material import Material
 
 LEARNED_FROM = {LIKE: "rated pairs", RELEVANCE: "lists", SHOWN: "review photos"}
@@ -40,7 +40,7 @@ class Curve:
 @dataclass(frozen=True)
 class Outputs:
     material: Material
-    trained: dict[str, Trained]
+    trained: dict[str, TrainedNetwork]
     latest: ByOutput  # the first of the training examples, which are the latest where there are dates
 
     @classmethod
@@ -48,7 +48,7 @@ class Outputs:
         dataset, network, seed = material.dataset, material.settings.network, material.settings.seed
         names = [name for name in LEARNED_FROM if name in training]
         counts = ", ".join(f"{len(training[name]):,} {LEARNED_FROM[name]}" for name in names)
-        log.info("Training the network on %s: %s", device(), counts)
+        log.info("Training the network on %s: %s", device_name(), counts)
         sizes = (len(dataset.user_ids), len(dataset.restaurants))
         trained, latest = {}, {}
         for name in names:
@@ -69,7 +69,7 @@ class Outputs:
     @cached_property
     def rankers(self) -> dict[str, Ranker]:
         """As they were before `caught_up`. In the thesis preset, the like network gives relevance too."""
-        rankers = {name: exported(each.network) for name, each in self.trained.items()}
+        rankers = {name: export_ranker(each.network) for name, each in self.trained.items()}
         return {RELEVANCE: rankers[LIKE]} | rankers
 
     def caught_up(self, held_out: ByOutput) -> Ranker:
@@ -83,8 +83,8 @@ class Outputs:
             return before
         lists = held_out[RELEVANCE]
         lists = Examples.joined([lists, self.latest[RELEVANCE][: EARLIER_LISTS * len(lists)]])
-        catch_up(relevance, lists, settings.network, settings.seed)
-        return exported(relevance.network)
+        continue_training(relevance, lists, settings.network, settings.seed)
+        return export_ranker(relevance.network)
 
     def calibration(self, held_out: ByOutput) -> Calibration | None:
         if np.isnan(self.material.dataset.reviews.rating).all():

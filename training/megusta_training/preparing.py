@@ -15,10 +15,10 @@ from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.home import Home
 from megusta_training.augmentation import Copies
 from megusta_training.encoders import AUTOENCODER, exported
+from megusta_training.finetuning import encoder_cache
 from megusta_training.learning import Split
 from megusta_training.material import Material
 from megusta_training.settings import Settings
-from megusta_training.tuning import lessons
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Prepared:
                 log.warning("Nothing to fine-tune: this training has no photos.")
             return cls.by(None, dataset, home, settings)
         if settings.encoder == AUTOENCODER:
-            with lessons.autoencoder(dataset.photos.paths, home, settings) as encoder:
+            with encoder_cache.autoencoder(dataset.photos.paths, home, settings) as encoder:
                 return cls.by(encoder, dataset, home, settings)
         frozen = cls.by(exported(settings.encoder), dataset, home, settings)
         return frozen._fine_tuned(home, split or Split.of(frozen.material)) if settings.fine_tune else frozen
@@ -75,7 +75,7 @@ class Prepared:
     def _fine_tuned(self, home: Home, split: Split) -> Self:
         material = self.material
         assert self.encoder and self.embedded
-        with lessons.fine_tuned(
+        with encoder_cache.fine_tuned_encoder(
             self.encoder, material, self.fingerprint, split.held_out.known, home
         ) as encoder:
             embedded = embed_photos(material.dataset.photos.paths, encoder, home.vector_cache)

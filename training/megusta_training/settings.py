@@ -11,7 +11,7 @@ from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.model.dislikes import DISLIKE_COST
 from megusta_recommender.signals import SIGNALS
 from megusta_training.encoders import AUTOENCODER
-from megusta_training.tuning.settings import AutoencoderSettings, Count, TuningSettings
+from megusta_training.finetuning.settings import AutoencoderSettings, Count, FinetuningSettings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -71,7 +71,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
     folds: Annotated[int, Meta(ge=2, le=20)] = 8
     network: NetworkSettings = NetworkSettings()
-    tuning: TuningSettings = TuningSettings()
+    tuning: FinetuningSettings = FinetuningSettings()
     autoencoder: AutoencoderSettings = AutoencoderSettings()
     data: ReadOptions = msgspec.field(default_factory=ReadOptions)
 

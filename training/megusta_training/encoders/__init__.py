@@ -1,4 +1,4 @@
-"""Networks that turn a photo into a vector, and their export.
+"""Lists the networks that turn a photo into a vector, and loads or exports them by name.
 
 To add a pretrained one, write a module with `BLOCKS` and a `network` like those of `resnet50`, and list it.
 """
@@ -31,7 +31,10 @@ RECIPE = 1  # raise it when a network or the export changes, so that earlier exp
 
 
 def exported(name: str = "resnet50") -> Encoder:
-    """A pretrained encoder, from the user's cache directory. Only the first call needs Keras and weights."""
+    """Returns a pretrained encoder from the user's cache.
+
+    Only the first call, which exports it, needs Keras.
+    """
     check_pretrained(name)
     exports = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "megusta" / "encoders"
     folder = exports / f"{name}-{RECIPE}"
@@ -44,18 +47,19 @@ def exported(name: str = "resnet50") -> Encoder:
 
 
 def network(name: str) -> Any:
-    """A pretrained encoder as a flat Keras model in floats, from RGB pictures (0 to 255) to vectors."""
+    """Builds a pretrained encoder as a flat Keras model, from RGB pictures (0 to 255) to vectors."""
     check_pretrained(name)
     weights = weights_folder(PRETRAINED[name])  # first, so that a failure does not wait for Keras
     return importlib.import_module(f"{__name__}.{name}").network(weights)
 
 
 def blocks(name: str) -> list[str]:
-    """The names of the layers that end each of a pretrained encoder's blocks, in order."""
+    """Returns the names of the layers that end each of a pretrained encoder's blocks, in order."""
     return list(importlib.import_module(f"{__name__}.{name}").BLOCKS)
 
 
 def check_pretrained(name: str) -> None:
+    """Raises an error that lists the choices, unless `name` is a pretrained encoder."""
     if name == AUTOENCODER:
         raise MegustaError(f"The autoencoder is not pretrained. Choose from: {', '.join(PRETRAINED)}.")
     if name not in PRETRAINED:

@@ -1,4 +1,4 @@
-"""InceptionV3 (Szegedy et al., 2016) with torchvision's ImageNet weights, under torchvision's layer names."""
+"""Builds InceptionV3 (Szegedy et al., 2016) with torchvision's ImageNet weights and layer names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ SAME_GRID, HALVING = {"padding": "same"}, {"strides": 2}
 
 @dataclass(frozen=True)
 class Builder:
-    """The weights give each convolution its size, so the blocks say only how they are wired."""
+    """Adds layers with their weights. Those give each convolution its size, so a block is only wiring."""
 
     weights: Mapping[str, NDArray[Any]]
     prefix: str = ""
 
-    def convolved(self, tensor: Any, name: str, **options: Any) -> Any:
+    def conv_bn_relu(self, tensor: Any, name: str, **options: Any) -> Any:
         name = self.prefix + name
         kernel = self.weights[f"{name}.conv.weight"].transpose(2, 3, 1, 0)
         label = name.replace(".", "_")
@@ -38,18 +38,18 @@ class Builder:
         return layers.ReLU(name=label)(tensor)
 
     def branch(self, tensor: Any, name: str, length: int = 0, halving: bool = False) -> Any:
-        """One convolution, or a chain of `length` numbered ones."""
+        """Adds one convolution, or a chain of `length` numbered ones."""
         *first, last = [f"branch{name}_{step + 1}" for step in range(length)] or [f"branch{name}"]
         for step in first:
-            tensor = self.convolved(tensor, step, **SAME_GRID)
-        return self.convolved(tensor, last, **(HALVING if halving else SAME_GRID))
+            tensor = self.conv_bn_relu(tensor, step, **SAME_GRID)
+        return self.conv_bn_relu(tensor, last, **(HALVING if halving else SAME_GRID))
 
-    def averaged(self, tensor: Any) -> Any:
+    def pooled_branch(self, tensor: Any) -> Any:
         # PyTorch counts the padding in the average, and Keras' own padding would not.
         return self.branch(layers.AveragePooling2D(3, 1)(layers.ZeroPadding2D(1)(tensor)), "_pool")
 
-    def forked(self, tensor: Any, name: str) -> list[Any]:
-        return [self.branch(tensor, name + prong) for prong in "ab"]
+    def fork(self, tensor: Any, name: str) -> list[Any]:
+        return [self.branch(tensor, name + side) for side in "ab"]
 
 
 def block_a(build: Builder, x: Any) -> list[Any]:
@@ -57,7 +57,7 @@ def block_a(build: Builder, x: Any) -> list[Any]:
         build.branch(x, "1x1"),
         build.branch(x, "5x5", 2),
         build.branch(x, "3x3dbl", 3),
-        build.averaged(x),
+        build.pooled_branch(x),
     ]
 
 
@@ -70,7 +70,7 @@ def block_c(build: Builder, x: Any) -> list[Any]:
         build.branch(x, "1x1"),
         build.branch(x, "7x7", 3),
         build.branch(x, "7x7dbl", 5),
-        build.averaged(x),
+        build.pooled_branch(x),
     ]
 
 
@@ -79,9 +79,9 @@ def block_d(build: Builder, x: Any) -> list[Any]:
 
 
 def block_e(build: Builder, x: Any) -> list[Any]:
-    single = build.forked(build.branch(x, "3x3", 1), "3x3_2")
-    double = build.forked(build.branch(x, "3x3dbl", 2), "3x3dbl_3")
-    return [build.branch(x, "1x1"), *single, *double, build.averaged(x)]
+    single = build.fork(build.branch(x, "3x3", 1), "3x3_2")
+    double = build.fork(build.branch(x, "3x3dbl", 2), "3x3dbl_3")
+    return [build.branch(x, "1x1"), *single, *double, build.pooled_branch(x)]
 
 
 BLOCKS = {
@@ -94,9 +94,9 @@ BLOCKS = {
 
 
 def network(folder: Path) -> Any:
-    """From RGB pictures, [batch, 299, 299, 3] from 0 to 255, to vectors, [batch, 2048]."""
+    """Returns the model from RGB pictures, [batch, 299, 299, 3] from 0 to 255, to vectors, [batch, 2048]."""
     weights = load_file(folder / "model.safetensors")
-    stem = Builder(weights).convolved
+    stem = Builder(weights).conv_bn_relu
     pictures = keras.Input(SHAPE)
     x = stem(layers.Rescaling(2 / 255, -1.0)(pictures), "Conv2d_1a_3x3", **HALVING)
     x = layers.MaxPooling2D(3, 2)(stem(stem(x, "Conv2d_2a_3x3"), "Conv2d_2b_3x3", **SAME_GRID))

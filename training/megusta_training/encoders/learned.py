@@ -1,4 +1,4 @@
-"""An encoder that learned from data: its export, and beside it the weights that changed, in floats."""
+"""Stores what a trained encoder keeps beside its export: its changed weights in floats, and its losses."""
 
 from pathlib import Path
 from typing import Any
@@ -9,47 +9,48 @@ from safetensors.numpy import load_file, save_file
 from megusta_embeddings.encoder import Encoder
 from megusta_training import encoders
 
-LESSON, WEIGHTS = "lesson.json", "learned.safetensors"
+TRAINING_LOG, WEIGHTS = "lesson.json", "learned.safetensors"
 
 
-class Lesson(msgspec.Struct, frozen=True):
-    """How an encoder learned."""
+class TrainingLog(msgspec.Struct, frozen=True):
+    """Records what an encoder was trained on, and how its training went."""
 
-    subject: str  # a hash of all that it learned from, and of the settings
+    key: str = msgspec.field(name="subject")  # a hash of the training data and the settings
     losses: list[float]  # on validation: before the first epoch, then after each
 
     def write(self, folder: Path) -> None:
-        (folder / LESSON).write_bytes(msgspec.json.encode(self))
+        (folder / TRAINING_LOG).write_bytes(msgspec.json.encode(self))
 
     @classmethod
-    def read(cls, folder: Path) -> "Lesson | None":
-        """None for an encoder that was given none."""
-        file = folder / LESSON
+    def read(cls, folder: Path) -> "TrainingLog | None":
+        """Returns None for an encoder that was never trained here."""
+        file = folder / TRAINING_LOG
         return msgspec.json.decode(file.read_bytes(), type=cls) if file.exists() else None
 
 
 def save_weights(model: Any, folder: Path) -> None:
-    """The trainable ones, by their place among the model's."""
+    """Saves the trainable weights, each under its index among all of the model's."""
     weights = {str(number): each.numpy() for number, each in enumerate(model.weights) if each.trainable}
     save_file(weights, folder / WEIGHTS)
 
 
 def is_learned(encoder: Encoder) -> bool:
-    """False also where fine-tuning was tried, and validation kept the pretrained weights."""
+    """Says whether the encoder has weights of its own. It has none if fine-tuning did not help."""
     return (encoder.folder / WEIGHTS).exists()
 
 
-def network_of(encoder: Encoder) -> Any:
-    """The Keras model in floats that was exported. Before its fine-tuning it was `network(encoder.name)`."""
+def load_network(encoder: Encoder) -> Any:
+    """Rebuilds the Keras model, in floats, from which the encoder was exported."""
     if encoder.name == encoders.AUTOENCODER:
         from megusta_training.encoders.autoencoder import Autoencoder
 
         return Autoencoder.load(encoder).encoder
     model = encoders.network(encoder.name)
-    return with_weights(model, encoder.folder) if is_learned(encoder) else model
+    return load_weights(model, encoder.folder) if is_learned(encoder) else model
 
 
-def with_weights(model: Any, folder: Path) -> Any:
+def load_weights(model: Any, folder: Path) -> Any:
+    """Assigns the weights that `save_weights` wrote, and returns the model."""
     weights = model.weights
     for number, values in load_file(folder / WEIGHTS).items():
         weights[int(number)].assign(values)

@@ -1,4 +1,4 @@
-"""ResNet50 (He et al., 2016) with torchvision's ImageNet weights, which lose little to quantisation."""
+"""Builds ResNet50 (He et al., 2016) with torchvision's ImageNet weights, which lose little in int8."""
 
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,19 @@ BLOCKS = tuple(
 )
 
 
-def standardised(pictures: Any) -> Any:
-    """By ImageNet's mean and deviation."""
+def standardise(pictures: Any) -> Any:
+    """Scales pictures from 0 to 255 by ImageNet's mean and standard deviation."""
     return keras.layers.Rescaling((1 / 255 / DEVIATION).tolist(), (-MEAN / DEVIATION).tolist())(pictures)
 
 
 def network(folder: Path) -> Any:
-    """From RGB pictures, [batch, 224, 224, 3] from 0 to 255, to vectors, [batch, 2048]."""
+    """Returns the model from RGB pictures, [batch, 224, 224, 3] from 0 to 255, to vectors, [batch, 2048]."""
     import keras_hub
 
     source = keras_hub.models.Backbone.from_preset(str(folder), image_shape=SHAPE)
     pictures = keras.Input(SHAPE)
     # A clone, where a call would nest it: each layer can then be reached, and the network cut at any.
-    clone = keras.models.clone_model(source, standardised(pictures))
+    clone = keras.models.clone_model(source, standardise(pictures))
     clone.set_weights(source.get_weights())
     features = clone.get_layer(BLOCKS[-1]).output
     return keras.Model(pictures, keras.layers.GlobalAveragePooling2D()(features))

@@ -1,4 +1,4 @@
-"""Pretrained weights, from the Hugging Face hub or from a folder."""
+"""Finds pretrained weights, on the Hugging Face hub or in a local folder."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ FILES = ("config.json", "model.safetensors")
 
 
 def weights_folder(repository: str) -> Path:
-    """A folder with the repository's `FILES`: $MEGUSTA_WEIGHTS/REPOSITORY if that is set, or a download."""
+    """Returns a folder with the repository's `FILES`: under $MEGUSTA_WEIGHTS if set, or else a download."""
     needed = " and ".join(FILES)
     if root := os.environ.get("MEGUSTA_WEIGHTS"):
         folder = Path(root).absolute() / repository

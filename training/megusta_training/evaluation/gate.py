@@ -120,12 +120,14 @@ def _ratio(comparison: Comparison) -> float:
 
 
 def facts(report: Report, refusals: Sequence[str]) -> dict[str, Any]:
-    from megusta_training.backend import device  # Keras is not imported before the input has been checked
+    from megusta_training.backend import (
+        device_name,
+    )  # Keras is not imported before the input has been checked
 
     return {
         **{count: getattr(report.data, count) for count in ("users", *COUNTS)},
         "validation": {name: round(value, 4) for name, value in report.figures.items()},
-        "device": device(),
+        "device": device_name(),
         "verdict": report.headline,
         "refusals": " ".join(refusals) or None,
     }

@@ -11,13 +11,13 @@ from PIL import Image
 
 from megusta_embeddings.encoder import Encoder
 from megusta_training.encoders import AUTOENCODER
-from megusta_training.encoders.learned import Lesson, is_learned
+from megusta_training.encoders.learned import TrainingLog, is_learned
 from megusta_training.evaluation import served
 from megusta_training.evaluation.exam import Answers, Exam
 from megusta_training.evaluation.grading import Grading
 from megusta_training.evaluation.report import Comparison
+from megusta_training.finetuning.disk_array import read_pictures
 from megusta_training.learning import Learned
-from megusta_training.tuning.spool import spooled_pictures
 
 SHEET = 12  # photos
 
@@ -47,7 +47,7 @@ def given_own_photo(exam: Exam, contenders: Sequence[tuple[Answers, Learned]]) -
 
 
 def lesson_notes(encoder: Encoder | None) -> list[str]:
-    if not encoder or not (lesson := Lesson.read(encoder.folder)):
+    if not encoder or not (lesson := TrainingLog.read(encoder.folder)):
         return []
     if not is_learned(encoder):
         return [f"Fine-tuning did not improve on {encoder.name}'s pretrained weights, which were kept."]
@@ -67,7 +67,7 @@ def reconstructions(encoder: Encoder | None, paths: Sequence[Path], seed: int) -
     from megusta_training.encoders.autoencoder import SIDE, Autoencoder
 
     some = [paths[row] for row in np.random.default_rng(seed).permutation(len(paths))[:SHEET]]
-    spool, _ = spooled_pictures(some, SIDE, None)
+    spool, _ = read_pictures(some, SIDE, None)
     if not len(pictures := spool[range(len(spool))]):
         return None
     rebuilt = Autoencoder.load(encoder).whole.predict_on_batch(pictures.astype(np.float32))

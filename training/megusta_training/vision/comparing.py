@@ -9,7 +9,7 @@ from PIL import Image
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import track
 from megusta_recommender.model.arrays import Floats
-from megusta_training.tuning.spool import Spool, spooled_pictures
+from megusta_training.finetuning.disk_array import DiskArray, read_pictures
 from megusta_training.vision.findings import Channel, Difference, Findings, View
 from megusta_training.vision.layers import Tensor, gram, ops, reader
 from megusta_training.vision.maximising import Run, is_grey, visualised
@@ -27,7 +27,7 @@ GRAM_LAYERS = 4
 def compared(subject: Subject, settings: InspectSettings) -> Findings:
     chosen = subject.channels(settings)
     sample = np.random.default_rng(settings.seed).permutation(len(subject.photos))[:MOST_PHOTOS]
-    photos, _ = spooled_pictures([subject.photos[row] for row in sample], settings.size, None)
+    photos, _ = read_pictures([subject.photos[row] for row in sample], settings.size, None)
     if not len(photos):
         raise MegustaError("There is no readable photo to show beside the channels.")
     networks = [subject.before] if subject.after is None else [subject.before, subject.after]
@@ -46,7 +46,7 @@ def compared(subject: Subject, settings: InspectSettings) -> Findings:
 
 
 def _views(
-    network: Any, chosen: dict[str, list[int]], photos: Spool, settings: InspectSettings
+    network: Any, chosen: dict[str, list[int]], photos: DiskArray, settings: InspectSettings
 ) -> dict[tuple[str, int], View]:
     views = {}
     for (layer, numbers), responses in zip(chosen.items(), _responses(network, chosen, photos), strict=True):
@@ -60,7 +60,7 @@ def _views(
     return views
 
 
-def _responses(network: Any, chosen: dict[str, list[int]], photos: Spool) -> list[Floats]:
+def _responses(network: Any, chosen: dict[str, list[int]], photos: DiskArray) -> list[Floats]:
     """For each layer, [photos, its chosen channels]."""
     read, parts = reader(network, list(chosen)), []
     for start in track(range(0, len(photos), PHOTOS_AT_ONCE), "Showing the photos"):

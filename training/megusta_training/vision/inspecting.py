@@ -8,7 +8,7 @@ from megusta_embeddings.errors import MegustaError
 from megusta_recommender.home import Home
 from megusta_recommender.recommender import Recommender
 from megusta_recommender.serving.shelf import Shelf
-from megusta_training.tuning.settings import TuningSettings
+from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.vision import heat, outputs
 from megusta_training.vision.findings import write_page
 from megusta_training.vision.pictures import opened
@@ -51,7 +51,7 @@ def inspect_version(
 
 
 def inspect_folder(
-    folder: Path, encoder: str, tuning: TuningSettings, out: Path, settings: InspectSettings
+    folder: Path, encoder: str, tuning: FinetuningSettings, out: Path, settings: InspectSettings
 ) -> str:
     if not settings.draws:
         raise MegustaError("With `--sample 0` there is nothing to show.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from megusta_training.backend import keras, on_gpu
-from megusta_training.tuning.backbone import hasten_gradients
+from megusta_training.finetuning.backbone import speed_up_gradients
 
 ops = keras.ops
 
@@ -27,7 +27,7 @@ def reader(network: Any, layers: Sequence[str], before_relu: bool = False) -> Re
     cut.input_spec = None  # which would hold it to the size that it was built for
     one_dnn = os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
     if not on_gpu() and not one_dnn:
-        hasten_gradients(cut)
+        speed_up_gradients(cut)
 
     def read(pictures: Tensor) -> list[Tensor]:
         # oneDNN can convolve one picture hundreds of times more slowly than two.

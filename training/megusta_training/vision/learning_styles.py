@@ -14,11 +14,11 @@ from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
 from megusta_embeddings.progress import log, track
 from megusta_recommender.model.arrays import Mask, Rows
-from megusta_training.backend import every_device
-from megusta_training.tuning.backbone import Backbone
-from megusta_training.tuning.classifier import tuned_on_pictures
-from megusta_training.tuning.settings import TuningSettings
-from megusta_training.tuning.spool import Picture
+from megusta_training.backend import distribution_scope
+from megusta_training.finetuning.backbone import Backbone
+from megusta_training.finetuning.classifier import fine_tune_on_pictures
+from megusta_training.finetuning.disk_array import Picture
+from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.vision.pictures import opened
 from megusta_training.vision.recogniser import CARD, Card, Recogniser
 
@@ -67,7 +67,9 @@ class Paintings:
         return self.place % folds == number, self.place % folds == (number + 1) % folds
 
 
-def learn_styles(folder: Path, out: Path, encoder: str, settings: TuningSettings, seed: int) -> list[Answer]:
+def learn_styles(
+    folder: Path, out: Path, encoder: str, settings: FinetuningSettings, seed: int
+) -> list[Answer]:
     if out.exists() and any(out.iterdir()) and not (out / CARD).exists():
         raise MegustaError(f"{out} holds other files. Name a new folder for the recogniser.")
     paintings = Paintings.read(folder, settings.most_photos, seed)
@@ -81,13 +83,13 @@ def learn_styles(folder: Path, out: Path, encoder: str, settings: TuningSettings
 
 
 def tested(
-    paintings: Paintings, fold: int, encoder: str, settings: TuningSettings, seed: int
+    paintings: Paintings, fold: int, encoder: str, settings: FinetuningSettings, seed: int
 ) -> tuple[Recogniser, list[Answer]]:
     """A recogniser that saw no part of the fold's test paintings, and its answers on those."""
     test, validation = paintings.fold(fold)
     views = int(np.clip(settings.most_photos // np.sum(~test), 1, MOST_VIEWS))
     rows = np.flatnonzero(~test).repeat(views)
-    with every_device():
+    with distribution_scope():
         backbone = Backbone.of(encoder, settings.blocks)
 
     def view(number: int) -> Picture:
@@ -95,7 +97,7 @@ def tested(
         return _view(opened(paintings.paths[rows[number]], SIDE), backbone.side, random)
 
     labels = [paintings.styles[row] for row in rows]
-    classifier = tuned_on_pictures(backbone, view, labels, validation[rows], settings, seed)
+    classifier = fine_tune_on_pictures(backbone, view, labels, validation[rows], settings, seed)
     recogniser = Recogniser(Card(encoder, classifier.classes), classifier.model)
     asked = np.flatnonzero(test)
     leaders = recogniser.scores([opened(paintings.paths[row], SIDE) for row in asked]).argmax(axis=1)

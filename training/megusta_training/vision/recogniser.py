@@ -14,7 +14,7 @@ from megusta_embeddings.errors import MegustaError
 from megusta_recommender.model.arrays import Floats
 from megusta_training import encoders
 from megusta_training.backend import keras
-from megusta_training.encoders.learned import save_weights, with_weights
+from megusta_training.encoders.learned import load_weights, save_weights
 from megusta_training.vision.pictures import as_pixels, resized
 
 CARD = "recogniser.json"
@@ -46,7 +46,7 @@ class Recogniser:
             card = msgspec.json.decode((folder / CARD).read_bytes(), type=Card)
             network = encoders.network(card.encoder)
             model = keras.Model(network.input, keras.layers.Dense(len(card.styles))(network.output))
-            return cls(card, with_weights(model, folder))
+            return cls(card, load_weights(model, folder))
         except (OSError, ValueError, SafetensorError) as error:
             raise MegustaError(
                 f"{folder} does not hold a recogniser that `megusta learn-styles` made: {error}"

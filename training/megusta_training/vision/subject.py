@@ -11,9 +11,9 @@ from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
 from megusta_training import encoders
 from megusta_training.backend import keras
-from megusta_training.encoders.learned import is_learned, network_of
-from megusta_training.tuning.classifier import tuned_on_folder
-from megusta_training.tuning.settings import TuningSettings
+from megusta_training.encoders.learned import is_learned, load_network
+from megusta_training.finetuning.classifier import fine_tune_on_folder
+from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.vision.layers import reader
 from megusta_training.vision.settings import InspectSettings
 
@@ -30,7 +30,7 @@ class Subject:
 
     @classmethod
     def of_encoder(cls, encoder: Encoder, photos: list[Path]) -> Self:
-        name, served = encoder.name, network_of(encoder)
+        name, served = encoder.name, load_network(encoder)
         if name == encoders.AUTOENCODER:
             blocks = [layer for layer in served.layers if isinstance(layer, keras.layers.MaxPooling2D)]
             story = "The autoencoder learned from nothing but these photos, so it has no “before”."
@@ -42,10 +42,12 @@ class Subject:
         return cls(encoders.network(name), served, encoders.blocks(name), photos, story)
 
     @classmethod
-    def of_folder(cls, folder: Path, name: str, tuning: TuningSettings, settings: InspectSettings) -> Self:
+    def of_folder(
+        cls, folder: Path, name: str, tuning: FinetuningSettings, settings: InspectSettings
+    ) -> Self:
         untuned = cls(encoders.network(name), None, encoders.blocks(name), photo_files(folder), "")
         untuned.channels(settings)  # so that a wrong layer is refused before the long work
-        tuned = tuned_on_folder(folder, name, tuning, settings.seed)
+        tuned = fine_tune_on_folder(folder, name, tuning, settings.seed)
         story = (
             f"The last {tuning.blocks} blocks of {name} were fine-tuned on {len(tuned.classes)} classes, and "
             f"epoch {np.argmin(tuned.losses)} was kept. On the photos that chose it, accuracy went from "

@@ -5,7 +5,7 @@ from typing import Any
 from safetensors import safe_open
 
 from megusta_training.backend import keras
-from megusta_training.encoders.resnet50 import standardised
+from megusta_training.encoders.resnet50 import standardise
 from megusta_training.encoders.weights import weights_folder
 
 REPOSITORY = "timm/vgg16.tv_in1k"
@@ -18,7 +18,7 @@ def vgg() -> Any:
     It pools by the average, as Gatys does: the loss is then smoother than with the maximum.
     """
     pictures = keras.Input((None, None, 3))
-    features, number = standardised(pictures), 0
+    features, number = standardise(pictures), 0
     with safe_open(weights_folder(REPOSITORY) / "model.safetensors", "numpy") as weights:
         for block, count in enumerate(CONVOLUTIONS, 1):
             if block > 1:

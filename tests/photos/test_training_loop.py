@@ -8,7 +8,7 @@ import pytest
 
 from megusta_training.backend import keras, mixed_precision
 from megusta_training.batches import Batches
-from megusta_training.tuning import epochs
+from megusta_training.finetuning import training_loop
 from photos import tiny
 
 INPUTS = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)
@@ -22,19 +22,20 @@ def train(checkpoint, killed_in=None, rate=0.05):
     """Returns the losses, the weights, and how many epochs it ran."""
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dropout(0.2), keras.layers.Dense(1)])
-    model.compile(epochs.optimizer(keras.optimizers.Adam, rate), "mse")
+    model.compile(training_loop.optimizer(keras.optimizers.Adam, rate), "mse")
     target, begun = INPUTS.sum(axis=1, keepdims=True), []
 
-    def batches(rng):
-        begun.append(rng)
-        if len(begun) == killed_in:
-            raise Killed
-        return Batches(rng.permutation(30), 8, lambda rows: (INPUTS[rows], target[rows]))
+    class CountedBatches(Batches):
+        def on_epoch_begin(self):
+            begun.append(self.rows)
+            if len(begun) == killed_in:
+                raise Killed
 
     def validate():
         return float(np.square(model(INPUTS) - target).mean())
 
-    losses = epochs.run(model, epochs.Course("A line", batches, validate, 3, 0, checkpoint))
+    batches = CountedBatches(np.arange(30), 8, lambda rows: (INPUTS[rows], target[rows]))
+    losses = training_loop.fit(model, batches, validate, training_loop.Schedule("A line", 3, 0, checkpoint))
     assert validate() == pytest.approx(min(losses))
     return losses, model.get_weights()[0].tolist(), len(begun)
 
@@ -48,9 +49,14 @@ def test_a_killed_training_resumes_to_the_same_weights_and_a_damaged_checkpoint_
     assert train(tmp_path / "checkpoint") == (losses, weights, 3)
 
 
+def test_a_training_that_had_stopped_resumes_to_its_best_weights(tmp_path):
+    losses, weights, _ = train(tmp_path / "checkpoint", rate=1000.0)
+    assert train(tmp_path / "checkpoint", rate=1000.0) == (losses, weights, 0)
+
+
 def test_the_untouched_weights_win_where_training_only_harms():
     losses, _, ran = train(None, rate=1000.0)
-    assert np.argmin(losses) == 0 and ran == epochs.PATIENCE
+    assert np.argmin(losses) == 0 and ran == training_loop.PATIENCE
 
 
 def test_mixed_precision_lasts_only_as_long_as_it_is_wanted():
@@ -75,18 +81,19 @@ def test_the_thesis_network_fine_tunes_on_two_devices_in_mixed_precision(colours
         tiny.stand_in(pytest.MonkeyPatch(), home / "cache")
         from megusta_recommender.data.reader import read_data
         from megusta_recommender.home import Home
-        from megusta_training.encoders.learned import Lesson
+        from megusta_training.encoders.learned import TrainingLog
         from megusta_training.preparing import Prepared
         from megusta_training.settings import Settings
-        from megusta_training.tuning import epochs
-        run = epochs.run
-        def watched(model, course):
+        from megusta_training.finetuning import training_loop
+        fit = training_loop.fit
+        def watched(model, *others):
             print(model.distribute_strategy.num_replicas_in_sync, model.tail.layers[1].compute_dtype)
-            return run(model, course)
-        epochs.run = watched
+            return fit(model, *others)
+        training_loop.fit = watched
         network = {"width": 16, "epochs": 2, "learning_rate": 0.01}
         chosen = Settings.read(None, preset="thesis", fine_tune=True, tuning=tiny.TUNING, network=network)
-        losses = Lesson.read(Prepared.of(read_data(city)[0], Home(home), chosen).encoder.folder).losses
+        encoder = Prepared.of(read_data(city)[0], Home(home), chosen).encoder
+        losses = TrainingLog.read(encoder.folder).losses
         print(min(losses) < losses[0])
     """
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "CUDA_VISIBLE_DEVICES": ""}

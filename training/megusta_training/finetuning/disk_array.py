@@ -1,4 +1,4 @@
-"""Pictures and activations, kept on disk so that memory does not grow with the photos."""
+"""Keeps pictures and activations on disk, so that memory does not grow with the number of photos."""
 
 import os
 import tempfile
@@ -20,8 +20,8 @@ from megusta_training.encoders import MARGIN
 Picture = NDArray[np.uint8]  # [side, side, 3]
 
 
-class Spool:
-    """Numbered arrays of one shape, in a file with no name: not even a kill leaves any of them behind."""
+class DiskArray:
+    """Appends rows of one shape to a temporary file with no name, so not even a kill leaves any behind."""
 
     def __init__(self, shape: Sequence[int], dtype: DTypeLike, folder: Path | None) -> None:
         self._row = np.dtype((dtype, tuple(shape)))
@@ -40,8 +40,8 @@ class Spool:
         return np.frombuffer(b"".join(os.pread(file, size, int(row) * size) for row in rows), self._row)
 
 
-def spooled_pictures(paths: Sequence[Path], side: int, folder: Path | None) -> tuple[Spool, Mask]:
-    """The readable photos as an encoder sees them, and which of `paths` those are."""
+def read_pictures(paths: Sequence[Path], side: int, folder: Path | None) -> tuple[DiskArray, Mask]:
+    """Decodes photos as an encoder sees them, [side, side, 3], and also returns which were readable."""
 
     def picture(path: Path) -> Picture | None:
         try:
@@ -50,7 +50,7 @@ def spooled_pictures(paths: Sequence[Path], side: int, folder: Path | None) -> t
             log.warning("Skipped %s: %s", path, error)
             return None
 
-    pictures, readable = Spool((side, side, 3), np.uint8, folder), np.zeros(len(paths), bool)
+    pictures, readable = DiskArray((side, side, 3), np.uint8, folder), np.zeros(len(paths), bool)
     with ThreadPoolExecutor(THREADS) as pool:
         for start in track(range(0, len(paths), 64), "Reading photos"):
             for row, each in enumerate(pool.map(picture, paths[start : start + 64]), start):

@@ -1,0 +1,89 @@
+"""Chooses the fine-tuning data: which photos, and for each the ratings that it should help to predict."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from megusta_recommender.model.arrays import Floats, Mask, Rows
+from megusta_training.augmentation import to_copy
+from megusta_training.material import Material
+
+MOST_RATINGS = 32  # of one photo
+VALIDATION_SHARE = 0.2
+FEWEST_PHOTOS = 10
+
+
+@dataclass(frozen=True)
+class FinetuningData:
+    """Lists the pictures and pairs to fine-tune on.
+
+    A picture is a photo or an augmented copy of one. A pair is a picture and a rated review.
+    """
+
+    photo: Rows  # by picture
+    is_copy: Mask  # by picture
+    is_validation: Mask  # by picture; these are for early stopping, and are never copied
+    picture: Rows  # by pair, in ascending order
+    review: Rows  # by pair
+
+    @classmethod
+    def of(cls, material: Material, train: Mask) -> Self | None:
+        """Samples the data from the reviews that `train` marks. Returns None if they leave too little."""
+        settings, photos = material.settings, material.dataset.photos
+        rng = np.random.default_rng(settings.seed)
+        pairs = _pairs(material, train, rng).sample(frac=1, random_state=rng)
+        sample = np.sort(rng.permutation(pairs.photo.unique())[: settings.tuning.most_photos])
+        pairs = pairs[pairs.photo.isin(sample)].groupby("photo").head(MOST_RATINGS).sort_values("photo")
+        # Photos that share their ratings stay together: a review's, or else a place's.
+        review = material.photo_review[sample]
+        owners, owner = np.unique(
+            np.where(review >= 0, review, -1 - photos.place[sample]), return_inverse=True
+        )
+        is_validation = (rng.permutation(len(owners)) < VALIDATION_SHARE * len(owners))[owner]
+        if len(sample) < FEWEST_PHOTOS or is_validation.all():
+            return None
+        picture = np.searchsorted(sample, pairs.photo)
+        originals = cls(sample, np.zeros(len(sample), bool), is_validation, picture, pairs.review.to_numpy())
+        train_dataset = replace(material.dataset, reviews=material.dataset.reviews[train])
+        copied = to_copy(train_dataset, settings)
+        return originals._with_copies(
+            np.searchsorted(sample, copied[np.isin(copied, sample[~is_validation])])
+        )
+
+    def _with_copies(self, originals: Rows) -> Self:
+        """Adds a copy of each of these pictures. Only review photos are copied, so each is in one pair."""
+        return type(self)(
+            np.append(self.photo, self.photo[originals]),
+            np.append(self.is_copy, np.ones(len(originals), bool)),
+            np.append(self.is_validation, np.zeros(len(originals), bool)),
+            np.append(self.picture, len(self.photo) + np.arange(len(originals))),
+            np.append(self.review, self.review[np.searchsorted(self.picture, originals)]),
+        )
+
+    def slots(self) -> tuple[Rows, Floats]:
+        """Returns each picture's pairs, repeated to fill a row, and their weights: [pictures, slots] both.
+
+        The weights undo the repeats, so that every pair counts the same.
+        """
+        counts = np.bincount(self.picture)
+        pairs = (np.cumsum(counts) - counts)[:, None] + np.arange(counts.max()) % counts[:, None]
+        weights = 1 / np.bincount(pairs.ravel())[pairs]
+        return pairs, (weights / weights.mean()).astype(np.float32)
+
+
+def _pairs(material: Material, train: Mask, rng: np.random.Generator) -> pd.DataFrame:
+    """Pairs each rated review with each of its own photos, or else with one of its place's."""
+    reviews, photos, photo_review = material.dataset.reviews, material.dataset.photos, material.photo_review
+    rated = train & ~np.isnan(reviews.rating)
+    own = np.flatnonzero(np.append(rated, False)[photo_review])
+    place_photos = np.flatnonzero(photo_review < 0)
+    place_photos = place_photos[np.argsort(photos.place[place_photos], kind="stable")]
+    counts = np.bincount(photos.place[place_photos], minlength=len(material.dataset.restaurants))
+    without_photo = np.setdiff1d(np.flatnonzero(rated & (counts[reviews.place] > 0)), photo_review[own])
+    place = reviews.place[without_photo]
+    substitutes = place_photos[(np.cumsum(counts) - counts)[place] + rng.integers(counts[place])]
+    return pd.DataFrame(
+        {"photo": np.append(own, substitutes), "review": np.append(photo_review[own], without_photo)}
+    )

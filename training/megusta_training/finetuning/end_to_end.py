@@ -1,0 +1,212 @@
+"""Fine-tunes a CNN's last blocks end to end, through the recommender's network, on the like label.
+
+First the network learns from the pretrained vectors, as an untrained one's gradients would only do harm. Then
+it and the CNN learn together.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.progress import log
+from megusta_recommender.model.arrays import Floats, Mask, Rows
+from megusta_recommender.model.looks import SHARPNESS, Looks
+from megusta_recommender.model.shown import HISTORIES_AT_ONCE, LOOK_COLUMNS
+from megusta_recommender.signals.content import DIRECTIONS
+from megusta_training import encoders
+from megusta_training.augmentation import altered
+from megusta_training.backend import device_name, distribution_scope, keras, mixed_precision, on_gpu
+from megusta_training.batches import Batches
+from megusta_training.calibration import best_cut
+from megusta_training.encoders.export import export
+from megusta_training.encoders.learned import load_weights, save_weights
+from megusta_training.examples import Examples, pairs_when_shown
+from megusta_training.finetuning import training_loop
+from megusta_training.finetuning.backbone import Backbone, freeze_batch_norm
+from megusta_training.finetuning.dataset import FinetuningData
+from megusta_training.finetuning.disk_array import DiskArray, Picture, read_pictures
+from megusta_training.fitting import OPTIMIZERS, Output, fit_output, like_output
+from megusta_training.material import Material
+from megusta_training.network import Network
+
+ops = keras.ops
+
+FOLDS = 4  # of places, for the signals
+
+
+@dataclass(frozen=True)
+class TrainingPairs:
+    """Holds the network's inputs for each pair of a picture and a review.
+
+    `directions` is the derivative of a pair's photo signals by the picture's look.
+    """
+
+    examples: Examples
+    directions: NDArray[np.float16]  # [pairs, appeal columns, look width]
+
+    @classmethod
+    def of(cls, material: Material, train: Mask, data: FinetuningData, looks: Floats) -> Self:
+        """Builds the pairs from each picture's look, [pictures, look width].
+
+        Signals are fitted without the pair's place, so that it is left to the picture to describe it.
+        """
+        reviews = material.dataset.reviews
+        fold = np.random.default_rng(material.settings.seed).permutation(len(material.catalogue)) % FOLDS
+        fold = fold[reviews.place]
+        directions = np.zeros((len(data.review), len(DIRECTIONS), looks.shape[1]), np.float16)
+        parts, order = [], []
+        for number in np.unique(fold[data.review]):
+            rows = np.flatnonzero(fold[data.review] == number)
+            fitted, rated = material.fit(train & (fold != number)), reviews[data.review[rows]]
+            parts.append(pairs_when_shown(material, fitted, rated, looks[data.picture[rows]]))
+            order.append(rows)
+            for part, histories in fitted.evidence.histories.take(rated.user).parts(HISTORIES_AT_ONCE):
+                directions[rows[part]] = fitted.panel.look_directions(histories)
+        examples = Examples.joined(parts)[np.concatenate(order).argsort()]
+        # Beside a place's own photo, its id would be all that the network needs.
+        with_review = material.photo_review[data.photo[data.picture]] >= 0
+        place = np.where(with_review, reviews.place[data.review], -1)
+        return cls(replace(examples, place=place[:, None]), directions)
+
+    def inputs(self, network: Network, pairs: Rows) -> dict[str, Any]:
+        """Returns `JointModel`'s inputs for `pairs`, whose rows are laid out as [pictures, slots]."""
+        inputs = network.inputs(self.examples[pairs.ravel()]) | {"directions": self.directions[pairs.ravel()]}
+        return {name: each.reshape(*pairs.shape, *each.shape[1:]) for name, each in inputs.items()}
+
+
+class JointModel(keras.Model):  # type: ignore[misc]
+    """Joins a CNN's tail to the recommender's network, so that the like label's gradient reaches the CNN.
+
+    It maps the trunk's `activations` to logits, [pictures, slots], and each picture passes the tail once. The
+    input `look` is what a picture's look was when its pairs were built. All that the network reads of a
+    picture is linear in its look, so those inputs are shifted by how far the look has moved since.
+    """
+
+    def __init__(self, tail: Any, looks: Looks, network: Any) -> None:
+        super().__init__(autocast=False)
+        self.tail, self.network = tail, network
+        self.centre, self.landmarks, self.typical, self.axes = (
+            np.asarray(each, np.float32)
+            for each in (looks.centre, looks.landmarks.T, looks.typical, looks.axes)
+        )
+
+    def look(self, vectors: Any) -> Any:
+        """Computes what `Looks` does, in operations that have gradients."""
+        photos = ops.normalize(ops.normalize(ops.cast(vectors, "float32")) - self.centre)
+        near = ops.exp(SHARPNESS * (ops.matmul(photos, self.landmarks) - 1))
+        return ops.matmul(near - self.typical, self.axes)
+
+    def call(self, inputs: dict[str, Any], training: bool = False) -> Any:
+        slots = inputs["directions"].shape[1]
+        shift = self.look(self.tail(inputs["activations"], training=training)) - inputs["look"]
+        shift = ops.repeat(shift, slots, axis=0)[:, None]
+        flat = {
+            name: ops.reshape(inputs[name], (-1, *inputs[name].shape[2:]))
+            for name in (*self.network.input, "directions")
+        }
+        appeal = ops.einsum("pdw,pow->pod", ops.cast(flat.pop("directions"), "float32"), shift)
+        flat["photo"] = _add_to_last(flat["photo"], shift[..., : flat["photo"].shape[-1]])
+        if "signals" in flat:
+            flat["signals"] = _add_to_last(
+                flat["signals"], ops.concatenate([appeal, shift[..., :LOOK_COLUMNS]], -1)
+            )
+        return ops.reshape(self.network(flat, training=training), (-1, slots))
+
+
+def _add_to_last(columns: Any, change: Any) -> Any:
+    """Adds `change` to the last of the columns."""
+    before = columns.shape[-1] - change.shape[-1]
+    return ops.cast(columns, "float32") + ops.pad(change, [(0, 0), (0, 0), (before, 0)])
+
+
+def fine_tune(
+    material: Material, train: Mask, data: FinetuningData, folder: Path, checkpoint: Path
+) -> list[float]:
+    """Fine-tunes the encoder and exports it to `folder`, unless the pretrained weights stay best.
+
+    `train` marks the reviews that may be learned from. Returns the monitored metric on the validation
+    pictures, before the first epoch and after each.
+    """
+    settings = material.settings
+    counts = f"{len(data.photo):,} pictures, {len(data.review):,} ratings"
+    log.info("Fine-tuning %s on %s: %s", settings.encoder, device_name(), counts)
+    with distribution_scope():
+        backbone = Backbone.of(settings.encoder, settings.tuning.blocks)
+    activations = _trunk_activations(backbone, material, data, folder)
+    with mixed_precision(backbone.tail, on_gpu()):
+        looks = material.looks(backbone.vectors(activations, np.arange(len(activations))))
+        pairs = TrainingPairs.of(material, train, data, looks)
+        (slots, weights), is_validation = data.slots(), data.is_validation[data.picture]
+        target = np.stack([pairs.examples.target[slots, 0], weights], axis=-1)
+
+        def load(pictures: Rows) -> tuple[dict[str, Any], Any]:
+            photo_inputs = {"activations": activations[pictures], "look": looks[pictures]}
+            return photo_inputs | pairs.inputs(network, slots[pictures]), target[pictures]
+
+        def loss(labels: Any, logits: Any) -> Any:
+            each = output.loss(ops.reshape(labels[..., 0], (-1, 1)), ops.reshape(logits, (-1, 1)))
+            return ops.mean(labels[..., 1] * ops.reshape(each, ops.shape(logits)), axis=1)
+
+        def validate() -> float:
+            rows = np.flatnonzero(data.is_validation)
+            logits = Batches(rows, settings.tuning.batch, load).predict(model)
+            if not output.on_b_score:
+                return float(np.mean(loss(target[rows], logits)))
+            first = np.unique(slots[rows], return_index=True)[1]
+            return 1 - best_cut(logits.ravel()[first], target[rows, :, 0].ravel()[first] > 0)[1]
+
+        with distribution_scope():
+            output, network = _pretrain_network(material, pairs, is_validation)
+            model = JointModel(backbone.tail, material.looks, network.model)
+            kind = OPTIMIZERS[settings.network.optimizer]
+            model.compile(training_loop.optimizer(kind, settings.tuning.learning_rate), loss)
+            batches = Batches(np.flatnonzero(~data.is_validation), settings.tuning.batch, load)
+            schedule = training_loop.Schedule(
+                "Fine-tuning", settings.tuning.epochs, settings.seed, checkpoint
+            )
+            losses = training_loop.fit(model, batches, validate, schedule)
+    if np.argmin(losses):
+        log.info("Exporting the weights of epoch %d", np.argmin(losses))
+        save_weights(backbone.network, folder)
+        float_model = encoders.network(settings.encoder)  # on one device and in float32, whatever trained it
+        export(load_weights(float_model, folder), settings.encoder, folder, learned=True)
+    return losses
+
+
+def _trunk_activations(
+    backbone: Backbone, material: Material, data: FinetuningData, folder: Path
+) -> DiskArray:
+    paths = material.dataset.photos.paths
+    pictures, readable = read_pictures([paths[row] for row in data.photo], backbone.side, folder)
+    if not readable.all():
+        raise MegustaError(
+            f"{paths[data.photo[readable.argmin()]]} changed during the training. Train again."
+        )
+
+    def picture(row: int) -> Picture:
+        photo: Picture = pictures[[row]][0]
+        rng = np.random.default_rng([material.settings.seed, row])
+        return np.asarray(altered(Image.fromarray(photo), rng)) if data.is_copy[row] else photo
+
+    return backbone.activations(len(pictures), picture, folder)
+
+
+def _pretrain_network(
+    material: Material, pairs: TrainingPairs, is_validation: Mask
+) -> tuple[Output, Network]:
+    """Trains the settings' network on the pretrained vectors, with the photo input always on."""
+    dataset, settings = material.dataset, material.settings.network
+    settings = msgspec.structs.replace(settings, photo_dropout=(0.0,), id_dropout=(max(settings.id_dropout),))
+    training, sizes = pairs.examples[~is_validation], (len(dataset.user_ids), len(dataset.restaurants))
+    output = like_output("like, to fine-tune through", training, settings)
+    network = fit_output(
+        output, training, pairs.examples[is_validation], sizes, settings, material.settings.seed
+    ).network
+    freeze_batch_norm(network.head)
+    return output, network
