@@ -9,9 +9,8 @@ from benchmarks.pictures import labelled
 from benchmarks.table import Row
 from megusta_training import encoders
 from megusta_training.finetuning.settings import FinetuningSettings
-from megusta_training.vision.comparing import compared
-from megusta_training.vision.settings import InspectSettings
-from megusta_training.vision.subject import Subject
+from megusta_training.inspection.comparison import NetworkPair, compare_channels
+from megusta_training.inspection.settings import InspectSettings
 
 # Less than the defaults, to fit in about twenty minutes of one core.
 SETTINGS = InspectSettings(sample=3, size=96)
@@ -21,11 +20,14 @@ TUNING = FinetuningSettings(epochs=2, most_photos=400)
 def run(data: Path) -> list[Row]:
     if not (folder := labelled(data, "*/train")):
         return []
-    subject = Subject.of_folder(folder, "resnet50", TUNING, SETTINGS)
-    tuned = compared(subject, SETTINGS)
-    copy = replace(subject, after=encoders.network("resnet50"), photos=subject.photos[:10])
-    same = compared(copy, replace(SETTINGS, layers=subject.blocks[-4:-3], sample=2)).by_change[0]
-    floor, similarities = float(np.median(tuned.floor)), [each.change.similarity for each in tuned.by_change]
+    pair = NetworkPair.of_folder(folder, "resnet50", TUNING, SETTINGS)
+    tuned = compare_channels(pair, SETTINGS)
+    copy = replace(pair, after=encoders.network("resnet50"), photos=pair.photos[:10])
+    same = compare_channels(copy, replace(SETTINGS, layers=pair.blocks[-4:-3], sample=2)).by_change[0]
+    floor, similarities = (
+        float(np.median(tuned.noise_floor)),
+        [each.change.similarity for each in tuned.by_change],
+    )
     return [
         Row(
             f"{len(tuned.views)} pictures that excite their channel more than all {tuned.photos} photos",

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from megusta_training.vision.pictures import FORMATS
+from megusta_training.pixels.pictures import FORMATS
 
 
 def labelled(data: Path, pattern: str) -> Path | None:

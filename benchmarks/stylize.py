@@ -11,13 +11,18 @@ from benchmarks.pictures import labelled
 from benchmarks.table import Row
 from megusta_embeddings.files import photo_files
 from megusta_training.finetuning.settings import FinetuningSettings
-from megusta_training.vision.gatys import Goal
-from megusta_training.vision.learning_styles import FOLDS, Paintings, tested
-from megusta_training.vision.pictures import as_pixels, paintable
-from megusta_training.vision.recogniser import Recogniser, picked
-from megusta_training.vision.settings import THESIS_ITERATIONS, Optimizer
-from megusta_training.vision.transfer import Frame, painted
-from megusta_training.vision.vgg import vgg
+from megusta_training.pixels.pictures import as_pixels
+from megusta_training.style_transfer.loss import Objective, vgg
+from megusta_training.style_transfer.pipeline import open_input
+from megusta_training.style_transfer.recogniser import (
+    FOLDS,
+    Paintings,
+    Recogniser,
+    pick_iteration,
+    train_and_test,
+)
+from megusta_training.style_transfer.settings import THESIS_ITERATIONS, Optimizer
+from megusta_training.style_transfer.transfer import Frame, optimise
 
 SIZE = 128  # Adam's part then takes six minutes of one core
 EPOCHS = 2  # of the recogniser in each fold
@@ -35,11 +40,11 @@ def run(data: Path) -> list[Row]:
         return []
     random = np.random.default_rng(0)
     photo, style = (files[random.integers(len(files))] for files in map(photo_files, (photos, paintings)))
-    goal = Goal(vgg(), paintable(photo, SIZE), paintable(style, 2 * SIZE))
-    ours, adam = timed(goal, "lbfgs", None), timed(goal, "adam", THESIS_ITERATIONS)
+    objective = Objective(vgg(), open_input(photo, SIZE), open_input(style, 2 * SIZE))
+    ours, adam = timed(objective, "lbfgs", None), timed(objective, "adam", THESIS_ITERATIONS)
     lowest = min(each.loss for each in adam)
     recogniser, recognising = cross_validated(paintings)
-    pick = adam[picked(recogniser.scores([each.frame.picture for each in adam]))]
+    pick = adam[pick_iteration(recogniser.scores([each.frame.picture for each in adam]))]
     plain, rule = "1,000 plain Adam iterations", f"the recogniser's pick, iteration {pick.frame.iteration}"
     return [
         Row("`stylize` until it stops", ours[-1].seconds, plain, adam[-1].seconds, "CPU seconds"),
@@ -49,32 +54,36 @@ def run(data: Path) -> list[Row]:
     ]
 
 
-def timed(goal: Goal, optimizer: Optimizer, iterations: int | None) -> list[Moment]:
+def timed(objective: Objective, optimizer: Optimizer, iterations: int | None) -> list[Moment]:
     """The frames at full size, each with the loss of the 8-bit picture that would be saved."""
     stamped, start = [], time.process_time()
-    painted(
-        goal, goal.content, optimizer, iterations, lambda frame: stamped.append((frame, time.process_time()))
+    optimise(
+        objective,
+        objective.content,
+        optimizer,
+        iterations,
+        lambda frame: stamped.append((frame, time.process_time())),
     )
-    loss = goal.loss(goal.content.size)
+    loss = objective.loss(objective.content.size)
     return [
         Moment(frame, clock - start, float(loss(as_pixels(frame.picture))))
         for frame, clock in stamped
-        if frame.picture.size == goal.content.size
+        if frame.picture.size == objective.content.size
     ]
 
 
 def cross_validated(folder: Path) -> tuple[Recogniser, Row]:
     """The last fold's recogniser, and the accuracy of all."""
-    settings, answers = FinetuningSettings(epochs=EPOCHS), []
+    settings, predictions = FinetuningSettings(epochs=EPOCHS), []
     paintings = Paintings.read(folder, settings.most_photos, seed=0)
     counts = Counter(paintings.styles).values()
     for fold in range(min(FOLDS, max(counts))):
-        recogniser, given = tested(paintings, fold, "resnet50", settings, seed=0)
-        answers += given
+        recogniser, fold_predictions = train_and_test(paintings, fold, "resnet50", settings, seed=0)
+        predictions += fold_predictions
     return recogniser, Row(
-        f"the style recogniser on {len(answers)} paintings, each unseen",
-        float(np.mean([answer.style == answer.recognised for answer in answers])),
+        f"the style recogniser on {len(predictions)} paintings, each unseen",
+        float(np.mean([prediction.style == prediction.predicted for prediction in predictions])),
         "the commonest style",
-        max(counts) / len(answers),
+        max(counts) / len(predictions),
         "accuracy",
     )

@@ -1,4 +1,4 @@
-"""`megusta inspect`."""
+"""Defines `megusta inspect`, which shows what a photo encoder responds to."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,30 +8,36 @@ import typer
 from megusta.commands.versions import DatabaseOption
 from megusta_embeddings.errors import MegustaError
 from megusta_training.finetuning.settings import FinetuningSettings
-from megusta_training.vision.settings import SMALLEST_SIDE, InspectSettings
+from megusta_training.inspection.settings import SMALLEST_SIZE, InspectSettings
 
 app = typer.Typer()
 
-TUNING, HEAT = "Fine-tuning on a folder", "A heat map, with --home"
-USUAL = FinetuningSettings()
+FINETUNING, HEAT = "Fine-tuning on a folder", "A heat map, with --home"
+DEFAULTS = FinetuningSettings()
 
 EncoderOption = Annotated[
-    str | None, typer.Option(help="The pretrained network.", show_default="resnet50", rich_help_panel=TUNING)
+    str | None,
+    typer.Option(help="The pretrained network.", show_default="resnet50", rich_help_panel=FINETUNING),
 ]
 BlocksOption = Annotated[
     int | None,
     typer.Option(
-        min=1, max=10, help="How many of its last.", show_default=str(USUAL.blocks), rich_help_panel=TUNING
+        min=1,
+        max=10,
+        help="How many of its last.",
+        show_default=str(DEFAULTS.blocks),
+        rich_help_panel=FINETUNING,
     ),
 ]
 EpochsOption = Annotated[
-    int | None, typer.Option(min=1, help="At most.", show_default=str(USUAL.epochs), rich_help_panel=TUNING)
+    int | None,
+    typer.Option(min=1, help="At most.", show_default=str(DEFAULTS.epochs), rich_help_panel=FINETUNING),
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31)]
 
 
-def tuning(blocks: int | None, epochs: int | None) -> FinetuningSettings:
-    return FinetuningSettings(blocks=blocks or USUAL.blocks, epochs=epochs or USUAL.epochs)
+def finetuning_settings(blocks: int | None, epochs: int | None) -> FinetuningSettings:
+    return FinetuningSettings(blocks=blocks or DEFAULTS.blocks, epochs=epochs or DEFAULTS.epochs)
 
 
 @app.command()
@@ -61,7 +67,7 @@ def inspect(
         int, typer.Option(min=0, help="How many random channels of each layer.")
     ] = InspectSettings.sample,
     size: Annotated[
-        int, typer.Option(min=SMALLEST_SIDE, max=512, help="The side of each picture, in pixels.")
+        int, typer.Option(min=SMALLEST_SIZE, max=512, help="The side of each picture, in pixels.")
     ] = InspectSettings.size,
     steps: Annotated[int, typer.Option(min=1, help="Of Adam, for each picture.")] = InspectSettings.steps,
     seed: SeedOption = 0,
@@ -82,20 +88,22 @@ def inspect(
 ) -> None:
     """See what a photo model's channels respond to, and what fine-tuning changed."""
     from megusta_recommender.home import Home
-    from megusta_training.vision.inspecting import Question, inspect_folder, inspect_version
+    from megusta_training.inspection.pipeline import HeatMapRequest, inspect_folder, inspect_version
 
     settings = InspectSettings(layer or (), channel or (), sample, size, steps, seed)
     if folder and not home:
         if version or user or photo or restaurant:
             raise MegustaError("--version, --user, --photo and --restaurant go with --home, not a FOLDER.")
-        headline = inspect_folder(folder, encoder or "resnet50", tuning(blocks, epochs), out, settings)
+        headline = inspect_folder(
+            folder, encoder or "resnet50", finetuning_settings(blocks, epochs), out, settings
+        )
     elif home and not folder:
         if encoder or blocks or epochs:
             raise MegustaError("--encoder, --blocks and --epochs go with a FOLDER, not --home.")
-        question = Question(user, photo, restaurant) if user and photo else None
-        if (user or photo or restaurant) and not question:
+        heat_map = HeatMapRequest(user, photo, restaurant) if user and photo else None
+        if (user or photo or restaurant) and not heat_map:
             raise MegustaError("A heat map needs both --user and --photo.")
-        headline = inspect_version(Home(home, database), version, question, out, settings)
+        headline = inspect_version(Home(home, database), version, heat_map, out, settings)
     else:
         raise MegustaError("Give either a FOLDER of labelled photos or --home.")
     typer.echo(f"{headline}.\nWrote {out}.")

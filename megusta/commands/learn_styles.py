@@ -1,4 +1,4 @@
-"""`megusta learn-styles`."""
+"""Defines `megusta learn-styles`, which trains the recogniser that `stylize` can use."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,7 +6,13 @@ from typing import Annotated
 
 import typer
 
-from megusta.commands.inspect import BlocksOption, EncoderOption, EpochsOption, SeedOption, tuning
+from megusta.commands.inspect import (
+    BlocksOption,
+    EncoderOption,
+    EpochsOption,
+    SeedOption,
+    finetuning_settings,
+)
 
 app = typer.Typer()
 
@@ -24,13 +30,13 @@ def learn_styles(
     seed: SeedOption = 0,
 ) -> None:
     """Fine-tune the style recogniser for `stylize --recogniser`, and test it on unseen paintings."""
-    from megusta_training.vision import learning_styles
+    from megusta_training.style_transfer import recogniser
 
-    answers = learning_styles.learn_styles(
-        paintings, out, encoder or "resnet50", tuning(blocks, epochs), seed
+    predictions = recogniser.learn_styles(
+        paintings, out, encoder or "resnet50", finetuning_settings(blocks, epochs), seed
     )
-    right = sum(answer.style == answer.recognised for answer in answers)
-    typer.echo(f"It named the style of {right} of {len(answers)} paintings that it never saw.")
-    for (style, recognised), count in sorted(Counter(answers).items()):
-        typer.echo(f"  {count} × {style}" + (f", taken for {recognised}" if recognised != style else ""))
+    right = sum(prediction.style == prediction.predicted for prediction in predictions)
+    typer.echo(f"It named the style of {right} of {len(predictions)} paintings that it never saw.")
+    for (style, predicted), count in sorted(Counter(predictions).items()):
+        typer.echo(f"  {count} × {style}" + (f", taken for {predicted}" if predicted != style else ""))
     typer.echo(f"Wrote {out}.")

@@ -1,4 +1,4 @@
-"""`megusta stylize`."""
+"""Defines `megusta stylize`, which gives photos the style of another picture."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,13 @@ from typing import Annotated
 import typer
 
 from megusta_embeddings.errors import MegustaError
-from megusta_training.vision.settings import SMALLEST_SIDE, STUDY_SIZE, Optimizer, Study, StyleSettings
+from megusta_training.style_transfer.settings import (
+    SMALLEST_SIDE,
+    STUDY_SIZE,
+    Optimizer,
+    Study,
+    StyleSettings,
+)
 
 app = typer.Typer()
 
@@ -62,15 +68,15 @@ def stylize(
     ] = None,
 ) -> None:
     """Give a photo, or a folder of them, the look of another picture."""
-    from megusta_training.vision import stylizing
+    from megusta_training.style_transfer import pipeline
 
     if not 0.01 <= strength <= 100:
         raise MegustaError(f"--strength must be from 0.01 to 100, not {strength}.")
     size = size or (STUDY_SIZE if study else StyleSettings.size)
     settings = StyleSettings(size, strength, keep_colours, optimizer, iterations, recogniser, strip)
     if study:
-        stylizing.study(study, [content, style or content], out, settings)
+        pipeline.study(study, [content, style or content], out, settings)
     elif style:
-        stylizing.stylize(content, style, out, settings)
+        pipeline.stylize(content, style, out, settings)
     else:
         raise MegustaError("Name a STYLE after the CONTENT: the picture whose look to give it.")

@@ -10,12 +10,11 @@ from PIL import Image
 import megusta
 from megusta import MegustaError
 from megusta_embeddings.files import photo_files
-from megusta_training.vision import heat
-from megusta_training.vision.comparing import compared
-from megusta_training.vision.findings import write_page
-from megusta_training.vision.pictures import as_pixels
-from megusta_training.vision.settings import InspectSettings
-from megusta_training.vision.subject import Subject
+from megusta_training.inspection import occlusion
+from megusta_training.inspection.comparison import NetworkPair, compare_channels
+from megusta_training.inspection.report import write_page
+from megusta_training.inspection.settings import InspectSettings
+from megusta_training.pixels.pictures import as_pixels
 
 SETTINGS = InspectSettings(layers=["copies"], size=32, steps=40)
 
@@ -26,8 +25,8 @@ def is_upright(picture):
 
 
 def findings_of(before, after, folder):
-    return compared(
-        Subject(before, after, ["edges", "copies"], photo_files(folder), "<i>story</i>"), SETTINGS
+    return compare_channels(
+        NetworkPair(before, after, ["edges", "copies"], photo_files(folder), "<i>story</i>"), SETTINGS
     )
 
 
@@ -78,7 +77,7 @@ def test_a_folder_is_fine_tuned_and_reported(run, small_cnn, striped, tmp_path):
 
 
 def test_a_version_with_a_heat_map(run, home, photo, tmp_path, monkeypatch):
-    monkeypatch.setattr(heat, "CELLS", 3)
+    monkeypatch.setattr(occlusion, "CELLS", 3)
     with closing(megusta.load(home)) as recommender:
         user = recommender.some_users().user_ids[0]
         place = recommender.recommend(user_id=user).items[3]
@@ -111,7 +110,7 @@ def test_heat_is_where_the_score_comes_from():
     photo = Image.new("RGB", (200, 100), "grey")
     photo.paste("red", (160, 10, 180, 20))
     photo.paste("blue", (0, 70, 20, 80))
-    drops = heat.heat_map(LikesRedAndDislikesBlue(), "v1", "ana", "casa", photo).drops
+    drops = occlusion.heat_map(LikesRedAndDislikesBlue(), "v1", "ana", "casa", photo).drops
     assert divmod(drops.argmax(), 10) == (1, 8) and divmod(drops.argmin(), 10) == (7, 0)
     assert drops.max() == pytest.approx(0.01) == -drops.min()
 

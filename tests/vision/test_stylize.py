@@ -7,13 +7,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from megusta import MegustaError
-from megusta_training.vision import studies, transfer
-from megusta_training.vision.gatys import Goal
-from megusta_training.vision.layers import ops
-from megusta_training.vision.learning_styles import FOLDS, Paintings
-from megusta_training.vision.pictures import as_pixels
-from megusta_training.vision.recogniser import picked
-from megusta_training.vision.vgg import vgg
+from megusta_training.pixels.features import ops
+from megusta_training.pixels.pictures import as_pixels
+from megusta_training.style_transfer import transfer
+from megusta_training.style_transfer.loss import Objective, vgg
+from megusta_training.style_transfer.recogniser import FOLDS, Paintings, pick_iteration
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +35,12 @@ def colourfulness(picture):
 @pytest.mark.parametrize("optimizer", ["lbfgs", "adam"])
 def test_painting_nears_the_style_and_keeps_the_content(network, photo, style, optimizer):
     content, painting = Image.open(photo), Image.open(style).convert("RGB")
-    result = transfer.painted(Goal(network, content, painting), content, optimizer, iterations=12)
+    result = transfer.optimise(Objective(network, content, painting), content, optimizer, iterations=12)
 
-    def error(goal, picture):
-        return goal.loss(content.size)(as_pixels(picture.resize(content.size)))
+    def error(objective, picture):
+        return objective.loss(content.size)(as_pixels(picture.resize(content.size)))
 
-    in_style, in_content = Goal(network, None, painting), Goal(network, content, None)
+    in_style, in_content = Objective(network, None, painting), Objective(network, content, None)
     assert error(in_style, result) < error(in_style, content) / 2
     assert error(in_content, result) < error(in_content, painting)
 
@@ -50,7 +48,7 @@ def test_painting_nears_the_style_and_keeps_the_content(network, photo, style, o
 def test_strength_scales_the_style_alone(network, photo, style):
     content, painting = Image.open(photo), Image.open(style).convert("RGB")
     none, one, three = (
-        float(Goal(network, content, painting, strength).loss(content.size)(as_pixels(content)))
+        float(Objective(network, content, painting, strength).loss(content.size)(as_pixels(content)))
         for strength in (0, 1, 3)
     )
     assert one > none and three - none == pytest.approx(3 * (one - none), rel=1e-4)
@@ -65,7 +63,9 @@ def test_the_default_goes_coarse_to_fine_and_stops_once_settled(photo, optimizer
             return lambda pixels: ops.mean(ops.square(pixels - as_pixels(target.resize(size))))
 
     frames = []
-    result = transfer.painted(Copy(), Image.new("RGB", target.size, "grey"), optimizer, show=frames.append)
+    result = transfer.optimise(
+        Copy(), Image.new("RGB", target.size, "grey"), optimizer, on_frame=frames.append
+    )
     assert (frames[1].picture.size, frames[-1].picture.size) == ((72, 48), (144, 96))
     assert frames[-1].iteration < transfer.MOST_ITERATIONS / 2
     assert np.abs(as_pixels(result) - as_pixels(target)).mean() < 2 / 255
@@ -87,14 +87,14 @@ def test_a_folder_keeps_its_layout_and_its_colours(run, photo, style, tmp_path):
 
 
 def test_the_studies(run, photo, tmp_path, monkeypatch):
-    monkeypatch.setattr(studies, "CONTENT_LAYERS", ("relu1_2", "relu4_2"))
-    monkeypatch.setattr(studies, "STYLE_LAYERS", ("relu1_1", "relu2_1"))
+    monkeypatch.setattr(transfer, "CONTENT_LAYERS", ("relu1_2", "relu4_2"))
+    monkeypatch.setattr(transfer, "STYLE_LAYERS", ("relu1_1", "relu2_1"))
     for study, iterations in (("content", 6), ("style", 1), ("texture", 10)):
         run(
             "stylize", photo, "--study", study, "--iterations", iterations, "--out", tmp_path / f"{study}.png"
         )
     original, sheet = pixels(photo), pixels(tmp_path / "content.png")
-    shallow, deep = (np.abs(sheet[:32, 54 * place :][:, :48] - original).mean() for place in (1, 2))
+    shallow, deep = (np.abs(sheet[:32, 54 * column :][:, :48] - original).mean() for column in (1, 2))
     assert shallow < deep
     assert pixels(tmp_path / "style.png").shape == sheet.shape
     texture = pixels(tmp_path / "texture.png")
@@ -128,7 +128,7 @@ def test_the_folds_test_each_painting_once_and_never_validate_on_it(striped):
 @given(st.lists(st.integers(0, 2), max_size=30), st.integers(0, 20))
 def test_the_pick_is_the_middle_of_the_final_lead(earlier, half):
     earlier = [*earlier, 1] if earlier else []
-    assert picked(np.eye(3)[earlier + [2] * (2 * half + 1)]) == len(earlier) + half
+    assert pick_iteration(np.eye(3)[earlier + [2] * (2 * half + 1)]) == len(earlier) + half
 
 
 @pytest.mark.parametrize(

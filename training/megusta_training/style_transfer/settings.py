@@ -1,6 +1,5 @@
-"""What `stylize` and `inspect` can be told. The command line reads its defaults here, without Keras."""
+"""Defines the settings of `stylize`. The command line reads its defaults here, without importing Keras."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 SMALLEST_SIDE = 32  # VGG halves a picture four times
 THESIS_ITERATIONS = 1000
 STUDY_SIZE = 256
+STRIP, SCORES = ".strip.jpg", ".scores.png"  # the endings of the files that are written beside a result
 
 Optimizer = Literal["lbfgs", "adam"]
 Study = Literal["content", "style", "texture"]
@@ -15,6 +15,8 @@ Study = Literal["content", "style", "texture"]
 
 @dataclass(frozen=True)
 class StyleSettings:
+    """Holds the options of one run of `megusta stylize`."""
+
     size: int = 512  # the longer side, at most
     strength: float = 1
     keep_colours: bool = False
@@ -22,17 +24,3 @@ class StyleSettings:
     iterations: int | None = None  # so many at full size, in place of coarse to fine until it settles
     recogniser: Path | None = None  # the folder of one that picks the iteration
     strip: bool = False
-
-
-@dataclass(frozen=True)
-class InspectSettings:
-    layers: Sequence[str] = ()  # by default, the ends of the last four blocks
-    channels: Sequence[int] = ()  # of each layer; by default, a random `sample`
-    sample: int = 8
-    size: int = 128
-    steps: int = 256
-    seed: int = 0
-
-    @property
-    def draws(self) -> bool:
-        return bool(self.channels or self.sample)

@@ -1,0 +1,1 @@
+"""Shows what a photo encoder responds to, and what fine-tuning changed: `megusta inspect`."""

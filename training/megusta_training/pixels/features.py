@@ -1,0 +1,49 @@
+"""Extracts a CNN's feature maps. Pictures are [count, height, width, 3] from 0 to 1 in this package."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from megusta_training.backend import keras, on_gpu
+from megusta_training.finetuning.backbone import speed_up_gradients
+
+ops = keras.ops
+
+Tensor = Any
+FeatureExtractor = Callable[[Tensor], list[Tensor]]
+
+
+def feature_extractor(network: Any, layers: Sequence[str], before_relu: bool = False) -> FeatureExtractor:
+    """Returns a function from pictures of any size to the named layers' outputs.
+
+    `network` is a flat model that takes pixels from 0 to 255. With `before_relu`, a layer that is only an
+    activation gives its input instead.
+    """
+
+    def output_of(layer: Any) -> Tensor:
+        is_activation = isinstance(layer, keras.layers.ReLU | keras.layers.Activation)
+        return layer.input if before_relu and is_activation else layer.output
+
+    model = keras.Model(network.input, [output_of(network.get_layer(name)) for name in layers])
+    model.input_spec = None  # which would hold it to the size that it was built for
+    one_dnn = os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
+    if not on_gpu() and not one_dnn:
+        speed_up_gradients(model)
+
+    def extract(pictures: Tensor) -> list[Tensor]:
+        # oneDNN can convolve one picture hundreds of times more slowly than two.
+        if one_dnn and pictures.shape[0] == 1:
+            return [each[:1] for each in extract(ops.concatenate([pictures, pictures]))]
+        return list(keras.tree.flatten(model(pictures * 255, training=False)))
+
+    return extract
+
+
+def gram_matrix(features: Tensor) -> Tensor:
+    """Returns how much each two channels fire together, wherever in the picture: [count, channels, channels].
+
+    G = FᵀF / (height × width), where F is a picture's features as [positions, channels].
+    """
+    count, height, width, channels = features.shape
+    positions = ops.reshape(features, (count, height * width, channels))
+    return ops.einsum("npc,npd->ncd", positions, positions) / (height * width)

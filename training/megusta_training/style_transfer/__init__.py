@@ -1,0 +1,1 @@
+"""Neural style transfer: `megusta stylize` and `megusta learn-styles`."""

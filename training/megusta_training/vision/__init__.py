@@ -1,1 +1,0 @@
-"""Pictures made by optimising pixels against a CNN's layers: `megusta stylize` and `megusta inspect`."""
