@@ -55,6 +55,18 @@ class PhotoIndex:
             tune(index, vectors)
         return cls(index)
 
+    def take(self, kept: NDArray[np.bool_]) -> "PhotoIndex":
+        """Returns an index of the rows marked, which is trained and tuned as this one is."""
+        import faiss
+
+        index = faiss.deserialize_index(faiss.serialize_index(self._index))  # a mapped one cannot be changed
+        index.reset()
+        whole = self._index.refine_index if isinstance(self._index, faiss.IndexRefine) else self._index
+        for start in range(0, len(self), CHUNK):
+            chunk = kept[start : start + CHUNK]
+            index.add(whole.reconstruct_n(start, len(chunk))[chunk])
+        return PhotoIndex(index)
+
     def save(self, path: Path) -> None:
         import faiss
 

@@ -60,7 +60,10 @@ def prune(
     keep: Annotated[int, typer.Option(min=1, help="How many of the newest to keep.")] = 3,
     database: DatabaseOption = None,
 ) -> None:
-    """Remove old versions, sparing the current one, the rollback target and any that is loaded."""
+    """Remove old versions, and rewrite the others without their erased users.
+
+    It spares the current version, the rollback target and any that is loaded.
+    """
     typer.echo(f"Removed {', '.join(_open(home, database).prune(keep)) or 'no version'}.")
 
 

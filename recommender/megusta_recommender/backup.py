@@ -1,7 +1,6 @@
 """A consistent copy of HOME and its store, taken while it serves and trains."""
 
 import tarfile
-import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import msgspec
 
 from megusta_embeddings.progress import track
 from megusta_recommender.errors import InvalidRequest
-from megusta_recommender.files import replacing
+from megusta_recommender.files import draft_of, private_file, replacing
 from megusta_recommender.home import Home
 from megusta_recommender.store.binding import Binding
 
@@ -30,28 +29,36 @@ def back_up(home: Home, file: Path) -> None:
     if file.is_dir() or not file.parent.is_dir():
         raise InvalidRequest(f"Cannot write {file}: name a file in a folder that exists.")
     home.refuse_newer()
+    home.open_store().close()  # any migration comes before the versions are opened
     # In this order, each part is as new as the one before it needs. Open versions cannot be pruned.
     pointer = home.pointer_bytes()
     current = home.current()
     versions = {version.name: version for version in [current, *home.readable_versions()]}
-    with replacing(file) as draft, tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-        copy = Home(Path(scratch))
+    draft = draft_of(file)
+    with home.unfinished_backups.folder(draft) as scratch, replacing(file, draft):
+        copy = Home(scratch)
+        stores = copy.stores
         copy.pointer.write_bytes(pointer)
-        with closing(home.stores.open()) as store:
-            store.copy_to(copy.stores.file)
+        with closing(home.open_store()) as store:
+            store.copy_to(stores.file)
+            store.user_key.write(stores.secret)
         binding = home.stores.binding()
         assert binding
-        copy.stores.bind(Binding(binding.lineage))
-        (copy.path / ORIGIN).write_bytes(msgspec.json.encode(Origin(str(home.path), binding)))
-        draft.touch(mode=0o600)
-        with tarfile.open(draft, "w", dereference=True) as archive:
+        stores.bind(Binding(binding.lineage))
+        (scratch / ORIGIN).write_bytes(msgspec.json.encode(Origin(str(home.path), binding)))
+        with (
+            private_file(draft) as stream,
+            tarfile.open(fileobj=stream, mode="w", dereference=True) as archive,
+        ):
+            archive.add(stores.file, stores.file.name)
+            stores.file.unlink()  # at once, so that a kill seldom leaves it
             for version in track(versions.values(), "Copying versions"):
-                archive.add(version.folder, version.folder.relative_to(home.path))
+                with home.folders.unchanging():
+                    archive.add(version.folder, version.folder.relative_to(home.path))
             for path in track(home.photos.pictures(), "Copying photos"):
                 with suppress(FileNotFoundError):  # deleted since, as the deletions below will say
                     archive.add(path, path.relative_to(home.path))
-            copy.stores.deletions.add(home.stores.deletions.after(0))
-            stores = copy.stores
+            stores.deletions.add(home.stores.deletions.after(0))
             # The origin is last, so that a file which was cut short lacks it.
-            for path in copy.pointer, stores.file, stores.record, stores.deletions.file, copy.path / ORIGIN:
+            for path in copy.pointer, stores.secret, stores.record, stores.deletions.file, scratch / ORIGIN:
                 archive.add(path, path.name)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from megusta_recommender.store.queries import tombstones_since, uploaded_among
 from megusta_recommender.store.records import Tombstone
-from megusta_recommender.version import Version
+from megusta_recommender.version import UNREADABLE, Version
 
 
 def voided_by(tombstone: Tombstone, versions: Iterable[Version]) -> set[str]:
@@ -34,6 +34,6 @@ def unshown(digests: set[str], versions: Iterable[Version], store: Connection) -
 def _with_galleries(versions: Iterable[Version]) -> Iterator[Version]:
     """A damaged version shows nothing, and must not stand in the way of an erasure."""
     for version in versions:
-        with suppress(OSError, ValueError, TypeError, EOFError):
+        with suppress(*UNREADABLE):
             if len(version.gallery) and len(version.place_ids):
                 yield version

@@ -1,10 +1,15 @@
-"""Writing files so that a kill or a power cut leaves the old content or the new, never a part."""
+"""Locking files, and writing them so that a kill or a power cut leaves the old content or the new."""
 
+import errno
+import fcntl
+import math
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
 def flush(path: Path) -> None:
@@ -16,10 +21,14 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def draft_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.{secrets.token_hex(4)}.draft")
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
     """A draft to write, which takes the place of `path` if the block succeeds."""
-    draft = path.with_name(f"{path.name}.{secrets.token_hex(4)}.draft")
+    draft = draft or draft_of(path)
     try:
         yield draft
         flush(draft)
@@ -27,3 +36,44 @@ def replacing(path: Path) -> Iterator[Path]:
         flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[BinaryIO]:
+    """Opens a new file that only its owner may read.
+
+    Where the system allows, it has no name until the block ends, and so a kill leaves nothing of it.
+    """
+    try:
+        descriptor, named = os.open(path.parent, os.O_WRONLY | os.O_TMPFILE, 0o600), False
+    except (AttributeError, OSError):
+        descriptor, named = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), True
+    with os.fdopen(descriptor, "wb") as stream:
+        yield stream
+        stream.flush()
+        os.fsync(descriptor)
+        if not named:
+            # Only with a `dir_fd` does Python follow the link. The absolute path makes it play no other part.
+            os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor, follow_symlinks=True)
+
+
+@contextmanager
+def locked(file: Path, shared: bool = False, patience: float = math.inf) -> Iterator[None]:
+    """Holds a lock across threads and processes, or raises TimeoutError after `patience` seconds.
+
+    Unlike a `FileLock`, it can be shared, leaves the file's content alone, and makes no missing folder.
+    """
+    descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise TimeoutError(errno.ETIMEDOUT, f"another process holds {file.name}") from None
+                time.sleep(0.001)
+        yield
+    finally:
+        os.close(descriptor)

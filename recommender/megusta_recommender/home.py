@@ -1,30 +1,41 @@
 """HOME: the versions, the pointer to the current one, and where the store and the photos lie."""
 
-import fcntl
 import os
-import re
 import shutil
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from filelock import FileLock, Timeout
 
+from megusta_embeddings.progress import log
 from megusta_recommender.checksums import seal, verify
 from megusta_recommender.deleting import unshown
 from megusta_recommender.errors import Conflict, DamagedVersion, NewerVersion, NotFound
 from megusta_recommender.files import flush, replacing
 from megusta_recommender.photo_files import PhotoFiles
 from megusta_recommender.replies import VersionSummary
+from megusta_recommender.rewriting import users_among, write_without
 from megusta_recommender.store.binding import Stores
-from megusta_recommender.version import MANIFEST, REPORT, Version
+from megusta_recommender.store.records import Tombstone
+from megusta_recommender.store.store import Store
+from megusta_recommender.unfinished_backups import UnfinishedBackups
+from megusta_recommender.upgrading import ids_in, write_upgraded
+from megusta_recommender.version import FORMAT, REPORT, UNREADABLE, Version
+from megusta_recommender.version_folders import VersionFolders, number_of
 from megusta_recommender.workshop import Workshop
+
+if TYPE_CHECKING:
+    from megusta_recommender.store.postgres import PostgresStore
+    from megusta_recommender.store.sqlite import SqliteStore
 
 NEWEST_KEPT = 3
 REMOVED_AT_ONCE = 2_000  # pictures; writes wait meanwhile
-_NAME = re.compile(r"v[1-9][0-9]*")
+REPLICAS_PATIENCE = 10.0  # seconds that workers on other machines get to take up a rewritten version
 
 
 class Pointer(msgspec.Struct, frozen=True):
@@ -38,18 +49,33 @@ class Home:
         self.path = Path(path).absolute()
         self.photos = PhotoFiles(self.path)
         self.vector_cache = self.photos.vectors
-        self.stores = Stores(self.path, database)
+        self.stores = Stores(self.path, database, lambda: ids_in(self.readable_versions()))
+        self.folders = VersionFolders(self.path)
+        self.unfinished_backups = UnfinishedBackups(self.path)
         self.pointer = self.path / "current.json"
+        self.last_erasure_sweep = self.path / "erased.stamp"  # its time tells when
         self._pointer_name = os.fsencode(self.pointer)
-        self._versions = self.path / "versions"
+        self._versions = self.folders.path
         self._unfinished = self.path / "unfinished"
         self._training = FileLock(self.path / "training.lock", blocking=False)
         self._pointing = FileLock(self.path / "current.lock")
 
+    def open_store(self) -> "SqliteStore | PostgresStore":
+        """Opens the live store, and migrates whatever an earlier release wrote."""
+        store = self.stores.open()
+        try:
+            if self._outdated():
+                with self.folders.rewriting():
+                    for name in self._outdated():
+                        self._rewrite(name, partial(write_upgraded, store=store))
+        except BaseException:
+            store.close()
+            raise
+        return store
+
     def names(self) -> list[str]:
         """Of every version, oldest first."""
-        names = [folder.name for folder in self._versions.glob("v*") if _NAME.fullmatch(folder.name)]
-        return sorted(names, key=_number)
+        return self.folders.names()
 
     def pointer_bytes(self) -> bytes:
         """Read before every answer, so with no more system calls than it takes."""
@@ -79,9 +105,18 @@ class Home:
         return self.version(self.require_current_name())
 
     def version(self, name: str) -> Version:
-        """Checked against its checksums."""
-        version = Version(self.folder(name))
-        verify(version.folder)
+        """Checked against its checksums, and fit to use even if it is rewritten meanwhile."""
+        if (version := self.verified(name)).manifest.format < FORMAT:
+            self.open_store().close()
+            return self.verified(name)
+        return version
+
+    def verified(self, name: str) -> Version:
+        """Likewise, but in whichever format it has."""
+        with self.folders.unchanging():
+            version = Version(self.folder(name))
+            verify(version.folder)
+            version.open_personal_parts()
         return version
 
     def folder(self, name: str) -> Path:
@@ -90,7 +125,10 @@ class Home:
         return self._versions / name
 
     def readable_versions(self) -> list[Version]:
-        """Those whose manifests can be read. Their other files are not checked."""
+        """Those whose manifests can be read. Their other files are not checked.
+
+        Read those within `folders.unchanging`, or a rewrite may come between two of them.
+        """
         return [found for found in map(self._opened, self.names()) if isinstance(found, Version)]
 
     def refuse_newer(self) -> None:
@@ -134,7 +172,7 @@ class Home:
         """A folder to fill, which becomes the version of its name if the block succeeds."""
         with (
             self.training_lock(),
-            self.workspace(f"v{max(map(_number, self.names()), default=0) + 1}") as folder,
+            self.workspace(f"v{max(map(number_of, self.names()), default=0) + 1}") as folder,
         ):
             yield folder
             seal(folder)
@@ -142,7 +180,7 @@ class Home:
             flush(self._versions)
 
     def promote(self, name: str) -> None:
-        version = self.version(name)
+        version = self.verified(name)
         with self._pointing:
             kept = set(self.names()) - {name}
             self._point_at([*(earlier for earlier in self.promoted() if earlier in kept), version.name])
@@ -155,7 +193,7 @@ class Home:
             earlier = [name for name in self.promoted()[:-1] if name in kept]
             if not earlier:
                 raise Conflict(f"No version that was current before {current} is left to roll back to.")
-            version = self.version(earlier[-1])
+            version = self.verified(earlier[-1])
             self._point_at(earlier)
         return version.name
 
@@ -163,12 +201,14 @@ class Home:
         """Removes old versions and what only they needed, and returns their names.
 
         It spares the `keep` newest, the current one, the rollback target and any that a process has loaded.
+        The others are rewritten without the users who were erased since their training.
         """
-        with self.training_lock(), closing(self.stores.open()) as store:
+        with self.training_lock(), closing(self.open_store()) as store, self._rewriting():
             with self._pointing:
                 # The newest always stays, so that its name is never given to another.
                 spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:]}
-                removed = [name for name in self.names() if name not in spared and self._remove(name)]
+                removed = [name for name in self.names() if name not in spared and self.folders.remove(name)]
+            self._remove_erased(store)
             Workshop(self.path).clear(self.readable_versions())
             on_disk, versions = self.photos.digests(), self.readable_versions()
             with store.reading() as connection:
@@ -177,25 +217,61 @@ class Home:
                 batch = set(unneeded[start : start + REMOVED_AT_ONCE])
                 with store.writing() as writer:  # one may have been uploaded since
                     self.photos.remove(unshown(batch, versions, writer.connection))
-            store.scrub()
         return removed
+
+    def remove_erased(self) -> None:
+        """Does the part of pruning that erasure needs. It removes no version, and lets trainings run."""
+        self.refuse_newer()
+        if any(self._unfinished.glob("*")):
+            with suppress(Conflict), self.training_lock():  # taking it clears what a killed training left
+                pass
+        with closing(self.open_store()) as store, self._rewriting():
+            self._remove_erased(store)
 
     def _opened(self, name: str) -> Version | DamagedVersion:
         try:
-            return Version(self._versions / name)
+            with self.folders.unchanging():
+                return Version(self._versions / name)
         except DamagedVersion as error:
             return error
 
-    def _remove(self, name: str) -> bool:
-        folder, condemned = self._versions / name, self._unfinished / name
-        self._unfinished.mkdir(exist_ok=True)
-        with (folder / MANIFEST).open("ab") as manifest:
-            try:
-                fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return False
-            folder.rename(condemned)  # so that a kill never leaves half a version in sight
-        shutil.rmtree(condemned)
+    def _outdated(self) -> list[str]:
+        return [version.name for version in self.readable_versions() if version.manifest.format < FORMAT]
+
+    def _rewriting(self) -> AbstractContextManager[None]:
+        return self.folders.rewriting(REPLICAS_PATIENCE if self.stores.address else 0)
+
+    def _remove_erased(self, store: Store) -> None:
+        self.last_erasure_sweep.touch()
+        self.unfinished_backups.clear()
+        for name, change in [(version.name, version.change) for version in self.readable_versions()]:
+            if erasures := {tombstone for tombstone in store.tombstones(change) if tombstone.is_erasure}:
+                self._rewrite_without(name, erasures, store)
+        store.scrub()
+
+    def _rewrite_without(self, name: str, erasures: set[Tombstone], store: Store) -> None:
+        try:
+            version = Version(self._versions / name)
+            users = users_among(version, {erasure.user_key for erasure in erasures}, store.user_key)
+            photos = version.gallery.voided(erasures, version.place_ids)
+        except UNREADABLE as error:
+            log.warning("Version %s is damaged (%s), and may hold erased users. Delete it.", name, error)
+            return
+        del version  # so that it does not count as loaded
+        if users.any() and self._rewrite(name, partial(write_without, users=users, photos=photos)):
+            log.info("Rewrote %s without its erased users.", name)
+
+    def _rewrite(self, name: str, write: Callable[[Version, Path], None]) -> bool:
+        try:
+            version = self.verified(name)
+        except DamagedVersion as error:  # new checksums would hide the damage
+            log.warning("%s It cannot be rewritten, and may hold erased users. Restore or delete it.", error)
+            return False
+        with self.folders.draft_of(name) as draft:
+            write(version, draft)
+        with self._pointing, suppress(Conflict):
+            if promoted := self.promoted():
+                self._point_at(promoted)  # on which workers load it again
         return True
 
     def require_current_name(self) -> str:
@@ -218,10 +294,6 @@ def _summary(name: str, found: Version | DamagedVersion, promoted: list[str]) ->
     )
     if name in promoted[-2:]:
         summary.state = "current" if name == promoted[-1] else "rollback target"
-    elif not promoted or _number(name) > _number(promoted[-1]):
+    elif not promoted or number_of(name) > number_of(promoted[-1]):
         summary.state = "staged"
     return summary
-
-
-def _number(name: str) -> int:
-    return int(name[1:])

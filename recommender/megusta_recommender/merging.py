@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from megusta_embeddings.progress import log
 from megusta_recommender.data.dataset import Dataset, Photos, Restaurant, Reviews
+from megusta_recommender.edits import with_edits
 from megusta_recommender.home import Home
 from megusta_recommender.model.arrays import Mask, Rows
 from megusta_recommender.store.records import (
@@ -16,19 +18,27 @@ from megusta_recommender.store.records import (
     Opinion,
     Tombstone,
     tombstones_over,
-    user_key,
 )
+from megusta_recommender.store.user_keys import UserKeys
+from megusta_recommender.version import Source, Version
 
 
-def with_live_changes(dataset: Dataset, home: Home) -> tuple[Dataset, int]:
-    """Also returns the number of the last change that the result holds."""
-    with closing(home.stores.open()) as store:
+class Overlay(NamedTuple):
+    """What a version records of the store that was laid over its DATA."""
+
+    change: int  # the last one
+    sources: dict[str, Source]
+
+
+def with_live_changes(dataset: Dataset, home: Home) -> tuple[Dataset, Overlay]:
+    with closing(home.open_store()) as store:
         changes, reviews = store.everything()
+    with home.folders.unchanging():
+        edited, sources = with_edits(dataset.restaurants, changes, _current_and_newer(home))
     if changes.tombstones:
-        dataset = _without(
-            dataset, changes.tombstones, {place.restaurant_id for place in changes.restaurants}
-        )
-    places = {place.restaurant_id: place for place in [*dataset.restaurants, *changes.restaurants]}
+        relisted = {restaurant.restaurant_id for restaurant in edited}
+        dataset = _without(dataset, changes.tombstones, relisted, store.user_key)
+    places = {place.restaurant_id: place for place in [*dataset.restaurants, *edited]}
     # What the store holds on a restaurant that is deleted, or has left DATA, waits there for its return.
     reviews = [(user_id, review) for user_id, review in reviews if review.restaurant_id in places]
     photos = [photo for photo in changes.photos if photo.restaurant_id in places]
@@ -37,14 +47,21 @@ def with_live_changes(dataset: Dataset, home: Home) -> tuple[Dataset, int]:
     if reviews:
         dataset = replace(dataset, reviews=_with_reviews(dataset, reviews))
     if photos:
-        dataset = replace(dataset, photos=_with_photos(dataset, photos, home))
+        dataset = replace(dataset, photos=_with_photos(dataset, photos, home, store.user_key))
     counts = len(reviews), len(changes.restaurants), len(photos), len(changes.tombstones)
     if any(counts):
         log.info("From the live store: reviews %d, restaurants %d, photos %d, deletions %d", *counts)
-    return dataset, changes.change
+    return dataset, Overlay(changes.change, sources)
 
 
-def _without(dataset: Dataset, tombstones: set[Tombstone], relisted: set[str]) -> Dataset:
+def _current_and_newer(home: Home) -> list[Version]:
+    """If the current one cannot be read, or none is current, the newest stands in for it."""
+    versions = home.readable_versions()
+    names, current = [version.name for version in versions], home.current_name()
+    return versions[names.index(current) if current in names else -1 :]
+
+
+def _without(dataset: Dataset, tombstones: set[Tombstone], relisted: set[str], user_key: UserKeys) -> Dataset:
     reviews, photos = dataset.reviews, dataset.photos
     keys = [user_key(user_id) for user_id in dataset.user_ids]
     place_ids = [place.restaurant_id for place in dataset.restaurants]
@@ -111,7 +128,7 @@ def _with_reviews(dataset: Dataset, live: list[tuple[str, LiveReview]]) -> Revie
     )
 
 
-def _with_photos(dataset: Dataset, live: list[LivePhoto], home: Home) -> Photos:
+def _with_photos(dataset: Dataset, live: list[LivePhoto], home: Home, user_key: UserKeys) -> Photos:
     old, place_rows = dataset.photos, _place_rows(dataset.restaurants)
     user_rows = {user_key(user_id): row for row, user_id in enumerate(dataset.user_ids)}
     taken = set(zip(old.place.tolist(), old.ids, strict=True))

@@ -5,7 +5,7 @@ from contextlib import closing
 from megusta_embeddings.progress import track
 from megusta_recommender.errors import InvalidRequest
 from megusta_recommender.home import Home
-from megusta_recommender.store import sqlite
+from megusta_recommender.store import sqlite, sqlite_files
 
 
 def move_store(home: Home) -> str:
@@ -22,7 +22,7 @@ def move_store(home: Home) -> str:
         else:
             with closing(stores.database()) as database:
                 database.create()  # most faults show here, before any write is refused
-            with closing(Home(home.path).stores.open()) as source:
+            with closing(Home(home.path).open_store()) as source:
                 binding = stores.binding()
                 assert binding and isinstance(source, sqlite.SqliteStore)
                 source.mark_moved(True)
@@ -32,5 +32,5 @@ def move_store(home: Home) -> str:
                     source.mark_moved(False)
                     raise
             stores.bind(moved)
-        sqlite.remove(stores.file)
+        sqlite_files.remove(stores.file)
     return stores.address.name

@@ -1,5 +1,6 @@
 """`Recommender`: one method for each thing that the service, the command line and Python can ask."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,7 @@ from megusta_recommender.requests import (
     ListRequest,
     Photo,
     RecommendationsRequest,
+    RestaurantPatch,
     RestaurantRequest,
     ScoresRequest,
     check_arguments,
@@ -38,7 +40,7 @@ from megusta_recommender.serving.receiving import SentPhoto, photo_vector, recei
 from megusta_recommender.serving.search import lookalikes
 from megusta_recommender.serving.shelf import Shelf
 from megusta_recommender.serving.snapshot import Snapshot
-from megusta_recommender.store.records import Tombstone, user_key
+from megusta_recommender.store.records import Tombstone
 from megusta_recommender.version import REPORT, Version
 
 
@@ -53,6 +55,7 @@ class Recommender:
     def __init__(self, source: Shelf | Snapshot) -> None:
         self._source: Shelf | Snapshot | None = source
         self._users = Directory(source.store if isinstance(source, Shelf) else None)
+        self._reopening = threading.Lock()
 
     @classmethod
     def open(cls, home: Path | str, database: str | None = None) -> Self:
@@ -79,6 +82,11 @@ class Recommender:
     def stamp(self) -> replies.Stamp:
         """That name, and whether the answer would be stale."""
         return self._snapshot().stamp
+
+    @property
+    def has_lost_its_store(self) -> bool:
+        """Whether HOME's store was removed or replaced. The next call opens the new one, or is refused."""
+        return isinstance(source := self._source, Shelf) and source.is_replaced()
 
     # Scores and lists
 
@@ -121,7 +129,8 @@ class Recommender:
         if not request.user_ids:
             return self.recommend_each([request])[0]
         snapshot = self._snapshot(request.version)
-        diners = [self._users.diner(snapshot, user_id) for user_id in dict.fromkeys(request.user_ids)]
+        members = dict.fromkeys(map(normalised_id, request.user_ids))
+        diners = [self._users.diner(snapshot, user_id) for user_id in members]
         allowed = snapshot.allowed(request)
         chosen = varied(
             snapshot, rank_group(snapshot.model, diners, request, allowed), diners, request, allowed
@@ -212,11 +221,24 @@ class Recommender:
             writer.put_restaurant(restaurant)
         return replies.RestaurantReply(**self.stamp, **msgspec.structs.asdict(restaurant))
 
+    def patch_restaurant(
+        self, restaurant_id: str, request: RestaurantPatch | None = None, **fields: Any
+    ) -> replies.RestaurantReply:
+        """Changes only the fields given, and clears those that are None."""
+        check_arguments(Id, restaurant_id=restaurant_id)
+        restaurant_id, shelf = normalised_id(restaurant_id), self._shelf
+        changes = RestaurantPatch.of(request, fields).changes(restaurant_id)
+        shelf.writable().find(restaurant_id)
+        if changes:
+            with shelf.store.writing() as writer:
+                writer.patch_restaurant(restaurant_id, changes)
+        return self.restaurant(restaurant_id)
+
     def delete_restaurant(self, restaurant_id: str) -> replies.Deleted:
         """With its photos. Its reviews belong to their authors, and stay."""
         check_arguments(Id, restaurant_id=restaurant_id)
         self._shelf.writable().find(restaurant_id)
-        return self._bury(Tombstone(restaurant_id=restaurant_id))
+        return self._bury(restaurant_id=restaurant_id)
 
     def photos(
         self, restaurant_id: str, user_id: str | None = None, version: str | None = None
@@ -226,7 +248,7 @@ class Recommender:
         snapshot = self._snapshot(version)
         diner = self._users.diner(snapshot, user_id)
         photo_ids = photos_by_appeal(snapshot, snapshot.find(restaurant_id), diner)
-        items = [replies.Photo(restaurant_id, photo_id) for photo_id in photo_ids]
+        items = [replies.Photo(normalised_id(restaurant_id), photo_id) for photo_id in photo_ids]
         return replies.Photos(**snapshot.stamp, personalized=diner.is_known, items=items)
 
     def thumbnail(self, restaurant_id: str, photo_id: str, version: str | None = None) -> bytes:
@@ -241,40 +263,42 @@ class Recommender:
     def add_photo(self, restaurant_id: str, photo: bytes) -> replies.PhotoAdded:
         check_arguments(Id, restaurant_id=restaurant_id)
         check_arguments(Photo, photo=photo)
-        snapshot = self._shelf.writable()
+        restaurant_id, shelf = normalised_id(restaurant_id), self._shelf
+        snapshot = shelf.writable()
         snapshot.find(restaurant_id)
-        sent = SentPhoto("photo", photo, normalised_id(restaurant_id))
+        sent = SentPhoto("photo", photo, restaurant_id)
         (received,) = receive_photos([sent], snapshot.version)
-        writes.store_all(self._shelf.home, self._shelf.store, [], [received])
+        writes.store_all(shelf.home, shelf.store, [], [received])
         photo_id = received.photo.photo_id
         return replies.PhotoAdded(**self.stamp, restaurant_id=restaurant_id, photo_id=photo_id)
 
     def delete_photo(self, restaurant_id: str, photo_id: str) -> replies.Deleted:
         check_arguments(Id, restaurant_id=restaurant_id, photo_id=photo_id)
         self._shelf.writable().digest(restaurant_id, photo_id)
-        return self._bury(Tombstone(restaurant_id=restaurant_id, photo_id=photo_id))
+        return self._bury(restaurant_id=restaurant_id, photo_id=photo_id)
 
     # Users and their reviews
 
     def feedback(self, request: FeedbackRequest | None = None, /, **fields: Any) -> replies.Accepted:
         """A review of a restaurant that is not known is kept, and counts once the restaurant is."""
-        events = FeedbackRequest.of(request, fields).events
-        snapshot = self._shelf.writable()
+        events, shelf = FeedbackRequest.of(request, fields).events, self._shelf
+        snapshot = shelf.writable()
         check_ratings(events, snapshot.version.scale, "events")
-        writes.store_feedback(self._shelf.home, self._shelf.store, snapshot.version, events)
-        named = dict.fromkeys(event.restaurant_id for event in events)
+        writes.store_feedback(shelf.home, shelf.store, snapshot.version, events)
+        named = dict.fromkeys(normalised_id(event.restaurant_id) for event in events)
         unknown = [restaurant_id for restaurant_id in named if snapshot.listed_row(restaurant_id) < 0]
         return replies.Accepted(**self.stamp, accepted=len(events), unknown_restaurants=unknown)
 
     def user(self, user_id: str, version: str | None = None) -> replies.User:
         check_arguments(Id, user_id=user_id)
         snapshot = self._snapshot(version)
-        stored = live_changes(self._shelf.store, snapshot, user_id, since=0).reviews
+        store = self._shelf.store
+        stored = live_changes(store, snapshot, user_id, since=0).reviews
         reviews = held_reviews(snapshot, self._users.diner(snapshot, user_id), stored)
-        photos = [replies.Photo(*ids) for ids in snapshot.albums.by_user(user_key(user_id))]
+        photos = [replies.Photo(*ids) for ids in snapshot.albums.by_user(store.user_key(user_id))]
         if not reviews and not photos:
             raise NotFound("Nothing is held on this user.")
-        return replies.User(**snapshot.stamp, user_id=user_id, reviews=reviews, photos=photos)
+        return replies.User(**snapshot.stamp, user_id=normalised_id(user_id), reviews=reviews, photos=photos)
 
     def some_users(self) -> replies.Users:
         """A few who have reviews, to try the recommender with."""
@@ -288,12 +312,12 @@ class Recommender:
         self._shelf.writable()
         if all(review.restaurant_id != normalised_id(restaurant_id) for review in self.user(user_id).reviews):
             raise NotFound(f"This user has no review of {restaurant_id!r}.")
-        return self._bury(Tombstone(user_key(user_id), restaurant_id))
+        return self._bury(user_id, restaurant_id)
 
     def erase_user(self, user_id: str) -> replies.Deleted:
         """It succeeds for an unknown user too, who may be in DATA that is yet to be trained on."""
         check_arguments(Id, user_id=user_id)
-        return self._bury(Tombstone(user_key(user_id)))
+        return self._bury(user_id)
 
     # Versions
 
@@ -322,9 +346,15 @@ class Recommender:
 
     @property
     def _shelf(self) -> Shelf:
-        if not isinstance(self._source, Shelf):
+        if not isinstance(shelf := self._source, Shelf):
             raise Conflict("This recommender is closed, or has no HOME.")
-        return self._source
+        if not shelf.is_replaced():
+            return shelf
+        with self._reopening:
+            if self._source is shelf:
+                reopened = shelf.reopened()
+                self._users, self._source = Directory(reopened.store), reopened
+        return self._shelf
 
     def _snapshot(self, version: str | None = None) -> Snapshot:
         if isinstance(self._source, Snapshot) and version in (None, self._source.version.name):
@@ -339,8 +369,14 @@ class Recommender:
         items = _with(items_of(snapshot, figures, [diner]), "similarity", similarities)
         return replies.Items(**snapshot.stamp, personalized=diner.is_known, items=items)
 
-    def _bury(self, tombstone: Tombstone) -> replies.Deleted:
-        writes.bury(self._shelf.home, self._shelf.store, tombstone)
+    def _bury(
+        self, user_id: str | None = None, restaurant_id: str = "", photo_id: str = ""
+    ) -> replies.Deleted:
+        shelf = self._shelf
+        key = "" if user_id is None else shelf.store.user_key(user_id)
+        writes.bury(
+            shelf.home, shelf.store, Tombstone(key, normalised_id(restaurant_id), normalised_id(photo_id))
+        )
         return replies.Deleted(**self.stamp)
 
 

@@ -5,12 +5,13 @@ from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from megusta_embeddings.errors import MegustaError
 from megusta_recommender.data import hours
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import PADDING, normalised_id
+from megusta_recommender.data.timezones import timezone_named
 from megusta_recommender.data.values import category_names, known, price_level
 from megusta_recommender.errors import InvalidRequest
 
@@ -112,6 +113,12 @@ def opening_moment(text: str) -> datetime:
     if not MINYEAR < moment.year < MAXYEAR:  # another time zone could take it off the calendar
         raise ValueError(f"the year {moment.year} is out of range")
     return moment
+
+
+def _timezone(text: str) -> str:
+    if not (name := timezone_named(text)):
+        raise ValueError(f"{text!r} is not an IANA name like Europe/Madrid")
+    return name
 
 
 class Near(Request, frozen=True):
@@ -239,40 +246,69 @@ class FeedbackRequest(Request, frozen=True):
             raise ValueError(f"At most {MOST_PHOTOS} of `events` may have a photo")
 
 
-class RestaurantRequest(Request, frozen=True, kw_only=True):
-    """The columns of restaurants.csv. They replace all that was known of the restaurant but its photos."""
+class RestaurantFields(Request, frozen=True, kw_only=True):
+    """The columns of restaurants.csv."""
 
     restaurant_id: Annotated[Id | None, Meta(description="If given, the same as in the path.")] = None
-    name: Text | None = None
-    latitude: Latitude | None = None
-    longitude: Longitude | None = None
-    categories: Annotated[Categories | None, Meta(description="A list, or one text with commas.")] = None
-    city: Text | None = None
-    price: Annotated[Price | None, Meta(description="1 is cheap.")] = None
+    name: Text | UnsetType | None = UNSET
+    latitude: Latitude | UnsetType | None = UNSET
+    longitude: Longitude | UnsetType | None = UNSET
+    categories: Annotated[
+        Categories | UnsetType | None, Meta(description="A list, or one text with commas.")
+    ] = UNSET
+    city: Text | UnsetType | None = UNSET
+    price: Annotated[Price | UnsetType | None, Meta(description="1 is cheap.")] = UNSET
     hours: Annotated[
-        Text | None,
+        Text | UnsetType | None,
         Meta(description="In OpenStreetMap's syntax.", examples=["Mo-Fr 12:00-15:00,19:00-01:00; Su off"]),
-    ] = None
+    ] = UNSET
+    timezone: Annotated[
+        Text | UnsetType | None,
+        Meta(
+            description="An IANA name. Without one, it follows from the position.", examples=["Europe/Madrid"]
+        ),
+    ] = UNSET
+    closed: Annotated[bool | UnsetType | None, Meta(description="A closed restaurant is in no list.")] = UNSET
     version: Echoed = None
     photo_id: Echoed = None
     stale: Annotated[bool, _ECHOED] = False
 
     def __post_init__(self) -> None:
         _check("hours", self.hours or None, hours.weekly_spans)
-        if (self.latitude is None) != (self.longitude is None):
+        _check("timezone", self.timezone or None, _timezone)
+        if isinstance(self.latitude, float | int) != isinstance(self.longitude, float | int):
             raise ValueError("Give both `latitude` and `longitude`, or neither")
+
+    def changes(self, restaurant_id: str) -> dict[str, Any]:
+        """Returns the fields that were sent, as a `Restaurant` holds them."""
+        if self.restaurant_id and normalised_id(self.restaurant_id) != restaurant_id:
+            raise InvalidRequest(f"Expected {restaurant_id!r}, as in the path - at `$.restaurant_id`")
+        values = {
+            "name": self.name or None,
+            "latitude": self.latitude,
+            "longitude": self.longitude,
+            "categories": category_names(self.categories or []),
+            "city": known(self.city or ""),
+            "price": price_level(self.price) if self.price else None,
+            "hours": self.hours or None,
+            "timezone": _timezone(self.timezone) if self.timezone else None,
+            "closed": bool(self.closed),
+        }
+        return {name: value for name, value in values.items() if getattr(self, name) is not UNSET}
+
+
+class RestaurantRequest(RestaurantFields, frozen=True):
+    """The columns of restaurants.csv. They replace all that was known of the restaurant but its photos."""
 
     def restaurant(self, restaurant_id: str) -> Restaurant:
         restaurant_id = normalised_id(restaurant_id)
-        if self.restaurant_id and normalised_id(self.restaurant_id) != restaurant_id:
-            raise InvalidRequest(f"Expected {restaurant_id!r}, as in the path - at `$.restaurant_id`")
-        return Restaurant(
-            restaurant_id,
-            self.name or None,
-            self.latitude,
-            self.longitude,
-            category_names(self.categories or []),
-            known(self.city or ""),
-            price_level(self.price) if self.price else None,
-            self.hours or None,
-        )
+        return Restaurant(restaurant_id, **self.changes(restaurant_id))
+
+
+class RestaurantPatch(RestaurantFields, frozen=True):
+    """The fields to change. One that is null is cleared, and the others stay as they are."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.latitude is UNSET) != (self.longitude is UNSET):
+            raise ValueError("Give both `latitude` and `longitude`, or neither")

@@ -12,8 +12,9 @@ from megusta_recommender.backup import ORIGIN, Origin
 from megusta_recommender.errors import Conflict, InvalidRequest
 from megusta_recommender.files import flush
 from megusta_recommender.home import Home
-from megusta_recommender.store import sqlite
+from megusta_recommender.store import sqlite_files
 from megusta_recommender.store.binding import Binding
+from megusta_recommender.store.user_keys import SECRET, UserKeys, require_secret
 
 
 def restore(file: Path, home: Home) -> None:
@@ -24,12 +25,19 @@ def restore(file: Path, home: Home) -> None:
         if own.lineage != origin.binding.lineage if own else home.names() and not _is_at(home, origin):
             raise Conflict(f"{file} is a backup of another HOME than {home.path}. Name a new folder.")
         old = _surviving(origin)
-        for source in filter(None, (backup, old)):
-            known = set(home.stores.deletions.after(0))
-            home.stores.deletions.add(one for one in source.stores.deletions.after(0) if one not in known)
+        homes = [home, backup, *filter(None, [old])]
+        user_keys = _shared_secret(homes, file)
+        if not any(each.stores.deletions.file.exists() for each in (home, old) if each):
+            _warn_unchecked(home, origin)
+        # The backup's store is migrated in its own folder, if it must be, and needs both there too.
+        deletions = {deletion for each in homes for deletion in each.stores.deletions.after(0)}
+        for stores in home.stores, backup.stores:
+            if user_keys and not stores.secret.exists():
+                user_keys.write(stores.secret)
+            stores.deletions.add(sorted(deletions.difference(stores.deletions.after(0))))
         # A version that HOME no longer needs was pruned, and erased users with it.
         wanted = home.promoted()[-2:] or backup.names()
-        versions = [backup.version(name).folder for name in backup.names() if name in wanted]
+        versions = [backup.verified(name).folder for name in backup.names() if name in wanted]
         if home.stores.address:
             _restore_database(backup, home, own, origin, old)
         else:
@@ -72,6 +80,32 @@ def _surviving(origin: Origin) -> Home | None:
     return None
 
 
+def _shared_secret(homes: list[Home], file: Path) -> UserKeys | None:
+    """Takes the HOME to fill, the backup, and any HOME that it is of. Only early backups have no secret."""
+    own, packed, *others = (UserKeys.read(each.stores.secret) for each in homes)
+    if own and packed and own.secret_id != packed.secret_id:
+        raise Conflict(
+            f"{file} has another {SECRET} than {homes[0].path}, so their users cannot be matched. "
+            "Restore a backup of this HOME, or name a new folder."
+        )
+    user_keys = next(filter(None, (own, packed, *others)), None)
+    for each in homes:
+        each.stores.require_matching(user_keys)
+    return user_keys
+
+
+def _warn_unchecked(home: Home, origin: Origin) -> None:
+    log.warning(
+        "Could not check for deletions made after this backup, as %s is in neither %s nor %s. Unless the "
+        "live store has survived, users who were erased since are back. If you have a copy of that file, put "
+        "it in %s and run this again. If not, make those deletions again.",
+        home.stores.deletions.file.name,
+        home.path,
+        origin.home,
+        home.path,
+    )
+
+
 def _restore_sqlite(backup: Home, home: Home, own: Binding | None) -> None:
     stores = home.stores
     if own and own.identity:
@@ -79,7 +113,7 @@ def _restore_sqlite(backup: Home, home: Home, own: Binding | None) -> None:
     if stores.file.exists():
         log.info("Kept %s, which is newer than the backup's.", stores.file)
     else:
-        sqlite.remove(stores.file)
+        sqlite_files.remove(stores.file)
         _put_back(backup.stores.file, stores.file)
         log.info("The live store is the backup's, in SQLite.")
     _put_back(backup.stores.record, stores.record)
@@ -95,12 +129,15 @@ def _restore_database(
         )
     with closing(stores.database()) as database:
         identity, name = database.identity, database.address.name
+        keys = database.some_keys() if identity else []
     if identity and identity == (binding := own or origin.binding).identity:
         if old and not own:
             raise Conflict(f"{name} is in use by {old.path}. Restore into that, or give an empty database.")
+        require_secret(UserKeys.read(stores.secret), keys, name)
         log.info("Kept the store in %s, which is newer than the backup's.", name)
     else:
         with closing(backup.stores.open()) as source:
+            source.user_key.write(stores.secret)  # that of an early backup was made just now
             binding = stores.fill_database(
                 origin.binding.lineage, track(source.dump(), "Filling the database")
             )

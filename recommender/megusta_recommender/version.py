@@ -23,14 +23,19 @@ from megusta_recommender.errors import DamagedVersion, NewerVersion, OlderVersio
 from megusta_recommender.model.arrays import Arrays, Floats
 from megusta_recommender.model.histories import Histories
 from megusta_recommender.model.model import Model
+from megusta_recommender.store.user_keys import UserKeys
 from megusta_recommender.tables.facets import Facets
 from megusta_recommender.tables.gallery import Gallery
 from megusta_recommender.tables.texts import Ids, Texts
 
-FORMAT = 3
-OLDEST_FORMAT = 2  # in which one graph gives both outputs
+FORMAT = 4
+OLDEST_FORMAT = 3  # it is migrated before it is used, in upgrading.py
 MANIFEST = "version.json"
 REPORT = "report.html"
+SOURCES = "sources.json"
+CATALOGUE = "model/signals/catalogue"
+PHOTO_INDEX = "photos/index.faiss"
+UNREADABLE = (OSError, ValueError, TypeError, EOFError)  # what a part of a damaged version raises
 MOST_DECODED = 4096  # restaurants that a process keeps as objects
 
 
@@ -46,6 +51,13 @@ class Manifest(Format, frozen=True):
     cities: list[str]
     categories: list[str]
     facts: dict[str, Any]
+
+
+class Source(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What DATA said of a restaurant at a training, and which live edits were laid over that."""
+
+    row: Restaurant | msgspec.UnsetType | None = msgspec.UNSET  # None if it had none; unset if not known
+    kept: list[str] = []  # the fields
 
 
 @dataclass(frozen=True)
@@ -64,9 +76,8 @@ class Version:
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name
         try:
-            held = os.open(folder / MANIFEST, os.O_RDONLY)
-            weakref.finalize(self, os.close, held)
-            fcntl.flock(held, fcntl.LOCK_SH)
+            self._manifest_file = self._held(MANIFEST)
+            fcntl.flock(self._manifest_file, fcntl.LOCK_SH)
             text = (folder / MANIFEST).read_bytes()
             if not OLDEST_FORMAT <= (written := msgspec.json.decode(text, type=Format).format) <= FORMAT:
                 readable = f"formats {OLDEST_FORMAT} to {FORMAT}"
@@ -78,6 +89,21 @@ class Version:
         except (OSError, ValueError) as error:
             raise DamagedVersion(f"Version {self.name} is damaged: {error}") from error
         self.facts, self.scale, self.change = self.manifest.facts, self.manifest.scale, self.manifest.change
+
+    def open_personal_parts(self) -> None:
+        """Opens all that an erasure rewrites, so that this object never mixes the old and the new."""
+        _ = self.model, self.user_ids, self.reviews, len(self.gallery) and self._index_file
+
+    def is_rewritten(self) -> bool:
+        """Whether another folder has taken its name since it was opened."""
+        try:
+            return not os.path.samestat(os.fstat(self._manifest_file), (self.folder / MANIFEST).stat())
+        except OSError:
+            return False
+
+    def source(self, restaurant_id: str) -> Source:
+        row = self.place_ids.row(restaurant_id)
+        return self._sources.get(restaurant_id) or Source(self.restaurant(row) if row >= 0 else None)
 
     @cached_property
     def model(self) -> Model:
@@ -121,7 +147,22 @@ class Version:
     @cached_property
     def photo_index(self) -> PhotoIndex:
         """By gallery row. An empty gallery has none."""
-        return PhotoIndex.load(self.folder / "photos" / "index.faiss")
+        return PhotoIndex.load(Path(f"/dev/fd/{self._index_file}"))
+
+    @cached_property
+    def _index_file(self) -> int:
+        """Holding it open costs nothing, unlike the library that reads it."""
+        return self._held(PHOTO_INDEX)
+
+    @cached_property
+    def _sources(self) -> dict[str, Source]:
+        file = self.folder / SOURCES
+        return msgspec.json.decode(file.read_bytes(), type=dict[str, Source]) if file.exists() else {}
+
+    def _held(self, name: str) -> int:
+        descriptor = os.open(self.folder / name, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        return descriptor
 
 
 def write_version(folder: Path, dataset: Dataset, model: Model, change: int, facts: dict[str, Any]) -> None:
@@ -137,7 +178,8 @@ def write_version(folder: Path, dataset: Dataset, model: Model, change: int, fac
     TrainedReviews(as_given.offsets, as_given.place, as_given.grade, as_given.day).save(folder / "reviews")
     if not (folder / "photos").exists():
         unphotographed = replace(dataset, photos=dataset.photos[np.arange(0)])
-        Gallery.of(unphotographed, [], np.zeros((0, model.look_width), np.float32)).save(folder / "photos")
+        looks = np.zeros((0, model.look_width), np.float32)
+        Gallery.of(unphotographed, [], [], looks).save(folder / "photos")
     manifest = Manifest(
         FORMAT,
         datetime.now(UTC),
@@ -148,19 +190,30 @@ def write_version(folder: Path, dataset: Dataset, model: Model, change: int, fac
         _commonest(category for place in places for category in place.categories),
         facts,
     )
+    write_manifest(folder, manifest)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
 
 
-def write_photos(folder: Path, dataset: Dataset, encoder: Encoder, embedded: Embedded, looks: Floats) -> None:
+def write_sources(folder: Path, sources: dict[str, Source]) -> None:
+    """Only restaurants that were edited or deleted need one. For any other, the version has DATA's row."""
+    if sources:
+        (folder / SOURCES).write_bytes(msgspec.json.encode(sources, order="sorted"))
+
+
+def write_photos(
+    folder: Path, dataset: Dataset, encoder: Encoder, embedded: Embedded, looks: Floats, user_key: UserKeys
+) -> None:
     """`embedded` and `looks` have a row for each of the dataset's photos."""
     encoder.copy_to(folder / "encoder")
     if embedded.digests:
         order = dataset.photos.place.argsort(kind="stable")
-        digests = [embedded.digests[row] for row in order]
-        Gallery.of(replace(dataset, photos=dataset.photos[order]), digests, looks[order]).save(
-            folder / "photos"
-        )
-        PhotoIndex.build(embedded.vectors, order=order).save(folder / "photos" / "index.faiss")
+        photos, digests = dataset.photos[order], [embedded.digests[row] for row in order]
+        owners = [user_key(dataset.user_ids[user]) if user >= 0 else "" for user in photos.user.tolist()]
+        Gallery.of(replace(dataset, photos=photos), digests, owners, looks[order]).save(folder / "photos")
+        PhotoIndex.build(embedded.vectors, order=order).save(folder / PHOTO_INDEX)
 
 
 def _commonest(names: Iterable[str]) -> list[str]:

@@ -31,7 +31,7 @@ def health() -> Alive:
 
 @route("GET", "/readyz", Access.OPEN)
 def readiness(worker: Worker) -> Ready:
-    """Whether a model is loaded and the live store has been read."""
+    """Whether a model is loaded, and HOME's live store is there and has been read."""
     if (stamp := worker.stamp) is None:
         raise ServiceUnavailable("This worker cannot read HOME or its live store. Its log says why.")
     return Ready("ok", **stamp)

@@ -8,6 +8,7 @@ from megusta_recommender.requests import (
     ListRequest,
     RecommendationsRequest,
     Request,
+    RestaurantPatch,
     RestaurantRequest,
     ScoresRequest,
     UserId,
@@ -78,6 +79,12 @@ def restaurant(worker: Worker, restaurant_id: str, query: VersionQuery) -> repli
 def put_restaurant(worker: Worker, restaurant_id: str, body: RestaurantRequest) -> replies.RestaurantReply:
     """Add a restaurant, or replace what is known of one."""
     return worker.recommender.put_restaurant(restaurant_id, body)
+
+
+@route("PATCH", "/v1/restaurants/{restaurant_id}", Access.FULL)
+def patch_restaurant(worker: Worker, restaurant_id: str, body: RestaurantPatch) -> replies.RestaurantReply:
+    """Change some of a restaurant's fields, such as `closed`."""
+    return worker.recommender.patch_restaurant(restaurant_id, body)
 
 
 @route("DELETE", "/v1/restaurants/{restaurant_id}", Access.FULL)

@@ -12,6 +12,7 @@ from megusta_recommender.replies import Items, Scores, Stamp
 from megusta_recommender.requests import RecommendationsRequest, ScoresRequest
 from megusta_service import metrics
 from megusta_service.admission import PhotoQueue
+from megusta_service.erasure import ErasureSweeps
 from megusta_service.settings import Settings
 from megusta_service.turns import Turns
 
@@ -22,7 +23,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._recommender: Recommender | None = None
-        self.stamp: Stamp | None = None  # None while it cannot answer
+        self._stamp: Stamp | None = None
         self._trouble = ""
         self.photos = PhotoQueue()
         self.lists: Turns[RecommendationsRequest, Items] = Turns(
@@ -38,10 +39,18 @@ class Worker:
             raise ServiceUnavailable(self._trouble)
         return self._recommender
 
+    @property
+    def stamp(self) -> Stamp | None:
+        """None while it cannot answer."""
+        return None if self._recommender and self._recommender.has_lost_its_store else self._stamp
+
     def _watch(self) -> None:
+        sweeps = ErasureSweeps(self._settings)
         while True:
             time.sleep(WATCH_SECONDS)
             self._catch_up()
+            if self._stamp and not self._stamp["stale"] and sweeps.claim():
+                threading.Thread(target=sweeps.run, daemon=True).start()
 
     def _catch_up(self) -> None:
         """An idle worker too takes in promotions and uploads, and lets go of old versions for pruning."""
@@ -49,13 +58,13 @@ class Worker:
             if not self._recommender:
                 self._recommender = Recommender.open(self._settings.home, self._settings.database)
                 self._recommender.recommend(limit=1)  # loads the network before the first request
-            self.stamp = self._recommender.stamp
-            metrics.show_state(self.stamp)
+            self._stamp = self._recommender.stamp
+            metrics.show_state(self._stamp)
         except Exception as error:  # the next look may go better
             expected = isinstance(error, MegustaError)
             trouble = f"Not ready. {error if expected else 'The log says why.'}"
             if trouble != self._trouble:
                 log.error("%s", trouble, exc_info=not expected)
-            self.stamp, self._trouble = None, trouble
+            self._stamp, self._trouble = None, trouble
         else:
             self._trouble = ""

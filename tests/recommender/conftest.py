@@ -3,18 +3,27 @@ import json
 import shutil
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 from PIL import Image
 
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
+from megusta_recommender.merging import with_live_changes
 from megusta_recommender.moving import move_store
 from megusta_recommender.recommender import Recommender
+from megusta_recommender.version import write_sources, write_version
 from tests.recommender.postgresql import postgresql  # noqa: F401 (a fixture)
 
 on_both_stores = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
+
+
+def files_with(folder, content):
+    content = content.encode() if isinstance(content, str) else content
+    return [file for file in folder.rglob("*") if file.is_file() and content in file.read_bytes()]
 
 
 @pytest.fixture(scope="session")
@@ -88,6 +97,29 @@ def republish(home):
         return folder.name
 
     return republish
+
+
+@pytest.fixture
+def retrain(database):
+    """Publishes DATA and the store as a training would, but with the current version's model.
+
+    Each keyword names a restaurant, and gives the fields that have changed in DATA.
+    """
+
+    def retrain(home, dataset, promote=True, **changed):
+        opened = Home(home, database)
+        rows = [structs.replace(row, **changed.get(row.restaurant_id, {})) for row in dataset.restaurants]
+        dataset, overlay = with_live_changes(replace(dataset, restaurants=rows), opened)
+        model, rows = opened.current().model, dataset.restaurants
+        model = model.with_places(np.arange(len(rows)), rows, np.zeros((len(rows), model.look_width)))
+        with opened.new_version() as folder:
+            write_version(folder, dataset, model, overlay.change, {})
+            write_sources(folder, overlay.sources)
+        if promote:
+            opened.promote(folder.name)
+        return folder.name
+
+    return retrain
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 import tarfile
 from contextlib import closing
 
@@ -9,7 +11,8 @@ from megusta_recommender.errors import Conflict, InvalidRequest, NotFound
 from megusta_recommender.home import Home
 from megusta_recommender.recommender import Recommender
 from megusta_recommender.restoring import restore
-from tests.recommender.conftest import on_both_stores
+from megusta_recommender.store.records import Tombstone
+from tests.recommender.conftest import files_with, on_both_stores
 
 
 @pytest.fixture
@@ -95,6 +98,55 @@ def test_a_lost_home_rejoins_its_database_but_a_second_home_does_not(
     shutil.rmtree(home)
     restore(file, restored)
     assert known(restored.path, database, "later") == ["later"]
+
+
+def test_a_restore_says_when_it_could_not_check_for_later_deletions(worker, home, backup, tmp_path, caplog):
+    review(worker, "erased")
+    file = backup()
+    worker.erase_user("erased")
+    restore(file, Home(tmp_path / "beside"))
+    assert "Could not check" not in caplog.text
+    lost = home.rename(tmp_path / "lost")
+    restore(file, restored := Home(tmp_path / "restored"))
+    assert "Could not check" in caplog.text and known(restored.path, None, "erased") == ["erased"]
+
+    shutil.copy(lost / "deletions.jsonl", restored.path)
+    restore(file, restored)
+    assert known(restored.path, None, "erased") == []
+
+
+def test_the_secret_is_restored_and_deletions_of_another_are_refused(worker, opened, home, backup, tmp_path):
+    worker.erase_user("u1")
+    file = backup()
+    (home / "secret.key").unlink()
+    restore(file, opened)
+    assert known(home, None, "u1", "u2") == ["u2"]
+
+    with closing(Home(tmp_path / "other").open_store()) as other, other.writing() as writer:
+        writer.bury(Tombstone(other.user_key("u2")))
+    for name in "deletions.jsonl", "secret.key":
+        (target := tmp_path / f"with-{name}").mkdir()
+        shutil.copy(tmp_path / "other" / name, target)
+        with pytest.raises(Conflict, match="cannot be matched"):
+            restore(file, Home(target))
+        assert Home(target).names() == [] and not (target / "live.db").exists()
+
+
+@pytest.mark.parametrize(("member", "nameless"), [("live.db", True), ("origin.json", False)])
+def test_erasure_reaches_what_a_killed_backup_leaves(worker, home, tmp_path, member, nameless):
+    review(worker, "passer-by")
+    script = (
+        "import os, pathlib, sys, tarfile; from megusta_recommender import backup\n"
+        f"{nameless} or vars(os).pop('O_TMPFILE', None)\n"
+        "add = tarfile.TarFile.add\n"
+        f"tarfile.TarFile.add = lambda *a, **k: os._exit(9) if a[2] == {member!r} else add(*a, **k)\n"
+        "backup.back_up(backup.Home(sys.argv[1]), pathlib.Path(sys.argv[2]))"
+    )
+    (folder := tmp_path / "backups").mkdir()
+    assert subprocess.run([sys.executable, "-c", script, home, folder / "backup.tar"]).returncode == 9
+    assert files_with(home / "backing-up" if nameless else folder, "passer-by")
+    worker.erase_user("passer-by")
+    assert not files_with(tmp_path, "passer-by") and not list(folder.iterdir())
 
 
 def test_what_cannot_be_backed_up_or_restored_is_refused(opened, home, backup, tmp_path):

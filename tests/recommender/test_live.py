@@ -80,6 +80,42 @@ def test_an_accent_names_one_id_however_it_is_encoded(worker, opened, dataset):
 
 
 @on_both_stores
+def test_padding_never_makes_another_id(worker, regular, places, picture):
+    user, place = f" {regular}\t", f"{places[0]}\xa0"
+    assert worker.put_restaurant("nova ", name="Nova").restaurant_id == "nova"
+    assert worker.patch_restaurant(" nova", price=2) == worker.restaurant("nova")
+    added = worker.add_photo(place, picture(1))
+    events = [{"user_id": user, "restaurant_id": id_, "rating": 1} for id_ in ("nova\n", "gone ", " gone")]
+    assert worker.feedback(events=events).unknown_restaurants == ["gone"]
+    assert added.restaurant_id == places[0] and ratings(worker, regular)["nova"] == 1
+
+    assert worker.user(user) == worker.user(regular)
+    assert worker.photos(place, user) == worker.photos(places[0], regular)
+    assert worker.thumbnail(place, f"{added.photo_id} ")
+    assert worker.scores(user_id=user, restaurant_ids=[place]) == worker.scores(
+        user_id=regular, restaurant_ids=places[:1]
+    )
+    assert worker.recommend(user_ids=[user, regular]) == worker.recommend(user_ids=[regular])
+    assert dict(worker.recommend_all(3, [user])) == dict(worker.recommend_all(3, [regular]))
+
+    worker.delete_photo(place, f" {added.photo_id}")
+    assert added.photo_id not in [photo.photo_id for photo in worker.photos(place).items]
+    worker.delete_review(user, " nova")
+    assert "nova" not in ratings(worker, regular)
+    worker.erase_user(user)
+    assert not worker.recommend(user_id=regular).personalized
+
+
+@on_both_stores
+def test_a_rating_with_only_a_date_counts_after_one_at_noon_that_day(worker, places):
+    for rating, date in (5, "2026-06-01T12:00"), (1, "2026-06-01"), (3, "2026-05-31"):
+        worker.feedback(
+            events=[{"user_id": "ana", "restaurant_id": places[0], "rating": rating, "date": date}]
+        )
+    assert ratings(worker, "ana") == {places[0]: 1}
+
+
+@on_both_stores
 def test_threads_of_two_workers_lose_no_write(worker, other_worker, places):
     def review(number):
         writer, reader = (worker, other_worker) if number % 2 else (other_worker, worker)

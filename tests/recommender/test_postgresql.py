@@ -97,7 +97,9 @@ def test_a_database_that_goes_back_in_time_gets_its_deletions_again(
         review(worker, f"lost-{number}")
     worker.erase_user(regular)
     emptied = "; ".join(f"DELETE FROM megusta.{table}" for table in ("reviews", "users", "tombstones"))
-    postgresql.run(f"UPDATE megusta.clock SET change = 0, catalogue = 0; {emptied}", database)
+    postgresql.run(
+        f"UPDATE megusta.clock SET last_change = 0, last_catalogue_change = 0; {emptied}", database
+    )
     eventually(lambda: postgresql.run("SELECT * FROM megusta.tombstones", database))
     review(worker, "later")
     assert worker.recommend(user_id="later").personalized

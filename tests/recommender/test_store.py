@@ -20,7 +20,7 @@ from megusta_recommender.requests import Event
 from megusta_recommender.serving.writes import bury, store_feedback
 from megusta_recommender.store import queries, schema, sqlite
 from megusta_recommender.store.deletions import Deletion
-from megusta_recommender.store.records import Tombstone, today, user_key
+from megusta_recommender.store.records import Tombstone, today
 from tests.recommender.conftest import on_both_stores
 
 pytestmark = on_both_stores
@@ -60,7 +60,9 @@ def store(empty):
 @pytest.fixture
 def send(empty, store):
     def send(rating, date=None, user_id="ana"):
-        store_feedback(empty, store, [Event(user_id=user_id, restaurant_id="a", rating=rating, date=date)])
+        store_feedback(
+            empty, store, None, [Event(user_id=user_id, restaurant_id="a", rating=rating, date=date)]
+        )
 
     return send
 
@@ -78,6 +80,10 @@ def send(empty, store):
         ([(5, "2021-01-01"), (1, "2020-06-01")], 5),
         ([(5, "2021-01-01"), (1, None)], 1),
         ([(5, None), (1, "2019-01-01")], 1),
+        ([(5, "2026-06-01T12:00"), (1, "2026-06-01")], 1),
+        ([(5, "2026-06-01T12:00"), (1, "2026-06-01T00:00")], 5),
+        ([(5, "2026-06-02"), (1, "2026-06-01")], 5),
+        ([(5, "2026-06-01"), (1, "2026-06-01T12:00")], 1),
         ([(50, None)], 3),  # from a version with another scale
     ],
 )
@@ -87,6 +93,20 @@ def test_which_review_counts(empty, send, sent, rating):
     merged, _ = with_live_changes(data(), empty)
     assert len(merged.reviews) == 3
     assert reviews_of(merged)["ana", "a"][0] == rating
+
+
+def test_a_date_alone_stands_for_its_whole_day_against_data_too(empty, send):
+    send(5, "2020-01-01")
+    assert reviews_of(with_live_changes(data(DAY + 0.5), empty)[0])["ana", "a"][0] == 5
+    assert reviews_of(with_live_changes(data(DAY + 1), empty)[0])["ana", "a"][0] == 3
+
+
+def test_an_undated_rating_loses_to_a_later_one_in_data_until_it_is_sent_again(empty, send):
+    send(5)
+    later = data(day := today())
+    assert reviews_of(with_live_changes(later, empty)[0])["ana", "a"] == (3, day)
+    send(5)
+    assert reviews_of(with_live_changes(later, empty)[0])["ana", "a"] == (5, day)
 
 
 def test_an_undated_review_is_dated_by_its_first_arrival_if_the_data_has_dates(empty, send):
@@ -102,17 +122,17 @@ def test_an_undated_review_is_dated_by_its_first_arrival_if_the_data_has_dates(e
 @pytest.mark.parametrize(
     ("tombstone", "reviews", "photos"),
     [
-        (Tombstone(user_key("ana")), [("bo", "b")], ["bo-b", "front"]),
-        (Tombstone(user_key("ana"), "b"), [("ana", "a"), ("bo", "b")], ["ana-a", "bo-b", "front"]),
+        (Tombstone("ana"), [("bo", "b")], ["bo-b", "front"]),
+        (Tombstone("ana", "b"), [("ana", "a"), ("bo", "b")], ["ana-a", "bo-b", "front"]),
         (Tombstone("", "a"), [("ana", "b"), ("bo", "b")], ["ana-b", "bo-b", "front"]),
         (Tombstone("", "b", "front"), [("ana", "a"), ("ana", "b"), ("bo", "b")], ["ana-a", "ana-b", "bo-b"]),
     ],
 )
 def test_a_tombstone_takes_its_rows_out_of_data(empty, store, send, tombstone, reviews, photos):
     send(5)
-    bury(empty, store, tombstone)
-    merged, change = with_live_changes(data(), empty)
-    assert (sorted(reviews_of(merged)), merged.photos.ids, change) == (reviews, photos, 2)
+    bury(empty, store, tombstone._replace(user_key=tombstone.user_key and store.user_key(tombstone.user_key)))
+    merged, overlay = with_live_changes(data(), empty)
+    assert (sorted(reviews_of(merged)), merged.photos.ids, overlay.change) == (reviews, photos, 2)
     assert merged.user_ids == sorted({user for user, _ in reviews})
     for photo_id, user, place in zip(merged.photos.ids, merged.photos.user, merged.photos.place, strict=True):
         restaurant_id = merged.restaurants[place].restaurant_id
@@ -120,7 +140,7 @@ def test_a_tombstone_takes_its_rows_out_of_data(empty, store, send, tombstone, r
 
 
 def test_an_erased_user_starts_afresh(empty, store, send):
-    bury(empty, store, Tombstone(user_key("ana")))
+    bury(empty, store, Tombstone(store.user_key("ana")))
     send(1, "2001-01-01")
     merged = reviews_of(with_live_changes(data(), empty)[0])
     assert {pair: rating for pair, (rating, _) in merged.items()} == {("ana", "a"): 1, ("bo", "b"): 3}
@@ -130,11 +150,14 @@ def test_erased_ids_are_in_no_byte_of_a_large_store(empty, store, database, requ
     users = [f"diner-{number}-of-many" for number in range(3000)]
     for start in range(0, len(users), 100):
         store_feedback(
-            empty, store, [Event(user_id=user, restaurant_id="a") for user in users[start : start + 100]]
+            empty,
+            store,
+            None,
+            [Event(user_id=user, restaurant_id="a") for user in users[start : start + 100]],
         )
     with store.writing() as writer:
         for user in users[::5]:
-            writer.bury(Tombstone(user_key(user)))
+            writer.bury(Tombstone(store.user_key(user)))
     empty.prune()
     files = [file for file in empty.path.iterdir() if file.is_file()]
     if database:
@@ -156,7 +179,7 @@ def test_a_rewrite_that_a_reader_defeats_is_made_again(empty, store, send, monke
     send(5)
     with closing(empty.stores.open()) as impatient, store.reading() as long_read:
         long_read.execute(schema.clock.select()).one()
-        bury(empty, impatient, Tombstone(user_key("ana")))
+        bury(empty, impatient, Tombstone(store.user_key("ana")))
         impatient.scrub()
         assert unscrubbed()
     store.scrub()
@@ -164,8 +187,8 @@ def test_a_rewrite_that_a_reader_defeats_is_made_again(empty, store, send, monke
 
 
 def test_erasure_forgets_which_reviews_were_deleted_before_it(empty, store):
-    erasure, later = Tombstone(user_key("ana")), Tombstone(user_key("ana"), "b")
-    for tombstone in Tombstone(user_key("ana"), "a"), erasure, later:
+    erasure, later = Tombstone(store.user_key("ana")), Tombstone(store.user_key("ana"), "b")
+    for tombstone in Tombstone(store.user_key("ana"), "a"), erasure, later:
         bury(empty, store, tombstone)
     store.scrub()
     assert store.everything()[0].tombstones == {erasure, later}
@@ -176,7 +199,7 @@ def test_a_deletion_that_the_store_has_lost_is_made_again_and_only_once(empty, s
     """Even if other changes have taken its number since."""
     send(5)
     send(5, user_id="bo")
-    store.deletions.add([Deletion(2, Tombstone(user_key("ana")))])
+    store.deletions.add([Deletion(2, Tombstone(store.user_key("ana")))])
     with store.deletions.file.open("ab") as torn:
         torn.write(b'\n[3,["')
     empty.stores.open().close()
@@ -210,7 +233,7 @@ def test_changes_come_to_light_in_the_order_of_their_numbers(empty, store):
             with store.reading() as connection:
                 changes = queries.catalogue(connection, last)
             assert len(changes.restaurants) == changes.change - last
-            seen, last = seen + changes.restaurants, changes.change
+            seen, last = seen + [edits.values for edits in changes.restaurants], changes.change
             if ended:
                 break
             time.sleep(0.002)
@@ -220,12 +243,13 @@ def test_changes_come_to_light_in_the_order_of_their_numbers(empty, store):
 def test_an_id_may_hold_any_character(empty, store):
     @settings(max_examples=30)
     @given(st.text("\0\1\2a'%\\\U0001f35c", min_size=1))
-    def check(text):
-        store_feedback(empty, store, [Event(user_id=text, restaurant_id=text)])
-        assert [review.restaurant_id for review in store.user(user_key(text), 0).reviews] == [text]
+    def check(middle):
+        text = f"<{middle}>"  # at an end, a NUL is padding
+        store_feedback(empty, store, None, [Event(user_id=text, restaurant_id=text)])
+        assert [review.restaurant_id for review in store.user(store.user_key(text), 0).reviews] == [text]
         assert text in store.user_ids()
-        bury(empty, store, Tombstone(user_key(text), text))
-        assert store.user(user_key(text), 0) == ([], {text})
+        bury(empty, store, Tombstone(store.user_key(text), text))
+        assert store.user(store.user_key(text), 0) == ([], {text})
 
     check()
 

@@ -4,9 +4,11 @@ import http.client
 import itertools
 import json
 import os
+import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from threading import Event
 
 import psutil
@@ -14,7 +16,10 @@ import pytest
 import requests
 
 from benchmarks.server import PATIENCE, serving
+from megusta_recommender.backup import back_up
 from megusta_recommender.home import Home
+from megusta_recommender.recommender import Recommender
+from megusta_recommender.restoring import restore
 
 STREAMS = 4
 
@@ -99,6 +104,32 @@ def test_promotion_and_rollback_under_load_fail_no_request(
         # With no request to prompt them, workers still change over.
         newest = republish()
         eventually(lambda: all(client.ok("GET", "/readyz")["version"] == newest for client in clients))
+
+
+def test_a_running_server_outlives_a_restore_and_forgets_the_erased_by_itself(
+    home, tmp_path, client_of_each_worker, eventually
+):
+    back_up(Home(home), tmp_path / "backup.tar")
+    with serving(home) as server:
+        clients = client_of_each_worker(server)
+        shutil.rmtree(home)
+        for client in clients:
+            assert client.refused(503, "GET", "/readyz") and client.get("/healthz").ok
+            assert client.review("refused", "r1").status_code == 503
+            assert "removed or replaced" in client.refused(503, "POST", "/v1/recommendations", json={})
+        assert not home.exists()
+        restore(tmp_path / "backup.tar", Home(home))
+        eventually(lambda: all(client.get("/readyz").ok for client in clients))
+        assert clients[0].review("kept", "r1").ok and reviewed(clients[1], "kept") == ["r1"]
+
+        assert clients[0].delete("/v1/users/u1").ok
+        before = clients[0].recommend(user_id="u2")
+        os.utime(Home(home).last_erasure_sweep, (yesterday := time.time() - 86_400, yesterday))
+        eventually(lambda: "u1" not in list(Home(home).current().user_ids))
+        assert all(client.recommend(user_id="u2") == before for client in clients)
+        eventually(lambda: not (home / "rewriting").exists())
+    with closing(Recommender.open(home)) as later:
+        assert later.recommend(user_id="kept").personalized
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

@@ -38,6 +38,7 @@ def test_replies_about_real_things_keep_to_the_schema(schema, picture):
         "recommend": {"body": {"user_id": "u1", "explain": True}},
         "feedback": {"body": event},
         "put_restaurant": {"body": {"name": "Casa"}},
+        "patch_restaurant": {"body": {"price": 2}},
         "search": photo,
         "embed": photo,
         "add_photo": photo,

@@ -12,7 +12,7 @@ from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
 from megusta_recommender.model.kernels import compile_all
-from megusta_recommender.version import write_photos, write_version
+from megusta_recommender.version import write_photos, write_sources, write_version
 from megusta_training.evaluation import gate
 from megusta_training.evaluation.page import write_report
 from megusta_training.evaluation.record import Record, write_record
@@ -51,7 +51,10 @@ def train(
             record = Record(fingerprint, msgspec.to_builtins(learned.curves))
             report, refusals = gate.judged(folder.name, learned, record, given, home)
             served = replace(material.dataset, reviews=given.whole.reviews)
-            write_version(folder, served, learned.refitted, given.change, gate.facts(report, refusals))
+            write_version(
+                folder, served, learned.refitted, given.overlay.change, gate.facts(report, refusals)
+            )
+            write_sources(folder, given.overlay.sources)
             home.photos.make_thumbnails(digests, material.dataset.photos.paths)
             write_record(folder, settings, record)
             write_report(report, folder)
@@ -71,7 +74,8 @@ def _embedded_into(
     prepared = Prepared.of(dataset, home, settings)
     material, embedded = prepared.material, prepared.embedded
     if prepared.encoder and embedded:
-        write_photos(folder, material.dataset, prepared.encoder, embedded, material.photo_looks)
+        looks, user_key = material.photo_looks, home.stores.user_keys()
+        write_photos(folder, material.dataset, prepared.encoder, embedded, looks, user_key)
     return material, prepared.fingerprint, embedded.digests if embedded else []
 
 

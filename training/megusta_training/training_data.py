@@ -7,7 +7,7 @@ import numpy as np
 
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.home import Home
-from megusta_recommender.merging import with_live_changes
+from megusta_recommender.merging import Overlay, with_live_changes
 from megusta_training.shilling import SuspectCrowd, without_suspect_crowds
 
 
@@ -16,11 +16,11 @@ class TrainingData:
     whole: Dataset  # a version keeps all of these reviews, as their authors' histories
     trusted: Dataset  # the model learns from these alone
     suspect_crowds: list[SuspectCrowd]
-    change: int  # the store's last that it holds
+    overlay: Overlay
     last_day: float  # of DATA alone; NaN without dates
 
     @classmethod
     def of(cls, exported: Dataset, home: Home) -> Self:
-        whole, change = with_live_changes(exported, home)
+        whole, overlay = with_live_changes(exported, home)
         last_day = float(np.fmax.reduce(exported.reviews.day, initial=np.nan))
-        return cls(whole, *without_suspect_crowds(whole), change, last_day)
+        return cls(whole, *without_suspect_crowds(whole), overlay, last_day)

@@ -1,7 +1,6 @@
 """The restaurants table. A detail that cannot be read is left out and counted; the restaurant stays."""
 
 import re
-import zoneinfo
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -16,6 +15,7 @@ from megusta_recommender.data.hours import HoursError, hours_by_day, weekly_span
 from megusta_recommender.data.layouts import NUMBERED_CATEGORY, OF_RESTAURANT
 from megusta_recommender.data.tables.cells import Cells
 from megusta_recommender.data.tables.table import Mask, Table
+from megusta_recommender.data.timezones import timezone_named
 from megusta_recommender.data.values import category_names, known, number, price_level
 
 LIMITS = {"latitude": 90, "longitude": 180}
@@ -93,11 +93,9 @@ def _hours(table: Table) -> list[str | None]:
 def _timezones(table: Table) -> list[str | None]:
     """Returns the IANA name of each kept row's zone, in its proper case."""
     cells = table.cells("timezone")
-    names = zoneinfo.available_timezones() - {"localtime", "Factory"} if "timezone" in table.columns else ()
-    zones = {name.casefold(): name for name in names}
-    _, unreadable = cells.numbers(lambda text: text.replace(" ", "_") in zones or None)
+    _, unreadable = cells.numbers(lambda text: bool(timezone_named(text)) or None)
     table.note(unreadable, "without its timezone, which is not a name like Europe/Madrid", "timezone")
-    return [zones.get(text.casefold().replace(" ", "_")) for text in cells[table.kept].to_list()]
+    return [timezone_named(text) if text else None for text in cells[table.kept].to_list()]
 
 
 def _positions(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -16,7 +16,7 @@ from megusta_recommender.model.histories import Histories
 from megusta_recommender.requests import Event, Visit
 from megusta_recommender.serving.following import FollowedStore
 from megusta_recommender.serving.snapshot import Snapshot
-from megusta_recommender.store.records import Opinion, UserChanges, today, user_key
+from megusta_recommender.store.records import Opinion, UserChanges, today
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Diner:
 
 
 def live_changes(store: FollowedStore, snapshot: Snapshot, user_id: str, since: int) -> UserChanges:
-    key = user_key(user_id)
+    key = store.user_key(user_id)
     changes = store.user(key, since)
     return changes.without(snapshot.voided[key]) if key in snapshot.voided else changes
 

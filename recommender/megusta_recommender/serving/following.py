@@ -18,7 +18,7 @@ FollowedStore: TypeAlias = "SqliteStore | Replica"
 
 
 def followed_store(home: Home) -> FollowedStore:
-    store = home.stores.open()
+    store = home.open_store()
     if isinstance(store, SqliteStore):
         return store
     from megusta_recommender.store.replica import Replica
@@ -28,7 +28,9 @@ def followed_store(home: Home) -> FollowedStore:
 
 class Follower:
     def __init__(self, home: Home, store: FollowedStore, name: str) -> None:
-        store.recover(Version(home.folder(name)).change)  # first, as in an outage each request comes this far
+        with home.folders.unchanging():
+            change = Version(home.folder(name)).change
+        store.recover(change)  # first, as in an outage each request comes this far
         version = home.version(name)
         self.name, self._files, self._store = name, home.photos, store
         self._replaying = threading.Lock()
@@ -44,6 +46,9 @@ class Follower:
             since = queries.catalogue(connection, version.change)
         self._replay(CatalogueChanges(version.change, set(), [], passed_over))
         self._replay(since)
+
+    def is_rewritten(self) -> bool:
+        return self._snapshot.version.is_rewritten()
 
     def snapshot(self) -> Snapshot:
         """With every change that was acknowledged before this call; if it is stale, with every deletion."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple
 
+from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.model.arrays import Floats
 from megusta_recommender.model.model import Ranked
 from megusta_recommender.replies import Item, Score
@@ -15,7 +16,7 @@ def scores_of(restaurant_ids: list[str], figures: Ranked, threshold: float | Non
     """In `figures`, which may be padded, -1 is an unknown restaurant."""
     items = []
     for restaurant_id, row, score, relevance in zip(
-        restaurant_ids, *(each.tolist() for each in figures), strict=False
+        map(normalised_id, restaurant_ids), *(each.tolist() for each in figures), strict=False
     ):
         if row < 0 or threshold is None:
             items.append(Score(restaurant_id, None, None, None if row < 0 else relevance))

@@ -4,10 +4,11 @@ import threading
 
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
-from megusta_recommender.errors import DamagedVersion, NotFound, StoreUnavailable
+from megusta_recommender.errors import Conflict, DamagedVersion, NotFound, StoreUnavailable
 from megusta_recommender.home import Home
 from megusta_recommender.serving.following import Follower, followed_store
 from megusta_recommender.serving.snapshot import Snapshot
+from megusta_recommender.store.store import REPLACED
 
 MOST_NAMED = 4  # versions kept loaded, beside the current one, for requests that name them
 
@@ -15,16 +16,34 @@ MOST_NAMED = 4  # versions kept loaded, beside the current one, for requests tha
 class Shelf:
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._pointer = home.pointer_bytes()
-        name = home.require_current_name()
+        home.require_current_name()  # before a store is made in an empty HOME
         self.store = followed_store(home)
+        self._released = False
         self._loading = threading.Lock()
         self._named: dict[str, Follower] = {}
         try:
-            self._current = self._first(name)
+            self._pointer = home.pointer_bytes()
+            self._current = self._first(home.require_current_name())
         except BaseException:
             self.store.close()
             raise
+
+    def is_replaced(self) -> bool:
+        """Whether HOME has lost the store that this one has open. Nothing may then be answered from it."""
+        return self._released or self.store.is_replaced()
+
+    def reopened(self) -> "Shelf":
+        """Returns one of HOME as it now is, or raises StoreUnavailable."""
+        self.home.stores.require_settled(self.home.pointer)
+        if not self._released:
+            self.store.release()
+            self._released = True
+        try:
+            shelf = Shelf(self.home)
+        except (Conflict, NotFound) as error:
+            raise StoreUnavailable(f"{REPLACED} {error}") from error
+        log.warning("%s The new one is now in use.", REPLACED)
+        return shelf
 
     def snapshot(self, name: str | None) -> Snapshot:
         """Of the version named, or of the current one."""
@@ -63,8 +82,11 @@ class Shelf:
     def _swap(self) -> None:
         try:
             name = self.home.require_current_name()
-            if name != self._current.name:
-                self._current = self._named.get(name) or Follower(self.home, self.store, name)
+            if name != self._current.name or self._current.is_rewritten():
+                loaded = self._named.get(name)
+                if not loaded or loaded.is_rewritten():
+                    loaded = Follower(self.home, self.store, name)
+                self._current = loaded
                 log.info("Now serving version %s.", name)
         except StoreUnavailable:
             raise

@@ -18,6 +18,7 @@ from megusta_recommender.serving.albums import Albums
 from megusta_recommender.serving.uploads import Upload
 from megusta_recommender.store.records import CatalogueChanges, Tombstone
 from megusta_recommender.tables.facets import Facets, filters_on_facets
+from megusta_recommender.tables.gallery import mean_look
 from megusta_recommender.version import Version
 
 MOST_WITHOUT_TIMEZONE = 0.1  # of the restaurants with hours that a request asks about
@@ -48,10 +49,13 @@ class Snapshot:
         """Tombstones go first, as whatever the store still holds came after them."""
         opened: dict[str, int] = {}
         put = {}
-        for restaurant in changes.restaurants:
-            if (row := self.row(restaurant.restaurant_id)) < 0:
-                row = opened[restaurant.restaurant_id] = len(self) + len(opened)
-            put[row] = restaurant
+        for edits in changes.restaurants:
+            if (row := self.row(edits.restaurant_id)) < 0:
+                if not edits.is_put:  # it was patched while another version was current
+                    continue
+                row = opened[edits.restaurant_id] = len(self) + len(opened)
+            trained = self.version.restaurant(row) if row < len(self.version.place_ids) else None
+            put[row] = edits.over_trained(trained, self.version.change)
         deleted = {self.row(one.restaurant_id) for one in changes.tombstones if one.is_of_restaurant}
         albums, rephotographed = self.albums.after(
             changes.tombstones, uploaded, opened, lambda id_: opened.get(id_, self.row(id_))
@@ -90,9 +94,7 @@ class Snapshot:
         if not self.outdated:
             return self.earlier_model
         rows = sorted(self.outdated)
-        # A photo that could not be embedded has a look of zeros.
-        looks = [looks[looks.any(axis=1)] for _, looks in map(self.albums.of, rows)]
-        means = np.array([photos.sum(axis=0) / max(len(photos), 1) for photos in looks], np.float32)
+        means = np.array([mean_look(self.albums.of(row).looks) for row in rows])
         places = [self.restaurant(row) for row in rows]
         return self.earlier_model.with_places(np.array(rows, np.int32), places, means)
 
@@ -132,7 +134,7 @@ class Snapshot:
         return allowed
 
     def digest(self, restaurant_id: str, photo_id: str) -> str:
-        if digest := self.albums.digest(self.find(restaurant_id), photo_id):
+        if digest := self.albums.digest(self.find(restaurant_id), normalised_id(photo_id)):
             return digest
         raise NotFound(f"Restaurant {restaurant_id!r} has no photo {photo_id!r}")
 

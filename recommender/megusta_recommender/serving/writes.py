@@ -1,6 +1,8 @@
 """Changes that touch both the store and HOME's pictures."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
 
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.deleting import unshown, voided_by
@@ -12,8 +14,8 @@ from megusta_recommender.store.records import (
     SECONDS_A_DAY,
     LiveReview,
     Tombstone,
+    end_of_day,
     today,
-    user_key,
 )
 from megusta_recommender.version import Version
 
@@ -22,13 +24,12 @@ def store_feedback(home: Home, store: FollowedStore, version: Version, events: S
     arrived = today()
     reviews, photos = [], []
     for number, event in enumerate(events):
-        day = None if event.date is None else past_moment(event.date).timestamp() / SECONDS_A_DAY
-        beats_data = day is None and event.rating is not None
-        review = LiveReview(normalised_id(event.restaurant_id), event.rating, day, arrived, beats_data)
+        day, until = (None, arrived) if event.date is None else _span(event.date)
+        review = LiveReview(normalised_id(event.restaurant_id), event.rating, day, arrived, until)
         reviews.append((normalised_id(event.user_id), review))
         if event.photo is not None:
             field = f"$.events[{number}].photo"
-            photos.append(SentPhoto(field, event.photo, review.restaurant_id, user_key(event.user_id)))
+            photos.append(SentPhoto(field, event.photo, review.restaurant_id, store.user_key(event.user_id)))
     store_all(home, store, reviews, receive_photos(photos, version))
 
 
@@ -48,8 +49,18 @@ def store_all(
 
 def bury(home: Home, store: FollowedStore, tombstone: Tombstone) -> None:
     """Files go before the commit: if that fails, sending the deletion again finishes the work."""
-    tombstone = tombstone._replace(restaurant_id=normalised_id(tombstone.restaurant_id))
-    versions = home.readable_versions()
-    trained = voided_by(tombstone, versions)
-    with store.writing() as writer:
-        home.photos.remove(unshown(writer.bury(tombstone) | trained, versions, writer.connection))
+    with home.folders.unchanging():
+        versions = home.readable_versions()
+        trained = voided_by(tombstone, versions)
+        with store.writing() as writer:
+            home.photos.remove(unshown(writer.bury(tombstone) | trained, versions, writer.connection))
+    home.unfinished_backups.clear()
+
+
+def _span(text: str) -> tuple[float, float]:
+    """Returns the first and the last moment of a date or a time, in days."""
+    first = past_moment(text).timestamp() / SECONDS_A_DAY
+    with suppress(ValueError):
+        date.fromisoformat(text)
+        return first, end_of_day(first)
+    return first, first

@@ -1,7 +1,8 @@
 """Which store is HOME's. With any other, feedback would be split in two and erased users would come back."""
 
 import secrets
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,15 +10,22 @@ from typing import TYPE_CHECKING
 import msgspec
 from filelock import FileLock
 
-from megusta_recommender.errors import Conflict
+from megusta_recommender.errors import Conflict, StoreUnavailable
 from megusta_recommender.files import replacing
 from megusta_recommender.store.address import Address
 from megusta_recommender.store.deletions import Deletions
+from megusta_recommender.store.migrating import refuse_newer
+from megusta_recommender.store.rekeying import KnownIds, Rekeying, is_outdated
+from megusta_recommender.store.schema import REVISION
 from megusta_recommender.store.sqlite import SqliteStore
-from megusta_recommender.store.store import Rows
+from megusta_recommender.store.sqlite_files import journal_of
+from megusta_recommender.store.store import REPLACED, Rows, Store
+from megusta_recommender.store.user_keys import SECRET, UserKeys, require_secret
 
 if TYPE_CHECKING:
     from megusta_recommender.store.postgres import PostgresStore
+
+SETTLING_SECONDS = 1.0  # for which a replaced HOME is left alone, as it may be half copied
 
 
 class Binding(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -29,17 +37,60 @@ class Binding(msgspec.Struct, frozen=True, omit_defaults=True):
 class Stores:
     """Opens HOME's store: in the PostgreSQL database at `url`, or without one in SQLite."""
 
-    def __init__(self, home: Path, url: str | None) -> None:
+    def __init__(self, home: Path, url: str | None, trained_ids: Callable[[], KnownIds]) -> None:
+        """`trained_ids` gives the ids in HOME's versions, for a migration."""
         self.home, self.address = home, Address.of(url) if url else None
-        self.record, self.file = home / "store.json", home / "live.db"
+        self.record, self.file, self.secret = home / "store.json", home / "live.db", home / SECRET
         self.deletions = Deletions(home)
+        self._trained_ids, self._lock = trained_ids, FileLock(home / "store.lock")
 
     def open(self) -> "SqliteStore | PostgresStore":
         """The first to be opened in a new HOME becomes its store."""
         binding = self.binding() or self._bind_first()
         store = self._postgres(binding) if binding.identity else self._sqlite()
-        store.recover()
+        try:
+            refuse_newer(store.revision)
+            if store.revision != REVISION:
+                self._create_secret()
+            store.user_key = self.user_keys()
+            self.require_matching(store.user_key)
+            if store.revision:
+                require_secret(store.user_key, store.some_keys(), "the live store")
+                store.record_deletions()
+            if store.revision != REVISION or any(
+                is_outdated(one.tombstone) for one in self.deletions.after(0)
+            ):
+                self._migrate(store)
+            store.recover()
+        except BaseException:
+            store.close()
+            raise
         return store
+
+    def user_keys(self) -> UserKeys:
+        if user_keys := UserKeys.read(self.secret):
+            return user_keys
+        raise Conflict(
+            f"{self.secret} is missing. Without it no user can be found in the live store, and erased ones "
+            "would come back. Put it back, or run `megusta restore`."
+        )
+
+    def require_matching(self, user_keys: UserKeys | None) -> None:
+        """Refuses recorded deletions of users whom these keys cannot name."""
+        keys = (deletion.tombstone.user_key for deletion in self.deletions.after(0))
+        require_secret(user_keys, keys, self.deletions.file)
+
+    def require_settled(self, *others: Path) -> None:
+        """Refuses a HOME that is gone or is still being put back, where opening would make a new store."""
+        try:
+            changed = [file.stat().st_ctime for file in (self.record, *others)]
+            if not self.address:
+                unopened = self.file.stat().st_ctime  # in use, it changes with each checkpoint
+                changed += [] if journal_of(self.file)[1].exists() else [unopened]
+        except OSError as error:
+            raise StoreUnavailable(f"{REPLACED} {error.filename} is missing. Restore a backup.") from error
+        if 0 <= time.time() - max(changed) < SETTLING_SECONDS:
+            raise StoreUnavailable(f"{REPLACED} The new one is opened in a moment.")
 
     def binding(self) -> Binding | None:
         try:
@@ -69,9 +120,10 @@ class Stores:
 
     def _bind_first(self) -> Binding:
         self.home.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.record.with_suffix(".lock")):
+        with self._lock:
             if not (binding := self.binding()):
                 binding = Binding(secrets.token_hex(16))
+                self._create_secret()
                 if not self.file.exists():
                     if self.address:
                         binding = self.fill_database(binding.lineage, [])
@@ -79,6 +131,25 @@ class Stores:
                         self.file.touch()
                 self.bind(binding)
         return binding
+
+    def _create_secret(self) -> None:
+        with self._lock:
+            if not self.secret.exists():
+                self.require_matching(None)
+                UserKeys.random().write(self.secret)
+
+    def _migrate(self, store: Store) -> None:
+        """The deletions go first, as it takes the store's ids as they were to find the padded ones."""
+        with self._lock:
+            trained, held = self._trained_ids(), {deletion.tombstone for deletion in self.deletions.after(0)}
+            if store.revision:
+                trained.users.update(store.user_ids())
+                trained.restaurants.update(store.restaurant_ids())
+                held |= store.tombstones()
+            rekeying = Rekeying(store.user_key, trained, held)
+            self.deletions.convert(rekeying.tombstone)
+            store.migrate(rekeying)
+            store.scrub()
 
     def _sqlite(self) -> SqliteStore:
         if self.address:
@@ -103,4 +174,11 @@ class Stores:
             raise Conflict(
                 f"{where}, and {self.address.name} holds {held}. Check the URL, or restore a backup."
             )
+        database.is_bound = lambda: self._is_bound_to(binding)
         return database
+
+    def _is_bound_to(self, binding: Binding) -> bool:
+        try:
+            return self.binding() == binding
+        except (OSError, Conflict):
+            return False

@@ -1,10 +1,10 @@
 """A second record of every deletion, kept in HOME, for when the store is out of reach or has lost some.
 
-Like the store's tombstones, it names a user by a hash.
+Like the store's tombstones, it names a user by their key.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -62,8 +62,15 @@ class Deletions:
             erased = {tombstone.user_key: change for change, tombstone in deletions if tombstone.is_erasure}
             kept = [one for one in deletions if one.change >= erased.get(one.tombstone.user_key, 0)]
             if len(kept) < len(deletions):
-                with replacing(self.file) as draft:
-                    draft.write_bytes(_lines(kept))
+                self._replace(kept)
+
+    def convert(self, converted: Callable[[Tombstone], Tombstone | None]) -> None:
+        with self._lock:
+            self._replace({Deletion(change, new) for change, old in self.after(0) if (new := converted(old))})
+
+    def _replace(self, deletions: Iterable[Deletion]) -> None:
+        with replacing(self.file) as draft:
+            draft.write_bytes(_lines(sorted(deletions)))
 
 
 def _lines(deletions: Iterable[Deletion]) -> bytes:

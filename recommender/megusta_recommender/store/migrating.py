@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, inspect, text
 
 from megusta_recommender.errors import Conflict
+from megusta_recommender.store.rekeying import Rekeying
 from megusta_recommender.store.schema import REVISION
 
 
@@ -13,16 +14,18 @@ def revision(connection: Connection) -> str | None:
     return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
 
 
-def migrate(connection: Connection) -> None:
+def refuse_newer(found: str | None) -> None:
+    if found and int(found) > int(REVISION):
+        raise Conflict("The live store was written by a newer megusta. Upgrade this one.")
+
+
+def migrate(connection: Connection, rekeying: Rekeying | None = None) -> None:
+    """A store that has rows needs `rekeying`."""
     if revision(connection) == REVISION:
         return
     from alembic import command
     from alembic.config import Config
-    from alembic.util import CommandError
 
-    config = Config(attributes={"connection": connection})
+    config = Config(attributes={"connection": connection, "rekeying": rekeying})
     config.set_main_option("script_location", "megusta_recommender.store:migrations")
-    try:
-        command.upgrade(config, REVISION)
-    except CommandError as error:
-        raise Conflict("The live store was written by a newer megusta. Upgrade this one.") from error
+    command.upgrade(config, REVISION)

@@ -37,7 +37,9 @@ class Mirror:
         self.lookups = Lookups(self._engine, own)
         with self.connected() as connection:
             metadata.create_all(connection)
-            connection.execute(clock.insert().values(change=0, catalogue=0, unscrubbed=False))
+            connection.execute(
+                clock.insert().values(last_change=0, last_catalogue_change=0, unscrubbed=False)
+            )
 
     def close(self) -> None:
         self._engine.dispose()
@@ -45,17 +47,17 @@ class Mirror:
     def take_in(self, source: Connection, on_progress: Callable[[], None]) -> None:
         """Readers are never kept waiting on `source`, and a call that fails may be made again."""
         latest, since = source.execute(_CLOCK).one(), max(self.change, self.reviews_since)
-        streaming = {"yield_per": ROWS_AT_ONCE} if latest.change - since > FEW_CHANGES else {}
+        streaming = {"yield_per": ROWS_AT_ONCE} if latest.last_change - since > FEW_CHANGES else {}
         found = source.execute(_SINCE[reviews], {"since": since}, execution_options=streaming)
         for rows in found.mappings().partitions(ROWS_AT_ONCE):
             with self.connected() as connection:
                 connection.execute(_PUT[reviews], list(map(dict, rows)))
             on_progress()
-        tables = (tombstones, restaurants, photos) if latest.catalogue > self.change else ()
+        tables = (tombstones, restaurants, photos) if latest.last_catalogue_change > self.change else ()
         changed = {
             table: source.execute(_SINCE[table], {"since": self.change}).mappings().all() for table in tables
         }
-        catalogue = max(self._catalogue, latest.catalogue)
+        catalogue = max(self._catalogue, latest.last_catalogue_change)
         with self.connected() as connection:
             for row in changed.get(tombstones, ()) if self.change else ():
                 delete_covered(
@@ -64,8 +66,10 @@ class Mirror:
             for table, rows in changed.items():
                 if rows:
                     connection.execute(_PUT[table], list(map(dict, rows)))
-            connection.execute(_SET_CLOCK, {"change": latest.change, "catalogue": catalogue})
-        self.change, self._catalogue = latest.change, catalogue
+            connection.execute(
+                _SET_CLOCK, {"last_change": latest.last_change, "last_catalogue_change": catalogue}
+            )
+        self.change, self._catalogue = latest.last_change, catalogue
 
     def forget_some_reviews(self, until: int) -> None:
         """Few enough that readers hardly wait."""

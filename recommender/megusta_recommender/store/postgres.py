@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from sqlalchemy import Connection, create_engine, exc, select, text
 from megusta_recommender.errors import Conflict, InvalidRequest, StoreUnavailable, StoreUnreachable
 from megusta_recommender.store.address import Address
 from megusta_recommender.store.deletions import Deletions
-from megusta_recommender.store.migrating import migrate, revision
-from megusta_recommender.store.schema import REVISION, clock
+from megusta_recommender.store.migrating import revision
+from megusta_recommender.store.schema import clock
 from megusta_recommender.store.sqlite import SqliteStore
 from megusta_recommender.store.store import SUPERSEDED, Store, home_failure
 
@@ -26,14 +26,15 @@ _WRITE_SETTINGS = text(
     "SELECT set_config('idle_in_transaction_session_timeout', '30s', true), "
     "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
 )
-_LAST_CHANGE = select(clock.c.change, clock.c.identity)
+_LAST_CHANGE = select(clock.c.last_change, clock.c.identity)
 
 
 class PostgresStore(Store):
     def __init__(self, address: Address, deletions: Deletions) -> None:
-        """Whichever store is there. Its identity is empty if none is yet, and then this creates nothing."""
+        """Whichever store is there, which this leaves as it is. Its identity is empty if none is yet."""
         super().__init__("", deletions)
         self.address = address
+        self.is_bound: Callable[[], bool] = lambda: True  # whether HOME still names this store
         self.patience: float | None = None  # seconds that a statement may take
         this = weakref.proxy(self)
 
@@ -62,9 +63,9 @@ class PostgresStore(Store):
         self._close = weakref.finalize(self, self._engine.dispose)
         try:
             with self._in_schema() as connection:
-                found = revision(connection)
-            if found:
-                self.identity = self._identity(migrating=found != REVISION)
+                self.revision = revision(connection)
+                if self.revision:
+                    self.identity = str(connection.scalar(select(clock.c.identity)))
         except StoreUnavailable as error:
             if psycopg.pq.PGconn.ping(make_conninfo(**address.parameters).encode()) != psycopg.pq.Ping.OK:
                 raise StoreUnreachable(str(error)) from None
@@ -79,10 +80,13 @@ class PostgresStore(Store):
                 raise Conflict(f"{self.address.name} is in {encoding}. Create it with ENCODING 'UTF8'.")
             if not connection.scalar(text(f"SELECT to_regnamespace('{SCHEMA}')")):  # it needs a privilege
                 connection.execute(text(f"CREATE SCHEMA {SCHEMA}"))
-        self._identity(migrating=True)
+        self.migrate()
 
     def close(self) -> None:
         self._close()
+
+    def is_replaced(self) -> bool:
+        return not self.is_bound()
 
     def last_change(self) -> int:
         """In one round trip."""
@@ -100,6 +104,7 @@ class PostgresStore(Store):
     def copy_to(self, file: Path) -> None:
         file.touch()
         with closing(SqliteStore(file, self.deletions)) as copy:
+            copy.migrate()
             copy.fill(self.dump(), identity="")
 
     @contextmanager
@@ -120,12 +125,12 @@ class PostgresStore(Store):
             connection.invalidate()  # and the handler with it
         return any(notice.startswith("0 ") for notice in notices)
 
-    def _identity(self, migrating: bool) -> str:
+    @contextmanager
+    def _migrating(self) -> Iterator[Connection]:
         with self._in_schema() as connection:
-            if migrating:
-                connection.execute(text(f"SELECT pg_advisory_xact_lock(hashtext('{SCHEMA}'))"))
-                migrate(connection)
-            return str(connection.scalar(select(clock.c.identity)))
+            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))  # rows pass Python
+            connection.execute(text(f"SELECT pg_advisory_xact_lock(hashtext('{SCHEMA}'))"))
+            yield connection
 
     @contextmanager
     def _in_schema(self) -> Iterator[Connection]:

@@ -6,8 +6,14 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, null, select, union_all
 
-from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.store.records import CatalogueChanges, LivePhoto, LiveReview, Tombstone, UserChanges
+from megusta_recommender.store.records import (
+    CatalogueChanges,
+    LivePhoto,
+    LiveReview,
+    RestaurantEdits,
+    Tombstone,
+    UserChanges,
+)
 from megusta_recommender.store.schema import clock, photos, restaurants, reviews, tombstones
 
 REVIEW_COLUMNS = [reviews.c[name] for name in LiveReview._fields]
@@ -44,15 +50,15 @@ def changed_among(connection: Connection, keys: Sequence[str], since: int) -> se
 
 
 def last_change(connection: Connection) -> int:
-    return int(connection.execute(select(clock.c.change)).scalar_one())
+    return int(connection.execute(select(clock.c.last_change)).scalar_one())
 
 
 def catalogue(connection: Connection, since: int) -> CatalogueChanges:
-    put = select(restaurants.c.record).where(restaurants.c.change > since).order_by(restaurants.c.change)
+    edited = select(restaurants.c.record).where(restaurants.c.change > since).order_by(restaurants.c.change)
     return CatalogueChanges(
         last_change(connection),
         set(tombstones_since(connection, since)),
-        [msgspec.json.decode(record, type=Restaurant) for record in connection.scalars(put)],
+        [msgspec.json.decode(record, type=RestaurantEdits) for record in connection.scalars(edited)],
         list(_photos(connection, photos.c.change > since)),
     )
 

@@ -2,11 +2,12 @@
 
 import math
 import time
-from hashlib import blake2b
+from collections.abc import Iterable
 from typing import NamedTuple
 
+import msgspec
+
 from megusta_recommender.data.dataset import RatingScale, Restaurant
-from megusta_recommender.data.ids import normalised_id
 
 SECONDS_A_DAY = 86_400
 
@@ -16,9 +17,9 @@ def today() -> float:
     return time.time() / SECONDS_A_DAY
 
 
-def user_key(user_id: str) -> str:
-    """Stands for a user wherever the id itself must not outlive an erasure."""
-    return blake2b(normalised_id(user_id).encode(), digest_size=16).hexdigest()
+def end_of_day(day: float) -> float:
+    """Returns the last moment of the day that begins at `day`."""
+    return math.nextafter(day + 1, -math.inf)
 
 
 class Tombstone(NamedTuple):
@@ -65,27 +66,38 @@ class LiveReview(NamedTuple):
     rating: float | None
     day: float | None  # as sent
     arrived: float  # the day when it was stored
-    beats_data: bool  # it is, or it replaced, an undated rating
+    until: float  # the latest moment that it can be from: its time, the end of its date, or its arrival
 
     @property
     def opinion(self) -> Opinion:
         return Opinion(*(math.nan if figure is None else figure for figure in (self.rating, self.day)))
 
     def replaces(self, old: Opinion) -> bool:
-        """A rating beats a bare visit. Else the later date wins, and this review unless both are dated."""
-        new = self.opinion
-        if math.isnan(new.rating) != math.isnan(old.rating):
-            return math.isnan(old.rating)
-        return not new.day < old.day
+        """A rating beats a bare visit. Otherwise this review wins unless the old one is surely later."""
+        if (self.rating is None) != math.isnan(old.rating):
+            return self.rating is not None
+        return not self.until < old.day
+
+    def after(self, stored: "LiveReview") -> "LiveReview":
+        """Returns what the store keeps, when this review arrives for a user and restaurant that have one."""
+        if (self.rating is None) != (stored.rating is None):
+            return self if stored.rating is None else stored
+        if self.day is not None and not self.replaces(stored.opinion):
+            return stored
+        kept = stored if (self.rating, self.day) == (stored.rating, stored.day) else self
+        # It must beat whatever the stored one beat, in DATA and in the versions that learned that one.
+        return kept._replace(until=max(self.until, stored.until))
 
     def over(self, old: Opinion | None, scale: RatingScale, dated: bool) -> Opinion:
         """What counts, given what DATA or a version holds on this user and place, and if it has dates."""
         if self.rating is not None and not scale.low <= self.rating <= scale.high:
             # It was given on another version's scale, and so tells only of a visit.
-            return self._replace(rating=None, beats_data=False).over(old, scale, dated)
-        if old and not self.beats_data and not self.replaces(old):
+            return self._replace(rating=None).over(old, scale, dated)
+        if old and not self.replaces(old):
             return old
         day = self.arrived if self.day is None else self.day
+        if old and self.day is None and day < old.day <= self.until:  # it was sent again since
+            day = old.day
         return Opinion(self.opinion.rating, day if dated else math.nan)
 
 
@@ -99,6 +111,27 @@ class UserChanges(NamedTuple):
         return UserChanges(kept, self.voided | voided)
 
 
+class RestaurantEdits(msgspec.Struct, frozen=True):
+    """The fields of one restaurant that were put or patched."""
+
+    values: Restaurant
+    changes: dict[str, int]  # each edited field, with the change that last set it
+    is_put: bool  # if so, the restaurant exists even where DATA does not have it
+
+    @property
+    def restaurant_id(self) -> str:
+        return self.values.restaurant_id
+
+    def over(self, restaurant: Restaurant, fields: Iterable[str]) -> Restaurant:
+        return msgspec.structs.replace(restaurant, **{name: getattr(self.values, name) for name in fields})
+
+    def over_trained(self, restaurant: Restaurant | None, change: int) -> Restaurant:
+        """Lays them over a version's restaurant. Its training has settled those up to `change`."""
+        if restaurant is None:
+            return self.values
+        return self.over(restaurant, (name for name, edited in self.changes.items() if edited > change))
+
+
 class Standing(NamedTuple):
     catalogue: int  # the last change that was more than a review
     stale: bool  # there may be later changes, out of reach
@@ -107,5 +140,5 @@ class Standing(NamedTuple):
 class CatalogueChanges(NamedTuple):
     change: int  # the last one that these take in
     tombstones: set[Tombstone]
-    restaurants: list[Restaurant]
+    restaurants: list[RestaurantEdits]
     photos: list[LivePhoto]

@@ -31,7 +31,7 @@ class Replica:
         """The mirror leaves out the reviews up to the change `learned()`, which every version holds."""
         self._database, self._learned, self._mirror = database, learned, Mirror(learned())
         self._tidied = time.monotonic()
-        self.deletions = database.deletions
+        self.deletions, self.user_key = database.deletions, database.user_key
         self._news, self._one_writer = threading.Condition(), threading.Lock()
         self._looking = self._looked = 0.0  # when the latest look began, and the latest that has ended
         self._trouble = ""
@@ -47,6 +47,12 @@ class Replica:
         self._thread.join()
         self._mirror.close()
         self._database.close()
+
+    def is_replaced(self) -> bool:
+        return self._database.is_replaced()
+
+    def release(self) -> None:
+        self.close()
 
     def catch_up(self) -> Standing:
         """Unless it is stale, the mirror then has every change that was acknowledged before this call."""

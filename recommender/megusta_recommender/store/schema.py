@@ -13,7 +13,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "2"
+REVISION = "3"
 
 
 class Escaped(TypeDecorator[str]):
@@ -35,13 +35,13 @@ ID = Text().with_variant(Escaped(collation="C"), "postgresql")
 
 metadata = MetaData()
 
-# One row. Every write begins by raising `change`, which locks out other writers until it commits: so change
-# numbers are in commit order, and none is used twice.
+# One row. Every write begins by raising `last_change`, which locks out other writers until it commits: so
+# change numbers are in commit order, and none is used twice.
 clock = Table(
     "clock",
     metadata,
-    Column("change", BigInteger, nullable=False),
-    Column("catalogue", BigInteger, nullable=False),  # the last change that was more than a review
+    Column("last_change", BigInteger, nullable=False),
+    Column("last_catalogue_change", BigInteger, nullable=False),  # the last that was more than a review
     Column("unscrubbed", Boolean, nullable=False),  # a user was erased since the file was last rewritten
     Column("identity", Text, nullable=False, server_default=""),  # a write needs the one that HOME recorded
 )
@@ -63,7 +63,7 @@ reviews = Table(
     Column("rating", Double),
     Column("day", Double),
     Column("arrived", Double, nullable=False),
-    Column("beats_data", Boolean, nullable=False),
+    Column("until", Double, nullable=False, server_default="0"),
     Column("change", BigInteger, nullable=False, index=True),
     Index("ix_reviews_restaurant", "restaurant_id", "user_key"),
     sqlite_with_rowid=False,
@@ -73,7 +73,7 @@ restaurants = Table(
     "restaurants",
     metadata,
     Column("restaurant_id", ID, primary_key=True),
-    Column("record", Text, nullable=False),  # a Restaurant as JSON
+    Column("record", Text, nullable=False),  # RestaurantEdits as JSON
     Column("change", BigInteger, nullable=False, index=True),
 )
 

@@ -1,26 +1,35 @@
-"""The live store in a SQLite file."""
+"""The live store in a SQLite file.
 
+Up to 3.51.2, SQLite can lose commits when one connection checkpoints just as another begins the write-ahead
+log anew (the WAL-reset bug, sqlite.org/wal.html). So every write and every checkpoint here holds one lock
+across all processes. The checkpoint on closing is safe, as SQLite makes it only with no other connection.
+"""
+
+import math
 import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from sqlalchemy import Connection, Engine, Pool, QueuePool, create_engine, event, select
 from sqlalchemy.exc import DBAPIError
 
+from megusta_recommender.errors import StoreUnavailable
 from megusta_recommender.store import queries
 from megusta_recommender.store.deletions import Deletions
-from megusta_recommender.store.migrating import migrate
+from megusta_recommender.store.migrating import revision
 from megusta_recommender.store.records import Standing, UserChanges
 from megusta_recommender.store.schema import clock
-from megusta_recommender.store.store import Store, home_failure
+from megusta_recommender.store.sqlite_files import StoreFiles
+from megusta_recommender.store.store import REPLACED, Store, home_failure
 from megusta_recommender.store.writer import Writer
 
 PATIENCE = 30  # seconds that a write waits for another
+LONGEST_LOG = 4_000_000  # bytes, beyond which a write is followed by a checkpoint
+_SETTINGS = "synchronous = FULL", "wal_autocheckpoint = 0", f"journal_size_limit = {LONGEST_LOG}"
 
 
 def connect(uri: str, *settings: str) -> Any:
@@ -44,17 +53,21 @@ class Lookups:
 
     def __init__(self, engine: Engine, connection: sqlite3.Connection) -> None:
         self.lock, self._cursor = threading.Lock(), connection.cursor()
-        self._standing = str(select(clock.c.catalogue, clock.c.identity).compile(engine))
+        self._standing = str(select(clock.c.last_catalogue_change, clock.c.identity).compile(engine))
         self._user = str(queries.USER.compile(engine))
 
     def standing(self) -> Standing:
-        catalogue, identity = self._ask(self._standing)[0]
+        catalogue, identity = self.ask(self._standing)[0]
         return Standing(catalogue, bool(identity))
 
     def user(self, key: str, since: int) -> UserChanges:
-        return queries.user_changes(self._ask(self._user, key, since, key, since))
+        return queries.user_changes(self.ask(self._user, key, since, key, since))
 
-    def _ask(self, query: str, *parameters: object) -> list[Any]:
+    def close(self) -> None:
+        with self.lock:
+            self._cursor.connection.close()
+
+    def ask(self, query: str, *parameters: object) -> list[Any]:
         try:
             with self.lock:
                 return self._cursor.execute(query, parameters).fetchall()
@@ -69,21 +82,41 @@ class SqliteStore(Store):
         """The file must exist, if only empty: one that was lost or moved is never made anew."""
         super().__init__("", deletions)
 
-        def connected() -> Any:
-            return connect(f"{file.absolute().as_uri()}?mode=rw", "journal_mode = WAL", "synchronous = FULL")
+        def connected(*settings: str) -> Any:
+            return connect(f"{file.absolute().as_uri()}?mode=rw", *settings, *_SETTINGS)
 
+        self._files = StoreFiles(file)
         self._engine = engine_of(QueuePool(connected, max_overflow=-1))
-        self._closers = [weakref.finalize(self, self._engine.dispose)]
-        with _failures_explained(), FileLock(file.with_suffix(".lock")):
+        self._closers: list[weakref.finalize[Any, Any]] = [weakref.finalize(self, self._engine.dispose)]
+        with _failures_explained(), self._files.locked(math.inf), self._files.changing():
+            own = connected("journal_mode = WAL", "schema_version")  # the read opens the journal
+            self._lookups = Lookups(self._engine, own)
+            self._closers.append(weakref.finalize(self, self._lookups.close))
+            self._files.note_journal()
             with self._engine.begin() as connection:
-                migrate(connection)
-            own = connected()
-        self._closers.append(weakref.finalize(self, own.close))
-        self._lookups = Lookups(self._engine, own)
+                self.revision = revision(connection)
 
     def close(self) -> None:
         for close in self._closers:
             close()
+
+    def is_replaced(self) -> bool:
+        return not self._is_in_place()
+
+    def release(self) -> None:
+        files = self._files
+        if files.is_overwritten or (files.has_own_log and not files.is_same_database):
+            raise StoreUnavailable(
+                f"Another program has replaced or changed {files.file}, and its write-ahead log may not "
+                "fit it. Stop the service. If the file is from another time, delete live.db-wal and "
+                "live.db-shm, and put the file there again. Then start the service."
+            )
+        if files.is_same_database and not files.has_other_journal:
+            # Only the journal is gone. A connection that has it open can still save its writes.
+            with _failures_explained(), files.locked(PATIENCE), files.changing():
+                if self._lookups.ask("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                    raise StoreUnavailable(REPLACED)
+        self.close()
 
     def catch_up(self) -> Standing:
         """Stale once it has been moved."""
@@ -114,17 +147,42 @@ class SqliteStore(Store):
         with closing(SqliteStore(file, self.deletions)) as copy:
             copy.mark_moved(False)
 
-    def _transaction(self) -> AbstractContextManager[Connection]:
-        return self.reading()
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self._alone():
+            with self._engine.begin() as connection:
+                yield connection
+            if not self._is_in_place(thoroughly=True):
+                raise StoreUnavailable(REPLACED)
+            with suppress(OSError, StoreUnavailable):  # the write is durable, and the next one tries again
+                if self._files.log_bytes > LONGEST_LOG:
+                    self._checkpoint("PASSIVE")
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        with _failures_explained(), self._files.locked(PATIENCE):
+            if not self._is_in_place(thoroughly=True):
+                raise StoreUnavailable(REPLACED)
+            yield
+
+    def _is_in_place(self, thoroughly: bool = False) -> bool:
+        """One that was moved to PostgreSQL has no files, and goes on giving stale answers."""
+        return self._closers[0].alive and (self._files.are_in_place(thoroughly) or self.catch_up().stale)
 
     def _rewrite(self) -> bool:
         # `secure_delete` zeroes a deleted row, but not a stale copy left behind when its page was split.
-        self._outside_transaction("VACUUM")
+        with self._alone():
+            self._outside_transaction("VACUUM")
         return self._empty_journal()
 
     def _empty_journal(self) -> bool:
         """Deleted text stays in the write-ahead log until this succeeds. A long read can prevent that."""
-        return not self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")[0]
+        with self._alone():
+            return self._checkpoint("TRUNCATE")
+
+    def _checkpoint(self, mode: str) -> bool:
+        with self._files.changing():
+            return not self._outside_transaction(f"PRAGMA wal_checkpoint({mode})")[0]
 
     def _outside_transaction(self, statement: str, *parameters: str) -> Any:
         with (
@@ -134,12 +192,6 @@ class SqliteStore(Store):
         ):
             cursor.execute(statement, parameters)
             return cursor.fetchone()
-
-
-def remove(file: Path) -> None:
-    """With its journal, which would be replayed into the next file of that name."""
-    for suffix in "", "-wal", "-shm":
-        file.with_name(file.name + suffix).unlink(missing_ok=True)
 
 
 @contextmanager

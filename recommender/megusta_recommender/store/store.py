@@ -7,13 +7,24 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
 from megusta_recommender.errors import Conflict, StoreUnavailable
 from megusta_recommender.store import queries
 from megusta_recommender.store.deletions import Deletion, Deletions
+from megusta_recommender.store.migrating import migrate
 from megusta_recommender.store.records import CatalogueChanges, LiveReview, Tombstone, UserChanges
-from megusta_recommender.store.schema import clock, metadata, reviews, users
+from megusta_recommender.store.rekeying import Rekeying
+from megusta_recommender.store.schema import (
+    REVISION,
+    clock,
+    metadata,
+    restaurants,
+    reviews,
+    tombstones,
+    users,
+)
+from megusta_recommender.store.user_keys import UserKeys
 from megusta_recommender.store.writer import Writer
 
 Rows = tuple[Table, Sequence[Any]]  # each row a mapping
@@ -23,24 +34,36 @@ SUPERSEDED = (
     "HOME's live store was moved or restored after this process opened it, or a move is unfinished. "
     "Start it again with the store's --database, or finish the move."
 )
+REPLACED = "HOME or its live store was removed or replaced under this process."
 
 _TICK = (
     clock.update()
     .where(clock.c.identity == bindparam("expected"))
-    .values(change=clock.c.change + 1)
-    .returning(clock.c.change)
+    .values(last_change=clock.c.last_change + 1)
+    .returning(clock.c.last_change)
 )
 
 
 class Store(ABC):
     """Threads may share one. A process must open its own, after any fork."""
 
+    user_key: UserKeys  # `Stores.open` sets it
+
     def __init__(self, identity: str, deletions: Deletions) -> None:
         self.identity, self.deletions = identity, deletions
+        self.revision: str | None = None  # of its tables, if it has any
         self._one_writer = threading.Lock()  # fairer than the database's own queue, and needs one connection
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def is_replaced(self) -> bool:
+        """Whether HOME has lost this store, or has another. No later process would see a write to it."""
+
+    def release(self) -> None:
+        """Closes a store that is replaced, or raises StoreUnavailable if opening the new one is unsafe."""
+        self.close()
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]:
@@ -57,6 +80,14 @@ class Store(ABC):
     def _rewrite(self) -> bool:
         """Leaves no deleted user's id in the database's files, or returns False."""
 
+    def _migrating(self) -> AbstractContextManager[Connection]:
+        return self._transaction()
+
+    def migrate(self, rekeying: Rekeying | None = None) -> None:
+        with self._migrating() as connection:
+            migrate(connection, rekeying)
+        self.revision = REVISION
+
     def user(self, key: str, since: int) -> UserChanges:
         with self.reading() as connection:
             return queries.user_changes(connection.execute(queries.USER, {"key": key, "since": since}).all())
@@ -68,6 +99,21 @@ class Store(ABC):
     def user_ids(self) -> list[str]:
         with self.reading() as connection:
             return list(connection.scalars(select(users.c.user_id).order_by(users.c.user_key)))
+
+    def restaurant_ids(self) -> list[str]:
+        """Of those that are edited."""
+        with self.reading() as connection:
+            return list(connection.scalars(select(restaurants.c.restaurant_id)))
+
+    def tombstones(self, since: int = 0) -> set[Tombstone]:
+        with self.reading() as connection:
+            return set(queries.tombstones_since(connection, since))
+
+    def some_keys(self) -> list[str]:
+        """Returns enough users' keys to tell which secret they were made with."""
+        with self.reading() as connection:
+            last = [connection.scalar(select(func.max(table.c.user_key))) for table in (users, tombstones)]
+        return list(filter(None, last))
 
     def everything(self) -> tuple[CatalogueChanges, list[tuple[str, LiveReview]]]:
         """All changes as of one moment. Each review comes with its user's id."""
@@ -82,15 +128,24 @@ class Store(ABC):
     @contextmanager
     def writing(self) -> Iterator[Writer]:
         """One change, which is durable when the block ends. No other is made meanwhile, in any process."""
+        self._require_in_place()
         with self._one_writer, self._transaction() as connection:
             if (change := connection.scalar(_TICK, {"expected": self.identity})) is None:
                 raise StoreUnavailable(SUPERSEDED)
-            yield (writer := Writer(connection, change))
+            yield (writer := Writer(connection, change, self.user_key))
+        self._require_in_place()
         if writer.buried:
             try:
                 self.deletions.add(Deletion(writer.change, tombstone) for tombstone in writer.buried)
             except OSError as error:
                 raise home_failure(error) from error
+
+    def record_deletions(self) -> None:
+        """Writes HOME's record of them if it is missing. So a restore that finds one can rely on it."""
+        if not self.deletions.file.exists():
+            with self.reading() as connection:
+                held = queries.tombstones_since(connection, 0)
+            self.deletions.add(Deletion(change, tombstone) for tombstone, change in held.items())
 
     def recover(self, change: int = 0) -> None:
         """For a store that has gone back in time: it lacks some of HOME's deletions, or is short of `change`.
@@ -111,11 +166,12 @@ class Store(ABC):
     def scrub(self) -> None:
         """Rewrites the database if a user was erased since the last time. Writes wait meanwhile."""
         with self.reading() as connection:
-            last, unscrubbed = connection.execute(select(clock.c.catalogue, clock.c.unscrubbed)).one()
-        if unscrubbed and self._rewrite():
+            before = connection.execute(clock.select()).one()
+        if before.unscrubbed and self._rewrite():
             self.deletions.scrub()
+            unchanged = clock.update().filter_by(last_catalogue_change=before.last_catalogue_change)
             with self._transaction() as connection:
-                connection.execute(clock.update().where(clock.c.catalogue == last).values(unscrubbed=False))
+                connection.execute(unchanged.values(unscrubbed=False))
 
     def dump(self) -> Iterator[Rows]:
         """Every row, as of one moment."""
@@ -137,6 +193,10 @@ class Store(ABC):
                 else:
                     connection.execute(table.insert(), rows)
         self.identity = identity
+
+    def _require_in_place(self) -> None:
+        if self.is_replaced():
+            raise StoreUnavailable(REPLACED)
 
 
 def _lacking(connection: Connection, deletions: list[Deletion]) -> list[Deletion]:

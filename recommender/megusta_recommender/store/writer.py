@@ -1,15 +1,17 @@
 """The statements of one change to the store."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, Table, bindparam, select
 
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.errors import NotFound
 from megusta_recommender.store.queries import REVIEW_COLUMNS
-from megusta_recommender.store.records import LivePhoto, LiveReview, Tombstone, user_key
+from megusta_recommender.store.records import LivePhoto, LiveReview, RestaurantEdits, Tombstone
 from megusta_recommender.store.schema import clock, photos, restaurants, reviews, tombstones, users
+from megusta_recommender.store.user_keys import UserKeys
 
 Pair = tuple[str, str]  # a user's key and a restaurant's id
 
@@ -34,22 +36,20 @@ def delete_covered(connection: Connection, tombstone: Tombstone, change: int) ->
 
 
 class Writer:
-    def __init__(self, connection: Connection, change: int) -> None:
-        self.connection, self.change = connection, change
+    def __init__(self, connection: Connection, change: int, user_key: UserKeys) -> None:
+        self.connection, self.change, self._user_key = connection, change, user_key
         self.buried: list[Tombstone] = []
 
     def put_reviews(self, sent: Sequence[tuple[str, LiveReview]]) -> None:
-        """In order, each with its user's id. One that repeats or loses to the stored one changes nothing."""
-        keys = {user_id: user_key(user_id) for user_id, _ in sent}
+        """In order, each with its user's id. One that loses to the stored one changes nothing."""
+        keys = {user_id: self._user_key(user_id) for user_id, _ in sent}
         stored = self._reviews([(keys[user_id], new.restaurant_id) for user_id, new in sent])
         winners: dict[Pair, LiveReview] = {}
         for user_id, new in sent:
             pair = keys[user_id], new.restaurant_id
             old = winners.get(pair) or stored.get(pair)
-            if old is None:
-                winners[pair] = new
-            elif (new.rating, new.day) != (old.rating, old.day) and new.replaces(old.opinion):
-                winners[pair] = new._replace(beats_data=new.beats_data or old.beats_data)
+            if (kept := new.after(old) if old else new) != old:
+                winners[pair] = kept
         rows = [
             {"user_key": key, "change": self.change, **new._asdict()} for (key, _), new in winners.items()
         ]
@@ -61,14 +61,25 @@ class Writer:
         )
 
     def put_restaurant(self, restaurant: Restaurant) -> None:
-        named = {"restaurant_id": restaurant.restaurant_id}
-        if not self._holds(restaurants, **named):
+        old = self._edits(restaurant.restaurant_id)
+        if not old or not old.is_put:
             # Trainings passed over the reviews of a restaurant unknown to them, so these count as new.
-            self.connection.execute(reviews.update().filter_by(**named).values(change=self.change))
-        self._put_in_catalogue(restaurants, **named, record=msgspec.json.encode(restaurant).decode())
+            own = reviews.update().filter_by(restaurant_id=restaurant.restaurant_id)
+            self.connection.execute(own.values(change=self.change))
+        fields = (name for name in Restaurant.__struct_fields__ if name != "restaurant_id")
+        self._put_edits(RestaurantEdits(restaurant, dict.fromkeys(fields, self.change), is_put=True))
+
+    def patch_restaurant(self, restaurant_id: str, values: Mapping[str, Any]) -> None:
+        if not (old := self._edits(restaurant_id)):
+            if self._holds(tombstones, **Tombstone(restaurant_id=restaurant_id)._asdict()):
+                raise NotFound(f"There is no restaurant {restaurant_id!r}.")  # it was deleted just now
+            old = RestaurantEdits(Restaurant(restaurant_id), {}, is_put=False)
+        changes = old.changes | dict.fromkeys(values, self.change)
+        self._put_edits(RestaurantEdits(msgspec.structs.replace(old.values, **values), changes, old.is_put))
 
     def add_photo(self, photo: LivePhoto) -> None:
-        if not self._holds(photos, restaurant_id=photo.restaurant_id, photo_id=photo.photo_id):
+        same = {"restaurant_id": photo.restaurant_id, "digest": photo.digest, "user_key": photo.user_key}
+        if not self._holds(photos, **same):
             self._put_in_catalogue(photos, **photo._asdict())
 
     def bury(self, tombstone: Tombstone) -> set[str]:
@@ -83,7 +94,7 @@ class Writer:
 
     def number_after(self, change: int) -> None:
         self.change = max(self.change, change + 1)
-        self.connection.execute(clock.update().values(change=self.change))
+        self.connection.execute(clock.update().values(last_change=self.change))
 
     def _reviews(self, pairs: list[Pair]) -> dict[Pair, LiveReview]:
         found = {}
@@ -95,13 +106,21 @@ class Writer:
                 found[key, review[0]] = LiveReview(*review)
         return found
 
+    def _edits(self, restaurant_id: str) -> RestaurantEdits | None:
+        record = self.connection.scalar(select(restaurants.c.record).filter_by(restaurant_id=restaurant_id))
+        return None if record is None else msgspec.json.decode(record, type=RestaurantEdits)
+
+    def _put_edits(self, edits: RestaurantEdits) -> None:
+        record = msgspec.json.encode(edits).decode()
+        self._put_in_catalogue(restaurants, restaurant_id=edits.restaurant_id, record=record)
+
     def _holds(self, table: Table, **key: str) -> bool:
         return self.connection.execute(table.select().filter_by(**key)).first() is not None
 
     def _put_in_catalogue(self, table: Table, **row: str) -> None:
         self._delete(table, [row])  # unlike an upsert, this is the same in every database
         self._insert(table, [{**row, "change": self.change}])
-        self.connection.execute(clock.update().values(catalogue=self.change))
+        self.connection.execute(clock.update().values(last_catalogue_change=self.change))
 
     def _delete(self, table: Table, rows: list[dict[str, Any]]) -> None:
         """Any rows with the same keys."""

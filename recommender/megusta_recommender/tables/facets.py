@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property
 from hashlib import blake2b
@@ -51,9 +51,9 @@ class Facets(Arrays):
     position: NDArray[np.float64]  # [2, places]: latitude and longitude in radians, NaN where unknown
     categories: NDArray[np.int64]  # [2, entries]: place and category
     spans: NDArray[np.int32]  # [3, entries]: place, and the minutes of the week when it opens and closes
-    closed: Mask = field(default_factory=lambda: np.zeros(1, bool))
-    timezones: NDArray[np.str_] = field(default_factory=lambda: np.array([""]))  # the distinct ones, "" first
-    timezone: NDArray[np.int16] = field(default_factory=lambda: np.zeros(0, np.int16))
+    closed: Mask
+    timezones: NDArray[np.str_]  # the distinct ones, "" first
+    timezone: NDArray[np.int16]
 
     @classmethod
     def of(cls, places: Sequence[Restaurant]) -> Self:

@@ -10,8 +10,14 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.model.arrays import Arrays, Floats, Mask
-from megusta_recommender.store.records import Tombstone, tombstones_over, user_key
+from megusta_recommender.store.records import Tombstone, tombstones_over
 from megusta_recommender.tables.texts import Ids, Texts, starts_of
+
+
+def mean_look(looks: Floats) -> Floats:
+    """Returns a restaurant's look from its photos'. One that could not be embedded has a look of zeros."""
+    embedded = looks[looks.any(axis=1)]
+    return np.asarray(embedded.sum(axis=0) / max(len(embedded), 1), np.float32)
 
 
 @dataclass(frozen=True)
@@ -29,14 +35,21 @@ class Gallery:
     columns: PhotoColumns
 
     @classmethod
-    def of(cls, dataset: Dataset, digests: Sequence[str], looks: Floats) -> Self:
+    def of(cls, dataset: Dataset, digests: Sequence[str], owners: Sequence[str], looks: Floats) -> Self:
         """The dataset's photos must be in the order of their places."""
         photos = dataset.photos
-        owners = [user_key(dataset.user_ids[user]) if user >= 0 else "" for user in photos.user.tolist()]
         starts = starts_of(np.bincount(photos.place, minlength=len(dataset.restaurants)))
         return cls(
             Texts.of([photo_id.encode() for photo_id in photos.ids]),
             PhotoColumns(starts, photos.place, np.array(digests, "S64"), np.array(owners, "S32"), looks),
+        )
+
+    def take(self, kept: Mask) -> Self:
+        old = self.columns
+        starts = starts_of(np.bincount(old.place[kept], minlength=len(old.starts) - 1))
+        return type(self)(
+            self.ids.take(kept),
+            PhotoColumns(starts, old.place[kept], old.digest[kept], old.owner[kept], old.look[kept]),
         )
 
     def save(self, folder: Path) -> None:

@@ -1,6 +1,6 @@
 """Lists of strings that cost a worker no memory of its own and no time to open."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.ids import normalised_id
-from megusta_recommender.model.arrays import Arrays
+from megusta_recommender.model.arrays import Arrays, Mask
 
 
 def starts_of(lengths: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
@@ -32,6 +32,12 @@ class Texts(Arrays):
 
     def __getitem__(self, row: int) -> str:
         return str(self.raw(row), "utf-8")
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.__getitem__, range(len(self)))
+
+    def take(self, kept: Mask) -> Self:
+        return self.of([bytes(self.raw(row)) for row in np.flatnonzero(kept).tolist()])
 
     def raw(self, row: int) -> memoryview:
         utf8, starts = self._views

@@ -1,0 +1,81 @@
+"""The keys that stand for users wherever an id must not outlive an erasure.
+
+A key is a hash of the id under HOME's secret, so without that file no id can be found by guessing. Each key
+begins with the id of its secret, so a key of another secret is noticed, and never taken for a stranger's.
+"""
+
+import secrets
+from collections.abc import Iterable
+from hashlib import blake2b
+from pathlib import Path
+from typing import Self
+
+from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.errors import Conflict
+from megusta_recommender.files import replacing
+
+SECRET = "secret.key"
+_SECRET_BYTES = 32
+
+
+def plain_hash(user_id: str) -> bytes:
+    """The hash that the secret is applied to. So one that is on record can be keyed without its id."""
+    return blake2b(user_id.encode(), digest_size=16).digest()
+
+
+def secret_id_of(key: str) -> str:
+    """Returns "" for a plain hash, and for no key."""
+    return key.rpartition("-")[0]
+
+
+class UserKeys:
+    """Call it with a user's id for their key, which has 32 characters."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        self._hasher = blake2b(key=secret, digest_size=12)
+        self.secret_id = self._hasher.hexdigest()[:7]
+
+    def __call__(self, user_id: str) -> str:
+        return self.of_hash(plain_hash(normalised_id(user_id)))
+
+    def of_hash(self, hashed: bytes) -> str:
+        hasher = self._hasher.copy()
+        hasher.update(hashed)
+        return f"{self.secret_id}-{hasher.hexdigest()}"
+
+    @classmethod
+    def random(cls) -> Self:
+        return cls(secrets.token_bytes(_SECRET_BYTES))
+
+    @classmethod
+    def read(cls, file: Path) -> Self | None:
+        """Returns None if there is no such file."""
+        try:
+            secret = bytes.fromhex(file.read_text())
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise Conflict(
+                f"{file} cannot be read: {error.strerror}. Run as the user who owns it."
+            ) from error
+        except ValueError:
+            secret = b""
+        if len(secret) != _SECRET_BYTES:
+            raise Conflict(f"{file} is damaged. Delete it and restore a backup.")
+        return cls(secret)
+
+    def write(self, file: Path) -> None:
+        with replacing(file) as draft:
+            draft.touch(mode=0o600)
+            draft.write_text(f"{self._secret.hex()}\n")
+
+
+def require_secret(user_keys: UserKeys | None, keys: Iterable[str], holder: object) -> None:
+    """Refuses keys that were made with another secret, as their users' deletions would be missed."""
+    if {secret_id_of(key) for key in keys} - {"", user_keys.secret_id if user_keys else ""}:
+        raise Conflict(
+            f"The users in {holder} cannot be matched, so erased ones would come back. They were recorded "
+            f"with {'another' if user_keys else 'a'} {SECRET}{'' if user_keys else ' that is not here'}. "
+            "Put that file in HOME. It is in the HOME that recorded them, and in its backups."
+        )

@@ -1,0 +1,64 @@
+"""Rewrites HOME without its erased users every few hours, so that this never waits for a training.
+
+The work is done by a process of its own, as it reads whole versions and must not slow a worker's answers.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from megusta_embeddings.errors import MegustaError
+from megusta_embeddings.progress import log
+from megusta_recommender.files import locked
+from megusta_recommender.home import Home
+from megusta_service.settings import Settings
+
+SWEEP_SECONDS = 6 * 60 * 60  # so that one which fails is made again within the day
+_DATABASE = "MEGUSTA_DATABASE"  # other users can read a command line, but not a variable
+
+
+class ErasureSweeps:
+    """HOME records when the last one began, so workers, replicas and restarts share one schedule."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._stamp = settings, Home(settings.home).last_erasure_sweep
+
+    def claim(self) -> bool:
+        """Returns True, in one worker, when a sweep is due."""
+        if self._is_due():
+            with suppress(OSError), locked(self._stamp.with_suffix(".lock"), patience=0):
+                if self._is_due():
+                    self._stamp.touch()
+                    return True
+        return False
+
+    def run(self) -> None:
+        ended = subprocess.run(
+            [sys.executable, "-P", "-m", __name__, self._settings.home],
+            env=os.environ | {_DATABASE: self._settings.database or ""},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        if ended.returncode > 0:
+            log.error("Erased users could not be removed from old versions. %s", ended.stderr.strip())
+        elif ended.stderr:
+            log.warning("%s", ended.stderr.strip())
+
+    def _is_due(self) -> bool:
+        try:
+            return abs(time.time() - self._stamp.stat().st_mtime) > SWEEP_SECONDS
+        except OSError:
+            return True
+
+
+if __name__ == "__main__":
+    try:
+        Home(Path(sys.argv[1]), os.environ[_DATABASE]).remove_erased()
+    except (MegustaError, OSError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:  # the server is being stopped
+        pass
