@@ -63,6 +63,16 @@ def remember(folder: Path, content: str, vector: NDArray[np.floating]) -> Path:
     return entry
 
 
+def recall(folder: Path, content: str, width: int) -> NDArray[np.float16] | None:
+    """Returns None for a vector that is missing, cut short by a kill or zeroed by a power cut."""
+    try:
+        data = _entry(folder, content).read_bytes()
+    except FileNotFoundError:
+        return None
+    whole = len(data) == width * STORED.itemsize and any(data)
+    return np.frombuffer(data, STORED) if whole else None
+
+
 def forget(cache: Path, digests: Iterable[str]) -> None:
     """Deletes these photos' vectors, whichever encoder made them.
 
@@ -106,7 +116,7 @@ def _embed_batch(
             outcomes[path] = error
             continue
         content = digest(photo)
-        if folder and (kept := _stored(_entry(folder, content), width)) is not None:
+        if folder and (kept := recall(folder, content, width)) is not None:
             outcomes[path] = content, kept
         else:
             unknown[path] = content, photo
@@ -118,13 +128,3 @@ def _embed_batch(
             if not path.exists():  # erased meanwhile: see `forget`
                 entry.unlink(missing_ok=True)
     return [outcomes[path] for path in paths]
-
-
-def _stored(entry: Path, width: int) -> NDArray[np.float16] | None:
-    """None for a file that is missing, cut short by a kill or zeroed by a power cut."""
-    try:
-        data = entry.read_bytes()
-    except FileNotFoundError:
-        return None
-    whole = len(data) == width * STORED.itemsize and any(data)
-    return np.frombuffer(data, STORED) if whole else None

@@ -1,29 +1,36 @@
-"""A photo's bytes, in any usual form, to upright sRGB pixels. Pillow is imported with the first photo."""
+"""A photo's bytes, in any usual form, to upright sRGB pixels.
+
+Pillow is imported with the first photo, and NumPy only for an array, as a `Decoder`'s child needs none.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import io
+import math
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import numpy as np
-from numpy.typing import NDArray
 
 from megusta_embeddings.errors import MegustaError
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
     from PIL.Image import Image
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF")
 MAX_BYTES = 200_000_000
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_535
+PANORAMA_SIDE = 4096  # a long picture is shrunk to between one and two times this, however thin
+STRIP_PIXELS = 1_000_000
 TOO_MANY_PIXELS = (
     f"the photo is past the limit of {MAX_PIXELS // 10**6} megapixels or {MAX_SIDE:,} pixels a side"
 )
+NO_MEMORY = "the photo takes more memory to decode than there is for it"
 
 
 class PhotoError(MegustaError):
@@ -44,25 +51,32 @@ def read_photo(path: Path) -> bytes:
         raise PhotoError(error.strerror) from error
 
 
-def decoded(photo: bytes, side: int) -> Image:
-    """An upright RGB image, shrunk only so far that it still resizes well to `side` pixels either way."""
+def decoded(photo: bytes, side: int, megapixels: Mapping[str, int] = {}) -> Image:
+    """An upright RGB image, shrunk only so far that it still resizes well to `side` pixels either way.
+
+    `megapixels` lowers the limit for some kinds of photo, named as `_kind` names them.
+    """
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     _check_length(len(photo))
     _prepare_pillow()
     try:
-        opened = Image.open(io.BytesIO(photo), formats=FORMATS)
-        if opened.width * opened.height > MAX_PIXELS or max(opened.size) > MAX_SIDE:
-            raise Image.DecompressionBombError
-        opened.draft(None, (2 * side, 2 * side))
-        opened.load()
+        if photo[8:12] == b"WEBP":  # Pillow allocates its pixels as it opens one
+            _check_size(_webp_size(photo), "WebP", megapixels)
+        with contextlib.closing(Image.open(io.BytesIO(photo), formats=FORMATS)) as opened:
+            _check_size(opened.size, _kind(opened), megapixels)
+            image = _shrunk(opened, side)
     except Image.DecompressionBombError:
         raise PhotoTooLarge(TOO_MANY_PIXELS) from None
     except UnidentifiedImageError:
         raise PhotoError("not a whole JPEG, PNG, WebP, AVIF or HEIC photo") from None
+    except PhotoError:
+        raise
     except Exception as error:  # each decoder has exceptions of its own
+        if isinstance(error, MemoryError) or "memory" in str(error).lower():
+            raise PhotoTooLarge(NO_MEMORY) from error
         raise PhotoError(f"the photo is damaged: {str(error).strip()}") from error
-    image = _in_srgb(_in_8_bit_channels(opened).reduce(max(1, min(opened.size) // (2 * side))), opened)
+    image = _in_srgb(image)
     with contextlib.suppress(Exception):  # broken EXIF is common, and no reason to lose the picture
         ImageOps.exif_transpose(image, in_place=True)
     return image
@@ -70,17 +84,25 @@ def decoded(photo: bytes, side: int) -> Image:
 
 def squashed(photo: bytes, side: int, margin: float) -> NDArray[np.uint8]:
     """[side, side, 3]: the photo without a `margin`, which is a share of it, at each edge."""
+    import numpy as np
+
+    return np.array(square_of(decoded(photo, side), side, margin))
+
+
+def square_of(image: Image, side: int, margin: float) -> Image:
     from PIL import Image
 
-    image = decoded(photo, side)
     left, top = image.width * margin, image.height * margin
     box = (left, top, image.width - left, image.height - top)
-    return np.array(image.resize((side, side), Image.Resampling.BILINEAR, box))
+    return image.resize((side, side), Image.Resampling.BILINEAR, box)
 
 
 def reencoded(photo: bytes, longest_side: int) -> bytes:
     """An upright JPEG of at most `longest_side` pixels, with no metadata: no position, camera or date."""
-    image = decoded(photo, longest_side)
+    return jpeg_of(decoded(photo, longest_side), longest_side)
+
+
+def jpeg_of(image: Image, longest_side: int) -> bytes:
     image.thumbnail((longest_side, longest_side))
     image.info.clear()
     jpeg = io.BytesIO()
@@ -102,12 +124,59 @@ def _check_length(length: int) -> None:
         raise PhotoTooLarge(f"the photo is past the limit of {MAX_BYTES // 10**6} MB")
 
 
+def _check_size(size: tuple[int, int], kind: str, megapixels: Mapping[str, int]) -> None:
+    pixels = math.prod(size)
+    if pixels > MAX_PIXELS or max(size) > MAX_SIDE:
+        raise PhotoTooLarge(TOO_MANY_PIXELS)
+    if kind in megapixels and pixels > megapixels[kind] * 10**6:
+        raise PhotoTooLarge(f"the photo is past the limit of {megapixels[kind]} megapixels for {kind}")
+
+
+def _webp_size(photo: bytes) -> tuple[int, int]:
+    """Reads the width and height from the first chunk, which is lossy, lossless or extended."""
+
+    def bits(start: int, offset: int, count: int) -> int:
+        return (int.from_bytes(photo[start : start + 6], "little") >> offset) & ((1 << count) - 1)
+
+    if photo[12:16] == b"VP8 ":
+        return bits(26, 0, 14), bits(26, 16, 14)
+    start, count = (21, 14) if photo[12:16] == b"VP8L" else (24, 24)
+    return bits(start, 0, count) + 1, bits(start, count, count) + 1
+
+
+def _kind(opened: Image) -> str:
+    if opened.info.get("progressive"):
+        return "progressive CMYK JPEG" if opened.mode == "CMYK" else "progressive JPEG"
+    return {"WEBP": "WebP", "HEIF": "HEIC"}.get(str(opened.format), str(opened.format))
+
+
+def _shrunk(opened: Image, side: int) -> Image:
+    """Converts and reduces a strip at a time, so that only one copy of the full picture is ever held."""
+    from PIL import Image
+
+    def factor() -> int:
+        return max(1, min(opened.size) // (2 * side), max(opened.size) // max(2 * side, PANORAMA_SIDE))
+
+    least_width, least_height = (min(2 * side, max(1, length // factor())) for length in opened.size)
+    opened.draft(None, (least_width, least_height))  # a JPEG is then shrunk as it is read
+    opened.load()
+    (width, height), step = opened.size, factor()
+    mode = _in_8_bit_channels(opened.crop((0, 0, 1, 1))).mode
+    image = Image.new(mode, (math.ceil(width / step), math.ceil(height / step)))
+    rows = step * math.ceil(STRIP_PIXELS / width / step)
+    for top in range(0, height, rows):
+        strip = opened.crop((0, top, width, min(top + rows, height)))
+        image.paste(_in_8_bit_channels(strip).reduce(step), (0, top // step))
+    image.info = opened.info
+    return image
+
+
 def _in_8_bit_channels(image: Image) -> Image:
     """L, RGB or CMYK, with what is transparent shown on white."""
     from PIL import Image
 
     if image.mode == "I;16":  # `convert` would clip, not scale
-        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return Image.frombytes("L", image.size, image.tobytes()[1::2])
     if image.has_transparency_data:
         layer = image if image.mode == "RGBA" else image.convert("RGBA")
         page = Image.new("RGB", image.size, "white")
@@ -116,14 +185,16 @@ def _in_8_bit_channels(image: Image) -> Image:
     return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
 
 
-def _in_srgb(image: Image, original: Image) -> Image:
+def _in_srgb(original: Image) -> Image:
     """RGB through the original's colour profile, with its metadata."""
     from PIL import ImageCms
 
+    image = original
     if profile := original.info.get("icc_profile"):
         with contextlib.suppress(ImageCms.PyCMSError):  # like a browser, ignore a profile that does not fit
             srgb = ImageCms.createProfile("sRGB")
             image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
-    image = image.convert("RGB")
+    if image.mode != "RGB":
+        image = image.convert("RGB")
     image.info = original.info
     return image

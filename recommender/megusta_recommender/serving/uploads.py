@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_embeddings.cache import embed_photos
+from megusta_embeddings.cache import STORED, embed_photos, recall
+from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.model.arrays import Floats, Rows
 from megusta_recommender.photo_files import PhotoFiles
@@ -29,18 +30,28 @@ class Upload:
 
 
 def embedded(photos: Sequence[LivePhoto], version: Version, files: PhotoFiles) -> list[Upload]:
-    """Through the vector cache, so that one worker embeds a photo and the others and training read it."""
+    """Reads the vectors that the uploading requests left in the cache, and makes any that are missing."""
     seen = {}
     if photos and version.encoder:
-        paths = [files.upload(photo.digest) for photo in photos]
-        try:
-            found = embed_photos(paths, version.encoder, files.vectors)
-        except OSError:  # a full disk must not stop answers
-            found = embed_photos(paths, version.encoder, None)
-        looks = version.model.look(found.vectors)
-        seen = dict(zip(found.digests, zip(found.vectors, looks, strict=True), strict=True))
+        vectors = _vectors({photo.digest for photo in photos}, version.encoder, files)
+        looks = version.model.look(np.array([*vectors.values()], STORED).reshape(-1, version.encoder.width))
+        seen = dict(zip(vectors, zip(vectors.values(), looks, strict=True), strict=True))
     unseen = None, np.zeros(version.model.look_width, np.float32)
     return [Upload(*photo, *seen.get(photo.digest, unseen)) for photo in photos]
+
+
+def _vectors(digests: set[str], encoder: Encoder, files: PhotoFiles) -> dict[str, NDArray[np.float16]]:
+    """By digest. A vector is missing if another encoder took the upload, or if the cache was deleted."""
+    folder = files.vectors / encoder.key
+    cached = {digest: recall(folder, digest, encoder.width) for digest in sorted(digests)}
+    vectors = {digest: vector for digest, vector in cached.items() if vector is not None}
+    if missing := [files.upload(digest) for digest in cached if digest not in vectors]:
+        try:
+            made = embed_photos(missing, encoder, files.vectors)
+        except OSError:  # a full disk must not stop answers
+            made = embed_photos(missing, encoder, None)
+        vectors.update(zip(made.digests, made.vectors, strict=True))
+    return vectors
 
 
 @dataclass(frozen=True)
