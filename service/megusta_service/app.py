@@ -18,6 +18,8 @@ from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
 from megusta_service import metrics, parsing
 from megusta_service.access import Access
+from megusta_service.admission import Admission
+from megusta_service.bodies import Bodies, Body
 from megusta_service.pages import Page, console_pages
 from megusta_service.problems import PROBLEM_JSON, Problem
 from megusta_service.routing import ROUTES, IdConverter, Media, Route
@@ -69,25 +71,33 @@ class App(Flask):
 class Service:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._worker = settings, Worker(settings)
+        self._bodies, self._admission = Bodies(), Admission(self._worker.photos)
 
     def answer(self, route: Route, request: Request, ids: dict[str, str]) -> Answer:
-        started, granted, failure = time.perf_counter(), Access.OPEN, None
+        started, granted, body = time.perf_counter(), Access.OPEN, Body(self._bodies, request.environ)
         try:
             granted = self._settings.keys.grant(request.environ)
             granted.require(route.access)
-            answer = self._call(route, granted, request, ids)
-        except Exception as error:
-            failure, answer = error, _refusal(error, request, drain=granted > Access.OPEN)
-        self._record(route, answer.status, time.perf_counter() - started, failure)
+            answer = self._call(route, granted, request, body, ids)
+        except Exception as error:  # kept in no variable, where its traceback would keep the body in memory
+            answer = _refusal(error, body, drain=granted > Access.OPEN)
+            self._record(route, answer.status, time.perf_counter() - started, error)
+        else:
+            self._record(route, answer.status, time.perf_counter() - started, None)
+        finally:
+            body.release()
         return answer
 
-    def _call(self, route: Route, granted: Access, request: Request, ids: dict[str, str]) -> Answer:
-        arguments = parsing.arguments(route, request, ids, keyed=bool(self._settings.keys.full))
+    def _call(
+        self, route: Route, granted: Access, request: Request, body: Body, ids: dict[str, str]
+    ) -> Answer:
+        self._admission.check_room(route)
+        arguments = parsing.arguments(route, request, body, ids, keyed=bool(self._settings.keys.full))
         if "worker" in route.types:
             arguments["worker"] = self._worker
         if "granted" in route.types:
             arguments["granted"] = granted
-        reply = route.answer(**arguments)
+        reply = self._admission.call(route, arguments)
         metrics.count_reply(reply)
         if isinstance(reply, Page):
             return _answer(200, reply.content, reply.media)
@@ -122,14 +132,16 @@ def _refusing_route(error: Exception) -> Route:
     return Route("ANY", "unknown", Access.OPEN, refuse)
 
 
-def _refusal(error: Exception, request: Request, drain: bool) -> Answer:
+def _refusal(error: Exception, body: Body, drain: bool) -> Answer:
     problem = Problem.of(error)
     content, headers = _json_line(problem), problem.headers
     if isinstance(error, MethodNotAllowed):
         headers = [("Allow", ", ".join(sorted(error.valid_methods or ())))]
+    if body.abandoned:
+        headers, drain = [*headers, ("Connection", "close")], False
     answer = _answer(problem.status, content, Media(PROBLEM_JSON), headers)
     # Not for a stranger, who could hold a thread by sending slowly.
-    return answer._replace(body=parsing.after_draining(content, request.input_stream)) if drain else answer
+    return answer._replace(body=body.drained_after(content)) if drain else answer
 
 
 def _json_line(reply: object) -> bytes:

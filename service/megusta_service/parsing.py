@@ -1,8 +1,6 @@
 """A request's body, query and path, as the schemas' types."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import msgspec
@@ -12,23 +10,28 @@ from werkzeug.exceptions import RequestEntityTooLarge, UnsupportedMediaType
 from megusta_recommender.errors import InvalidRequest
 from megusta_recommender.requests import (
     LARGEST_PHOTO,
+    MOST_IDS,
     FeedbackRequest,
     Near,
     Request,
     ScoresRequest,
     cause_of,
 )
+from megusta_service.bodies import Body
 from megusta_service.routing import Route
 
 LARGEST_JSON = 5_000_000  # bytes
 LARGEST_JSON_WITH_PHOTOS = 50_000_000
+LARGEST_BESIDE_PHOTOS = 25_000_000
+MOST_COMMAS = 200_000  # four times those of the largest batch of feedback
 ID_IN_QUERY = "-"  # stands in a path for an id that no path can carry, such as ".."
 
-_CHUNK = 1 << 20
 _ID_LISTS, _WORD_LISTS = ("among", "exclude"), ("categories", "price")
 
 
-def arguments(route: Route, request: HttpRequest, ids: dict[str, str], keyed: bool) -> dict[str, Any]:
+def arguments(
+    route: Route, request: HttpRequest, body: Body, ids: dict[str, str], keyed: bool
+) -> dict[str, Any]:
     """Those of the route's parameters that come from the request."""
     types, parsed = route.types, dict[str, Any](ids)
     try:  # Flask would put U+FFFD in an id, and an erasure would miss
@@ -45,34 +48,54 @@ def arguments(route: Route, request: HttpRequest, ids: dict[str, str], keyed: bo
     elif query and route.path.startswith("/v1/"):
         raise InvalidRequest(f"This route takes no `{next(iter(query))}` in its query.")
     if "body" in types:
-        parsed["body"] = _json(request, types["body"], keyed)
+        parsed["body"] = _json(request, body, types["body"], keyed)
     if "photo" in types:
-        parsed["photo"] = _photo(request, keyed)
+        parsed["photo"] = _photo(request, body, keyed)
     return parsed
-
-
-def after_draining(reply: bytes, body: IO[bytes]) -> Iterator[bytes]:
-    """A client that sends its whole body before it reads would otherwise see only a broken pipe."""
-    yield reply
-    with suppress(Exception):  # the client may have read the reply and gone
-        for _ in range(10 * LARGEST_JSON_WITH_PHOTOS // _CHUNK):
-            if not body.read(_CHUNK):
-                break
 
 
 # A form on another site cannot send these content types. Nor can it send a key, so with one any will do.
 
 
-def _json(request: HttpRequest, schema: type[Request], keyed: bool) -> Request:
+def _json(request: HttpRequest, body: Body, schema: type[Request], keyed: bool) -> Request:
     if not (keyed or request.environ.get("CONTENT_TYPE") == "application/json" or request.is_json):
         raise UnsupportedMediaType(
             "Send JSON, and say so. With curl, add -H 'Content-Type: application/json'"
         )
     with_photos = schema in (ScoresRequest, FeedbackRequest)
-    return schema.from_json(_body(request, LARGEST_JSON_WITH_PHOTOS if with_photos else LARGEST_JSON))
+    content = body.read(LARGEST_JSON_WITH_PHOTOS if with_photos else LARGEST_JSON)
+    _check_bulk(content)
+    return schema.from_json(content)
 
 
-def _photo(request: HttpRequest, keyed: bool) -> bytes:
+class _Photos(msgspec.Struct):
+    """Finds a body's photos without decoding or copying anything."""
+
+    photo: msgspec.Raw = msgspec.Raw()
+    events: list["_Photos"] = []
+
+    def length(self) -> int:
+        return len(self.photo) + sum(event.length() for event in self.events)
+
+
+def _check_bulk(content: bytes) -> None:
+    """The schema checks a list or a text only once it is built, which can take 15 times its JSON's memory."""
+    if content.count(b",") > MOST_COMMAS:
+        raise InvalidRequest(
+            f"The body has more than {MOST_COMMAS:,} commas. A list may hold at most {MOST_IDS:,} values."
+        )
+    if len(content) > LARGEST_BESIDE_PHOTOS:
+        try:
+            photos = msgspec.json.decode(content, type=_Photos).length()
+        except (ValueError, RecursionError) as error:
+            raise InvalidRequest(cause_of(error)) from None
+        if len(content) - photos > LARGEST_BESIDE_PHOTOS:
+            raise RequestEntityTooLarge(
+                f"Beside its photos, the body is past the limit of {LARGEST_BESIDE_PHOTOS // 10**6} MB."
+            )
+
+
+def _photo(request: HttpRequest, body: Body, keyed: bool) -> bytes:
     # Many clients give bytes no type. A form always gives one, and a script's request shows its Origin.
     as_bytes = request.mimetype.startswith("image/") or request.mimetype in ("application/octet-stream", "")
     if not (as_bytes or keyed) or request.mimetype == "multipart/form-data":
@@ -80,14 +103,7 @@ def _photo(request: HttpRequest, keyed: bool) -> bytes:
             "Send the image's own bytes, as any image/ type. "
             "With curl: -H 'Content-Type: image/jpeg' --data-binary @photo.jpg"
         )
-    return _body(request, LARGEST_PHOTO)
-
-
-def _body(request: HttpRequest, limit: int) -> bytes:
-    declared = int(request.environ.get("CONTENT_LENGTH") or 0)
-    if declared > limit or len(body := request.input_stream.read(limit + 1)) > limit:
-        raise RequestEntityTooLarge(f"The body is past this route's limit of {limit // 10**6} MB.")
-    return body
+    return body.read(LARGEST_PHOTO)
 
 
 def _query(query: dict[str, list[str]], schema: type[Request]) -> Request:

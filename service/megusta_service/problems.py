@@ -12,6 +12,7 @@ from megusta_embeddings.errors import MegustaError
 from megusta_recommender.errors import Conflict, InvalidRequest, NotFound, StoreUnavailable
 
 PROBLEM_JSON = "application/problem+json"
+LONGEST_DETAIL = 5_000  # characters, as a refusal may quote what was sent
 
 # The first that fits is taken.
 _STATUSES = {
@@ -43,7 +44,7 @@ class Problem(msgspec.Struct, kw_only=True):
             detail = str(error)
         else:
             status, detail = 500, "The service failed. Its log says where."
-        return cls(title=HTTPStatus(status).phrase, status=status, detail=detail)
+        return cls(title=HTTPStatus(status).phrase, status=status, detail=detail[:LONGEST_DETAIL])
 
     @property
     def headers(self) -> list[tuple[str, str]]:

@@ -34,10 +34,7 @@ class UserQuery(VersionQuery, frozen=True):
 @route("POST", "/v1/scores", Access.READ)
 def scores(worker: Worker, body: ScoresRequest) -> replies.Scores:
     """Score restaurants for one user."""
-    if body.is_light:
-        return worker.scores.answer(body)
-    with worker.photos.turn(body.photo is not None):
-        return worker.recommender.scores(body)
+    return worker.scores.answer(body) if body.is_light else worker.recommender.scores(body)
 
 
 @route("POST", "/v1/recommendations", Access.READ)
@@ -51,22 +48,19 @@ def recommend(worker: Worker, granted: Access, body: RecommendationsRequest) -> 
 @route("POST", "/v1/search", Access.READ)
 def search(worker: Worker, photo: bytes, query: ListRequest) -> replies.Items:
     """Find the restaurants whose photos look most like this one."""
-    with worker.photos.turn():
-        return worker.recommender.search(photo, query)
+    return worker.recommender.search(photo, query)
 
 
 @route("POST", "/v1/embeddings", Access.FULL)
 def embed(worker: Worker, photo: bytes, query: VersionQuery) -> replies.Embedding:
     """Turn a photo into its vector."""
-    with worker.photos.turn():
-        return worker.recommender.embed(photo, query.version)
+    return worker.recommender.embed(photo, query.version)
 
 
 @route("POST", "/v1/feedback", Access.FULL)
 def feedback(worker: Worker, body: FeedbackRequest) -> replies.Accepted:
     """Store reviews. They are durable before the reply, and count in every later answer."""
-    with worker.photos.turn(any(event.photo for event in body.events)):
-        return worker.recommender.feedback(body)
+    return worker.recommender.feedback(body)
 
 
 @route("GET", "/v1/restaurants/{restaurant_id}", Access.READ)
@@ -108,8 +102,7 @@ def photos(worker: Worker, restaurant_id: str, query: UserQuery) -> replies.Phot
 @route("POST", "/v1/restaurants/{restaurant_id}/photos", Access.FULL)
 def add_photo(worker: Worker, restaurant_id: str, photo: bytes) -> replies.PhotoAdded:
     """Add a photo to a restaurant."""
-    with worker.photos.turn():
-        return worker.recommender.add_photo(restaurant_id, photo)
+    return worker.recommender.add_photo(restaurant_id, photo)
 
 
 @route("GET", "/v1/restaurants/{restaurant_id}/photos/{photo_id}", Access.READ)

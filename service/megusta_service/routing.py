@@ -56,6 +56,11 @@ class Route:
     def media(self) -> Media:
         return next((note for note in get_args(self.types["return"]) if isinstance(note, Media)), JSON)
 
+    @cached_property
+    def writes(self) -> bool:
+        """Whether it may wait for the store's lock."""
+        return self.method != "GET" and self.access is Access.FULL
+
     @property
     def ids(self) -> list[str]:
         return _PLACEHOLDER.findall(self.path)

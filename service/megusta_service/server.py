@@ -22,10 +22,11 @@ from megusta_embeddings.progress import log
 from megusta_recommender.errors import StoreUnreachable
 from megusta_recommender.model.kernels import compile_all
 from megusta_recommender.recommender import Recommender
-from megusta_service import logs
+from megusta_service import admission, bodies, logs
 from megusta_service.settings import Settings
 
-THREADS = 64  # at most, in a worker: enough that requests waiting on a photo or the disk hold up no others
+# At most, in a worker. Whatever waits for a body or in a queue, 128 are left for lists and probes.
+THREADS = 128 + bodies.MOST_WAITING + admission.MOST_ADMITTED
 SHUTDOWN_SECONDS = 25
 
 

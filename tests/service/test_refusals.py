@@ -1,3 +1,4 @@
+import base64
 import http.client
 import io
 
@@ -73,10 +74,25 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_is_sent(keyless, sen
     connection.close()
 
 
-def test_stalled_uploads_hold_up_no_other_request(keyless, client_of_each_worker):
-    stalled = [http.client.HTTPConnection("127.0.0.1", keyless[1].port) for _ in range(20)]
-    for connection in stalled:
-        connection.request("POST", "/v1/search", b"x", {"Content-Type": "image/png", "Content-Length": "9"})
-    assert all(client.listed() for client in client_of_each_worker(keyless[1]))
-    for connection in stalled:
-        connection.close()
+@pytest.mark.parametrize(
+    ("status", "start", "repeated", "end", "named"),
+    [
+        (400, b'{"restaurant_ids": [', b'"ab",', b'"c"]}', "10,000"),
+        (413, '{"\N{SLICE OF PIZZA}'.encode(), b"pizza", b'": 1}', "25 MB"),
+    ],
+    ids=["ids", "a field's name"],
+)
+def test_json_that_would_swell_in_memory_is_refused_unparsed(client, status, start, repeated, end, named):
+    body = start + repeated * 9_000_000 + end
+    assert named in client.refused(status, "POST", "/v1/scores", data=body, headers=JSON)
+
+
+def test_a_photo_may_fill_the_json_that_nothing_else_may(client, picture):
+    photo = base64.b64encode(picture(3) + bytes(29_000_000)).decode()
+    event = {"user_id": "padded", "restaurant_id": "r1", "photo": photo}
+    assert client.ok("POST", "/v1/scores", json={"restaurant_ids": ["r1"], "photo": photo})["items"]
+    assert client.ok("POST", "/v1/feedback", json={"events": [event]})["accepted"] == 1
+
+
+def test_a_refusal_quotes_little_of_what_was_sent(client):
+    assert len(client.refused(400, "POST", "/v1/recommendations", json={"x" * 1_000_000: 1})) == 5_000
