@@ -35,6 +35,8 @@ def gather(rows: Iterable[Row], width: int, full: Container[int]) -> tuple[dict[
 
 def as_text(value: object) -> str:
     match value:
+        case int() | str():  # first, as nearly every value is one
+            return str(value)
         case float() if value.is_integer():
             # Past 15 digits a float has lost some: the exponent lets a reader of ids see that.
             return str(int(value)) if abs(value) < 1e15 else f"{value:.15E}"
