@@ -23,14 +23,14 @@ from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
 from megusta_recommender.model.arrays import Floats, unit
 from megusta_recommender.model.looks import pooled
-from megusta_training.evaluation import baselines, outside, served
-from megusta_training.evaluation.exam import Answers, Exam
-from megusta_training.evaluation.grading import Grading
+from megusta_training.evaluation import baselines, external, inference
+from megusta_training.evaluation.evaluator import Evaluator
+from megusta_training.evaluation.holdout import Predictions, TestSet
 from megusta_training.evaluation.record import trained_on
 
 PICTURE_WIDTH = 128  # principal components: LightFM's time grows with the number of features
 FEWEST_NEW_USERS = 100
-HIDDEN_IN_PRACTICE = 0.15
+HIDDEN_IN_VALIDATION = 0.15
 
 
 def run(data: Path) -> list[Row]:
@@ -40,41 +40,43 @@ def run(data: Path) -> list[Row]:
 def compare(folder: Path, home: Home) -> Iterator[Row]:
     """`home` was trained on `folder / "train"`."""
     version = home.current()
-    exam, _ = outside.held_out_exam(
+    test, _ = external.read_test_set(
         folder / "test.csv", trained_on(version), version.model.catalogue, DEFAULTS, 0
     )
-    grading = Grading(exam, served.of_version(version, exam, "megusta", "model", "as published"), [])
-    ours = grading.figures(grading.model)
-    for peer, figures in peers_answers(exam, pictures(folder / "train", home)):
-        theirs = grading.figures(peer)
+    evaluator = Evaluator(
+        test, inference.predict_version(version, test, "megusta", "model", "as published"), []
+    )
+    ours = evaluator.figures(evaluator.model)
+    for peer, figures in peers_predictions(test, pictures(folder / "train", home)):
+        theirs = evaluator.figures(peer)
         log.info("%s, %s (%s)", folder.name, peer.name, peer.about)
         for figure in figures:
             if figure in ours and figure in theirs:
-                if figure != "recall20" and (lead := grading.compare(figure, peer)):
+                if figure != "recall20" and (lead := evaluator.compare(figure, peer)):
                     log.info(
                         "  our %s is %s; 95%% interval of the lead: %s", figure, lead.outcome, lead.interval
                     )
                 yield Row(f"quality on {folder.name}", ours[figure], peer.name, theirs[figure], figure)
 
 
-def peers_answers(exam: Exam, pictures: Floats) -> Iterator[tuple[Answers, tuple[str, ...]]]:
+def peers_predictions(test: TestSet, pictures: Floats) -> Iterator[tuple[Predictions, tuple[str, ...]]]:
     """Each with the figures that it competes for."""
     by_photos = rivals.BY_PHOTOS if pictures.any() else ()
-    practice = exam.practice(HIDDEN_IN_PRACTICE if exam.only_new else 0)
-    if exam.only_new:
+    validation_set = test.validation_set(HIDDEN_IN_VALIDATION if test.only_new else 0)
+    if test.only_new:
         for peer in by_photos:
-            yield peer.tuned(exam, practice, "rank_auc", pictures), ("rank_auc",)
+            yield peer.tune_and_predict(test, validation_set, "rank_auc", pictures), ("rank_auc",)
     else:
         lists = ("ndcg10", "recall20")
         for baseline in (baselines.POPULAR, baselines.EASE):
-            yield baseline.answers(exam, practice), lists
+            yield baseline.predict(test, validation_set), lists
         for peer in (*rivals.BY_REVIEWS, *by_photos):
-            yield peer.tuned(exam, practice, "ndcg10", pictures), lists
-        if len(np.unique(exam.asked.user[exam.wanted & (exam.history == 0)])) >= FEWEST_NEW_USERS:
-            yield baselines.TRENDING.answers(exam, practice), ("ndcg10_new_users",)
-    if exam.rated.any():
-        yield rivals.SURPRISE.tuned(exam, practice, "auc", pictures), ("auc", "b_score")
-        yield baselines.usual_ratings(exam), ("auc", "b_score")
+            yield peer.tune_and_predict(test, validation_set, "ndcg10", pictures), lists
+        if len(np.unique(test.reviews.user[test.relevant & (test.history_length == 0)])) >= FEWEST_NEW_USERS:
+            yield baselines.TRENDING.predict(test, validation_set), ("ndcg10_new_users",)
+    if test.rated.any():
+        yield rivals.SURPRISE.tune_and_predict(test, validation_set, "auc", pictures), ("auc", "b_score")
+        yield baselines.usual_ratings(test), ("auc", "b_score")
 
 
 def pictures(train: Path, home: Home) -> Floats:

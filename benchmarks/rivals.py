@@ -16,9 +16,9 @@ from megusta_embeddings.progress import log
 from megusta_recommender.model.arrays import Floats
 from megusta_training.calibration import best_cut
 from megusta_training.evaluation.baselines import top_lists
-from megusta_training.evaluation.exam import Answers, Exam
-from megusta_training.evaluation.grading import Grading
-from megusta_training.evaluation.report import Figure
+from megusta_training.evaluation.evaluator import Evaluator
+from megusta_training.evaluation.holdout import Predictions, TestSet
+from megusta_training.evaluation.report import Metric
 
 PEERS = Path(__file__).with_name("peers")
 
@@ -42,31 +42,39 @@ class Peer:
     function: str  # in peers/fit.py
     grid: Sequence[dict[str, Any]]
 
-    def tuned(self, exam: Exam, practice: Exam, figure: Figure, pictures: Floats) -> Answers:
-        """Its answers to `exam`, with the settings and the like threshold that do best in `practice`."""
+    def tune_and_predict(
+        self, test: TestSet, validation_set: TestSet, figure: Metric, pictures: Floats
+    ) -> Predictions:
+        """Predicts with the settings and the like threshold that do best on `validation_set`."""
         if len(self.grid) == 1 and figure != "auc":
-            return self.answers(exam, self.grid[0], pictures)
-        tried = [(self.answers(practice, settings, pictures), settings) for settings in self.grid]
-        # A practice that hides places stands for a test of new places alone.
-        rows = ~practice.ordinary if practice.hidden.any() else practice.ordinary
+            return self.predict(test, self.grid[0], pictures)
+        tried = [(self.predict(validation_set, settings, pictures), settings) for settings in self.grid]
+        # A validation set that hides places stands for a test of new places alone.
+        rows = ~validation_set.listable if validation_set.hidden.any() else validation_set.listable
 
-        def merit(answers: Answers) -> float:
-            found = Grading(practice, answers, []).statistic(
-                figure, answers, rows if figure == "auc" else None
+        def validation_score(predictions: Predictions) -> float:
+            found = Evaluator(validation_set, predictions, []).statistic(
+                figure, predictions, rows if figure == "auc" else None
             )
             return (found and found.value) or 0
 
-        best, settings = max(tried, key=lambda each: merit(each[0]))
-        answers, rows = self.answers(exam, settings, pictures), rows & practice.rated
-        assert best.score is not None and answers.score is not None
+        best, settings = max(tried, key=lambda each: validation_score(each[0]))
+        predictions, rows = self.predict(test, settings, pictures), rows & validation_set.rated
+        assert best.score is not None and predictions.score is not None
         return replace(
-            answers, said_like=answers.score >= best_cut(best.score[rows], practice.wanted[rows])[0]
+            predictions,
+            predicted_like=predictions.score >= best_cut(best.score[rows], validation_set.relevant[rows])[0],
         )
 
-    def answers(self, exam: Exam, settings: dict[str, Any], pictures: Floats) -> Answers:
-        known = exam.evidence.histories
+    def predict(self, test: TestSet, settings: dict[str, Any], pictures: Floats) -> Predictions:
+        histories = test.evidence.histories
         with tempfile.TemporaryDirectory() as scratch:
-            reviews = {"user": known.owner, "place": known.place, "grade": known.grade, "users": len(known)}
+            reviews = {
+                "user": histories.owner,
+                "place": histories.place,
+                "grade": histories.grade,
+                "users": len(histories),
+            }
             np.savez(Path(scratch, "reviews.npz"), pictures=pictures, **reviews)
             command = [
                 python_with("requirements.txt", ".venv-peers"),
@@ -78,14 +86,16 @@ class Peer:
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             with np.load(Path(scratch, "factors.npz")) as factors:
                 users, places = factors["users"], factors["places"]
-        likes = exam.evidence.per_place(exam.evidence.liked)
-        return Answers(
+        likes = test.evidence.per_place(test.evidence.liked)
+        return Predictions(
             self.name,
             "baseline",
             ", ".join(f"{name} {value}" for name, value in settings.items()),
-            lists=top_lists(exam, lambda members: lambda some: users[some] @ places[members].T, likes),
-            new_lists=exam.new[np.argsort(-users[exam.explorers] @ places[exam.new].T, kind="stable")],
-            score=np.einsum("ij,ij->i", users[exam.asked.user], places[exam.asked.place]),
+            lists=top_lists(test, lambda members: lambda some: users[some] @ places[members].T, likes),
+            new_lists=test.new_places[
+                np.argsort(-users[test.new_place_users] @ places[test.new_places].T, kind="stable")
+            ],
+            score=np.einsum("ij,ij->i", users[test.reviews.user], places[test.reviews.place]),
         )
 
 

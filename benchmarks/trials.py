@@ -22,9 +22,9 @@ from megusta_recommender.model.arrays import unit
 from megusta_training.augmentation import review_of_photos
 from megusta_training.encoders import PRETRAINED, exported
 from megusta_training.encoders.learned import TrainingLog
-from megusta_training.evaluation import outside, served, validation
-from megusta_training.evaluation.exam import Answers, Exam
-from megusta_training.evaluation.grading import Grading
+from megusta_training.evaluation import external, inference, validation
+from megusta_training.evaluation.evaluator import Evaluator
+from megusta_training.evaluation.holdout import Predictions, TestSet
 from megusta_training.learning import Learned, Split, learn
 from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings
@@ -49,14 +49,16 @@ def on_new_places(folder: Path, home: Home, settings: Settings) -> Outcome:
     dataset = read_data(folder / "train")[0]
     _, learned, outcome = _trained(dataset, home, settings)
     material, split = learned.material, learned.split
-    held_out = validation.exam_of(material, split, split.reported, len(dataset.user_ids))
-    test, _ = outside.held_out_exam(folder / "test.csv", material.dataset, material.catalogue, DEFAULTS, 0)
-    for name, exam, model in (
+    held_out = validation.test_set_of(material, split, split.reported, len(dataset.user_ids))
+    from_file, _ = external.read_test_set(
+        folder / "test.csv", material.dataset, material.catalogue, DEFAULTS, 0
+    )
+    for name, test, model in (
         ("validation", held_out, learned.before_refit),
-        ("test", test, learned.refitted),
+        ("test", from_file, learned.refitted),
     ):
-        grading = Grading(exam, served.of_model(model, exam, name, "model", ""), [])
-        if (auc := grading.statistic("rank_auc", grading.model)) and auc.value:
+        evaluator = Evaluator(test, inference.predict_model(model, test, name, "model", ""), [])
+        if (auc := evaluator.statistic("rank_auc", evaluator.model)) and auc.value:
             outcome.figures |= {name: auc.value, f"{name} error": float(np.nanstd(auc.resampled))}
     return outcome
 
@@ -77,15 +79,19 @@ def _on_planting(folder: Path, home: Home, settings: Settings, noise: bool, seed
     prepared, learned, outcome = _trained(dataset, home, settings)
     assert prepared.encoder
     catalogue = learned.material.catalogue
-    exam = Exam(dataset, catalogue, whole.reviews[review[is_test]], np.zeros(len(catalogue), bool), seed)
+    test = TestSet(dataset, catalogue, whole.reviews[review[is_test]], np.zeros(len(catalogue), bool), seed)
 
     def scores(learned: Learned, vectors: Any) -> list[float]:
         model, rows = learned.refitted, np.arange(len(vectors))
-        blank = Answers("", "model", "", score=np.zeros(len(rows), np.float32), said_like=rows < 0)
-        return served.with_photos_shown(blank, model, exam, rows, model.look(vectors)).score.tolist()
+        blank = Predictions("", "model", "", score=np.zeros(len(rows), np.float32), predicted_like=rows < 0)
+        return inference.with_photos_shown(blank, model, test, rows, model.look(vectors)).score.tolist()
 
     vectors = embed_photos(whole.photos[is_test].paths, prepared.encoder, home.vector_cache).vectors
-    outcome.liked, outcome.scores, outcome.shuffled = [exam.wanted.tolist()], [scores(learned, vectors)], [[]]
+    outcome.liked, outcome.scores, outcome.shuffled = (
+        [test.relevant.tolist()],
+        [scores(learned, vectors)],
+        [[]],
+    )
     if not noise:
         control = learn(prepared.shuffled(), learned.split)
         outcome.shuffled = [scores(control, np.random.default_rng(seed).permutation(vectors))]
@@ -107,7 +113,7 @@ def _trained(dataset: Any, home: Home, settings: Settings) -> tuple[Prepared, Le
 def _probed(folder: Path, encoder: Encoder, home: Home) -> dict[str, float]:
     """A logistic regression's accuracy: cross-validated within train, and on test."""
     paths = [photo_files(folder / part) for part in ("train", "test")]
-    train, test = (
+    train, from_file = (
         (
             unit(embed_photos(some, encoder, home.vector_cache).vectors.astype(float)),
             [p.parent.name for p in some],
@@ -122,5 +128,5 @@ def _probed(folder: Path, encoder: Encoder, home: Home) -> dict[str, float]:
     return {
         "ms a photo": 1000 * (time.process_time() - start) / len(paths[1][:TIMED]),
         "validation": float(cross_val_score(probe, *train, cv=folds).mean()),
-        "test": float(probe.fit(*train).score(*test)),
+        "test": float(probe.fit(*train).score(*from_file)),
     }

@@ -109,14 +109,14 @@ def experiment(
         megusta.experiment({"stages": [{"name": "seeds", "vary": {"seed": [1, 2]}}]}, "city").summary()
     """
     from megusta_embeddings.cluster import connected
-    from megusta_training.experiments import staging
+    from megusta_training.experiments import pipeline
     from megusta_training.experiments.grid import Grid
 
     read = Grid.read(grid)
     # The file's tests are of the file's data.
     tests = [test] if isinstance(test, str | Path) else test or (() if data else read.tests)
     with connected(ray):
-        return staging.run(read, [*map(Path, data or read.data)], [*map(Path, tests)], reading, Path(out))
+        return pipeline.run(read, [*map(Path, data or read.data)], [*map(Path, tests)], reading, Path(out))
 
 
 def load(home: str | Path, *, database: str | None = None) -> "Recommender":

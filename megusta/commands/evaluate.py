@@ -1,4 +1,4 @@
-"""`megusta evaluate`."""
+"""Defines `megusta evaluate`, which reports how good a version is."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`megusta experiment`."""
+"""Defines `megusta experiment`, which trains and compares a grid of settings."""
 
 from pathlib import Path
 from typing import Annotated

@@ -21,7 +21,7 @@ def test_a_first_version_is_promoted_with_its_facts_and_report(town, first):
 
 
 def test_unchanged_data_is_promoted_whatever_the_seed_and_the_figures(town, town_home, quick, monkeypatch):
-    monkeypatch.setattr(gate, "losses", lambda *_: ["It is worse than popularity."])
+    monkeypatch.setattr(gate, "regressions", lambda *_: ["It is worse than popularity."])
     outcome = megusta.train(town / "train", town_home, seed=1, **quick)
     assert outcome.promoted and Home(town_home).current_name() == "v2"
     assert "version" not in {each.role for each in outcome.report.comparisons}  # nothing was learned twice
@@ -68,5 +68,5 @@ def test_a_truncated_export_is_staged_with_exit_code_3_and_can_be_promoted(town,
 )
 def test_falls_of_more_than_a_tenth(after, use_photos, told):
     counts = (dict(zip(gate.COUNTS, each, strict=True)) for each in ((1000, 100, 10), after))
-    for part, fall in zip(told, gate.falls("v1", *counts, use_photos), strict=True):
+    for part, fall in zip(told, gate.count_drops("v1", *counts, use_photos), strict=True):
         assert part in fall

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import megusta
-from megusta_training.evaluation.exam import Answers
-from megusta_training.experiments import marking
-from megusta_training.experiments.city import City
+from megusta_training.evaluation.holdout import Predictions
+from megusta_training.experiments import scoring
 from megusta_training.experiments.grid import Choice, Grid, settings_of
+from megusta_training.experiments.splits import City
 from megusta_training.experiments.trial import Result
 from megusta_training.settings import overlaid
 
@@ -112,41 +112,47 @@ def test_data_that_cannot_choose_is_refused_before_any_work(village, tmp_path):
 
 @pytest.mark.parametrize("choose_by", ["auc", "rank_auc"])
 def test_no_review_or_photo_is_in_two_parts(city, choose_by):
-    cut = read(city, review_photos=True, held_out=0.25, choose_by=choose_by)
-    training, validation, test = cut.training.reviews, cut.validation.exam.asked, cut.test.exam.asked
+    splits = read(city, review_photos=True, held_out=0.25, choose_by=choose_by)
+    training, validation, test = (
+        splits.training.reviews,
+        splits.validation.test_set.reviews,
+        splits.test.test_set.reviews,
+    )
     assert min(len(validation), len(test)) > 1000
     assert len(pairs(training) | pairs(validation) | pairs(test)) == len(training) + len(validation) + len(
         test
     )
     assert not set(validation.user) & set(test.user)
     assert training.day.max() <= min(validation.day.min(), test.day.min())
-    photos = cut.training.photos
+    photos = splits.training.photos
     assert set() < pairs(photos[photos.user >= 0]) <= pairs(training)
-    assert cut.test.exam.hidden.any() == (choose_by == "rank_auc")
-    assert not cut.test.exam.hidden[training.place].any()
+    assert splits.test.test_set.hidden.any() == (choose_by == "rank_auc")
+    assert not splits.test.test_set.hidden[training.place].any()
     reviews = pd.read_csv(city / "reviews.csv", index_col="review_id")
-    assert cut.test.shown
-    for row, path in cut.test.shown.items():
-        assert reviews.user_id[path.parent.name] == cut.training.user_ids[test.user[row]]
+    assert splits.test.shown
+    for row, path in splits.test.shown.items():
+        assert reviews.user_id[path.parent.name] == splits.training.user_ids[test.user[row]]
         assert path not in photos.paths
 
 
 def test_validation_chooses_even_when_the_test_disagrees(city):
-    cut = read(city)
+    splits = read(city)
 
-    def answers(name, exam, right):
-        liked = exam.wanted ^ (np.random.default_rng(0).random(len(exam.asked)) > right)
-        return Answers(name, "model", "", score=liked * np.float32(0.8) + 0.1, said_like=liked)
+    def predictions(name, test_set, right):
+        liked = test_set.relevant ^ (np.random.default_rng(0).random(len(test_set.reviews)) > right)
+        return Predictions(name, "model", "", score=liked * np.float32(0.8) + 0.1, predicted_like=liked)
 
     def result(name, on_validation, on_test):
         return Result(
-            answers(name, cut.validation.exam, on_validation), answers(name, cut.test.exam, on_test), 1
+            predictions(name, splits.validation.test_set, on_validation),
+            predictions(name, splits.test.test_set, on_test),
+            1,
         )
 
     lucky = result("lucky", 0.8, 0.7)
     results = [result("good", 0.7, 0.9), "it broke", lucky, replace(lucky), result("poor", 0.5, 0.5)]
     choices = [Choice(name, {}) for name in ("good", "broken", "lucky", "same", "poor")]
-    stage = marking.of_stage("stage", choices, results, "b_score", cut)
+    stage = scoring.score_stage("stage", choices, results, "b_score", splits)
     assert [trial.name for trial in stage.trials if trial.chosen] == ["lucky"]
     outcomes = [trial.against_chosen and trial.against_chosen.outcome for trial in stage.trials]
     assert outcomes == ["better", None, None, "level", "worse"]

@@ -13,7 +13,7 @@ from megusta_embeddings.files import photo_files
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.home import Home
 from megusta_training.encoders.learned import TrainingLog, load_network, save_weights
-from megusta_training.evaluation.photo_parts import reconstructions
+from megusta_training.evaluation.photo_report import reconstructions
 from megusta_training.finetuning import encoder_cache
 from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings

@@ -20,8 +20,8 @@ logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 __all__ = [
     "device_name",
+    "device_scope",
     "devices",
-    "distribution_scope",
     "keras",
     "mixed_precision",
     "on_gpu",
@@ -44,7 +44,7 @@ def device_name() -> str:
     return " and ".join(devices()).upper() if on_gpu() else "the CPU"
 
 
-def distribution_scope() -> AbstractContextManager[Any]:
+def device_scope() -> AbstractContextManager[Any]:
     """A model that is built and compiled in this scope splits each batch among `devices()`."""
     several = len(devices()) > 1 and keras.backend.backend() == "tensorflow"
     return _mirrored_strategy().scope() if several else nullcontext()

@@ -10,7 +10,7 @@ import numpy as np
 
 from megusta_embeddings.progress import log, track
 from megusta_recommender.model.arrays import Floats, Rows
-from megusta_training.backend import devices, distribution_scope, keras, round_to_devices, seed_everything
+from megusta_training.backend import device_scope, devices, keras, round_to_devices, seed_everything
 from megusta_training.batches import ShuffledBatches
 from megusta_training.blend import Blend, Spread, like_blend, relevance_blend
 from megusta_training.calibration import best_cut
@@ -80,11 +80,8 @@ def listwise_loss(target: Any, logits: Any) -> Any:
     logits = logits + target[..., OFFSET]
     log_partition = ops.logsumexp(logits, axis=1)
     catalogue_loss = ops.sum(gain * (log_partition[:, None] - logits), axis=1)
-    return (
-        candidate_loss
-        + CATALOGUE_WEIGHT * catalogue_loss
-        + NORMALISATION_WEIGHT * target[:, 0, WHOLE] * log_partition**2
-    )
+    penalty = NORMALISATION_WEIGHT * target[:, 0, WHOLE] * log_partition**2
+    return candidate_loss + CATALOGUE_WEIGHT * catalogue_loss + penalty
 
 
 LISTWISE = Output(RELEVANCE, listwise_loss, relevance_blend, batch=64)
@@ -120,7 +117,7 @@ def fit_output(
 
     def trial(dropouts: Dropouts, rival: TrainedNetwork | None) -> TrainedNetwork:
         seed_everything(seed)
-        with distribution_scope():
+        with device_scope():
             network = Network(training, sizes, spread, blend, dropouts, settings)
         result = fit_network(network, output, training, validation, settings, rival, seed)
         return rival if rival and result.best_metric >= rival.best_metric * (1 - MIN_IMPROVEMENT) else result
@@ -145,7 +142,7 @@ def compile_for(
     """Compiles the model with a fresh optimizer, and returns the batch size to train with."""
     batch = round_to_devices(min(max(len(training) // FEWEST_STEPS, output.batch // 4), output.batch))
     steps = math.ceil(len(training) / batch)
-    with distribution_scope():
+    with device_scope():
         # What is kept is a running mean of the weights, which is steadier than any one step's.
         optimizer = OPTIMIZERS[settings.optimizer](
             rate, weight_decay=0.01, use_ema=True, ema_momentum=1 - 1 / max(steps, 2)
@@ -162,9 +159,8 @@ def continue_training(
     seed_everything(seed)
     network, examples = result.network, examples[: round_to_devices(len(examples))]
     batch = compile_for(network.model, result.output, examples, settings, settings.learning_rate * 2 / 3)
-    network.model.fit(
-        training_batches(network, examples, batch, seed), epochs=EXTRA_EPOCHS, shuffle=False, verbose=0
-    )
+    batches = training_batches(network, examples, batch, seed)
+    network.model.fit(batches, epochs=EXTRA_EPOCHS, shuffle=False, verbose=0)
 
 
 def training_batches(network: Network, examples: Examples, batch: int, seed: int) -> ShuffledBatches:
@@ -188,18 +184,15 @@ def fit_network(
 ) -> TrainedNetwork:
     """Trains the network with early stopping, and leaves it with its best weights.
 
-    The untrained network, which is the linear blend, competes too. Training ends early once it trails
-    `rival`.
+    The untrained network, which is the linear blend, competes too. It gives up once it trails `rival`.
     """
     training, validation = (each[: round_to_devices(len(each))] for each in (training, validation))
     if not len(training) or not len(validation):
         return TrainedNetwork(network, output, [], [0.0], [0.0])
     model = network.model
     batch = compile_for(model, output, training, settings, settings.learning_rate)
-    held_out, validation_batch = (
-        (network.inputs(validation), validation.target),
-        round_to_devices(8 * output.batch),
-    )
+    held_out = network.inputs(validation), validation.target
+    validation_batch = round_to_devices(8 * output.batch)
 
     def metric(loss: float) -> float:
         if not output.on_b_score:
@@ -207,17 +200,17 @@ def fit_network(
         logits = model.predict(held_out[0], validation_batch, verbose=0)
         return 1 - best_cut(logits[:, 0], validation.target[:, 0] > 0, DECISION_MARGIN)[1]
 
-    initial_loss = model.evaluate(*held_out, batch_size=validation_batch, verbose=0)
+    initial = model.evaluate(*held_out, batch_size=validation_batch, verbose=0)
     stopping = EarlyStopping(
         lambda logs: metric(logs["val_loss"]),
-        [metric(initial_loss)],
+        [metric(initial)],
         model.get_weights(),
         PATIENCE,
         rival.metrics if rival else (),
     )
     progress = iter(track(range(settings.epochs), f"Training {output.name}"))
     advance = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: next(progress))
-    history = model.fit(
+    losses = model.fit(
         training_batches(network, training, batch, seed),
         epochs=settings.epochs,
         shuffle=False,
@@ -225,13 +218,7 @@ def fit_network(
         callbacks=[keras.callbacks.SwapEMAWeights(swap_on_epoch=True), stopping, advance],
         validation_data=held_out,
         validation_batch_size=validation_batch,
-    )
+    ).history
     list(progress)  # ends the bar after an early stop
     log.debug("%s %s %s", output.name, network.dropouts, np.round(stopping.history, 4))
-    return TrainedNetwork(
-        network,
-        output,
-        history.history["loss"],
-        [initial_loss, *history.history["val_loss"]],
-        stopping.history,
-    )
+    return TrainedNetwork(network, output, losses["loss"], [initial, *losses["val_loss"]], stopping.history)

@@ -49,7 +49,7 @@ def train(
             material, fingerprint, digests = _embedded_into(folder, given.trusted, home, settings)
             learned = learn(material, Split.of(material))
             record = Record(fingerprint, msgspec.to_builtins(learned.curves))
-            report, refusals = gate.judged(folder.name, learned, record, given, home)
+            report, refusals = gate.judge(folder.name, learned, record, given, home)
             served = replace(material.dataset, reviews=given.whole.reviews)
             write_version(
                 folder, served, learned.refitted, given.overlay.change, gate.facts(report, refusals)

@@ -44,7 +44,7 @@ class Builder:
             tensor = self.conv_bn_relu(tensor, step, **SAME_GRID)
         return self.conv_bn_relu(tensor, last, **(HALVING if halving else SAME_GRID))
 
-    def pooled_branch(self, tensor: Any) -> Any:
+    def pool(self, tensor: Any) -> Any:
         # PyTorch counts the padding in the average, and Keras' own padding would not.
         return self.branch(layers.AveragePooling2D(3, 1)(layers.ZeroPadding2D(1)(tensor)), "_pool")
 
@@ -53,12 +53,7 @@ class Builder:
 
 
 def block_a(build: Builder, x: Any) -> list[Any]:
-    return [
-        build.branch(x, "1x1"),
-        build.branch(x, "5x5", 2),
-        build.branch(x, "3x3dbl", 3),
-        build.pooled_branch(x),
-    ]
+    return [build.branch(x, "1x1"), build.branch(x, "5x5", 2), build.branch(x, "3x3dbl", 3), build.pool(x)]
 
 
 def block_b(build: Builder, x: Any) -> list[Any]:
@@ -66,12 +61,7 @@ def block_b(build: Builder, x: Any) -> list[Any]:
 
 
 def block_c(build: Builder, x: Any) -> list[Any]:
-    return [
-        build.branch(x, "1x1"),
-        build.branch(x, "7x7", 3),
-        build.branch(x, "7x7dbl", 5),
-        build.pooled_branch(x),
-    ]
+    return [build.branch(x, "1x1"), build.branch(x, "7x7", 3), build.branch(x, "7x7dbl", 5), build.pool(x)]
 
 
 def block_d(build: Builder, x: Any) -> list[Any]:
@@ -81,7 +71,7 @@ def block_d(build: Builder, x: Any) -> list[Any]:
 def block_e(build: Builder, x: Any) -> list[Any]:
     single = build.fork(build.branch(x, "3x3", 1), "3x3_2")
     double = build.fork(build.branch(x, "3x3dbl", 2), "3x3dbl_3")
-    return [build.branch(x, "1x1"), *single, *double, build.pooled_branch(x)]
+    return [build.branch(x, "1x1"), *single, *double, build.pool(x)]
 
 
 BLOCKS = {

@@ -1,1 +1,1 @@
-"""How good a model is: the offline report, and the verdict and gate that end a training."""
+"""Measures how good a model is: the offline report, and the verdict and gate that end a training."""

@@ -1,4 +1,4 @@
-"""How much of a figure is the luck of which users, or places, were held out."""
+"""Estimates by the bootstrap how much of a metric is the luck of which users, or places, were held out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,34 +15,35 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Statistic:
-    """A figure, as a function of how many times each user or place counts."""
+    """Expresses a metric as a function of how many times each unit, a user or a place, counts."""
 
     units: int
-    of: Callable[[Values], float]
-    telling: int  # the units that it rests on: for an AUC, those of its rarer side
+    compute: Callable[[Values], float]
+    effective_units: int  # those that it rests on: for an AUC, the ones of its rarer class
 
     @cached_property
     def value(self) -> float | None:
-        """None where there is nothing to measure it on."""
+        """The metric with every unit counted once, or None where there is nothing to measure it on."""
         with np.errstate(invalid="ignore"):
-            value = float(self.of(np.ones(self.units)))
+            value = float(self.compute(np.ones(self.units)))
         return None if np.isnan(value) else value
 
     @cached_property
     def resampled(self) -> Values:
-        """The seed is fixed, so that two figures on the same units are resampled in pairs."""
+        """The metric in each resample. The seed is fixed, so two statistics on the same units are paired."""
         rng, units = np.random.default_rng(0), self.units
         counts = (np.bincount(rng.integers(units, size=units), minlength=units) for _ in range(RESAMPLES))
         with np.errstate(invalid="ignore"):
-            return np.array([self.of(each.astype(float)) for each in counts])
+            return np.array([self.compute(each.astype(float)) for each in counts])
 
-    def interval(self, less: "Statistic | None" = None) -> tuple[float, float] | None:
-        """The middle 95% of this figure, or of its lead over another. None with too little to tell."""
-        if self.telling < FEWEST_UNITS or self.value is None:
+    def interval(self, minus: "Statistic | None" = None) -> tuple[float, float] | None:
+        """Returns the middle 95% of this metric, or of its lead over `minus`; None with too few units."""
+        if self.effective_units < FEWEST_UNITS or self.value is None:
             return None
-        low, high = np.nanquantile(self.resampled - (less.resampled if less else 0), [0.025, 0.975])
+        low, high = np.nanquantile(self.resampled - (minus.resampled if minus else 0), [0.025, 0.975])
         return float(low), float(high)
 
 
 def mean(values: Values) -> Statistic:
+    """Returns the mean of one value for each unit, as a statistic."""
     return Statistic(len(values), lambda counts: counts @ values / counts.sum(), len(values))

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from megusta_recommender.data.dataset import Dataset, Reviews
 from megusta_recommender.model.arrays import Mask, Rows
 from megusta_recommender.model.catalogue import degrees_of, positions_km
-from megusta_training.evaluation.describing import date_of
-from megusta_training.evaluation.outside import renumbered
+from megusta_training.evaluation.data_summary import date_of
+from megusta_training.evaluation.external import renumber
 from megusta_training.splitting import FEWEST_DAYS
 
 MOST_CHANGED = 0.2  # of the ids, positions, ratings or dates that both have
@@ -32,12 +32,15 @@ FEWEST_NEW, LARGEST_SWING = 200, 0.4
 
 @dataclass(frozen=True)
 class DataChanges:
+    """Compares the data that the current version was trained on with today's."""
+
     version: str  # the current one's name
     before: Dataset  # what it was trained on
     after: Dataset  # DATA with the live store
     last_day: float  # of DATA alone, whose end a few live reviews would hide. NaN without dates.
 
     def objections(self) -> list[str]:
+        """Returns a sentence for each change that looks like a broken export."""
         return [*self._of_ids(), *self._of_restaurants(), *self._of_ratings(), *self._of_dates()]
 
     def _of_ids(self) -> Iterator[str]:
@@ -46,10 +49,10 @@ class DataChanges:
         for kind, column in ("user", "user"), ("restaurant", "place"):
             rows = getattr(old, column)
             lost = ~np.isin(getattr(found, column), getattr(self.after.reviews, column))
-            known, missing = (len(np.unique(rows[each])) for each in (expected, expected & lost))
-            if _too_many(missing, known):
+            count, missing = (len(np.unique(rows[each])) for each in (expected, expected & lost))
+            if _too_many(missing, count):
                 changed_ids = True
-                yield f"{missing:,} of the {known:,} {kind} ids with reviews in {self.version} now have none."
+                yield f"{missing:,} of the {count:,} {kind} ids with reviews in {self.version} now have none."
         gone, total = np.count_nonzero(expected & (self._match < 0)), np.count_nonzero(expected)
         if not changed_ids and _too_many(gone, total):
             yield (
@@ -134,7 +137,7 @@ class DataChanges:
     @cached_property
     def _old_reviews(self) -> Reviews:
         """The version's reviews by today's rows, with -1 for a user or a restaurant that is gone."""
-        return renumbered(self.before, self.after)
+        return renumber(self.before, self.after)
 
     @cached_property
     def _match(self) -> Rows:

@@ -1,4 +1,4 @@
-"""The end of a training: a short verdict, and whether the new version may replace the current one."""
+"""Ends a training with a short report, and decides whether the new version may replace the current one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from megusta_recommender.errors import DamagedVersion, NotFound
 from megusta_recommender.home import Home
 from megusta_training.evaluation import baselines, validation
 from megusta_training.evaluation.data_changes import DataChanges
-from megusta_training.evaluation.describing import statistics
-from megusta_training.evaluation.grading import Grading
+from megusta_training.evaluation.data_summary import statistics
+from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.record import Record, read_record, trained_on
-from megusta_training.evaluation.report import Comparison, Figure, Report
-from megusta_training.evaluation.reporting import report_of
+from megusta_training.evaluation.report import Comparison, Metric, Report
+from megusta_training.evaluation.reporting import build_report
 from megusta_training.evaluation.verdict import sentence
 from megusta_training.learning import Learned
 from megusta_training.settings import Settings
@@ -26,7 +26,7 @@ from megusta_training.training_data import TrainingData
 MOST_USERS = 3_000
 COUNTS = ("reviews", "restaurants", "photos")
 LARGEST_FALL = 0.1
-# Of a figure. Many users make any gap significant, even one that another seed would close.
+# As a share of the metric. Many users make any gap significant, even one that another seed would close.
 SMALLEST_LOSS = 0.02
 SHORT = (
     "This is the short report. The evaluate command adds ALS, EASE, what photos add, and some users' lists."
@@ -34,7 +34,9 @@ SHORT = (
 
 
 @dataclass(frozen=True)
-class Incumbent:
+class CurrentVersion:
+    """Holds what the gate compares of the version that is being served."""
+
     name: str
     facts: dict[str, Any]
     settings: Settings
@@ -42,7 +44,8 @@ class Incumbent:
     dataset: Dataset  # what it was trained on
 
     @classmethod
-    def of(cls, home: Home) -> "Incumbent | None":
+    def of(cls, home: Home) -> "CurrentVersion | None":
+        """Reads the current version. Returns None if there is none, or if it is damaged."""
         try:
             if name := home.current_name():
                 version = home.version(name)
@@ -52,60 +55,55 @@ class Incumbent:
         return None
 
 
-def judged(
+def judge(
     name: str, learned: Learned, record: Record, given: TrainingData, home: Home
 ) -> tuple[Report, list[str]]:
-    """The short report, and the reasons to keep the current version."""
-    material, split, current = learned.material, learned.split, Incumbent.of(home)
+    """Returns the short report, and the reasons to keep the current version, if there are any."""
+    material, split, current = learned.material, learned.split, CurrentVersion.of(home)
     data = statistics(given.whole, len(material.dataset.photos))
-    exam = validation.exam_of(material, split, split.reported, MOST_USERS)
-    rivals = [*(baseline.answers(exam) for baseline in baselines.CHEAP), baselines.usual_ratings(exam)]
+    test = validation.test_set_of(material, split, split.reported, MOST_USERS)
+    rivals = [*(baseline.predict(test) for baseline in baselines.CHEAP), baselines.usual_ratings(test)]
     refusals, changed = [], False
     if current:
         counts = msgspec.structs.asdict(data)
-        refusals = list(falls(current.name, current.facts, counts, material.settings.use_photos))
+        refusals = list(count_drops(current.name, current.facts, counts, material.settings.use_photos))
         refusals += DataChanges(current.name, current.dataset, given.whole, given.last_day).objections()
         changed = record.fingerprint != current.record.fingerprint
     if current and not refusals:
         try:
-            if rival := validation.rival_answers(
-                current.name, current.settings, learned, exam, given.trusted, home
+            if rival := validation.predict_rival(
+                current.name, current.settings, learned, test, given.trusted, home
             ):
                 rivals, changed = [rival, *rivals], True
         except MegustaError as error:  # such as an encoder whose weights are gone
             refusals = [f"It could not be compared with {current.name}'s settings: {error}"]
-    grading = Grading(exam, validation.own_answers(name, learned, exam), rivals)
-    report = report_of(name, grading, data, [SHORT], crowds=given.suspect_crowds)
+    evaluator = Evaluator(test, validation.predict_own(name, learned, test), rivals)
+    report = build_report(name, evaluator, data, [SHORT], crowds=given.suspect_crowds)
     report.curves = record.curves
     # With the same data and settings, keeping the current version would keep the same model.
-    return report, refusals + (losses(report.comparisons, report.ranked_by) if changed else [])
+    return report, refusals + (regressions(report.comparisons, report.ranked_by) if changed else [])
 
 
-def falls(
+def count_drops(
     current: str, before: Mapping[str, Any], after: Mapping[str, Any], use_photos: bool
 ) -> Iterator[str]:
+    """Yields a sentence for each of `COUNTS` that has fallen by more than a tenth."""
     for count in COUNTS:
         if before[count] - after[count] > LARGEST_FALL * before[count]:
-            cause = (
-                ", as this training was told to leave them out"
-                if count == "photos" and not use_photos
-                else ""
-            )
-            yield (
-                f"The {count} fell by more than a tenth, "
-                f"from {before[count]:,} in {current} to {after[count]:,}{cause}."
-            )
+            cause = ", as this training was told to leave them out" * (count == "photos" and not use_photos)
+            change = f"from {before[count]:,} in {current} to {after[count]:,}"
+            yield f"The {count} fell by more than a tenth, {change}{cause}."
 
 
-def losses(comparisons: Sequence[Comparison], ranked_by: Figure) -> list[str]:
-    """Where it is clearly worse: than popularity in its lists, or than the current settings in any way."""
+def regressions(comparisons: Sequence[Comparison], ranked_by: Metric) -> list[str]:
+    """Says where the model is clearly worse: than popularity in its lists, or than the current settings."""
     likes_found = {each.rival: _ratio(each) for each in comparisons if each.figure == "ndcg10"}
 
-    def is_large(loss: Comparison) -> bool:
-        if loss.figure != "ndcl10":
-            return _ratio(loss) < 1 - SMALLEST_LOSS
+    def is_large(regression: Comparison) -> bool:
+        if regression.figure != "ndcl10":
+            return _ratio(regression) < 1 - SMALLEST_LOSS
         # Lists that find more of where people go find more of their dislikes too.
-        return _ratio(loss) > (1 + SMALLEST_LOSS) * max(likes_found.get(loss.rival, 1), 1)
+        return _ratio(regression) > (1 + SMALLEST_LOSS) * max(likes_found.get(regression.rival, 1), 1)
 
     return [
         sentence(each)
@@ -120,9 +118,8 @@ def _ratio(comparison: Comparison) -> float:
 
 
 def facts(report: Report, refusals: Sequence[str]) -> dict[str, Any]:
-    from megusta_training.backend import (
-        device_name,
-    )  # Keras is not imported before the input has been checked
+    """Returns what a version records of its data, its metrics and the gate's decision."""
+    from megusta_training.backend import device_name  # Keras waits until the input has been checked
 
     return {
         **{count: getattr(report.data, count) for count in ("users", *COUNTS)},

@@ -1,4 +1,4 @@
-"""`evaluate`, top to bottom: read, set the exam, have every contender answer it, report."""
+"""Runs `evaluate`: it reads the data, builds a test set, has every system predict it, and reports."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -17,12 +17,12 @@ from megusta_recommender.errors import DamagedVersion
 from megusta_recommender.home import Home
 from megusta_recommender.model.model import Model
 from megusta_recommender.version import Version
-from megusta_training.evaluation import baselines, describing, outside, photo_parts, served, validation
-from megusta_training.evaluation.exam import PRACTICE_USERS, Answers, Exam
-from megusta_training.evaluation.grading import Grading
+from megusta_training.evaluation import baselines, data_summary, external, inference, photo_report, validation
+from megusta_training.evaluation.evaluator import Evaluator
+from megusta_training.evaluation.holdout import TUNING_USERS, Predictions, TestSet
 from megusta_training.evaluation.record import Record, read_record, trained_on
 from megusta_training.evaluation.report import Report
-from megusta_training.evaluation.reporting import report_of
+from megusta_training.evaluation.reporting import build_report
 from megusta_training.learning import Learned, Split, learn
 from megusta_training.material import Material
 from megusta_training.preparing import Prepared, without_photos
@@ -39,12 +39,14 @@ AGAINST_VALIDATION = (
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Evaluates one version, on the validation split of its data or on a test file."""
+
     home: Home
     version: Version
     record: Record
     given: TrainingData  # as it is today
     settings: Settings  # the version's
-    against: outside.Source | None
+    against: external.Source | None
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -53,12 +55,12 @@ class Evaluation:
         data: str | Path | pd.DataFrame,
         home: Home,
         name: str | None,
-        against: outside.Source | None,
+        against: external.Source | None,
         reading: ReadOptions | None,
         restaurants: pd.DataFrame | None,
         photos: pd.DataFrame | None,
     ) -> Self:
-        """Of the version named, or else the current one, or else the newest."""
+        """Reads the data, and opens the version named, or else the current one, or else the newest."""
         name = (
             name or home.current_name() or next(reversed(home.names()), None) or home.require_current_name()
         )
@@ -70,24 +72,28 @@ class Evaluation:
         return cls(home, version, record, given, settings, against)
 
     def on_validation(self) -> Report:
-        """The same seed and data give the same model, so the one before the refit is learned again."""
+        """Reports on the reviews that training held out.
+
+        The published model was refitted on those. The same seed and data give the same model, so the one
+        before the refit is trained again.
+        """
         prepared = Prepared.of(self.given.trusted, self.home, self.settings)
         material, name = prepared.material, self.version.name
-        self.notes.extend(photo_parts.lesson_notes(prepared.encoder))
+        self.notes.extend(photo_report.encoder_notes(prepared.encoder))
         if prepared.fingerprint != self.record.fingerprint:
             self.notes.append(
                 f"{self._difference(material)} "
                 f"So this is not {name} itself, but its settings on today's data."
             )
         split = Split.of(material)
-        exam = validation.exam_of(material, split, split.reported, MOST_USERS)
-        if rivals := self._against(exam):
+        test = validation.test_set_of(material, split, split.reported, MOST_USERS)
+        if rivals := self._against(test):
             self.notes.append(AGAINST_VALIDATION)
         learned = learn(material, split)
         if other := self._other_version():
             theirs, _ = read_record(other)
-            if rival := validation.rival_answers(
-                other.name, theirs, learned, exam, self.given.trusted, self.home
+            if rival := validation.predict_rival(
+                other.name, theirs, learned, test, self.given.trusted, self.home
             ):
                 rivals.insert(0, rival)
             else:
@@ -95,54 +101,54 @@ class Evaluation:
                     f"{other.name} has the same settings, so on this split it would be the same model. "
                     "To compare the two as they are, give --test reviews that neither was trained on."
                 )
-        ablations = list(_ablations(prepared, exam, split, lambda each: each.before_refit))
-        rivals += [answers for answers, _ in ablations]
-        rivals += _baselines(exam, validation.exam_of(material, split, split.tuning, PRACTICE_USERS))
-        grading = Grading(exam, validation.own_answers(name, learned, exam), rivals)
-        data = describing.statistics(self.given.whole, len(material.dataset.photos))
-        report = report_of(name, grading, data, self.notes, crowds=self.given.suspect_crowds)
-        report.given_photo = photo_parts.given_own_photo(exam, [(grading.model, learned), *ablations])
-        return self._illustrated(report, grading, prepared, msgspec.to_builtins(learned.curves))
+        ablations = list(_ablations(prepared, test, split, lambda each: each.before_refit))
+        rivals += [predictions for predictions, _ in ablations]
+        rivals += _baselines(test, validation.test_set_of(material, split, split.tuning, TUNING_USERS))
+        evaluator = Evaluator(test, validation.predict_own(name, learned, test), rivals)
+        data = data_summary.statistics(self.given.whole, len(material.dataset.photos))
+        report = build_report(name, evaluator, data, self.notes, crowds=self.given.suspect_crowds)
+        report.given_photo = photo_report.given_own_photo(test, [(evaluator.model, learned), *ablations])
+        return self._add_illustrations(report, evaluator, prepared, msgspec.to_builtins(learned.curves))
 
-    def on_test(self, test: outside.Source) -> Report:
-        """The version as published. The baselines learn from its own copy of its reviews."""
-        version, known = self.version, trained_on(self.version)
+    def on_test(self, test_file: external.Source) -> Report:
+        """Reports on the version as published. The baselines learn from its own copy of its reviews."""
+        version, train = self.version, trained_on(self.version)
         prepared = Prepared.by(version.encoder, self.given.trusted, self.home, self.settings)
         material = prepared.material
-        self.notes.extend(photo_parts.lesson_notes(prepared.encoder))
-        exam, left_out = outside.held_out_exam(
-            test, known, version.model.catalogue, self.settings.data, material.settings.seed
+        self.notes.extend(photo_report.encoder_notes(prepared.encoder))
+        test, left_out = external.read_test_set(
+            test_file, train, version.model.catalogue, self.settings.data, material.settings.seed
         )
         self.notes.extend(
             f"Left out of the test file: {counted(count, 'review')} {cause}."
             for cause, count in left_out.items()
             if count
         )
-        rivals = self._against(exam)
+        rivals = self._against(test)
         if other := self._other_version():
             theirs = trained_on(other)
-            asked = outside.renumbered(replace(exam.dataset, reviews=exam.asked), theirs)
-            if seen := int(outside.already_known(asked, theirs).sum()):
+            held_out = external.renumber(replace(test.train, reviews=test.reviews), theirs)
+            if seen := int(external.in_training(held_out, theirs).sum()):
                 self.notes.append(
                     f"{other.name} is not compared: it was trained on {seen:,} of these reviews."
                 )
             else:
-                rivals.insert(0, served.of_version(other, exam, other.name, "version", "as published"))
+                rival = inference.predict_version(other, test, other.name, "version", "as published")
+                rivals.insert(0, rival)
         if prepared.fingerprint != self.record.fingerprint:
             self.notes.append(
                 f"{self._difference(material)} It is scored as it was trained, as are the baselines."
                 + (" What photos add cannot be measured without that data." if len(version.gallery) else "")
             )
         elif len(version.gallery):
-            ablations = _ablations(prepared, exam, Split.of(material), lambda each: each.refitted)
-            rivals += [answers for answers, _ in ablations]
-        rivals += _baselines(exam, exam.practice())
-        grading = Grading(
-            exam, served.of_version(version, exam, version.name, "model", "as published"), rivals
-        )
-        data = describing.statistics(known, len(version.gallery))
-        report = report_of(version.name, grading, data, self.notes, left_out, self.given.suspect_crowds)
-        return self._illustrated(report, grading, prepared, self.record.curves)
+            ablations = _ablations(prepared, test, Split.of(material), lambda each: each.refitted)
+            rivals += [predictions for predictions, _ in ablations]
+        rivals += _baselines(test, test.validation_set())
+        model = inference.predict_version(version, test, version.name, "model", "as published")
+        evaluator = Evaluator(test, model, rivals)
+        data = data_summary.statistics(train, len(version.gallery))
+        report = build_report(version.name, evaluator, data, self.notes, left_out, self.given.suspect_crowds)
+        return self._add_illustrations(report, evaluator, prepared, self.record.curves)
 
     def _difference(self, material: Material) -> str:
         then, now = self.version.facts, material.dataset
@@ -153,7 +159,10 @@ class Evaluation:
         )
 
     def _other_version(self) -> Version | None:
-        """The current one. For the current one: the newest that is staged, or else the one before it."""
+        """Returns the version to compare with, which is the current one.
+
+        The current one itself is compared with the newest that is staged, or else with the one before it.
+        """
         name, promoted = self.version.name, self.home.promoted()
         others = promoted[-1:]
         if others == [name]:
@@ -165,40 +174,40 @@ class Evaluation:
             self.notes.append(f"{error} It is not compared.")
             return None
 
-    def _against(self, exam: Exam) -> list[Answers]:
-        return [] if self.against is None else [outside.their_answers(self.against, exam, self.settings.data)]
+    def _against(self, test: TestSet) -> list[Predictions]:
+        if self.against is None:
+            return []
+        return [external.read_predictions(self.against, test, self.settings.data)]
 
-    def _illustrated(
-        self, report: Report, grading: Grading, prepared: Prepared, curves: list[dict[str, object]]
+    def _add_illustrations(
+        self, report: Report, evaluator: Evaluator, prepared: Prepared, curves: list[dict[str, object]]
     ) -> Report:
-        assert grading.model.lists is not None
-        samples = describing.samples(grading.exam, grading.model.lists, self.given.trusted)
-        sheet = photo_parts.reconstructions(
+        assert evaluator.model.lists is not None
+        samples = data_summary.samples(evaluator.test_set, evaluator.model.lists, self.given.trusted)
+        sheet = photo_report.reconstructions(
             prepared.encoder, prepared.material.dataset.photos.paths, self.settings.seed
         )
         return msgspec.structs.replace(report, curves=curves, samples=samples, reconstructions=sheet)
 
 
 def _ablations(
-    prepared: Prepared, exam: Exam, split: Split, stage: Callable[[Learned], Model]
-) -> Iterator[tuple[Answers, Learned]]:
+    prepared: Prepared, test: TestSet, split: Split, stage: Callable[[Learned], Model]
+) -> Iterator[tuple[Predictions, Learned]]:
+    """Trains the model again without photos and with shuffled photos, and yields each one's predictions."""
     if not prepared.embedded or not prepared.embedded.digests:
         return
-    blind = Material.of(
+    no_photos = Material.of(
         without_photos(prepared.material.dataset), np.zeros((0, 0)), prepared.material.settings
     )
     for name, about, material in (
-        ("without photos", "the same model, learned again", blind),
+        ("without photos", "the same model, learned again", no_photos),
         ("with shuffled photos", "the photos dealt out at random", prepared.shuffled()),
     ):
         log.info("To see what photos add, learning again %s", name)
         learned = learn(material, split)
-        yield served.of_model(stage(learned), exam, name, "ablation", about), learned
+        yield inference.predict_model(stage(learned), test, name, "ablation", about), learned
 
 
-def _baselines(exam: Exam, practice: Exam) -> list[Answers]:
+def _baselines(test: TestSet, validation_set: TestSet) -> list[Predictions]:
     log.info("Fitting the baselines")
-    return [
-        *(baseline.answers(exam, practice) for baseline in baselines.EVERY),
-        baselines.usual_ratings(exam),
-    ]
+    return [*(each.predict(test, validation_set) for each in baselines.EVERY), baselines.usual_ratings(test)]

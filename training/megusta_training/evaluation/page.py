@@ -1,4 +1,4 @@
-"""The report as two files: a page that needs nothing else, and the same figures as JSON."""
+"""Writes a report as two files: a page that needs nothing else, and the same figures as JSON."""
 
 from pathlib import Path
 from typing import Any
@@ -13,22 +13,29 @@ from megusta_training.evaluation.report import Report
 
 
 def write_report(report: Report, folder: Path) -> None:
+    """Writes the report into `folder`. Its pictures are on the page, and are left out of the JSON."""
     figures = msgspec.to_builtins(report)
     del figures["reconstructions"]
     for sample in figures["samples"]:
         for shown in sample["recommended"]:
             del shown["photo"]
-    files = {REPORT: page(report).encode(), "report.json": msgspec.json.format(msgspec.json.encode(figures))}
-    for name, content in files.items():
+    write_files(folder, page(report), figures)
+
+
+def write_files(folder: Path, html: str, figures: Any, others: dict[str, bytes] | None = None) -> None:
+    """Writes report.html, report.json and any `others` by name, each of them atomically."""
+    files = {REPORT: html.encode(), "report.json": msgspec.json.format(msgspec.json.encode(figures))}
+    for name, content in (files | (others or {})).items():
         with replacing(folder / name) as draft:
             draft.write_bytes(content)
 
 
 def page(report: Report) -> str:
-    return rendered("evaluation/page.html", **msgspec.structs.asdict(report))
+    return render("evaluation/page.html", **msgspec.structs.asdict(report))
 
 
-def rendered(template: str, **fields: Any) -> str:
+def render(template: str, **fields: Any) -> str:
+    """Renders one of this package's Jinja templates, with every field escaped."""
     from megusta_training.evaluation import plots  # Matplotlib is slow to import
 
     templates = jinja2.Environment(

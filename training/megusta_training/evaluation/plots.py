@@ -1,4 +1,4 @@
-"""The report's plots, each as a data URL. No text from the data is drawn, so any font will do."""
+"""Draws the report's plots, each as a data URL. No text from the data is drawn, so any font will do."""
 
 import base64
 import io
@@ -34,12 +34,12 @@ STYLE: Any = {
 WIDE = 9.6
 
 
-def bars(rows: Sequence[Ranking | NewPlaces], figure: str, label: str, start: float = 0) -> str:
-    """Each contender's figure with its interval."""
-    values = np.array([getattr(row, figure) for row in rows])
+def bars(rows: Sequence[Ranking | NewPlaces], metric: str, label: str, start: float = 0) -> str:
+    """Plots each system's metric as a bar, with its interval."""
+    values = np.array([getattr(row, metric) for row in rows])
     ends = np.array([row.interval or (value, value) for row, value in zip(rows, values, strict=True)])
     with matplotlib.rc_context(STYLE):
-        plot, (axes,) = panelled(1, WIDE, 0.8 + 0.3 * len(rows))
+        plot, (axes,) = subplots(1, WIDE, 0.8 + 0.3 * len(rows))
         colours = [COLOURS[row.role] for row in rows]
         axes.barh([row.name for row in rows], values - start, 0.66, left=start, color=colours)
         axes.hlines(range(len(rows)), *ends.T, color=INK, linewidth=1)
@@ -50,8 +50,9 @@ def bars(rows: Sequence[Ranking | NewPlaces], figure: str, label: str, start: fl
 
 
 def calibration(rows: Sequence[Likes]) -> str:
+    """Plots each system's reliability curve: the share of likes against the score."""
     with matplotlib.rc_context(STYLE):
-        plot, (axes,) = panelled(1, 4.6, 3.6)
+        plot, (axes,) = subplots(1, 4.6, 3.6)
         for row in reversed(rows):
             axes.plot(
                 *zip(*row.calibration, strict=True), "o-", color=COLOURS[row.role], label=row.name, ms=4
@@ -63,9 +64,10 @@ def calibration(rows: Sequence[Likes]) -> str:
 
 
 def by_users(slices: Sequence[Slice]) -> str:
+    """Plots the NDCG of the model and of the best baseline, for each kind of user."""
     compared = [(each.name, each.best_baseline) for each in slices if each.best_baseline]
     with matplotlib.rc_context(STYLE):
-        plot, (axes,) = panelled(1, WIDE, 0.9 + 0.5 * len(compared))
+        plot, (axes,) = subplots(1, WIDE, 0.9 + 0.5 * len(compared))
         at = np.arange(len(compared))
         axes.barh(at - 0.19, [each.ours for _, each in compared], 0.36, color=ACCENT, label="the model")
         axes.barh(at + 0.19, [each.theirs for _, each in compared], 0.36, color=GREY, label="best baseline")
@@ -77,8 +79,9 @@ def by_users(slices: Sequence[Slice]) -> str:
 
 
 def learning(curves: Sequence[dict[str, Any]]) -> str:
+    """Plots each output's training and validation loss by epoch."""
     with matplotlib.rc_context(STYLE):
-        plot, panels = panelled(len(curves), WIDE, 2.9)
+        plot, panels = subplots(len(curves), WIDE, 2.9)
         for axes, curve in zip(panels, curves, strict=True):
             for part, colour, first in (("training", GREY, 1), ("validation", ACCENT, 0)):
                 losses = np.array(curve[part], float)
@@ -90,8 +93,9 @@ def learning(curves: Sequence[dict[str, Any]]) -> str:
 
 
 def distributions(data: Statistics) -> str:
+    """Plots histograms of the reviews by user, by restaurant and by rating."""
     with matplotlib.rc_context(STYLE):
-        plot, panels = panelled(2 + bool(data.ratings), WIDE, 2.7)
+        plot, panels = subplots(2 + bool(data.ratings), WIDE, 2.7)
         sizes = {"users": data.users_by_reviews, "restaurants": data.restaurants_by_reviews}
         for axes, (kind, counts) in zip(panels, sizes.items(), strict=False):
             edges = 2 ** np.arange(len(counts) + 1)
@@ -110,7 +114,7 @@ def distributions(data: Statistics) -> str:
         return url(plot)
 
 
-def panelled(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+def subplots(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
     plot = Figure((width, height), layout="constrained")
     return plot, list(plot.subplots(1, count, squeeze=False)[0])
 

@@ -1,4 +1,4 @@
-"""What a version keeps of its training, so that a later one can be compared with it."""
+"""Stores what a version keeps of its training, so that a later one can be compared with it."""
 
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ RECORD = "training.json"
 
 
 class Record(msgspec.Struct, frozen=True):
+    """Holds the fingerprint of a training's data, and its learning curves."""
+
     fingerprint: str  # of the data
     curves: list[dict[str, Any]]
 
@@ -26,6 +28,7 @@ def write_record(folder: Path, settings: Settings, record: Record) -> None:
 
 
 def read_record(version: Version) -> tuple[Settings, Record]:
+    """Returns the settings and the record of a version's training."""
     try:
         settings = msgspec.json.decode((version.folder / SETTINGS).read_bytes(), type=Settings)
         return settings, msgspec.json.decode((version.folder / RECORD).read_bytes(), type=Record)
@@ -34,7 +37,7 @@ def read_record(version: Version) -> tuple[Settings, Record]:
 
 
 def trained_on(version: Version) -> Dataset:
-    """The version's own copy of its data, without the photos."""
+    """Returns the version's own copy of its data, without the photos."""
     reviews, none = version.reviews, np.zeros(0, np.int32)
     user = np.arange(len(version.user_ids), dtype=np.int32).repeat(np.diff(reviews.offsets))
     return Dataset(

@@ -1,19 +1,21 @@
-"""The report's figures, as report.json holds them. A figure that cannot be measured is None."""
+"""Defines the report's figures, as report.json holds them. A figure that cannot be measured is None."""
 
 from typing import Any, Literal
 
 import msgspec
 
-from megusta_training.evaluation.exam import Role
+from megusta_training.evaluation.holdout import Role
 from megusta_training.shilling import SuspectCrowd
 
-Merit = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc", "b_score"]  # higher is better
-Figure = Literal[Merit, "ndcl10"]
+SelectionMetric = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc", "b_score"]  # higher is better
+Metric = Literal[SelectionMetric, "ndcl10"]
 Interval = tuple[float, float] | None  # the middle 95% of a bootstrap; None with too few users or places
 
 
 class Comparison(msgspec.Struct):
-    figure: Figure
+    """Compares the model with one rival on one metric."""
+
+    figure: Metric
     rival: str
     role: Role
     ours: float
@@ -24,12 +26,16 @@ class Comparison(msgspec.Struct):
 
 
 class Contender(msgspec.Struct):
+    """Names a system in one of the report's tables."""
+
     name: str
     role: Role
     about: str
 
 
 class Ranking(Contender):
+    """Holds the metrics of one system's lists."""
+
     users: int
     ndcg10: float | None
     interval: Interval
@@ -40,6 +46,8 @@ class Ranking(Contender):
 
 
 class NewPlaces(Contender):
+    """Holds the metrics of one system's order of the places that have no training review."""
+
     rank_auc: float | None
     interval: Interval
     ndcg10: float | None
@@ -47,6 +55,8 @@ class NewPlaces(Contender):
 
 
 class Confusion(msgspec.Struct):
+    """Holds the confusion matrix of the like decisions."""
+
     true_likes: int
     missed_likes: int
     false_likes: int
@@ -54,6 +64,8 @@ class Confusion(msgspec.Struct):
 
 
 class Likes(Contender):
+    """Holds the metrics of one system's like score."""
+
     auc: float | None
     interval: Interval
     b_score: float | None
@@ -66,6 +78,8 @@ class Likes(Contender):
 
 
 class Slice(msgspec.Struct):
+    """Holds the model's metrics on one kind of user or place, or in one city."""
+
     kind: Literal["users", "places", "city"]
     name: str
     reviews: int
@@ -76,6 +90,8 @@ class Slice(msgspec.Struct):
 
 
 class Statistics(msgspec.Struct):
+    """Describes the data itself."""
+
     reviews: int
     users: int
     restaurants: int
@@ -90,6 +106,8 @@ class Statistics(msgspec.Struct):
 
 
 class Shown(msgspec.Struct):
+    """Describes one restaurant in a sample user's list."""
+
     name: str
     categories: tuple[str, ...]
     found: bool  # it is among the user's held-out likes
@@ -97,7 +115,7 @@ class Shown(msgspec.Struct):
 
 
 class Sample(msgspec.Struct):
-    """One user, without their id."""
+    """Shows one user's likes and list, without their id."""
 
     reviews: int
     liked: list[str]
@@ -105,6 +123,8 @@ class Sample(msgspec.Struct):
 
 
 class Protocol(msgspec.Struct):
+    """Says which reviews were held out, and how many."""
+
     held_out: Literal["validation", "test file"]
     known_reviews: int
     scored_reviews: int
@@ -113,13 +133,15 @@ class Protocol(msgspec.Struct):
 
 
 class Report(msgspec.Struct):
+    """Holds everything that an evaluation found."""
+
     version: str
     headline: str
     verdict: list[str]
     notes: list[str]
     protocol: Protocol
     figures: dict[str, float]
-    ranked_by: Figure  # of `ranking`: the new users' figure stands in when few have a history
+    ranked_by: Metric  # of `ranking`: the new users' figure stands in when few have a history
     comparisons: list[Comparison]
     ranking: list[Ranking]
     liked_popular_share: float | None  # `popular_share` of the held-out likes themselves
@@ -134,4 +156,5 @@ class Report(msgspec.Struct):
     reconstructions: str | None = None  # the autoencoder's, as a data URL
 
     def summary(self) -> str:
+        """Returns the headline, the verdict and the notes as text."""
         return "\n  ".join([f"{self.headline}.", *self.verdict, *self.notes])

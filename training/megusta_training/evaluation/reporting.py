@@ -1,10 +1,10 @@
-"""From marked answers to the report."""
+"""Assembles the report from an evaluator's metrics."""
 
 from collections.abc import Sequence
 
 from megusta_training.evaluation import metrics, verdict
-from megusta_training.evaluation.grading import Grading
-from megusta_training.evaluation.report import Figure, Protocol, Report, Statistics
+from megusta_training.evaluation.evaluator import Evaluator
+from megusta_training.evaluation.report import Metric, Protocol, Report, Statistics
 from megusta_training.evaluation.slices import slices
 from megusta_training.shilling import SuspectCrowd
 
@@ -18,32 +18,33 @@ ONE_SIDED = "The held-out ratings are all likes or all dislikes, so AUC and B-sc
 STRANGERS = "Too few held-out users have a history, so lists are judged on new users."
 
 
-def report_of(
+def build_report(
     version: str,
-    grading: Grading,
+    evaluator: Evaluator,
     data: Statistics,
     notes: Sequence[str],
     left_out: dict[str, int] | None = None,
     crowds: Sequence[SuspectCrowd] = (),
 ) -> Report:
-    """`left_out` is that of a test file, and None for the validation cut."""
-    exam, everyone = grading.exam, [grading.model, *grading.rivals]
-    figures, ranked = grading.figures(grading.model), grading.rows[grading.ranked_by] & exam.wanted
-    only_new = "rank_auc" in figures and exam.only_new
-    main: Figure = "rank_auc" if only_new else grading.ranked_by
+    """Returns the report with its verdict. `left_out` is a test file's, and None for the validation split."""
+    test, systems = evaluator.test_set, [evaluator.model, *evaluator.rivals]
+    figures = evaluator.figures(evaluator.model)
+    ranked = evaluator.rows[evaluator.ranked_by] & test.relevant
+    only_new = "rank_auc" in figures and test.only_new
+    main: Metric = "rank_auc" if only_new else evaluator.ranked_by
     # Where only new places were liked, baselines that list the established ones are no rivals.
-    told = [each for each in grading.comparisons if not (only_new and each.figure.startswith("ndc"))]
+    comparisons = [each for each in evaluator.comparisons if not (only_new and each.figure.startswith("ndc"))]
     caveats = {
         BEFORE_REFIT.format(version=version): left_out is None,
-        STRANGERS: grading.ranked_by != "ndcg10",
-        NO_LIKE_SCORE: grading.model.score is None,
-        NO_RATINGS: grading.model.score is not None and "log_loss" not in figures,
+        STRANGERS: evaluator.ranked_by != "ndcg10",
+        NO_LIKE_SCORE: evaluator.model.score is None,
+        NO_RATINGS: evaluator.model.score is not None and "log_loss" not in figures,
         ONE_SIDED: "log_loss" in figures and "auc" not in figures,
     }
     return Report(
         version,
-        verdict.headline(version, told, main),
-        verdict.sentences(told, main),
+        verdict.headline(version, comparisons, main),
+        verdict.sentences(comparisons, main),
         [
             *verdict.on_suspect_crowds(crowds),
             *(caveat for caveat, applies in caveats.items() if applies),
@@ -51,19 +52,19 @@ def report_of(
         ],
         Protocol(
             "validation" if left_out is None else "test file",
-            known_reviews=len(exam.dataset.reviews),
-            scored_reviews=len(exam.asked),
-            new_places=len(exam.new),
+            known_reviews=len(test.train.reviews),
+            scored_reviews=len(test.reviews),
+            new_places=len(test.new_places),
             left_out=left_out or {},
         ),
         figures,
-        grading.ranked_by,
-        grading.comparisons,
-        ranking=[row for row in map(grading.ranking, everyone) if row],
-        liked_popular_share=metrics.popular_share(exam, exam.asked.place[ranked]),
-        new_places=[row for row in map(grading.new_places, everyone) if row],
-        likes=[row for row in map(grading.likes, everyone) if row and grading.model.score is not None],
-        slices=slices(grading),
+        evaluator.ranked_by,
+        evaluator.comparisons,
+        ranking=[row for row in map(evaluator.ranking, systems) if row],
+        liked_popular_share=metrics.popular_share(test, test.reviews.place[ranked]),
+        new_places=[row for row in map(evaluator.new_places, systems) if row],
+        likes=[row for row in map(evaluator.likes, systems) if row and evaluator.model.score is not None],
+        slices=slices(evaluator),
         data=data,
         suspect_crowds=list(crowds),
     )

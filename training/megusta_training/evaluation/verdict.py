@@ -1,14 +1,14 @@
-"""The comparisons in plain words."""
+"""Puts the comparisons into plain words."""
 
 from collections.abc import Sequence
 
 from megusta_recommender.data.report import counted
 from megusta_training.evaluation.baselines import POPULAR
-from megusta_training.evaluation.exam import OTHER_SYSTEMS
-from megusta_training.evaluation.report import Comparison, Figure
+from megusta_training.evaluation.holdout import OTHER_SYSTEMS
+from megusta_training.evaluation.report import Comparison, Metric
 from megusta_training.shilling import SuspectCrowd
 
-NAMES: dict[Figure, str] = {
+NAMES: dict[Metric, str] = {
     "ndcg10": "NDCG@10",
     "ndcg10_new_users": "new users' NDCG@10",
     "rank_auc": "new places' rank AUC",
@@ -16,7 +16,7 @@ NAMES: dict[Figure, str] = {
     "b_score": "B-score",
     "ndcl10": "NDCL@10",
 }
-SUBJECTS: dict[Figure, str] = {
+SUBJECTS: dict[Metric, str] = {
     "ndcg10": "Its lists are",
     "ndcg10_new_users": "Its lists for new users are",
     "rank_auc": "Its order of new places is",
@@ -27,37 +27,41 @@ MOST_NAMED = 5
 RELATIONS = {"better": "better than", "worse": "worse than", "level": "level with"}
 
 
-def headline(version: str, comparisons: Sequence[Comparison], figure: Figure) -> str:
-    main = [each for each in comparisons if each.figure == figure and each.interval]
+def headline(version: str, comparisons: Sequence[Comparison], metric: Metric) -> str:
+    """Says how the version stands on one metric, against the best baseline and any other system."""
+    main = [each for each in comparisons if each.figure == metric and each.interval]
     if not (best := _best_baseline(main)):
         return f"There are too few held-out reviews to judge {version}"
     rivals = [*(each for each in main if each.role in OTHER_SYSTEMS), best]
     parts = [f"{RELATIONS[each.outcome]} {_rival(each)}" for each in rivals]
-    return f"{version} is {', and '.join(parts)}" + (" on new places" if figure == "rank_auc" else "")
+    return f"{version} is {', and '.join(parts)}" + (" on new places" if metric == "rank_auc" else "")
 
 
-def sentences(comparisons: Sequence[Comparison], main: Figure) -> list[str]:
-    """The main figure against each kind of rival; the others against the best baseline, or if they differ."""
-    said = []
-    for figure in sorted(NAMES, key=lambda figure: figure != main):
-        found = [each for each in comparisons if each.figure == figure and each.interval]
-        said += [
+def sentences(comparisons: Sequence[Comparison], main: Metric) -> list[str]:
+    """Describes the main metric against each kind of rival.
+
+    The other metrics are described against the best baseline, and against another system only if they differ.
+    """
+    lines = []
+    for metric in sorted(NAMES, key=lambda metric: metric != main):
+        rivals = [each for each in comparisons if each.figure == metric and each.interval]
+        lines += [
             sentence(each)
-            for each in found
-            if each.role in OTHER_SYSTEMS and (figure == main or each.outcome != "level")
+            for each in rivals
+            if each.role in OTHER_SYSTEMS and (metric == main or each.outcome != "level")
         ]
-        if best := _best_baseline(found):
-            said.append(sentence(best, _rival(best)))
-        if figure == main:
-            said += [sentence(each) for each in found if each.rival == POPULAR.name and each is not best]
-    return said + _on_photos([each for each in comparisons if each.role == "ablation" and each.interval])
+        if best := _best_baseline(rivals):
+            lines.append(sentence(best, _rival(best)))
+        if metric == main:
+            lines += [sentence(each) for each in rivals if each.rival == POPULAR.name and each is not best]
+    return lines + _on_photos([each for each in comparisons if each.role == "ablation" and each.interval])
 
 
 def _on_photos(ablations: Sequence[Comparison]) -> list[str]:
     """Photos count as helping, or harming, only if they do so against both ablations."""
     effects: dict[str, list[str]] = {}
-    for figure, name in NAMES.items():
-        if outcomes := {each.outcome for each in ablations if each.figure == figure}:
+    for metric, name in NAMES.items():
+        if outcomes := {each.outcome for each in ablations if each.figure == metric}:
             effect = "raise" if outcomes == {"better"} else "lower" if outcomes == {"worse"} else None
             effects.setdefault(effect or "make no difference beyond noise to", []).append(name)
     parts = [f"{effect} {' and '.join(names)}" for effect, names in effects.items()]
@@ -65,33 +69,34 @@ def _on_photos(ablations: Sequence[Comparison]) -> list[str]:
 
 
 def sentence(comparison: Comparison, rival: str | None = None) -> str:
-    figure, ours, theirs = comparison.figure, comparison.ours, comparison.theirs
+    """Describes one comparison, with its figures and whether it is beyond noise."""
+    metric, ours, theirs = comparison.figure, comparison.ours, comparison.theirs
     rival = rival or (
         f"the {POPULAR.name} baseline" if comparison.rival == POPULAR.name else comparison.rival
     )
-    change = f" ({ours / theirs - 1:+.0%})" if theirs and figure.startswith("ndc") else ""
-    measure = f"{figure[:4].upper()}@10" if figure.startswith("ndc") else "AUC"
+    change = f" ({ours / theirs - 1:+.0%})" if theirs and metric.startswith("ndc") else ""
+    measure = f"{metric[:4].upper()}@10" if metric.startswith("ndc") else "AUC"
     noise = "within" if comparison.outcome == "level" else "beyond"
     return (
-        f"{SUBJECTS[figure]} {RELATIONS[comparison.outcome]} {rival}: "
+        f"{SUBJECTS[metric]} {RELATIONS[comparison.outcome]} {rival}: "
         f"{measure} {ours:.3f} against {theirs:.3f}{change}, "
-        f"{noise} noise on {counted(comparison.units, 'place' if figure == 'rank_auc' else 'user')}."
+        f"{noise} noise on {counted(comparison.units, 'place' if metric == 'rank_auc' else 'user')}."
     )
 
 
 def on_suspect_crowds(crowds: Sequence[SuspectCrowd]) -> list[str]:
-    """One sentence that names the largest, or none."""
+    """Returns one sentence that names the largest suspect crowds, or none."""
     if not crowds:
         return []
-    named = [
+    names = [
         f"{crowd.name} ({crowd.restaurant_id})" if crowd.name else crowd.restaurant_id
         for crowd in crowds[:MOST_NAMED]
     ]
-    named += [f"{len(crowds) - MOST_NAMED} more"] * (len(crowds) > MOST_NAMED)
+    names += [f"{len(crowds) - MOST_NAMED} more"] * (len(crowds) > MOST_NAMED)
     reviews = counted(sum(crowd.reviews for crowd in crowds), "review")
     return [
         f"Training left out {reviews} from unusual crowds of new accounts, which may be fake, "
-        f"at {counted(len(crowds), 'restaurant')}: {', '.join(named)}."
+        f"at {counted(len(crowds), 'restaurant')}: {', '.join(names)}."
     ]
 
 

@@ -1,1 +1,1 @@
-"""Grids of trainings, compared on the same held-out reviews."""
+"""Runs grids of trainings, and compares them on the same held-out reviews."""

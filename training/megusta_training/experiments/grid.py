@@ -1,4 +1,4 @@
-"""An experiment's file: the settings that every trial shares, and the stages that vary some."""
+"""Reads an experiment's file: the settings that every trial shares, and the stages that vary some."""
 
 import itertools
 import math
@@ -14,7 +14,7 @@ from msgspec import Meta
 from megusta_embeddings.errors import MegustaError
 from megusta_recommender.data.report import counted
 from megusta_training.encoders import ENCODERS
-from megusta_training.evaluation.report import Merit
+from megusta_training.evaluation.report import SelectionMetric
 from megusta_training.settings import Settings, SettingsError, overlaid
 
 MOST_TRIALS = 10_000
@@ -24,19 +24,19 @@ Table = dict[str, Any]  # settings as a TOML file has them
 
 
 class ExperimentError(MegustaError):
-    pass
+    """Says why an experiment, or one of its trials, cannot run."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    """One trial of a stage, by what it changes."""
+    """Describes one trial of a stage, by the settings that it changes."""
 
     name: str
     changes: Table
 
 
 class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Its trials are each variant, with every combination of the values in `vary`."""
+    """Describes one round of the search: each variant, with every combination of the values in `vary`."""
 
     name: str
     variants: dict[str, Table] = {}
@@ -52,16 +52,19 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def choices(self) -> list[Choice]:
         return [
             Choice(
-                ", ".join(each.name for each in picked), reduce(overlaid, (each.changes for each in picked))
+                ", ".join(each.name for each in combination),
+                reduce(overlaid, (each.changes for each in combination)),
             )
-            for picked in itertools.product(*self.axes())
+            for combination in itertools.product(*self.axes())
         ]
 
 
 class Grid(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Describes a whole experiment, as its TOML file does."""
+
     stages: Annotated[list[Stage], Meta(min_length=1)]
     settings: Table = {}
-    choose_by: Merit = "ndcg10"
+    choose_by: SelectionMetric = "ndcg10"
     review_photos: bool = False  # whether a held-out review is scored with its own photo shown
     held_out: Annotated[float, Meta(gt=0, le=0.25)] = 0.1  # for validation, and as much again for the test
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0  # of which reviews those are
@@ -70,13 +73,13 @@ class Grid(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def read(cls, source: str | Path | Mapping[str, Any]) -> "Grid":
-        """From a file, the name of one that is shipped, or its content. All its settings are checked."""
+        """Reads a file, a shipped grid by its name, or a file's content, and checks all of its settings."""
         name, folder = "The experiment", Path()
         try:
             if isinstance(source, Mapping):
                 text = msgspec.toml.encode(dict(source))  # so that it holds only what winner.toml can
             else:
-                file = _found(source)
+                file = _find_file(source)
                 name, folder, text = str(file), file.parent, file.read_bytes()
             grid = msgspec.toml.decode(text, type=cls)
             grid._check()
@@ -91,6 +94,7 @@ class Grid(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return sum(stage.size() for stage in self.stages)
 
     def plan(self, cities: int) -> str:
+        """Says in words how many trials each stage has."""
         others = max(cities - 1, 0)
         total = f"{counted(self.size() + others, 'trial')}; one that repeats another is not trained again."
         stages = [f"{stage.name}: {stage.size():,}" for stage in self.stages]
@@ -109,7 +113,7 @@ class Grid(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 where = f"the stage {stage.name!r}, with {choice.name}"
                 if "data" in choice.changes:
                     raise ValueError(
-                        f"{where}: `data` cannot vary, as all trials are marked on the same reviews"
+                        f"{where}: `data` cannot vary, as all trials are scored on the same reviews"
                     )
                 _check_settings(overlaid(self.settings, choice.changes), where)
 
@@ -128,7 +132,7 @@ def _check_settings(table: Table, where: str) -> None:
         raise ValueError(f"{where}: {str(error).removeprefix('Settings: ')}") from None
 
 
-def _found(source: str | Path) -> Path:
+def _find_file(source: str | Path) -> Path:
     file = Path(source).expanduser()
     if file.is_dir() or not file.exists():
         if str(source) not in SHIPPED:
@@ -145,7 +149,7 @@ def _axes(vary: Table, within: tuple[str, ...]) -> Iterator[list[Choice]]:
         if isinstance(values, dict):
             yield from _axes(values, path)
         elif isinstance(values, list) and values:
-            yield [Choice(f"{name} {_written(value)}", _nested(path, value)) for value in values]
+            yield [Choice(f"{name} {_format_value(value)}", _nested(path, value)) for value in values]
         else:
             raise ValueError(f"`vary.{'.'.join(path)}` must be a list of the values to try")
 
@@ -154,5 +158,5 @@ def _nested(path: tuple[str, ...], value: Any) -> Table:
     return {path[0]: _nested(path[1:], value) if path[1:] else value}
 
 
-def _written(value: Any) -> str:
+def _format_value(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()

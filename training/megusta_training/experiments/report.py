@@ -1,12 +1,27 @@
-"""An experiment's figures, as report.json holds them. A figure that cannot be measured is None."""
+"""Defines an experiment's report, as report.json holds it, and writes it with its page.
+
+A figure that cannot be measured is None.
+"""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import msgspec
 
-from megusta_training.evaluation.report import Comparison, Figure, Interval
-from megusta_training.experiments.grid import Table
+from megusta_recommender.data.report import counted
+from megusta_training.evaluation.page import render, write_files
+from megusta_training.evaluation.report import Comparison, Interval, Metric
+from megusta_training.evaluation.verdict import NAMES
+from megusta_training.experiments.grid import Grid, Table
+
+MOST_BARS = 30
+LONGEST_LABEL = 50
 
 
 class TrialReport(msgspec.Struct):
+    """Holds one trial's metrics, or the error that ended it."""
+
     name: str
     changes: Table  # to the winner of the stages before
     chosen: bool = False
@@ -21,13 +36,15 @@ class TrialReport(msgspec.Struct):
 
 
 class StageReport(msgspec.Struct):
+    """Holds one stage's trials, and its verdict on them."""
+
     name: str
     verdict: str
     trials: list[TrialReport]
 
 
 class CityReport(msgspec.Struct):
-    """The winner on one data set's test reviews."""
+    """Holds the winner's metrics on one data set's test reviews."""
 
     name: str
     verdict: str
@@ -43,9 +60,11 @@ class CityReport(msgspec.Struct):
 
 
 class ExperimentReport(msgspec.Struct):
+    """Holds everything that an experiment found."""
+
     headline: str
     notes: list[str]
-    choose_by: Figure
+    choose_by: Metric
     settings: Table  # the winner's
     stages: list[StageReport]
     cities: list[CityReport]  # first the one that chose
@@ -56,10 +75,69 @@ class ExperimentReport(msgspec.Struct):
 
     @property
     def failures(self) -> int:
-        trials = [trial for stage in self.stages for trial in stage.trials]
-        return sum(
-            error is not None for error in (*(t.error for t in trials), *(c.error for c in self.cities))
-        )
+        errors = [trial.error for stage in self.stages for trial in stage.trials]
+        return sum(error is not None for error in errors + [city.error for city in self.cities])
 
     def summary(self) -> str:
         return "\n  ".join([f"{self.headline}.", *self.verdict, *self.notes])
+
+
+def build_report(
+    grid: Grid, stages: list[StageReport], cities: list[CityReport], settings: Table
+) -> ExperimentReport:
+    """Assembles the report, with its headline and its caveats."""
+    leads = [trial.against_chosen for stage in stages for trial in stage.trials if trial.against_chosen]
+    outcomes = [each.outcome for each in leads if each.interval]
+    headline = "No two trials could be compared on the test reviews"
+    if outcomes:
+        won, lost = outcomes.count("worse"), outcomes.count("better")
+        headline = (
+            f"On test, validation's choices win {won} of {counted(len(outcomes), 'comparison')} beyond noise"
+        )
+        headline += f", and lose {lost}" * bool(lost)
+    report, first = ExperimentReport(headline, [], grid.choose_by, settings, stages, cities), cities[0]
+    failed, shown = counted(report.failures, "trial"), f"{first.shown_photos:,} of {first.test_reviews:,}"
+    caveats = {
+        f"{failed} failed, and could not be chosen. A new run tries again.": report.failures,
+        f"{first.name} has no photos, so the settings for photos change nothing.": not first.photos,
+        f"Test reviews that have a photo, and are scored with it shown: {shown}.": grid.review_photos,
+    }
+    report.notes = [caveat for caveat, applies in caveats.items() if applies]
+    if idle := sum(bool(trial.note) for stage in stages for trial in stage.trials):
+        report.notes.append(
+            f"In {counted(idle, 'trial')}, fine-tuning or copying came to nothing, as noted there."
+        )
+    report.notes += [
+        f"Left out of the test file of {city.name}: {counted(count, 'review')} {cause}."
+        for city in cities
+        for cause, count in (city.left_out or {}).items()
+        if count
+    ]
+    return report
+
+
+def write_report(report: ExperimentReport, folder: Path) -> None:
+    """Writes report.html, report.json and the winner's settings into `folder`."""
+    winner = msgspec.toml.encode(report.settings)
+    page = render(
+        "experiments/page.html", report=report, version="the winner", winner=winner.decode(), plot=_plot
+    )
+    write_files(folder, page, report, {"winner.toml": winner})
+
+
+def _plot(stage: StageReport, metric: Metric) -> str | None:
+    from megusta_training.evaluation import plots  # Matplotlib is slow to import
+
+    rows: list[Any] = [
+        SimpleNamespace(
+            # Numbered, as equal names would share a bar. Matplotlib would read dollars as mathematics.
+            name=f"{number}. {trial.name[:LONGEST_LABEL]}".replace("$", r"\$"),
+            role="model" if trial.chosen else "baseline",
+            test=trial.test,
+            interval=trial.interval,
+        )
+        for number, trial in enumerate(stage.trials, 1)
+        if trial.test is not None
+    ]
+    label, start = f"{NAMES[metric]} on test, with its 95% interval", 0.5 * metric.endswith("auc")
+    return plots.bars(rows, "test", label, start) if 1 < len(rows) <= MOST_BARS else None

@@ -9,26 +9,28 @@ from megusta_embeddings.cache import embed_photos
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.progress import log
 from megusta_training.encoders import PRETRAINED, exported
-from megusta_training.experiments.city import City
 from megusta_training.experiments.grid import Table, settings_of
+from megusta_training.experiments.splits import City
 from megusta_training.experiments.trial import Result, Trial
 
 
 class Runner:
+    """Runs an experiment's trials, and reuses the results that its folder already holds."""
+
     def __init__(self, folder: Path, trials: int) -> None:
         self._folder, self._trials, self._number = folder.absolute(), trials, 0
         (self._folder / "trials").mkdir(parents=True, exist_ok=True)
 
-    def results(self, city: City, named: list[tuple[str, Table]]) -> list[Result | str]:
-        """For each name and its settings: the result, or why there is none."""
+    def results(self, city: City, candidates: list[tuple[str, Table]]) -> list[Result | str]:
+        """Returns, for each name and its settings, the trial's result or why there is none."""
         fingerprint = city.fingerprint()
-        trials = [self._trial(table, fingerprint) for _, table in named]
+        trials = [self._trial(table, fingerprint) for _, table in candidates]
         distinct = {trial.key: trial for trial in trials if isinstance(trial, Trial)}
         outcomes: dict[str, Result | str] = {
-            key: kept for key in distinct if (kept := distinct[key].finished())
+            key: result for key in distinct if (result := distinct[key].load_result())
         }
-        begun = _begun([trial for key, trial in distinct.items() if key not in outcomes], city)
-        for (name, _), trial in zip(named, trials, strict=True):
+        pending = _start_trials([trial for key, trial in distinct.items() if key not in outcomes], city)
+        for (name, _), trial in zip(candidates, trials, strict=True):
             self._number += 1
             log.info("Trial %d of %d: %s", self._number, self._trials, name)
             if isinstance(trial, str):
@@ -36,7 +38,7 @@ class Runner:
             elif trial.key in outcomes:
                 log.info("It has been run before.")
             else:
-                outcomes[trial.key] = _outcome(begun[trial.key])
+                outcomes[trial.key] = _outcome(pending[trial.key])
         return [trial if isinstance(trial, str) else outcomes[trial.key] for trial in trials]
 
     def _trial(self, table: Table, fingerprint: str) -> Trial | str:
@@ -54,8 +56,8 @@ def _outcome(wait: Callable[[], Result]) -> Result | str:
         return str(error)
 
 
-def _begun(trials: list[Trial], city: City) -> dict[str, Callable[[], Result]]:
-    """By key, what waits for each one's result."""
+def _start_trials(trials: list[Trial], city: City) -> dict[str, Callable[[], Result]]:
+    """Starts the trials if there is a cluster. Returns, by key, a function that waits for each result."""
     workers = cluster.current()
     if not workers or not trials:
         return {trial.key: partial(trial.run, city) for trial in trials}
@@ -65,7 +67,7 @@ def _begun(trials: list[Trial], city: City) -> dict[str, Callable[[], Result]]:
 
 
 def _embed_once(trials: list[Trial], city: City) -> None:
-    """Or trials that begin together would each embed every photo."""
+    """Fills the vector cache first, or trials that begin together would each embed every photo."""
     names = {each.settings.encoder for each in trials if each.settings.use_photos}
     for name in sorted(names & set(PRETRAINED)) if city.photos else ():
         try:

@@ -1,4 +1,4 @@
-"""One training and its answers. They are kept under a key of all that they depend on, and so found again."""
+"""Runs one training, and stores its predictions under a key of all that they depend on."""
 
 import hashlib
 import socket
@@ -23,35 +23,39 @@ from megusta_recommender.files import replacing
 from megusta_recommender.home import Home
 from megusta_recommender.model.model import Model
 from megusta_training.encoders.learned import is_learned
-from megusta_training.evaluation import served
-from megusta_training.evaluation.exam import Answers
-from megusta_training.experiments.city import City, Paper
+from megusta_training.evaluation import inference
+from megusta_training.evaluation.holdout import Predictions
 from megusta_training.experiments.grid import ExperimentError
+from megusta_training.experiments.splits import City, HeldOutSplit
 from megusta_training.learning import Split, learn
 from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings
 
 PARTS = ("validation", "test")
-ARRAYS = ("lists", "new_lists", "score", "said_like")
+ARRAYS = ("lists", "new_lists", "score", "predicted_like")
 
 
 @dataclass(frozen=True)
 class Result:
-    validation: Answers
-    test: Answers
+    """Holds a trial's predictions for the validation and the test reviews."""
+
+    validation: Predictions
+    test: Predictions
     seconds: float
     note: str = ""  # where a setting came to nothing
 
 
 @dataclass(frozen=True)
 class Trial:
+    """Identifies one training by its settings, its data and megusta's code."""
+
     settings: Settings
     key: str
     folder: Path  # the experiment's
 
     @classmethod
     def of(cls, settings: Settings, fingerprint: str, folder: Path) -> Self:
-        key = hashlib.sha256(msgspec.json.encode([settings, fingerprint, _code()])).hexdigest()
+        key = hashlib.sha256(msgspec.json.encode([settings, fingerprint, _source_digest()])).hexdigest()
         return cls(settings, key, folder)
 
     @property
@@ -60,22 +64,23 @@ class Trial:
 
     @property
     def home(self) -> Home:
-        """Shared by every trial, for its photo vectors."""
+        """The HOME that every trial shares, for its photo vectors."""
         return Home(self.folder / "shared")
 
-    def finished(self) -> Result | None:
+    def load_result(self) -> Result | None:
+        """Returns the result of an earlier run, or None if there is none or it is damaged."""
         try:
-            with np.load(self.file) as kept:
+            with np.load(self.file) as stored:
                 validation, test = (
-                    Answers(self.key, "model", "", *(kept.get(f"{part}.{name}") for name in ARRAYS))
+                    Predictions(self.key, "model", "", *(stored.get(f"{part}.{name}") for name in ARRAYS))
                     for part in PARTS
                 )
-                return Result(validation, test, float(kept["seconds"]), str(kept["note"]))
+                return Result(validation, test, float(stored["seconds"]), str(stored["note"]))
         except (FileNotFoundError, EOFError, ValueError, BadZipFile):
             return None
 
     def run(self, city: City) -> Result:
-        """Whatever goes wrong is a `MegustaError`, so that the other trials go on."""
+        """Trains, predicts and stores the result. Any failure is a `MegustaError`, so other trials go on."""
         self._check_files(city)
         try:
             result = self._result(city)
@@ -87,12 +92,12 @@ class Trial:
             raise ExperimentError(f"{type(error).__name__}: {error} (more in {details})") from error
         arrays = {f"{part}.{name}": getattr(getattr(result, part), name) for part in PARTS for name in ARRAYS}
         with replacing(self.file) as draft, draft.open("wb") as file:
-            answered = {name: array for name, array in arrays.items() if array is not None}
-            np.savez(file, seconds=result.seconds, note=result.note, **answered)
+            present = {name: array for name, array in arrays.items() if array is not None}
+            np.savez(file, seconds=result.seconds, note=result.note, **present)
         return result
 
     def _check_files(self, city: City) -> None:
-        """Or a worker would skip the photos that it lacks, and its figures would be of other data."""
+        """Refuses a worker that lacks some photos: it would skip them, and measure other data."""
         needed = [self.file.parent, *(city.photos if self.settings.use_photos else ())]
         if missing := next((path for path in needed if not path.exists()), None):
             raise ExperimentError(
@@ -107,7 +112,7 @@ class Trial:
         if prepared.embedded:
             city.check_unchanged(city.training.photos.paths, prepared.embedded)
         # Now, as a learned encoder's files may be cleared away by other trials while this one trains.
-        shown = [self._shown(encoder, city, paper) for paper in (city.validation, city.test)]
+        shown = [self._embed_shown(encoder, city, split) for split in (city.validation, city.test)]
         caveats = {
             "It was not fine-tuned: too few photos, or no epoch did better than the pretrained weights.": (
                 self.settings.fine_tune and not (encoder and is_learned(encoder))
@@ -115,11 +120,11 @@ class Trial:
             "There were no review photos to copy.": self.settings.augment != "none" and not material.copies,
         }
         learned = learn(material, Split.of(material))
-        validation = self._answers(learned.refitted, city.validation, shown[0])
-        if city.left_out is not None:  # a test file is answered with signals from all of DATA
-            dataset = replace(material.dataset, reviews=city.test.exam.dataset.reviews)
+        validation = self._predict(learned.refitted, city.validation, shown[0])
+        if city.left_out is not None:  # a test file is predicted with signals from all of DATA
+            dataset = replace(material.dataset, reviews=city.test.test_set.train.reviews)
             learned = replace(learned, material=replace(material, dataset=dataset))
-        test = self._answers(learned.refitted, city.test, shown[1])
+        test = self._predict(learned.refitted, city.test, shown[1])
 
         from megusta_training.backend import keras
 
@@ -127,24 +132,25 @@ class Trial:
         note = " ".join(caveat for caveat, applies in caveats.items() if applies)
         return Result(validation, test, time.monotonic() - start, note)
 
-    def _shown(self, encoder: Encoder | None, city: City, paper: Paper) -> Embedded | None:
-        if not encoder or not paper.shown:
+    def _embed_shown(self, encoder: Encoder | None, city: City, split: HeldOutSplit) -> Embedded | None:
+        if not encoder or not split.shown:
             return None
-        embedded = embed_photos(list(paper.shown.values()), encoder, self.home.vector_cache)
-        city.check_unchanged(paper.shown.values(), embedded)
+        embedded = embed_photos(list(split.shown.values()), encoder, self.home.vector_cache)
+        city.check_unchanged(split.shown.values(), embedded)
         return embedded
 
-    def _answers(self, model: Model, paper: Paper, shown: Embedded | None) -> Answers:
-        answers = replace(served.of_model(model, paper.exam, "the trial", "model", ""), name=self.key)
+    def _predict(self, model: Model, split: HeldOutSplit, shown: Embedded | None) -> Predictions:
+        test = split.test_set
+        predictions = replace(inference.predict_model(model, test, "the trial", "model", ""), name=self.key)
         if not shown:
-            return answers
-        rows = np.array(list(paper.shown))[shown.readable]
-        return served.with_photos_shown(answers, model, paper.exam, rows, model.look(shown.vectors))
+            return predictions
+        rows = np.array(list(split.shown))[shown.readable]
+        return inference.with_photos_shown(predictions, model, test, rows, model.look(shown.vectors))
 
 
 @cache
-def _code() -> str:
-    """A digest of megusta's own source: a trial of other code is another trial."""
+def _source_digest() -> str:
+    """Hashes megusta's own source, as a trial of other code is another trial."""
     content = hashlib.sha256()
     for package in (megusta_embeddings, megusta_recommender, megusta_training):
         for file in sorted(Path(*package.__path__).rglob("*.py")):

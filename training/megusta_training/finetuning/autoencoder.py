@@ -12,7 +12,7 @@ from megusta_embeddings.progress import log
 from megusta_recommender.model.arrays import Rows
 from megusta_training.backend import (
     device_name,
-    distribution_scope,
+    device_scope,
     keras,
     mixed_precision,
     on_gpu,
@@ -52,16 +52,16 @@ def train_autoencoder(
         batch = pictures[rows].astype(np.float32)
         return batch, batch
 
-    def mean_squared_error(true: Any, reconstructed: Any) -> Any:
+    def squared_error(true: Any, reconstructed: Any) -> Any:
         return keras.ops.mean(keras.ops.square((true - reconstructed) / 255), axis=(1, 2, 3))
 
     batches = Batches(train.repeat(repeats), settings.batch, load)
     held_out = Batches(validation if len(validation) else train, settings.batch, load)
-    with distribution_scope():
+    with device_scope():
         model = Autoencoder.of(settings.code).whole
         with mixed_precision(model, on_gpu()):
             model.compile(
-                training_loop.optimizer(keras.optimizers.Adam, settings.learning_rate), mean_squared_error
+                training_loop.optimizer(keras.optimizers.Adam, settings.learning_rate), squared_error
             )
             schedule = training_loop.Schedule("The autoencoder", settings.epochs, seed, checkpoint)
             losses = training_loop.fit(model, batches, lambda: model.evaluate(held_out, verbose=0), schedule)

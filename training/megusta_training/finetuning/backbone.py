@@ -54,9 +54,8 @@ class Backbone:
         activations = DiskArray(self.trunk.output_shape[1:], np.float16, folder)
         with mixed_precision(self.trunk, on_gpu()):
             for start in track(range(0, count, CHUNK), "Running the frozen blocks"):
-                activations.extend(
-                    Batches(np.arange(start, min(start + CHUNK, count)), BATCH, load).predict(self.trunk)
-                )
+                rows = np.arange(start, min(start + CHUNK, count))
+                activations.extend(Batches(rows, BATCH, load).predict(self.trunk))
         return activations
 
     def vectors(self, activations: DiskArray, rows: Rows) -> Floats:
@@ -74,7 +73,7 @@ def freeze_batch_norm(model: Any) -> None:
 def speed_up_gradients(model: Any) -> None:
     """Computes the gradient of each stride-1 convolution's input as a convolution by the flipped kernel.
 
-    On a CPU, TensorFlow's own kernel is slow on small grids: a ResNet50 step takes 0.75 s in place of 1.00.
+    On a CPU this takes a quarter off each step of fine-tuning ResNet50, and a fifth off each of `inspect`.
     """
 
     @ops.custom_gradient  # type: ignore[untyped-decorator]

@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
 from megusta_recommender.model.arrays import Floats, Mask, Rows, groups
-from megusta_training.backend import distribution_scope, keras, mixed_precision, on_gpu, seed_everything
+from megusta_training.backend import device_scope, keras, mixed_precision, on_gpu, seed_everything
 from megusta_training.batches import Batches
 from megusta_training.finetuning import training_loop
 from megusta_training.finetuning.backbone import Backbone
@@ -37,41 +37,38 @@ class Classifier:
 def fine_tune_on_folder(folder: Path, name: str, settings: FinetuningSettings, seed: int = 0) -> Classifier:
     """Fine-tunes the pretrained encoder `name` on a folder in which each subfolder is a class."""
     paths = [path for path in photo_files(folder) if path.parent != folder]
-    paths = [
-        paths[row] for row in np.random.default_rng(seed).permutation(len(paths))[: settings.most_photos]
-    ]
+    sample = np.random.default_rng(seed).permutation(len(paths))[: settings.most_photos]
+    paths = [paths[row] for row in sample]
     _check_classes([path.relative_to(folder).parts[0] for path in paths], f"{folder}'s subfolders")
-    with distribution_scope():
+    with device_scope():
         backbone = Backbone.of(name, settings.blocks)
     pictures, readable = read_pictures(paths, backbone.side, None)
     labels = [paths[row].relative_to(folder).parts[0] for row in np.flatnonzero(readable)]
     _check_classes(labels, f"{folder}'s readable photos")
-    is_validation = np.zeros(len(labels), bool)
+    held_out = np.zeros(len(labels), bool)
     for members in groups(np.unique(labels, return_inverse=True)[1]):
-        is_validation[members[1::VALIDATION_EVERY]] = True
-    return fine_tune_on_pictures(
-        backbone, lambda row: pictures[[row]][0], labels, is_validation, settings, seed
-    )
+        held_out[members[1::VALIDATION_EVERY]] = True
+    return fine_tune_on_pictures(backbone, lambda row: pictures[[row]][0], labels, held_out, settings, seed)
 
 
 def fine_tune_on_pictures(
     backbone: Backbone,
     picture: Callable[[int], Picture],
     labels: Sequence[str],
-    is_validation: Mask,
+    held_out: Mask,
     settings: FinetuningSettings,
     seed: int = 0,
 ) -> Classifier:
     """Fits a linear probe on `backbone`, then trains the two together by class-weighted cross-entropy.
 
-    `backbone` must have been built within `distribution_scope()`, and each class needs a training picture.
+    `backbone` must have been built within `device_scope()`, and each class needs a training picture.
     """
     seed_everything(seed)
     classes, label = np.unique(labels, return_inverse=True)
-    train, validation = np.flatnonzero(~is_validation), np.flatnonzero(is_validation)
+    train, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)
     activations = backbone.activations(len(label), picture, None)
     weight = compute_sample_weight("balanced", label).astype(np.float32)
-    with mixed_precision(backbone.tail, on_gpu()), distribution_scope():
+    with mixed_precision(backbone.tail, on_gpu()), device_scope():
         head = _linear_probe(backbone.vectors(activations, train), label[train], weight[train])
         model = keras.Model(backbone.tail.input, head(backbone.tail.output))
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -87,9 +84,8 @@ def fine_tune_on_pictures(
         schedule = training_loop.Schedule("Fine-tuning", settings.epochs, seed)
         losses = training_loop.fit(model, batches, validate, schedule)
     network = keras.Model(backbone.network.input, head(backbone.network.output))
-    return Classifier(
-        classes.tolist(), backbone, network, losses, (accuracies[0], accuracies[np.argmin(losses)])
-    )
+    accuracy = accuracies[0], accuracies[np.argmin(losses)]
+    return Classifier(classes.tolist(), backbone, network, losses, accuracy)
 
 
 def _linear_probe(vectors: Floats, label: Rows, weight: Floats) -> Any:
@@ -100,12 +96,8 @@ def _linear_probe(vectors: Floats, label: Rows, weight: Floats) -> Any:
     missing = len(regression.classes_) - len(regression.intercept_)
     head = keras.layers.Dense(len(regression.classes_), name="logits")
     head.build(vectors.shape)
-    head.set_weights(
-        [
-            np.pad(regression.coef_.T / scale, [(0, 0), (missing, 0)]),
-            np.pad(regression.intercept_, (missing, 0)),
-        ]
-    )
+    kernel = np.pad(regression.coef_.T / scale, [(0, 0), (missing, 0)])
+    head.set_weights([kernel, np.pad(regression.intercept_, (missing, 0))])
     return head
 
 

@@ -38,9 +38,8 @@ class FinetuningData:
         pairs = pairs[pairs.photo.isin(sample)].groupby("photo").head(MOST_RATINGS).sort_values("photo")
         # Photos that share their ratings stay together: a review's, or else a place's.
         review = material.photo_review[sample]
-        owners, owner = np.unique(
-            np.where(review >= 0, review, -1 - photos.place[sample]), return_inverse=True
-        )
+        group = np.where(review >= 0, review, -1 - photos.place[sample])
+        owners, owner = np.unique(group, return_inverse=True)
         is_validation = (rng.permutation(len(owners)) < VALIDATION_SHARE * len(owners))[owner]
         if len(sample) < FEWEST_PHOTOS or is_validation.all():
             return None
@@ -48,9 +47,8 @@ class FinetuningData:
         originals = cls(sample, np.zeros(len(sample), bool), is_validation, picture, pairs.review.to_numpy())
         train_dataset = replace(material.dataset, reviews=material.dataset.reviews[train])
         copied = to_copy(train_dataset, settings)
-        return originals._with_copies(
-            np.searchsorted(sample, copied[np.isin(copied, sample[~is_validation])])
-        )
+        copied = copied[np.isin(copied, sample[~is_validation])]
+        return originals._with_copies(np.searchsorted(sample, copied))
 
     def _with_copies(self, originals: Rows) -> Self:
         """Adds a copy of each of these pictures. Only review photos are copied, so each is in one pair."""
@@ -81,9 +79,7 @@ def _pairs(material: Material, train: Mask, rng: np.random.Generator) -> pd.Data
     place_photos = np.flatnonzero(photo_review < 0)
     place_photos = place_photos[np.argsort(photos.place[place_photos], kind="stable")]
     counts = np.bincount(photos.place[place_photos], minlength=len(material.dataset.restaurants))
-    without_photo = np.setdiff1d(np.flatnonzero(rated & (counts[reviews.place] > 0)), photo_review[own])
-    place = reviews.place[without_photo]
-    substitutes = place_photos[(np.cumsum(counts) - counts)[place] + rng.integers(counts[place])]
-    return pd.DataFrame(
-        {"photo": np.append(own, substitutes), "review": np.append(photo_review[own], without_photo)}
-    )
+    bare = np.setdiff1d(np.flatnonzero(rated & (counts[reviews.place] > 0)), photo_review[own])
+    place = reviews.place[bare]
+    borrowed = place_photos[(np.cumsum(counts) - counts)[place] + rng.integers(counts[place])]
+    return pd.DataFrame({"photo": np.append(own, borrowed), "review": np.append(photo_review[own], bare)})

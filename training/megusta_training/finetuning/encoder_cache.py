@@ -71,9 +71,8 @@ def fine_tuned_encoder(
             pretrained.copy_to(folder)
         return losses
 
-    with _cached_encoder(
-        home, [pretrained.key, fingerprint, train.tobytes(), material.settings], trainer
-    ) as encoder:
+    inputs = [pretrained.key, fingerprint, train.tobytes(), material.settings]
+    with _cached_encoder(home, inputs, trainer) as encoder:
         yield encoder
 
 

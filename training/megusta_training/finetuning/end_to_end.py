@@ -21,7 +21,7 @@ from megusta_recommender.model.shown import HISTORIES_AT_ONCE, LOOK_COLUMNS
 from megusta_recommender.signals.content import DIRECTIONS
 from megusta_training import encoders
 from megusta_training.augmentation import altered
-from megusta_training.backend import device_name, distribution_scope, keras, mixed_precision, on_gpu
+from megusta_training.backend import device_name, device_scope, keras, mixed_precision, on_gpu
 from megusta_training.batches import Batches
 from megusta_training.calibration import best_cut
 from megusta_training.encoders.export import export
@@ -113,9 +113,8 @@ class JointModel(keras.Model):  # type: ignore[misc]
         appeal = ops.einsum("pdw,pow->pod", ops.cast(flat.pop("directions"), "float32"), shift)
         flat["photo"] = _add_to_last(flat["photo"], shift[..., : flat["photo"].shape[-1]])
         if "signals" in flat:
-            flat["signals"] = _add_to_last(
-                flat["signals"], ops.concatenate([appeal, shift[..., :LOOK_COLUMNS]], -1)
-            )
+            change = ops.concatenate([appeal, shift[..., :LOOK_COLUMNS]], -1)
+            flat["signals"] = _add_to_last(flat["signals"], change)
         return ops.reshape(self.network(flat, training=training), (-1, slots))
 
 
@@ -133,12 +132,12 @@ def fine_tune(
     `train` marks the reviews that may be learned from. Returns the monitored metric on the validation
     pictures, before the first epoch and after each.
     """
-    settings = material.settings
+    settings, tuning = material.settings, material.settings.tuning
     counts = f"{len(data.photo):,} pictures, {len(data.review):,} ratings"
     log.info("Fine-tuning %s on %s: %s", settings.encoder, device_name(), counts)
-    with distribution_scope():
-        backbone = Backbone.of(settings.encoder, settings.tuning.blocks)
-    activations = _trunk_activations(backbone, material, data, folder)
+    with device_scope():
+        backbone = Backbone.of(settings.encoder, tuning.blocks)
+    activations = _run_trunk(backbone, material, data, folder)
     with mixed_precision(backbone.tail, on_gpu()):
         looks = material.looks(backbone.vectors(activations, np.arange(len(activations))))
         pairs = TrainingPairs.of(material, train, data, looks)
@@ -155,21 +154,19 @@ def fine_tune(
 
         def validate() -> float:
             rows = np.flatnonzero(data.is_validation)
-            logits = Batches(rows, settings.tuning.batch, load).predict(model)
+            logits = Batches(rows, tuning.batch, load).predict(model)
             if not output.on_b_score:
                 return float(np.mean(loss(target[rows], logits)))
             first = np.unique(slots[rows], return_index=True)[1]
             return 1 - best_cut(logits.ravel()[first], target[rows, :, 0].ravel()[first] > 0)[1]
 
-        with distribution_scope():
-            output, network = _pretrain_network(material, pairs, is_validation)
+        with device_scope():
+            output, network = _pretrain(material, pairs, is_validation)
             model = JointModel(backbone.tail, material.looks, network.model)
             kind = OPTIMIZERS[settings.network.optimizer]
-            model.compile(training_loop.optimizer(kind, settings.tuning.learning_rate), loss)
-            batches = Batches(np.flatnonzero(~data.is_validation), settings.tuning.batch, load)
-            schedule = training_loop.Schedule(
-                "Fine-tuning", settings.tuning.epochs, settings.seed, checkpoint
-            )
+            model.compile(training_loop.optimizer(kind, tuning.learning_rate), loss)
+            batches = Batches(np.flatnonzero(~data.is_validation), tuning.batch, load)
+            schedule = training_loop.Schedule("Fine-tuning", tuning.epochs, settings.seed, checkpoint)
             losses = training_loop.fit(model, batches, validate, schedule)
     if np.argmin(losses):
         log.info("Exporting the weights of epoch %d", np.argmin(losses))
@@ -179,9 +176,7 @@ def fine_tune(
     return losses
 
 
-def _trunk_activations(
-    backbone: Backbone, material: Material, data: FinetuningData, folder: Path
-) -> DiskArray:
+def _run_trunk(backbone: Backbone, material: Material, data: FinetuningData, folder: Path) -> DiskArray:
     paths = material.dataset.photos.paths
     pictures, readable = read_pictures([paths[row] for row in data.photo], backbone.side, folder)
     if not readable.all():
@@ -197,16 +192,13 @@ def _trunk_activations(
     return backbone.activations(len(pictures), picture, folder)
 
 
-def _pretrain_network(
-    material: Material, pairs: TrainingPairs, is_validation: Mask
-) -> tuple[Output, Network]:
+def _pretrain(material: Material, pairs: TrainingPairs, is_validation: Mask) -> tuple[Output, Network]:
     """Trains the settings' network on the pretrained vectors, with the photo input always on."""
     dataset, settings = material.dataset, material.settings.network
     settings = msgspec.structs.replace(settings, photo_dropout=(0.0,), id_dropout=(max(settings.id_dropout),))
     training, sizes = pairs.examples[~is_validation], (len(dataset.user_ids), len(dataset.restaurants))
     output = like_output("like, to fine-tune through", training, settings)
-    network = fit_output(
-        output, training, pairs.examples[is_validation], sizes, settings, material.settings.seed
-    ).network
+    validation = pairs.examples[is_validation]
+    network = fit_output(output, training, validation, sizes, settings, material.settings.seed).network
     freeze_batch_norm(network.head)
     return output, network

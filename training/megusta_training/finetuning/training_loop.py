@@ -72,9 +72,8 @@ def fit(model: Any, batches: Batches, validate: Callable[[], float], schedule: S
     )
     done = len(losses) - 1
     epochs = done if stopping.should_stop() else schedule.epochs
-    model.fit(
-        batches, initial_epoch=done, epochs=epochs, shuffle=False, verbose=0, callbacks=[stopping, hooks]
-    )
+    callbacks = [stopping, hooks]
+    model.fit(batches, initial_epoch=done, epochs=epochs, shuffle=False, verbose=0, callbacks=callbacks)
     return losses
 
 

@@ -12,8 +12,8 @@ from PIL import Image
 
 from megusta_recommender.files import replacing
 from megusta_recommender.model.arrays import Floats
-from megusta_training.evaluation.page import rendered
-from megusta_training.evaluation.plots import ACCENT, GREY, STYLE, WIDE, panelled, url
+from megusta_training.evaluation.page import render
+from megusta_training.evaluation.plots import ACCENT, GREY, STYLE, WIDE, subplots, url
 from megusta_training.inspection.occlusion import HeatMap
 from megusta_training.pixels.pictures import as_picture, as_pixels, data_url
 
@@ -113,7 +113,7 @@ class ChannelReport:
 def write_page(out: Path, title: str, findings: ChannelReport | None, heat: HeatMap | None = None) -> str:
     """Writes the page to `out`, and returns its headline."""
     headline = findings.headline if findings else "What in the photo raises the score"
-    page = rendered(
+    page = render(
         "inspection/page.html",
         title=title,
         headline=headline,
@@ -132,7 +132,7 @@ def _box_plots(measures: Mapping[str, tuple[Spreads, Spreads]]) -> str:
     """Plots, for each measure, a box of each layer's channels beside that layer's noise floor."""
     layers = max(len(changed) for changed, _ in measures.values())
     with matplotlib.rc_context(STYLE):
-        plot, panels = panelled(len(measures), WIDE, 1.3 + 0.55 * layers)
+        plot, panels = subplots(len(measures), WIDE, 1.3 + 0.55 * layers)
         for axes, (measure, (changed, floor)) in zip(panels, measures.items(), strict=True):
             _boxes(axes, changed, floor)
             axes.set_xlabel(measure)

@@ -1,4 +1,4 @@
-"""An invented city with planted tastes, written as a DATA folder: for the demo, tests and load benchmarks."""
+"""Generates a city with planted tastes as a DATA folder, for the demo, the tests and load benchmarks."""
 
 from pathlib import Path
 
@@ -26,30 +26,31 @@ def write_sample_city(
     dated: bool = True,
     noise: bool = False,
 ) -> None:
-    """Users favour two cuisines, their own neighbourhood and good cooking, unless all is `noise`.
+    """Writes a city whose users favour two cuisines, their own neighbourhood and good cooking.
 
-    A few restaurants have no reviews, and are the first to get photos. Every 2,000 make another city.
+    With `noise` they favour nothing. A few restaurants have no reviews, and are the first to get photos.
+    Every 2,000 restaurants make another city.
     """
-    random = np.random.default_rng(seed)
-    places = invent_restaurants(restaurants, random)
-    visits = invent_reviews(places, users, reviews, noise, random)
+    rng = np.random.default_rng(seed)
+    places = invent_restaurants(restaurants, rng)
+    visits = invent_reviews(places, users, reviews, noise, rng)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "README.txt").write_text(README)
     places[COLUMNS].to_csv(folder / "restaurants.csv", index=False)
     visits.drop(columns=[] if dated else ["date"]).to_csv(folder / "reviews.csv", index=False)
     if photos:
-        _write_photos(folder / "photos", photos, places.set_index("restaurant_id"), visits, random)
+        _write_photos(folder / "photos", photos, places.set_index("restaurant_id"), visits, rng)
 
 
 def _write_photos(
-    folder: Path, count: int, places: pd.DataFrame, visits: pd.DataFrame, random: np.random.Generator
+    folder: Path, count: int, places: pd.DataFrame, visits: pd.DataFrame, rng: np.random.Generator
 ) -> None:
     """A fifth come with a review, and look as good as it says. The rest go round the restaurants in turn."""
-    reviewed = visits.sample(min(count // 5, len(visits)), random_state=random)
+    reviewed = visits.sample(min(count // 5, len(visits)), random_state=rng)
     in_turn = np.resize(places.sort_values("popularity").index, count - len(reviewed))
     shots = [(place, "", places["quality"][place] / 4 + 0.7) for place in in_turn]
     shots += zip(reviewed["restaurant_id"], reviewed["review_id"], (reviewed["rating"] - 1) / 4, strict=True)
     for number, (place, review, appeal) in enumerate(shots, 1):
         path = folder / place / review / f"p{number}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
-        draw_dish(places["cuisine"][place], appeal, random).save(path, quality=88)
+        draw_dish(places["cuisine"][place], appeal, rng).save(path, quality=88)

@@ -1,4 +1,4 @@
-"""Invented restaurants: what DATA says of them, and the hidden traits that their reviews follow."""
+"""Invents restaurants: what DATA says of them, and the hidden traits that their reviews follow."""
 
 import numpy as np
 import pandas as pd
@@ -33,17 +33,17 @@ HOURS = (
 )
 
 
-def invent_restaurants(count: int, random: np.random.Generator) -> pd.DataFrame:
-    """`COLUMNS`, and the hidden `town`, `neighbourhood`, `cuisine`, `quality` and `popularity`.
+def invent_restaurants(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Returns `COLUMNS`, and the hidden `town`, `neighbourhood`, `cuisine`, `quality` and `popularity`.
 
     Rows are in order of town. A restaurant of no popularity has just opened.
     """
     towns = -(-count // PER_CITY)
     town = np.arange(count) * towns // count
-    neighbourhood = random.integers(NEIGHBOURHOODS, size=count)
+    neighbourhood = rng.integers(NEIGHBOURHOODS, size=count)
     centres = np.stack([42.6 - np.arange(towns) % 10 * 0.5, -7.5 + np.arange(towns) // 10 * 0.5], axis=1)
-    quarters = centres[:, None] + random.normal(0, 0.018, (towns, NEIGHBOURHOODS, 2))
-    position = (quarters[town, neighbourhood] + random.normal(0, 0.003, (count, 2))).round(5)
+    quarters = centres[:, None] + rng.normal(0, 0.018, (towns, NEIGHBOURHOODS, 2))
+    position = (quarters[town, neighbourhood] + rng.normal(0, 0.003, (count, 2))).round(5)
 
     # A tenth are branches of chains, and share a brand's name, cuisine, price and most of its quality.
     brands = [
@@ -52,13 +52,13 @@ def invent_restaurants(count: int, random: np.random.Generator) -> pd.DataFrame:
         for form in forms
         for word in WORDS.split()
     ]
-    brand = np.resize(random.permutation(len(brands)), count)
-    branches = random.permutation(count)[: count // 10]
-    brand[branches] = random.choice(brand[: 3 * towns], len(branches))
+    brand = np.resize(rng.permutation(len(brands)), count)
+    branches = rng.permutation(count)[: count // 10]
+    brand[branches] = rng.choice(brand[: 3 * towns], len(branches))
     cuisine, name = np.array(brands)[brand].T
-    quality = 0.8 * random.normal(size=len(brands))[brand] + 0.6 * random.normal(size=count)
-    popularity = random.lognormal(0.3 * quality, 0.9)
-    popularity[random.permutation(count)[: count // 24]] = 0
+    quality = 0.8 * rng.normal(size=len(brands))[brand] + 0.6 * rng.normal(size=count)
+    popularity = rng.lognormal(0.3 * quality, 0.9)
+    popularity[rng.permutation(count)[: count // 24]] = 0
 
     rounds, rows = np.divmod(range(towns), len(CITIES))
     cities = [CITIES[row] + (f" {lap + 1}" if lap else "") for lap, row in zip(rounds, rows, strict=True)]
@@ -70,8 +70,8 @@ def invent_restaurants(count: int, random: np.random.Generator) -> pd.DataFrame:
             "longitude": position[:, 1],
             "categories": [f"{first}, {CUISINES[first][0]}" for first in cuisine],
             "city": np.array(cities)[town],
-            "price": random.choice([1, 2, 3, 4], len(brands), p=[0.3, 0.4, 0.2, 0.1])[brand],
-            "hours": random.choice(HOURS, count),
+            "price": rng.choice([1, 2, 3, 4], len(brands), p=[0.3, 0.4, 0.2, 0.1])[brand],
+            "hours": rng.choice(HOURS, count),
             "town": town,
             "neighbourhood": neighbourhood,
             "cuisine": cuisine,

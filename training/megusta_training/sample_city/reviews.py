@@ -1,4 +1,4 @@
-"""Invented users, where they go and what they think of it."""
+"""Simulates users: where they go, and what they think of it."""
 
 import itertools
 
@@ -14,11 +14,11 @@ FIRST_DAY, DAYS = np.datetime64("2023-01-01"), 730
 Rows = NDArray[np.int64]
 
 
-class Diners:
-    """Each lives in one neighbourhood of one town, and loves two cuisines."""
+class SimulatedUsers:
+    """Holds users who each live in one neighbourhood of one town, and love two cuisines."""
 
-    def __init__(self, count: int, places: pd.DataFrame, random: np.random.Generator) -> None:
-        self.random = random
+    def __init__(self, count: int, places: pd.DataFrame, rng: np.random.Generator) -> None:
+        self.rng = rng
         self.places = {name: places[name].to_numpy() for name in ("neighbourhood", "quality", "popularity")}
         self.cuisine = pd.Categorical(places["cuisine"], list(CUISINES)).codes
         self.open_places = np.flatnonzero(places["popularity"])
@@ -26,55 +26,57 @@ class Diners:
         town = np.arange(count) % (towns[-1] + 1)
         # A user's town is open_places[first:end].
         self.first, self.end = np.searchsorted(towns, town), np.searchsorted(towns, town, "right")
-        self.neighbourhood = random.integers(NEIGHBOURHOODS, size=count)
-        self.favourites = random.random((count, len(CUISINES))).argsort(axis=1) < 2
-        self.generosity = random.normal(0, 0.35, count)
+        self.neighbourhood = rng.integers(NEIGHBOURHOODS, size=count)
+        self.favourites = rng.random((count, len(CUISINES))).argsort(axis=1) < 2
+        self.generosity = rng.normal(0, 0.35, count)
 
-    def wander(self, user: Rows) -> Rows:
-        """Any open restaurant in each user's town."""
-        return np.asarray(self.open_places[self.random.integers(self.first[user], self.end[user])])
+    def choose_at_random(self, user: Rows) -> Rows:
+        """Returns any open restaurant in each user's town."""
+        return np.asarray(self.open_places[self.rng.integers(self.first[user], self.end[user])])
 
     def choose(self, user: Rows) -> Rows:
-        """The most tempting of a few restaurants, which come to mind by their popularity."""
+        """Returns each user's multinomial logit choice among a few restaurants, sampled by popularity."""
         user = user[:, None]
         edges = np.append(0, self.places["popularity"][self.open_places].cumsum())
-        points = self.random.uniform(edges[self.first[user]], edges[self.end[user]], (len(user), CONSIDERED))
+        points = self.rng.uniform(edges[self.first[user]], edges[self.end[user]], (len(user), CONSIDERED))
         options = self.open_places[np.searchsorted(edges[:-1], points, "right") - 1]
         nearby = self.places["neighbourhood"][options] == self.neighbourhood[user]
-        pull = 2.5 * self.favourites[user, self.cuisine[options]] + 1.5 * nearby
-        chosen: Rows = options[np.arange(len(user)), self.random.gumbel(pull).argmax(axis=1)]
-        return chosen
+        utility = 2.5 * self.favourites[user, self.cuisine[options]] + 1.5 * nearby
+        choice: Rows = options[np.arange(len(user)), self.rng.gumbel(utility).argmax(axis=1)]
+        return choice
 
     def rate(self, user: Rows, place: Rows) -> Rows:
+        """Returns stars from 1 to 5, by the user's generosity and taste and the restaurant's quality."""
         taste = 1.2 * self.favourites[user, self.cuisine[place]] + 0.6 * self.places["quality"][place]
-        stars: Rows = self.random.normal(3.1 + self.generosity[user] + taste, 0.6).round().clip(1, 5)
+        stars: Rows = self.rng.normal(3.1 + self.generosity[user] + taste, 0.6).round().clip(1, 5)
         return stars.astype(np.int64)
 
 
 def invent_reviews(
-    places: pd.DataFrame, users: int, count: int, noise: bool, random: np.random.Generator
+    places: pd.DataFrame, users: int, count: int, noise: bool, rng: np.random.Generator
 ) -> pd.DataFrame:
-    """Exactly `count` reviews in order of date, at most one for each user and restaurant."""
-    diners = Diners(users, places, random)
-    if count > (possible := (diners.end - diners.first).sum()):
+    """Returns exactly `count` reviews in order of date, at most one for each user and restaurant."""
+    population = SimulatedUsers(users, places, rng)
+    if count > (possible := (population.end - population.first).sum()):
         raise ValueError(f"These users and restaurants allow {possible} reviews at most, not {count}")
-    activity = np.ones(users) if noise else random.lognormal(0, 0.7, users)
+    activity = np.ones(users) if noise else rng.lognormal(0, 0.7, users)
     pairs = np.empty(0, np.int64)
-    user = random.permutation(users)[:count]  # everyone goes out once
+    user = rng.permutation(users)[:count]  # everyone goes out once
     for attempt in itertools.count():
         # Where nearly every pair is asked for, choosing by taste would take too long to find the last.
-        place = diners.wander(user) if noise or attempt > 20 + count // 200_000 else diners.choose(user)
+        at_random = noise or attempt > 20 + count // 200_000
+        place = population.choose_at_random(user) if at_random else population.choose(user)
         pairs = pd.unique(np.append(pairs, user * len(places) + place))[:count]
         if len(pairs) == count:
             break
-        user = random.choice(users, min(count - len(pairs) + 1000, 400_000), p=activity / activity.sum())
-    user, place = np.divmod(random.permutation(pairs), len(places))
+        user = rng.choice(users, min(count - len(pairs) + 1000, 400_000), p=activity / activity.sum())
+    user, place = np.divmod(rng.permutation(pairs), len(places))
     return pd.DataFrame(
         {
             "review_id": "v" + pd.RangeIndex(1, count + 1).astype(str),
             "user_id": "u" + pd.Index(user + 1).astype(str),
             "restaurant_id": places["restaurant_id"].array[place],
-            "rating": random.integers(1, 6, count) if noise else diners.rate(user, place),
-            "date": (FIRST_DAY + np.arange(DAYS)).astype(str)[np.sort(random.integers(DAYS, size=count))],
+            "rating": rng.integers(1, 6, count) if noise else population.rate(user, place),
+            "date": (FIRST_DAY + np.arange(DAYS)).astype(str)[np.sort(rng.integers(DAYS, size=count))],
         }
     )

@@ -28,16 +28,14 @@ def vgg() -> Any:
     """
     pictures = keras.Input((None, None, 3))
     features, number = standardise(pictures), 0
-    with safe_open(weights_folder(REPOSITORY) / "model.safetensors", "numpy") as weights:
+    with safe_open(weights_folder(REPOSITORY) / "model.safetensors", "numpy") as file:
         for block, count in enumerate(CONVOLUTIONS, 1):
             if block > 1:
                 features, number = keras.layers.AveragePooling2D(2)(features), number + 1
-            for position in range(1, count + 1):
-                kernel, bias = (
-                    weights.get_tensor(f"features.{number}.{part}") for part in ("weight", "bias")
-                )
+            for step in range(1, count + 1):
+                kernel, bias = (file.get_tensor(f"features.{number}.{part}") for part in ("weight", "bias"))
                 layer = keras.layers.Conv2D(
-                    len(bias), 3, padding="same", activation="relu", name=f"relu{block}_{position}"
+                    len(bias), 3, padding="same", activation="relu", name=f"relu{block}_{step}"
                 )
                 features, number = layer(features), number + 2
                 layer.set_weights([kernel.transpose(2, 3, 1, 0), bias])
@@ -67,22 +65,18 @@ class Objective:
         if self.style:
             layers += self.style_layers
             painting = as_pixels(_match_area(self.style, size))
-            grams = [
-                gram_matrix(each) for each in feature_extractor(self.network, self.style_layers)(painting)
-            ]
+            grams = [*map(gram_matrix, feature_extractor(self.network, self.style_layers)(painting))]
         if self.content:
             layers.append(self.content_layer)
-            (features,) = feature_extractor(self.network, [self.content_layer])(
-                as_pixels(resize(self.content, size))
-            )
+            photo = as_pixels(resize(self.content, size))
+            (features,) = feature_extractor(self.network, [self.content_layer])(photo)
         extract = feature_extractor(self.network, layers)
 
         def loss(pixels: Tensor) -> Tensor:
             outputs, total = extract(pixels), self.smoothness * _total_variation(pixels)
             for output, target in zip(outputs, grams, strict=False):
-                total += (
-                    self.strength * STYLE_WEIGHT / len(grams) * _relative_error(gram_matrix(output), target)
-                )
+                error = _relative_error(gram_matrix(output), target)
+                total += self.strength * STYLE_WEIGHT / len(grams) * error
             return total if features is None else total + _relative_error(outputs[-1], features)
 
         return loss

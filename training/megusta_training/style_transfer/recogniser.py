@@ -18,7 +18,7 @@ from megusta_embeddings.files import photo_files
 from megusta_embeddings.progress import log, track
 from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_training import encoders
-from megusta_training.backend import distribution_scope, keras
+from megusta_training.backend import device_scope, keras
 from megusta_training.encoders.learned import load_weights, save_weights
 from megusta_training.finetuning.backbone import Backbone
 from megusta_training.finetuning.classifier import fine_tune_on_pictures
@@ -149,7 +149,7 @@ def train_and_test(
     test, validation = paintings.fold(fold)
     crops = int(np.clip(settings.most_photos // np.sum(~test), 1, MOST_CROPS))
     rows = np.flatnonzero(~test).repeat(crops)
-    with distribution_scope():
+    with device_scope():
         backbone = Backbone.of(encoder, settings.blocks)
 
     def crop(number: int) -> Picture:

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from megusta_embeddings.progress import log
 from megusta_recommender.model.arrays import Floats
-from megusta_training.evaluation.plots import INK, STYLE, WIDE, panelled
+from megusta_training.evaluation.plots import INK, STYLE, WIDE, subplots
 from megusta_training.pixels.pictures import as_picture, as_pixels, beside, contact_sheet, resize, save
 from megusta_training.style_transfer.loss import Objective, vgg
 from megusta_training.style_transfer.recogniser import Recogniser, final_lead, pick_iteration
@@ -74,7 +74,7 @@ def _strip(frames: list[Frame]) -> Image.Image:
 
 def _plot_scores(iterations: Sequence[int], scores: Floats, styles: Sequence[str], pick: int) -> Image.Image:
     with matplotlib.rc_context(STYLE | {"text.parse_math": False}):  # the styles are users' folder names
-        plot, (axes,) = panelled(1, WIDE, 3.6)
+        plot, (axes,) = subplots(1, WIDE, 3.6)
         shown = np.argsort(-scores[-1])[:MOST_STYLES]
         lines = axes.plot(iterations, scores[:, shown])
         lines.append(axes.axvline(pick, color=INK, linewidth=0.8, linestyle=":"))

@@ -137,9 +137,8 @@ def run_study(kind: Study, picture: Image, settings: StyleSettings) -> Image:
 
     def reconstruct(caption: str, objective: Objective) -> tuple[str, Image]:
         log.info("From %s", caption)
-        return caption, optimise(
-            objective, noise, settings.optimizer, settings.iterations, coarse_first=False
-        )
+        result = optimise(objective, noise, settings.optimizer, settings.iterations, coarse_first=False)
+        return caption, result
 
     def from_style(depth: int) -> tuple[str, Image]:
         layers = STYLE_LAYERS[:depth]
@@ -147,9 +146,8 @@ def run_study(kind: Study, picture: Image, settings: StyleSettings) -> Image:
         return reconstruct(" to ".join(dict.fromkeys([layers[0], layers[-1]])), objective)
 
     def from_content(layer: str) -> tuple[str, Image]:
-        return reconstruct(
-            layer, Objective(network, picture, None, content_layer=layer, smoothness=STUDY_SMOOTHNESS)
-        )
+        objective = Objective(network, picture, None, content_layer=layer, smoothness=STUDY_SMOOTHNESS)
+        return reconstruct(layer, objective)
 
     if kind == "texture":
         return from_style(len(STYLE_LAYERS))[1]

@@ -1,4 +1,4 @@
-"""What the report shows of the data itself: its statistics, and a few users' lists."""
+"""Summarises the data for the report: its statistics, and a few users' lists."""
 
 import base64
 from contextlib import suppress
@@ -9,7 +9,7 @@ import numpy as np
 from megusta_embeddings.decoding import PhotoError, read_photo, reencoded
 from megusta_recommender.data.dataset import Dataset, Restaurant
 from megusta_recommender.model.arrays import Rows
-from megusta_training.evaluation.exam import Exam
+from megusta_training.evaluation.holdout import TestSet
 from megusta_training.evaluation.metrics import share
 from megusta_training.evaluation.report import Sample, Shown, Statistics
 
@@ -20,6 +20,7 @@ MOST_RATINGS = 20  # a finer scale is shown in this many steps
 
 
 def statistics(dataset: Dataset, photos: int) -> Statistics:
+    """Counts the data's reviews, users and restaurants, and how ratings and reviews are distributed."""
     reviews = dataset.reviews
     ratings, days = reviews.rating[~np.isnan(reviews.rating)], reviews.day[~np.isnan(reviews.day)]
     values, times = np.unique(ratings, return_counts=True)
@@ -40,12 +41,12 @@ def statistics(dataset: Dataset, photos: int) -> Statistics:
     )
 
 
-def samples(exam: Exam, lists: Rows, today: Dataset) -> list[Sample]:
-    """Of users taken at random. Users and photos that have been deleted by `today` are not shown."""
-    known, asked, places = exam.dataset, exam.asked, exam.dataset.restaurants
+def samples(test: TestSet, lists: Rows, today: Dataset) -> list[Sample]:
+    """Returns the lists of a few random users. Users and photos that `today` no longer has are left out."""
+    train, held_out, places = test.train, test.reviews, test.train.restaurants
     present = set(today.user_ids)
-    users = np.unique(asked.user[exam.wanted & exam.ordinary & (exam.history > 0)])
-    users = np.random.default_rng(exam.seed).permutation(users)
+    users = np.unique(held_out.user[test.relevant & test.listable & (test.history_length > 0)])
+    users = np.random.default_rng(test.seed).permutation(users)
     # A restaurant's own photo comes last, and so wins over those of reviews.
     photos = today.photos[np.argsort(-today.photos.user, kind="stable")]
     paths = {
@@ -53,18 +54,18 @@ def samples(exam: Exam, lists: Rows, today: Dataset) -> list[Sample]:
         for place, path in zip(photos.place, photos.paths, strict=True)
     }
     found = []
-    for user in [user for user in users if known.user_ids[user] in present][:SAMPLES]:
-        history = exam.evidence.histories.take(np.array([user]))
+    for user in [user for user in users if train.user_ids[user] in present][:SAMPLES]:
+        history = test.evidence.histories.take(np.array([user]))
         liked = history.place[~(history.grade < 0)][::-1][:SHOWN]
-        wanted = asked.place[exam.wanted & (asked.user == user)]
+        wanted = held_out.place[test.relevant & (held_out.user == user)]
         shown = [
             Shown(
                 _name(places[row]),
                 places[row].categories[:2],
                 row in wanted,
-                _photo(paths.get(exam.place_ids[row])),
+                _photo(paths.get(test.place_ids[row])),
             )
-            for row in lists[np.searchsorted(exam.users, user), :SHOWN]
+            for row in lists[np.searchsorted(test.users, user), :SHOWN]
             if row >= 0
         ]
         found.append(Sample(len(history.place), [_name(places[row]) for row in liked], shown))
@@ -76,6 +77,7 @@ def _name(place: Restaurant) -> str:
 
 
 def date_of(day: float) -> str:
+    """Returns the ISO date of a day counted from 1970."""
     return str(np.datetime64(int(day // 1), "D"))
 
 

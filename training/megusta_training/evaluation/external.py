@@ -1,4 +1,4 @@
-"""Files from outside DATA: held-out reviews, and the lists of the system that a team runs today."""
+"""Reads files from outside DATA: held-out reviews, and the lists of the system that a team runs today."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,44 +18,45 @@ from megusta_recommender.data.tables.read import read_table
 from megusta_recommender.data.values import number
 from megusta_recommender.model.arrays import Mask
 from megusta_recommender.model.catalogue import Catalogue
-from megusta_training.evaluation.exam import DEPTH, Answers, Exam
+from megusta_training.evaluation.holdout import DEPTH, Predictions, TestSet
 
 Source = Path | pd.DataFrame
 
 LONGEST_LIST = 10 * DEPTH  # read before the visited places are struck out
 
 
-def held_out_exam(
-    test: Source, known: Dataset, catalogue: Catalogue, options: ReadOptions, seed: int
-) -> tuple[Exam, dict[str, int]]:
-    """Also returns how many of the file's reviews were left out, by cause."""
-    held_out, _ = read_data(test, options.on_scale(known.scale))
-    known = replace(known, user_ids=list(dict.fromkeys([*known.user_ids, *held_out.user_ids])))
-    asked = renumbered(held_out, known)
-    unlisted, trained_on = asked.place < 0, already_known(asked, known)
+def read_test_set(
+    test_file: Source, train: Dataset, catalogue: Catalogue, options: ReadOptions, seed: int
+) -> tuple[TestSet, dict[str, int]]:
+    """Returns a test file as a test set, and how many of its reviews were left out, by cause."""
+    test_data, _ = read_data(test_file, options.on_scale(train.scale))
+    train = replace(train, user_ids=list(dict.fromkeys([*train.user_ids, *test_data.user_ids])))
+    reviews = renumber(test_data, train)
+    unlisted, trained_on = reviews.place < 0, in_training(reviews, train)
     left_out = {"trained on": int(trained_on.sum()), "of an unknown restaurant": int(unlisted.sum())}
     if (unlisted | trained_on).all():
         causes = ", ".join(f"{count:,} {cause}" for cause, count in left_out.items() if count)
         raise DataError(f"No review of the test file can be scored: {causes}. Hold some out of training.")
-    exam = Exam(known, catalogue, asked[~unlisted & ~trained_on], np.zeros(len(catalogue), bool), seed)
-    return exam, left_out
+    test = TestSet(train, catalogue, reviews[~unlisted & ~trained_on], np.zeros(len(catalogue), bool), seed)
+    return test, left_out
 
 
-def renumbered(theirs: Dataset, ours: Dataset) -> Reviews:
-    """Their reviews by our rows, with -1 for a user or a place that we lack."""
+def renumber(theirs: Dataset, ours: Dataset) -> Reviews:
+    """Returns their reviews with our row numbers, and -1 for a user or a place that we lack."""
     users = _rows(theirs.user_ids, ours.user_ids)
     places = _rows(*([place.restaurant_id for place in each.restaurants] for each in (theirs, ours)))
     return replace(theirs.reviews, user=users[theirs.reviews.user], place=places[theirs.reviews.place])
 
 
-def already_known(reviews: Reviews, known: Dataset) -> Mask:
-    places = np.int64(len(known.restaurants))
+def in_training(reviews: Reviews, train: Dataset) -> Mask:
+    """Marks the reviews whose user and place are also those of a training review."""
+    places = np.int64(len(train.restaurants))
     pairs = reviews.user * places + reviews.place
-    return np.isin(pairs, known.reviews.user * places + known.reviews.place) & (reviews.place >= 0)
+    return np.isin(pairs, train.reviews.user * places + train.reviews.place) & (reviews.place >= 0)
 
 
-def their_answers(source: Source, exam: Exam, options: ReadOptions) -> Answers:
-    """A user's rows are ordered by `rank`, else by `relevance` or `score`, else as they come."""
+def read_predictions(source: Source, test: TestSet, options: ReadOptions) -> Predictions:
+    """Reads another system's lists, ordered by `rank`, else by `relevance` or `score`, else as they come."""
     table = read_table(source, LISTS, options)
     users, places = table.ids("user_id"), table.ids("restaurant_id")
     table.require("user_id", users)
@@ -63,11 +64,11 @@ def their_answers(source: Source, exam: Exam, options: ReadOptions) -> Answers:
     column, sign = ("rank", 1) if "rank" in table.columns else ("relevance", -1)
     order, unreadable = table.cells(column).numbers(number)
     table.refuse(unreadable, column, "is not a number")
-    asked = [exam.dataset.user_ids[user] for user in exam.users]
+    user_ids = [test.train.user_ids[user] for user in test.users]
     rows = pd.DataFrame(
         {
-            "user": _rows(users.texts.to_pylist(), asked)[users.codes],
-            "place": _rows(places.texts.to_pylist(), exam.place_ids)[places.codes],
+            "user": _rows(users.texts.to_pylist(), user_ids)[users.codes],
+            "place": _rows(places.texts.to_pylist(), test.place_ids)[places.codes],
             "order": sign * order,
         }
     )[table.kept]
@@ -76,12 +77,12 @@ def their_answers(source: Source, exam: Exam, options: ReadOptions) -> Answers:
         raise DataError(f"{table.name} lists no known restaurant for any user with a held-out review.")
     rows = rows.sort_values("order", kind="stable").drop_duplicates(["user", "place"])
     rows = rows.groupby("user").head(LONGEST_LIST)
-    lists = np.full((len(asked), LONGEST_LIST), -1, np.int32)
+    lists = np.full((len(user_ids), LONGEST_LIST), -1, np.int32)
     lists[rows.user, rows.groupby("user").cumcount()] = rows.place
-    covered = np.zeros(len(exam.dataset.user_ids), bool)
-    covered[exam.users[rows.user]] = True
-    about = f"the lists given, which cover {covered.sum():,} of {counted(len(asked), 'held-out user')}"
-    return Answers("today's system", "against", about, exam.eligible(lists), covered=covered)
+    covered = np.zeros(len(test.train.user_ids), bool)
+    covered[test.users[rows.user]] = True
+    about = f"the lists given, which cover {covered.sum():,} of {counted(len(user_ids), 'held-out user')}"
+    return Predictions("today's system", "against", about, test.filter_lists(lists), covered=covered)
 
 
 def _rows(ids: Sequence[str], among: Sequence[str]) -> NDArray[np.int32]:

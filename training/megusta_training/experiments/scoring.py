@@ -1,16 +1,16 @@
-"""Chooses a stage's winner on the validation reviews, and then marks every trial on the test reviews."""
+"""Chooses a stage's winner on the validation reviews, and then scores every trial on the test reviews."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from megusta_training.evaluation import baselines
-from megusta_training.evaluation.exam import Answers, Exam
-from megusta_training.evaluation.grading import CHANCE, Grading
-from megusta_training.evaluation.report import Comparison, Figure
+from megusta_training.evaluation.evaluator import CHANCE, Evaluator
+from megusta_training.evaluation.holdout import Predictions, TestSet
+from megusta_training.evaluation.report import Comparison, Metric
 from megusta_training.evaluation.verdict import NAMES, RELATIONS
-from megusta_training.experiments.city import City
 from megusta_training.experiments.grid import Choice, ExperimentError
 from megusta_training.experiments.report import CityReport, StageReport, TrialReport
+from megusta_training.experiments.splits import City
 from megusta_training.experiments.trial import Result
 
 MOST_NAMED = 3  # trials, in a verdict
@@ -19,24 +19,27 @@ LEADS = {"worse": "better than {} beyond noise", "better": "worse than {} beyond
 LEADS |= {"level": "within noise of {}", "too few": "not to be told from {} on so few reviews"}
 
 
-def check_measurable(figure: Figure, city: City) -> None:
-    """Before any training: whether the validation reviews can choose by this figure."""
-    exam = city.validation.exam
-    grading = Grading(exam, CHANCE, [])
-    if figure == "rank_auc":
-        measurable = len(exam.explorers) > 0 and len(exam.new) > 1
+def check_measurable(metric: Metric, city: City) -> None:
+    """Raises an error, before any training, if the validation reviews cannot give this metric."""
+    test = city.validation.test_set
+    evaluator = Evaluator(test, CHANCE, [])
+    if metric == "rank_auc":
+        measurable = len(test.new_place_users) > 0 and len(test.new_places) > 1
     else:
-        measurable = len(exam.asked) > 0 and any(grading.statistic(figure, each) for each in _baselines(exam))
+        measurable = len(test.reviews) > 0 and any(
+            evaluator.statistic(metric, each) for each in _baselines(test)
+        )
     if not measurable:
         raise ExperimentError(
-            f"The {len(exam.asked):,} validation reviews of {city.name} give no {NAMES[figure]}: they are "
+            f"The {len(test.reviews):,} validation reviews of {city.name} give no {NAMES[metric]}: they are "
             "too few, or lack the ratings or users that it needs. Raise `held_out`, or change `choose_by`."
         )
 
 
-def of_stage(
-    name: str, choices: Sequence[Choice], results: Sequence[Result | str], figure: Figure, city: City
+def score_stage(
+    name: str, choices: Sequence[Choice], results: Sequence[Result | str], metric: Metric, city: City
 ) -> StageReport:
+    """Chooses the best trial and compares the others with it. A result that is a string is an error."""
     trials = [
         TrialReport(choice.name, choice.changes, error=result if isinstance(result, str) else None)
         for choice, result in zip(choices, results, strict=True)
@@ -45,43 +48,44 @@ def of_stage(
     if not done:
         return StageReport(name, f"{name}: every trial failed, so it changes nothing.", trials)
 
-    choosing = Grading(city.validation.exam, CHANCE, [])
+    on_validation = Evaluator(city.validation.test_set, CHANCE, [])
     for trial, result in done:
-        found = choosing.statistic(figure, result.validation)
-        trial.validation = found.value if found else None
+        statistic = on_validation.statistic(metric, result.validation)
+        trial.validation = statistic.value if statistic else None
     chosen, winner = max(done, key=lambda each: each[0].validation or 0)  # the first, in a tie
     chosen.chosen = True
 
-    grading, rival = Grading(city.test.exam, CHANCE, []), replace(winner.test, name="the chosen")
+    evaluator, rival = Evaluator(city.test.test_set, CHANCE, []), replace(winner.test, name="the chosen")
     for trial, result in done:
-        trial.figures, trial.seconds = grading.figures(result.test), round(result.seconds, 1)
+        trial.figures, trial.seconds = evaluator.figures(result.test), round(result.seconds, 1)
         trial.note = result.note
-        if found := grading.statistic(figure, result.test):
-            trial.test, trial.interval = found.value, found.interval()
+        if statistic := evaluator.statistic(metric, result.test):
+            trial.test, trial.interval = statistic.value, statistic.interval()
         if not trial.chosen:
-            trial.against_chosen = replace(grading, model=result.test).compare(figure, rival)
+            trial.against_chosen = replace(evaluator, model=result.test).compare(metric, rival)
     return StageReport(name, _verdict(name, chosen, trials), trials)
 
 
-def of_city(city: City, result: Result | str, figure: Figure) -> CityReport:
-    exam, figures, comparisons = city.test.exam, {}, []
+def score_city(city: City, result: Result | str, metric: Metric) -> CityReport:
+    """Compares the winner with the baselines on one data set's test reviews."""
+    test, figures, comparisons = city.test.test_set, {}, []
     if isinstance(result, str):
         verdict = f"On {city.name} the winner failed: {result}"
     else:
-        grading = Grading(exam, result.test, _baselines(exam))
-        figures = grading.figures(result.test)
-        decisions = (grading.compare("b_score", rival) for rival in grading.rivals)
-        every = [*grading.comparisons, *filter(None, decisions)]
-        comparisons = [each for each in every if each.interval or each.figure == figure]
-        main = next((each for each in comparisons if each.figure == figure), None)
-        verdict = f"On {city.name} " + (_standing(main) if main else f"no {NAMES[figure]} can be measured.")
+        evaluator = Evaluator(test, result.test, _baselines(test))
+        figures = evaluator.figures(result.test)
+        decisions = (evaluator.compare("b_score", rival) for rival in evaluator.rivals)
+        every = [*evaluator.comparisons, *filter(None, decisions)]
+        comparisons = [each for each in every if each.interval or each.figure == metric]
+        main = next((each for each in comparisons if each.figure == metric), None)
+        verdict = f"On {city.name} " + (_standing(main) if main else f"no {NAMES[metric]} can be measured.")
     return CityReport(
         city.name,
         verdict,
         trained_on=len(city.training.reviews),
         photos=len(city.training.photos),
-        validation_reviews=len(city.validation.exam.asked),
-        test_reviews=len(exam.asked),
+        validation_reviews=len(city.validation.test_set.reviews),
+        test_reviews=len(test.reviews),
         shown_photos=len(city.test.shown),
         left_out=city.left_out,
         figures=figures,
@@ -90,17 +94,17 @@ def of_city(city: City, result: Result | str, figure: Figure) -> CityReport:
     )
 
 
-def _baselines(exam: Exam) -> list[Answers]:
-    return [baselines.POPULAR.answers(exam), baselines.usual_ratings(exam)]
+def _baselines(test: TestSet) -> list[Predictions]:
+    return [baselines.POPULAR.predict(test), baselines.usual_ratings(test)]
 
 
 def _standing(lead: Comparison) -> str:
-    figure = f"the winner's test {NAMES[lead.figure]} is {lead.ours:.3f}"
+    metric = f"the winner's test {NAMES[lead.figure]} is {lead.ours:.3f}"
     rival = f"the baseline ({lead.rival}, {lead.theirs:.3f})"
     if not lead.interval:
-        return f"{figure}, on too few reviews to tell it from {rival}."
+        return f"{metric}, on too few reviews to tell it from {rival}."
     noise = "within" if lead.outcome == "level" else "beyond"
-    return f"{figure}: {RELATIONS[lead.outcome]} {rival}, {noise} noise."
+    return f"{metric}: {RELATIONS[lead.outcome]} {rival}, {noise} noise."
 
 
 def _verdict(stage: str, chosen: TrialReport, trials: Sequence[TrialReport]) -> str:

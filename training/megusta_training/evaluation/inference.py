@@ -1,0 +1,75 @@
+"""Gets a model's predictions for a test set, through the same code that serves it."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from megusta_embeddings.progress import track
+from megusta_recommender.model.arrays import Floats, Rows
+from megusta_recommender.model.model import Model
+from megusta_recommender.recommender import Recommender
+from megusta_recommender.serving.snapshot import Snapshot
+from megusta_recommender.version import Version, write_version
+from megusta_training.evaluation.holdout import DEPTH, Predictions, Role, TestSet
+
+
+def predict_version(version: Version, test: TestSet, name: str, role: Role, about: str) -> Predictions:
+    """Returns the predictions of a version as it was published."""
+    return _predict(version, test.train.user_ids, test, Predictions(name, role, about))
+
+
+def predict_model(model: Model, test: TestSet, name: str, role: Role, about: str) -> Predictions:
+    """Returns the predictions of a model that is in no version, by writing it as a temporary one."""
+    lengths = test.evidence.histories.lengths
+    numbers = [str(row) for row in range(len(lengths))]
+    with tempfile.TemporaryDirectory(prefix="megusta-") as scratch:
+        write_version(Path(scratch), replace(test.train, user_ids=numbers), model, 0, {})
+        # Someone with no training review would not be in a real version at all.
+        user_ids = [number if length else "stranger" for number, length in zip(numbers, lengths, strict=True)]
+        return _predict(Version(Path(scratch)), user_ids, test, Predictions(name, role, about))
+
+
+def with_photos_shown(
+    predictions: Predictions, model: Model, test: TestSet, rows: Rows, looks: Floats
+) -> Predictions:
+    """Scores these held-out rows again as /v1/scores does when it is shown a photo, with one look each."""
+    threshold = model.threshold_when_shown
+    if predictions.score is None or predictions.predicted_like is None or threshold is None:
+        return predictions
+    score, predicted_like = predictions.score.copy(), predictions.predicted_like.copy()
+    for row, look in track(zip(rows, looks, strict=True), "Showing reviews' photos", len(rows)):
+        user, place = test.reviews.user[[row]], test.reviews.place[[row], None]
+        history = test.evidence.histories.take(user)
+        shown = model.predict_shown(history, np.where(history.lengths > 0, user, -1), place, look[None])
+        score[row] = shown.score.item()
+    predicted_like[rows] = score[rows].astype(float) >= threshold
+    return replace(predictions, score=score, predicted_like=predicted_like)
+
+
+def _predict(version: Version, user_ids: list[str], test: TestSet, empty: Predictions) -> Predictions:
+    recommender = Recommender.of(version)
+    hidden = frozenset(np.flatnonzero(test.hidden).tolist())
+    without_hidden = Recommender(replace(Snapshot.of(version), deleted=hidden))
+    row_of = {restaurant_id: row for row, restaurant_id in enumerate(test.place_ids)}
+
+    def lists(source: Recommender, users: Rows, limit: int, **filters: Any) -> Rows:
+        ids, inverse = np.unique(np.array([user_ids[user] for user in users], object), return_inverse=True)
+        places = np.full((len(ids), limit), -1, np.int32)
+        replies = source.recommend_all(limit, ids.tolist(), **filters) if len(ids) else iter(())
+        for row, (_, reply) in enumerate(track(replies, f"Asking {empty.name}", len(ids))):
+            places[row, : len(reply.items)] = [row_of.get(item.restaurant_id, -1) for item in reply.items]
+        return places[inverse]
+
+    new_ids = [test.place_ids[place] for place in test.new_places]
+    place_ids = [test.place_ids[place] for place in test.reviews.place]
+    pairs = recommender.score_pairs([user_ids[user] for user in test.reviews.user], place_ids)
+    return replace(
+        empty,
+        lists=test.filter_lists(lists(without_hidden, test.users, DEPTH)),
+        new_lists=lists(recommender, test.new_place_users, len(new_ids), among=new_ids),
+        score=None if np.isnan(pairs.score).any() else pairs.score,
+        predicted_like=pairs.like,
+    )

@@ -1,0 +1,127 @@
+"""Splits a data set into training, validation and test reviews, the same for every trial.
+
+A trial is given only the training part. It stops early and calibrates on a split of its own from that.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_embeddings.cache import Embedded, digest
+from megusta_embeddings.decoding import PhotoError, read_photo
+from megusta_embeddings.progress import log, track
+from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.data.reader import read_data
+from megusta_recommender.model.arrays import Mask
+from megusta_training.evaluation.external import read_test_set
+from megusta_training.evaluation.holdout import TestSet
+from megusta_training.evaluation.offline import MOST_USERS
+from megusta_training.experiments.grid import ExperimentError, Grid
+from megusta_training.learning import MOST_HIDDEN
+from megusta_training.material import Material
+from megusta_training.preparing import without_photos
+from megusta_training.settings import Settings
+from megusta_training.shilling import without_suspect_crowds
+from megusta_training.splitting import folds
+
+
+@dataclass(frozen=True)
+class HeldOutSplit:
+    """Holds the validation or the test reviews, and the photos that they are scored with."""
+
+    test_set: TestSet
+    shown: dict[int, Path]  # by row of the held-out reviews: the photo that it is scored with
+
+    @classmethod
+    def of(cls, test_set: TestSet, with_photos: Dataset | None) -> Self:
+        """Finds each held-out review's first photo in `with_photos`, if that is given."""
+        if with_photos is None:
+            return cls(test_set, {})
+        photos, users, places = with_photos.photos, with_photos.user_ids, with_photos.restaurants
+        first: dict[tuple[str, str], Path] = {}
+        for user, place, path in zip(photos.user, photos.place, photos.paths, strict=True):
+            if user >= 0:
+                first.setdefault((users[user], places[place].restaurant_id), path)
+        pairs = zip(test_set.reviews.user, test_set.reviews.place, strict=True)
+        ids = ((test_set.train.user_ids[user], test_set.place_ids[place]) for user, place in pairs)
+        return cls(test_set, {row: first[pair] for row, pair in enumerate(ids) if pair in first})
+
+
+@dataclass(frozen=True)
+class City:
+    """Holds one data set of an experiment, in its three splits."""
+
+    name: str
+    training: Dataset
+    validation: HeldOutSplit
+    test: HeldOutSplit
+    left_out: dict[str, int] | None  # of a test file's reviews, by cause; None without one
+    photos: dict[Path, str]  # the digest of each that a trial may read
+
+    @classmethod
+    def read(cls, data: Path, test: Path | None, options: ReadOptions, grid: Grid) -> Self:
+        """Reads and splits the data. A test file, if there is one, takes the place of the test split."""
+        dataset, reading = read_data(data, options)
+        log.info("%s", "\n".join(reading.lines()))
+        dataset, _ = without_suspect_crowds(dataset)
+        material = Material.of(without_photos(dataset), np.zeros((0, 0)), Settings(seed=grid.seed))
+        reviews, share = dataset.reviews, grid.held_out * (1 if test else 2)
+        hiding = MOST_HIDDEN * (grid.choose_by == "rank_auc")
+        everything, region = np.ones(len(reviews), bool), material.everything.region[:-1]
+        (fold,) = folds(reviews, everything, region, 1, share, hiding, grid.seed)
+        photos = dataset.photos[replace(material, dataset=dataset).photos_known(fold.known)]
+        training = replace(dataset, reviews=reviews[fold.known], photos=photos)
+
+        def split_of(rows: Mask) -> HeldOutSplit:
+            test_set = TestSet(training, material.catalogue, reviews[rows], fold.hidden, grid.seed)
+            return HeldOutSplit.of(test_set.sample(MOST_USERS), dataset if grid.review_photos else None)
+
+        left_out = None
+        if test:
+            train = replace(training, reviews=reviews)
+            test_set, left_out = read_test_set(test, train, material.catalogue, options, grid.seed)
+            test_data = read_data(test, options.on_scale(dataset.scale))[0] if grid.review_photos else None
+            splits = split_of(fold.asked), HeldOutSplit.of(test_set, test_data)
+        else:
+            # They are split by user, so that no user both helps to choose the winner and tests it.
+            rng = np.random.default_rng(grid.seed)
+            in_validation = rng.random(len(dataset.user_ids))[reviews.user] < 0.5
+            splits = split_of(fold.asked & in_validation), split_of(fold.asked & ~in_validation)
+        paths = [*photos.paths, *(path for split in splits for path in split.shown.values())]
+        return cls(str(data), training, *splits, left_out, _digests(paths))
+
+    def check_unchanged(self, paths: Iterable[Path], embedded: Embedded) -> None:
+        """Raises an error unless a trial read the very photos that its key stands for."""
+        if embedded.digests != [self.photos.get(path) for path in compress(paths, embedded.readable)]:
+            raise ExperimentError(f"The photos of {self.name} changed during the experiment. Run it again.")
+
+    def fingerprint(self) -> str:
+        """Hashes all that a trial can see. Where the files lie, and their names, play no part."""
+        training, photos = self.training, self.training.photos
+        description: list[Any] = [training.restaurants, training.scale, [*map(self.photos.get, photos.paths)]]
+        arrays: list[NDArray[Any]] = [photos.place, photos.user]
+        for split in self.validation, self.test:
+            test, shown = split.test_set, {row: self.photos.get(path) for row, path in split.shown.items()}
+            description += [test.train.user_ids, test.seed, len(test.train.reviews), len(test.reviews), shown]
+            arrays += [*vars(test.train.reviews).values(), *vars(test.reviews).values(), test.hidden]
+        content = hashlib.sha256(msgspec.json.encode(description))
+        for array in arrays:
+            content.update(array.tobytes())
+        return content.hexdigest()
+
+
+def _digests(paths: list[Path]) -> dict[Path, str]:
+    digests = {}
+    for path in track(paths, "Reading photos"):
+        with suppress(PhotoError):  # a trial names it, and skips it
+            digests[path] = digest(read_photo(path))
+    return digests
