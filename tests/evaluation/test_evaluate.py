@@ -12,6 +12,8 @@ import megusta
 from megusta.commands import evaluate
 from megusta_recommender.home import Home
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def tables(town):

@@ -16,6 +16,7 @@ def fakes(restaurant, rating, dates):
     return pd.DataFrame({"user_id": users, "restaurant_id": restaurant, "rating": rating, "date": dates})
 
 
+@pytest.mark.slow
 def test_sixty_new_accounts_do_not_lift_a_badly_rated_restaurant_in_a_first_training(
     town, first, quick, tmp_path
 ):

@@ -10,6 +10,7 @@ from megusta_recommender.home import Home
 from megusta_training.evaluation import gate
 
 
+@pytest.mark.slow
 def test_a_first_version_is_promoted_with_its_facts_and_report(town, first):
     assert (first.version, first.promoted, first.refusals) == ("v1", True, [])
     facts = Home(town / "home").current().facts
@@ -20,6 +21,7 @@ def test_a_first_version_is_promoted_with_its_facts_and_report(town, first):
     assert first.report.samples == []  # the console serves it after an erasure too
 
 
+@pytest.mark.slow
 def test_unchanged_data_is_promoted_whatever_the_seed_and_the_figures(town, town_home, quick, monkeypatch):
     monkeypatch.setattr(gate, "regressions", lambda *_: ["It is worse than popularity."])
     outcome = megusta.train(town / "train", town_home, seed=1, **quick)
@@ -27,6 +29,7 @@ def test_unchanged_data_is_promoted_whatever_the_seed_and_the_figures(town, town
     assert "version" not in {each.role for each in outcome.report.comparisons}  # nothing was learned twice
 
 
+@pytest.mark.slow
 def test_worse_settings_are_refused(town, town_home, quick):
     blind = ["ratings", "cuisine", "distance", "chain", "photos"]
     outcome = megusta.train(town / "train", town_home, without_signals=blind, **quick)
@@ -34,6 +37,7 @@ def test_worse_settings_are_refused(town, town_home, quick):
     assert any("is worse than v1's settings" in refusal for refusal in outcome.refusals)
 
 
+@pytest.mark.slow
 def test_a_truncated_export_is_staged_with_exit_code_3_and_can_be_promoted(town, town_home, tmp_path, caplog):
     visits = pd.read_csv(town / "train" / "reviews.csv")[:40].drop(columns="rating")
     visits.to_csv(tmp_path / "reviews.csv", index=False)

@@ -7,6 +7,8 @@ import megusta
 from megusta_training.material import Material
 from megusta_training.sample_city import write_sample_city
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def noise(tmp_path_factory):

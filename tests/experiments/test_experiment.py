@@ -12,6 +12,8 @@ import megusta
 from megusta_training.experiments import trial
 from megusta_training.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 BROKEN = 13  # a width whose training is made to fail
 GRID = {
     "choose_by": "auc",

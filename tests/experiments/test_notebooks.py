@@ -55,6 +55,7 @@ def test_explore_with_nothing_but_visits(executed, tmp_path):
     assert executed("explore", DATA=tmp_path / "visits.csv")["places"].reviews.tolist() == [2, 1]
 
 
+@pytest.mark.slow
 def test_recommendation(executed, city, home):
     found = executed("recommendation", DATA=city, HOME=home)
     listed = found["listed"]
@@ -63,6 +64,7 @@ def test_recommendation(executed, city, home):
     assert [item.restaurant_id for item in found["otherwise"]] != listed.restaurant_id.tolist()
 
 
+@pytest.mark.slow
 def test_approaches(executed, village, tmp_path, monkeypatch):
     """With a CNN in miniature, as ResNet50 takes a minute to fine-tune and export."""
     from photos import tiny

@@ -21,6 +21,7 @@ def local(village):
     return embed_photos(photo_files(village / "photos"), exported(), None)
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_same_vectors_and_names_a_bad_photo(nodes, village, local, tmp_path):
     photos = shutil.copytree(village / "photos", tmp_path / "photos")
     (photos / "broken.jpg").write_text("junk")
@@ -32,6 +33,7 @@ def test_the_command_gives_the_same_vectors_and_names_a_bad_photo(nodes, village
         assert np.array_equal(arrays["vectors"], local.vectors)
 
 
+@pytest.mark.slow
 def test_killed_workers_and_a_killed_node_lose_nothing(nodes, village, local, tmp_path, monkeypatch):
     paths, cache, killed = photo_files(village / "photos"), tmp_path / "cache", []
     monkeypatch.setattr(Encoder, "embed", None)  # so whatever comes back was made by a worker
@@ -53,6 +55,7 @@ def test_killed_workers_and_a_killed_node_lose_nothing(nodes, village, local, tm
     assert np.array_equal(embed_photos(paths, exported(), cache).vectors, local.vectors)
 
 
+@pytest.mark.slow
 def test_a_node_with_another_release_is_refused(nodes, monkeypatch):
     with cluster.connected(nodes.address):
         monkeypatch.setattr(cluster, "_release", lambda: "0.0.1")

@@ -19,6 +19,7 @@ from megusta_training.preparing import Prepared
 from megusta_training.settings import Settings
 
 
+@pytest.mark.slow
 def test_it_learns_the_photos_and_its_export_is_its_encoder_half(colours, tmp_path):
     dataset, home = read_data(colours)[0], Home(tmp_path)
     quick = {"code": 32, "epochs": 3, "batch": 8, "most_photos": 40}
@@ -44,6 +45,7 @@ def test_a_stored_one_is_loaded_with_its_own_layer_sizes(tmp_path, filters):
     assert np.array_equal(loaded.encoder(pictures), stored.encoder(pictures))
 
 
+@pytest.mark.slow
 def test_embed_trains_one_on_the_photos_given(colours, tmp_path):
     photos = colours / "photos" / "r0" / photo_files(colours / "photos" / "r0")[0].parent.name
     done = CliRunner().invoke(

@@ -8,6 +8,8 @@ import pytest
 
 from megusta_embeddings.files import photo_files
 
+pytestmark = pytest.mark.slow
+
 
 def embed(*arguments):
     command = [Path(sys.executable).with_name("megusta"), "embed", *arguments]

@@ -20,6 +20,7 @@ def python(code, *arguments, **environment):
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.slow
 def test_inceptions_weights_are_where_its_classifier_expects_them():
     """In floats, as quantising it takes half a minute. `benchmarks/sources.py` checks its export."""
     photo = files("matplotlib").joinpath("mpl-data/sample_data/grace_hopper.jpg").read_bytes()
@@ -28,6 +29,7 @@ def test_inceptions_weights_are_where_its_classifier_expects_them():
     assert (weights["fc.weight"] @ vector + weights["fc.bias"]).argmax() == 652  # ImageNet's military uniform
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in PRETRAINED if name != "inception_v3"])
 def test_the_export_stays_true_to_the_network(name, dishes):
     encoder = exported(name)
@@ -40,6 +42,7 @@ def test_the_export_stays_true_to_the_network(name, dishes):
     assert cosines.argmax(axis=1).tolist() == list(range(len(photos)))
 
 
+@pytest.mark.slow
 def test_a_copy_is_the_same_encoder(encoder, dishes, tmp_path):
     encoder.copy_to(tmp_path / "first")
     Encoder(tmp_path / "first").copy_to(tmp_path / "second")
@@ -48,6 +51,7 @@ def test_a_copy_is_the_same_encoder(encoder, dishes, tmp_path):
     assert np.array_equal(copy.embed(photo), encoder.embed(photo))
 
 
+@pytest.mark.slow
 def test_a_new_process_is_light_silent_and_may_start_with_many_threads(encoder, dishes, tmp_path):
     code = """if True:
         import sys, pathlib, concurrent.futures
@@ -66,6 +70,7 @@ def test_a_new_process_is_light_silent_and_may_start_with_many_threads(encoder, 
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.slow
 def test_an_export_is_used_again_without_keras(encoder):
     code = "import sys, megusta_training.encoders as e; print(e.exported().key, 'keras' in sys.modules)"
     assert python(code).stdout.split() == [encoder.key, "False"]

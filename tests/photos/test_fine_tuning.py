@@ -28,7 +28,7 @@ from photos import tiny
 
 TUNED = {"fine_tune": True, "augment": "minority", "tuning": tiny.TUNING, **tiny.QUICK}
 
-pytestmark = pytest.mark.usefixtures("tiny_cnn")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("tiny_cnn")]
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,8 @@ from megusta_training.batches import Batches
 from megusta_training.finetuning import training_loop
 from photos import tiny
 
+pytestmark = pytest.mark.slow
+
 INPUTS = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)
 
 

@@ -30,6 +30,7 @@ def findings_of(before, after, folder):
     )
 
 
+@pytest.mark.slow
 def test_an_unchanged_network_measures_as_unchanged(small_cnn, striped, tmp_path):
     findings = findings_of(small_cnn(), small_cnn(), striped)
     upright, level, dead = findings.channels
@@ -46,6 +47,7 @@ def test_an_unchanged_network_measures_as_unchanged(small_cnn, striped, tmp_path
     assert "<i>" not in page and "inspection of &lt;b&gt;" in page
 
 
+@pytest.mark.slow
 def test_the_channel_that_changed_is_found(small_cnn, striped):
     after = small_cnn()
     after.get_layer("copies_conv").set_weights([np.eye(3)[None, None][..., [0, 0, 2]]])
@@ -57,6 +59,7 @@ def test_the_channel_that_changed_is_found(small_cnn, striped):
     assert findings.headline == "Fine-tuning changed 1 of 2 channels beyond noise"
 
 
+@pytest.mark.slow
 def test_a_folder_is_fine_tuned_and_reported(run, small_cnn, striped, tmp_path):
     options = [
         "--blocks",
@@ -76,6 +79,7 @@ def test_a_folder_is_fine_tuned_and_reported(run, small_cnn, striped, tmp_path):
     assert all(source.startswith("data:image/") for source in re.findall(r'(?:src|href)="([^"]*)', page))
 
 
+@pytest.mark.slow
 def test_a_version_with_a_heat_map(run, home, photo, tmp_path, monkeypatch):
     monkeypatch.setattr(occlusion, "CELLS", 3)
     with closing(megusta.load(home)) as recommender:

@@ -32,6 +32,7 @@ def colourfulness(picture):
     return picture.std(axis=2).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["lbfgs", "adam"])
 def test_painting_nears_the_style_and_keeps_the_content(network, photo, style, optimizer):
     content, painting = Image.open(photo), Image.open(style).convert("RGB")
@@ -45,6 +46,7 @@ def test_painting_nears_the_style_and_keeps_the_content(network, photo, style, o
     assert error(in_content, result) < error(in_content, painting)
 
 
+@pytest.mark.slow
 def test_strength_scales_the_style_alone(network, photo, style):
     content, painting = Image.open(photo), Image.open(style).convert("RGB")
     none, one, three = (
@@ -71,6 +73,7 @@ def test_the_default_goes_coarse_to_fine_and_stops_once_settled(photo, optimizer
     assert np.abs(as_pixels(result) - as_pixels(target)).mean() < 2 / 255
 
 
+@pytest.mark.slow
 def test_a_folder_keeps_its_layout_and_its_colours(run, photo, style, tmp_path):
     (tmp_path / "in" / "deep").mkdir(parents=True)
     shutil.copy(photo, tmp_path / "in" / "deep" / "a.png")
@@ -86,6 +89,7 @@ def test_a_folder_keeps_its_layout_and_its_colours(run, photo, style, tmp_path):
     assert Image.open(out / "download.strip.jpg").width > 2 * 256
 
 
+@pytest.mark.slow
 def test_the_studies(run, photo, tmp_path, monkeypatch):
     monkeypatch.setattr(transfer, "CONTENT_LAYERS", ("relu1_2", "relu4_2"))
     monkeypatch.setattr(transfer, "STYLE_LAYERS", ("relu1_1", "relu2_1"))
@@ -101,6 +105,7 @@ def test_the_studies(run, photo, tmp_path, monkeypatch):
     assert texture.shape == original.shape and colourfulness(texture) > colourfulness(original) / 2
 
 
+@pytest.mark.slow
 def test_a_recogniser_is_learned_tested_and_picks_an_iteration(
     run, small_cnn, striped, photo, style, tmp_path
 ):
