@@ -24,7 +24,7 @@ from megusta_recommender.store.binding import Stores
 from megusta_recommender.store.records import Tombstone
 from megusta_recommender.store.store import Store
 from megusta_recommender.unfinished_backups import UnfinishedBackups
-from megusta_recommender.upgrading import ids_in, write_upgraded
+from megusta_recommender.upgrading import ids_in, sources_of, write_upgraded
 from megusta_recommender.version import FORMAT, REPORT, UNREADABLE, Version
 from megusta_recommender.version_folders import VersionFolders, number_of
 from megusta_recommender.workshop import Workshop
@@ -66,8 +66,9 @@ class Home:
         try:
             if self._outdated():
                 with self.folders.rewriting():
+                    sources = sources_of(self.readable_versions(), store)
                     for name in self._outdated():
-                        self._rewrite(name, partial(write_upgraded, store=store))
+                        self._rewrite(name, partial(write_upgraded, store=store, sources=sources))
         except BaseException:
             store.close()
             raise

@@ -27,8 +27,7 @@ def restore(file: Path, home: Home) -> None:
         old = _surviving(origin)
         homes = [home, backup, *filter(None, [old])]
         user_keys = _shared_secret(homes, file)
-        if not any(each.stores.deletions.file.exists() for each in (home, old) if each):
-            _warn_unchecked(home, origin)
+        _tell_what_is_unchecked(home, own is not None, old)
         # The backup's store is migrated in its own folder, if it must be, and needs both there too.
         deletions = {deletion for each in homes for deletion in each.stores.deletions.after(0)}
         for stores in home.stores, backup.stores:
@@ -94,16 +93,20 @@ def _shared_secret(homes: list[Home], file: Path) -> UserKeys | None:
     return user_keys
 
 
-def _warn_unchecked(home: Home, origin: Origin) -> None:
-    log.warning(
-        "Could not check for deletions made after this backup, as %s is in neither %s nor %s. Unless the "
-        "live store has survived, users who were erased since are back. If you have a copy of that file, put "
-        "it in %s and run this again. If not, make those deletions again.",
-        home.stores.deletions.file.name,
-        home.path,
-        origin.home,
-        home.path,
-    )
+def _tell_what_is_unchecked(home: Home, is_repair: bool, old: Home | None) -> None:
+    file = home.stores.deletions.file
+    if old and old.stores.deletions.file.exists():
+        return
+    if not file.exists():
+        log.warning(
+            "Could not check for deletions made after this backup, as its HOME's %s was not found. Unless "
+            "the live store has survived, users who were erased since are back. If you have a copy of that "
+            "file, put it in %s and run this again. If not, make those deletions again.",
+            file.name,
+            home.path,
+        )
+    elif not is_repair:
+        log.info("Deletions are taken from %s. Make again any that came after that copy.", file)
 
 
 def _restore_sqlite(backup: Home, home: Home, own: Binding | None) -> None:

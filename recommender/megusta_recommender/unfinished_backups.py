@@ -34,7 +34,7 @@ class UnfinishedBackups:
     def clear(self) -> None:
         """Removes what killed backups left, unless one is running, which does so when it ends."""
         if self._path.exists():
-            with suppress(TimeoutError), locked(self._lock, patience=0):
+            with suppress(OSError), locked(self._lock, patience=0):
                 for note in self._path.glob(f"*/{_DRAFT}"):
                     if (draft := Path(os.fsdecode(note.read_bytes()))).suffix == ".draft":
                         with suppress(OSError):

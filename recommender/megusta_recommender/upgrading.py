@@ -4,7 +4,7 @@ A padded id can only have come from the live store, which now holds its reviews 
 id, as changes later than any version. So here they are taken out, and not merged a second time.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.model.catalogue import Catalogue
 from megusta_recommender.rewriting import save_anew, write_without
+from megusta_recommender.store import queries
 from megusta_recommender.store.rekeying import KnownIds, is_padded
 from megusta_recommender.store.store import Store
 from megusta_recommender.store.user_keys import plain_hash
@@ -43,7 +44,26 @@ def ids_in(versions: Iterable[Version]) -> KnownIds:
     return KnownIds(users, restaurants, change)
 
 
-def write_upgraded(version: Version, draft: Path, store: Store) -> None:
+def sources_of(versions: Sequence[Version], store: Store) -> dict[str, Source]:
+    """Returns what DATA said of the restaurants that were put or deleted, which format 3 did not keep.
+
+    Any version that took in changes may hold an earlier put in place of DATA's row. So that row is known only
+    where all versions from before the last put agree with one that took in none.
+    """
+    with store.reading() as connection:
+        changes = queries.catalogue(connection, 0)
+    sources = {each.restaurant_id: Source() for each in changes.tombstones if each.is_of_restaurant}
+    for edits in changes.restaurants:
+        sources[edits.restaurant_id] = Source()
+        earlier = [version for version in versions if version.change < min(edits.changes.values())]
+        with suppress(*UNREADABLE):
+            rows = {version.source(edits.restaurant_id).row for version in earlier}
+            if len(rows) == 1 and any(version.change == 0 for version in earlier):
+                sources[edits.restaurant_id] = Source(rows.pop(), list(edits.changes))
+    return sources
+
+
+def write_upgraded(version: Version, draft: Path, store: Store, sources: dict[str, Source]) -> None:
     """Changes `draft`, a copy of the version."""
     user_ids, columns = list(version.user_ids), version.gallery.columns
     restaurants = _trimmed([version.restaurant(row) for row in range(len(version.place_ids))])
@@ -68,11 +88,7 @@ def write_upgraded(version: Version, draft: Path, store: Store) -> None:
     cities = Catalogue.of(restaurants, version.model.words, catalogue.look).city
     save_anew(replace(catalogue, city=cities), draft / CATALOGUE)
 
-    # Where a restaurant was put or deleted before the training, the version did not keep DATA's row.
-    deleted = [tombstone.restaurant_id for tombstone in store.tombstones() if tombstone.is_of_restaurant]
-    write_sources(
-        draft, dict.fromkeys([*store.restaurant_ids(), *deleted] if version.change else [], Source())
-    )
+    write_sources(draft, sources if version.change else {})
     write_manifest(draft, msgspec.structs.replace(version.manifest, format=FORMAT))
 
 

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import secrets
 import shutil
 import time
 from collections.abc import Iterator
@@ -55,7 +56,7 @@ class VersionFolders:
                 yield
             finally:
                 deadline = time.monotonic() + readers_patience
-                for folder in list(self._drafts.glob(f"*{_REPLACED}")):
+                for folder in list(self._drafts.glob(f"*/*{_REPLACED}")):
                     while time.monotonic() < deadline and _is_loaded(folder):
                         time.sleep(0.05)
                 self._clear_drafts()
@@ -66,13 +67,14 @@ class VersionFolders:
 
         Its files are links to the version's, so one must be removed before it is written anew.
         """
-        folder, draft = self.path / name, self._drafts / name
+        folder, draft = self.path / name, self._new_folder() / name
         shutil.copytree(folder, draft, copy_function=_link, ignore=shutil.ignore_patterns(CHECKSUMS))
         (draft / MANIFEST).unlink()  # by its inode, a process tells that its version was rewritten
         shutil.copyfile(folder / MANIFEST, draft / MANIFEST)
         yield draft
         seal(draft)
-        flush(self._drafts)
+        for parent in draft.parents[:3]:  # or a power cut could lose the draft, and with it the version
+            flush(parent)
         with locked(self._exchanging):
             folder.rename(draft.with_suffix(_REPLACED))
             draft.rename(folder)
@@ -80,16 +82,20 @@ class VersionFolders:
 
     def remove(self, name: str) -> bool:
         """Call it within `rewriting`. It returns False for a version that a process has loaded."""
-        folder, condemned = self.path / name, self._drafts / f"{name}.removed"
-        self._drafts.mkdir(exist_ok=True)
+        folder, condemned = self.path / name, self._new_folder() / name
         with _unloaded(folder) as unloaded:
             if unloaded:
                 folder.rename(condemned)  # so that a kill never leaves half a version in sight
         return unloaded
 
+    def _new_folder(self) -> Path:
+        """A network file system keeps an old one for as long as a file in it is open."""
+        (folder := self._drafts / secrets.token_hex(4)).mkdir(parents=True)
+        return folder
+
     def _finish_exchanges(self) -> None:
         """An exchange is two renames. After a kill between them, whoever looks next makes the second."""
-        for replaced in self._drafts.glob(f"*{_REPLACED}"):
+        for replaced in self._drafts.glob(f"*/*{_REPLACED}"):
             with suppress(FileNotFoundError):
                 replaced.with_suffix("").rename(self.path / replaced.stem)
 

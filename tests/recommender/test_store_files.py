@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import closing, suppress
+from time import sleep
 
 import pytest
 
@@ -73,12 +74,17 @@ def test_a_database_file_that_is_removed_is_refused_until_it_is_back(worker, ope
     assert known(home, None, "later") == ["later"]
 
 
-def test_a_home_that_is_exchanged_is_opened_once_it_has_settled(worker, home, tmp_path, picture, monkeypatch):
+def test_a_home_that_is_exchanged_is_opened_once_it_has_settled(worker, home, tmp_path, monkeypatch):
+    def still_copying(seconds):
+        sleep(0.02)
+        (home / "live.db").touch()
+
     home.rename(tmp_path / "old")
-    shutil.copytree(tmp_path / "old", home)
-    with monkeypatch.context() as patch:
+    shutil.copytree(tmp_path / "old", home, ignore=shutil.ignore_patterns("live.db-shm"))
+    with monkeypatch.context() as patch, pytest.raises(StoreUnavailable, match="still being written"):
         patch.setattr(binding, "SETTLING_SECONDS", 60)
-        assert_refuses(worker, picture, "in a moment")
+        patch.setattr(binding.time, "sleep", still_copying)
+        review(worker, "refused")
     review(worker, "later")
     worker.close()
     assert known(home, None, "later") == ["later"] and known(tmp_path / "old", None, "later") == []

@@ -153,12 +153,18 @@ def test_its_padded_ids_are_one_with_their_trimmed_twins(home, database, tmp_pat
     assert sorted(merged.user_ids) == sorted(everyone) and len(merged.restaurants) == 18
 
 
-def test_a_restaurant_that_it_put_holds_until_data_is_seen_to_change(home, tmp_path, retrain):
+@first_release
+@pytest.mark.parametrize("row_is_known", [True, False])
+def test_a_restaurant_that_it_put_holds_until_data_is_seen_to_change(home, tmp_path, retrain, row_is_known):
+    """Only v1 has DATA's row of r3. Without it, the first training cannot tell what has changed."""
+    if not row_is_known:
+        shutil.rmtree(home / "versions" / "v1")
     dataset = read_data(tmp_path / "city")[0]
     with closing(megusta.load(home)) as recommender:
-        retrain(home, dataset, r3={"closed": True})
-        assert recommender.restaurant("r3").closed and not recommender.restaurant("casa").closed
-        assert [recommender.restaurant(id_).name[:7] for id_ in ("r3", "r8")] == ["Renamed"] * 2
+        retrain(home, dataset, r3={"closed": True, "city": "Lugo"})
+        r3, r8, casa = map(recommender.restaurant, ("r3", "r8", "casa"))
+        assert (r3.closed, r3.city == "Lugo", casa.closed) == (True, row_is_known, False)
+        assert (r3.name, r8.name) == ("Renamed before training", "Renamed after training")
         retrain(home, dataset, r3={"name": "From DATA"}, r8={"price": None})
         r3, r8 = map(recommender.restaurant, ("r3", "r8"))
         assert (r3.name, r8.name, r8.price) == ("From DATA", "Renamed after training", None)

@@ -82,15 +82,11 @@ class Stores:
 
     def require_settled(self, *others: Path) -> None:
         """Refuses a HOME that is gone or is still being put back, where opening would make a new store."""
-        try:
-            changed = [file.stat().st_ctime for file in (self.record, *others)]
-            if not self.address:
-                unopened = self.file.stat().st_ctime  # in use, it changes with each checkpoint
-                changed += [] if journal_of(self.file)[1].exists() else [unopened]
-        except OSError as error:
-            raise StoreUnavailable(f"{REPLACED} {error.filename} is missing. Restore a backup.") from error
-        if 0 <= time.time() - max(changed) < SETTLING_SECONDS:
-            raise StoreUnavailable(f"{REPLACED} The new one is opened in a moment.")
+        changed = self._last_changed(others)
+        if 0 <= (age := time.time() - changed) < SETTLING_SECONDS:
+            time.sleep(SETTLING_SECONDS - age)
+            if self._last_changed(others) > changed:
+                raise StoreUnavailable(f"{REPLACED} The new one is still being written.")
 
     def binding(self) -> Binding | None:
         try:
@@ -117,6 +113,16 @@ class Stores:
             database.create()
             database.fill(dump, secrets.token_hex(16))
             return Binding(lineage, database.identity, database.address.name)
+
+    def _last_changed(self, others: Iterable[Path]) -> float:
+        try:
+            changed = [file.stat().st_ctime for file in (self.record, *others)]
+            if not self.address:
+                unopened = self.file.stat().st_ctime  # in use, it changes with each checkpoint
+                changed += [] if journal_of(self.file)[1].exists() else [unopened]
+        except OSError as error:
+            raise StoreUnavailable(f"{REPLACED} {error.filename} is missing. Restore a backup.") from error
+        return max(changed)
 
     def _bind_first(self) -> Binding:
         self.home.mkdir(parents=True, exist_ok=True)
