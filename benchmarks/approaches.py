@@ -140,7 +140,7 @@ def _auc(outcome: Outcome, scores: list[list[float]]) -> Statistic:
 
 
 def _lead(work: str, ours: Statistic, rival: str, theirs: Statistic) -> Row:
-    low, high = ours.interval(less=theirs) or (np.nan, np.nan)
+    low, high = ours.interval(minus=theirs) or (np.nan, np.nan)
     baseline = f"{rival} (the lead's 95% interval: {low:+.3f} to {high:+.3f})"
     return Row(work, ours.value or np.nan, baseline, theirs.value or np.nan, "AUC given the photo")
 

@@ -36,7 +36,7 @@ PROBE_C = 100  # on unit vectors
 class Outcome(msgspec.Struct):
     seconds: float  # of CPU, to train, with the pretrained vectors in the cache
     megabytes: float  # the process's peak by then
-    lesson: list[float]  # the encoder's validation losses, if it learned
+    encoder_losses: list[float]  # on validation, if it was trained
     figures: dict[str, float] = {}
     # On planted reviews, for each planting and each test photo:
     liked: list[list[bool]] = []
@@ -105,9 +105,9 @@ def _trained(dataset: Any, home: Home, settings: Settings) -> tuple[Prepared, Le
     start = time.process_time()
     prepared = Prepared.of(dataset, home, settings)
     learned = learn(prepared.material, Split.of(prepared.material))
-    lesson = prepared.encoder and TrainingLog.read(prepared.encoder.folder)
+    record = prepared.encoder and TrainingLog.read(prepared.encoder.folder)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return prepared, learned, Outcome(time.process_time() - start, peak, lesson.losses if lesson else [])
+    return prepared, learned, Outcome(time.process_time() - start, peak, record.losses if record else [])
 
 
 def _probed(folder: Path, encoder: Encoder, home: Home) -> dict[str, float]:

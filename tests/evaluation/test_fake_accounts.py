@@ -57,6 +57,7 @@ def city_of_first_timers(rng, share):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     st.integers(0, 1000),

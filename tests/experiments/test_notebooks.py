@@ -59,7 +59,7 @@ def test_explore_with_nothing_but_visits(executed, tmp_path):
 def test_recommendation(executed, city, home):
     found = executed("recommendation", DATA=city, HOME=home)
     listed = found["listed"]
-    assert listed.relevance.is_monotonic_decreasing and len(found["reasons"])
+    assert listed.relevance.is_monotonic_decreasing and len(found["effects"]) and found["items"][0].reasons
     assert not set(listed.restaurant_id) & set(found["history"].restaurant_id)
     assert [item.restaurant_id for item in found["otherwise"]] != listed.restaurant_id.tolist()
 
