@@ -264,10 +264,9 @@ class Recommender:
         check_arguments(Id, restaurant_id=restaurant_id)
         check_arguments(Photo, photo=photo)
         restaurant_id, shelf = normalised_id(restaurant_id), self._shelf
-        snapshot = shelf.writable()
-        snapshot.find(restaurant_id)
+        shelf.writable().find(restaurant_id)
         sent = SentPhoto("photo", photo, restaurant_id)
-        (received,) = receive_photos([sent], snapshot.version)
+        (received,) = receive_photos([sent], *shelf.loaded_versions())
         writes.store_all(shelf.home, shelf.store, [], [received])
         photo_id = received.photo.photo_id
         return replies.PhotoAdded(**self.stamp, restaurant_id=restaurant_id, photo_id=photo_id)
@@ -284,7 +283,7 @@ class Recommender:
         events, shelf = FeedbackRequest.of(request, fields).events, self._shelf
         snapshot = shelf.writable()
         check_ratings(events, snapshot.version.scale, "events")
-        writes.store_feedback(shelf.home, shelf.store, snapshot.version, events)
+        writes.store_feedback(shelf.home, shelf.store, events, *shelf.loaded_versions())
         named = dict.fromkeys(normalised_id(event.restaurant_id) for event in events)
         unknown = [restaurant_id for restaurant_id in named if snapshot.listed_row(restaurant_id) < 0]
         return replies.Accepted(**self.stamp, accepted=len(events), unknown_restaurants=unknown)

@@ -60,9 +60,7 @@ def store(empty):
 @pytest.fixture
 def send(empty, store):
     def send(rating, date=None, user_id="ana"):
-        store_feedback(
-            empty, store, None, [Event(user_id=user_id, restaurant_id="a", rating=rating, date=date)]
-        )
+        store_feedback(empty, store, [Event(user_id=user_id, restaurant_id="a", rating=rating, date=date)])
 
     return send
 
@@ -150,10 +148,7 @@ def test_erased_ids_are_in_no_byte_of_a_large_store(empty, store, database, requ
     users = [f"diner-{number}-of-many" for number in range(3000)]
     for start in range(0, len(users), 100):
         store_feedback(
-            empty,
-            store,
-            None,
-            [Event(user_id=user, restaurant_id="a") for user in users[start : start + 100]],
+            empty, store, [Event(user_id=user, restaurant_id="a") for user in users[start : start + 100]]
         )
     with store.writing() as writer:
         for user in users[::5]:
@@ -245,7 +240,7 @@ def test_an_id_may_hold_any_character(empty, store):
     @given(st.text("\0\1\2a'%\\\U0001f35c", min_size=1))
     def check(middle):
         text = f"<{middle}>"  # at an end, a NUL is padding
-        store_feedback(empty, store, None, [Event(user_id=text, restaurant_id=text)])
+        store_feedback(empty, store, [Event(user_id=text, restaurant_id=text)])
         assert [review.restaurant_id for review in store.user(store.user_key(text), 0).reviews] == [text]
         assert text in store.user_ids()
         bury(empty, store, Tombstone(store.user_key(text), text))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 import megusta
+from megusta_recommender.data.ids import normalised_id
 
 
 def test_http_answers_as_python_does(client, keyless, picture, upload):
@@ -82,7 +83,7 @@ def test_a_new_restaurant_is_found_by_its_photo_until_deleted(
 
 
 @settings(max_examples=20)
-@given(st.text(st.characters(codec="utf-8"), min_size=1).filter(lambda text: text.strip(".")))
+@given(st.text(st.characters(codec="utf-8"), min_size=1).filter(lambda text: normalised_id(text).strip(".")))
 @example("a/b")
 @example("/a//b/")
 @example("https://example.com/r?id=7#é")
@@ -93,10 +94,10 @@ def test_a_new_restaurant_is_found_by_its_photo_until_deleted(
 def test_an_id_in_a_path_may_hold_any_character(keyless, connect, id_):
     client, part = connect(keyless[1]), quote(id_, safe="")
     client.ok("PUT", f"/v1/restaurants/{part}", json={})
-    assert client.ok("GET", f"/v1/restaurants/{part}")["restaurant_id"] == id_
+    assert client.ok("GET", f"/v1/restaurants/{part}")["restaurant_id"] == normalised_id(id_)
     assert client.review(id_, id_).ok
     assert client.ok("GET", f"/v1/restaurants/{part}/photos", params={"user_id": id_})["personalized"]
-    assert client.ok("GET", f"/v1/users/{part}")["reviews"][0]["restaurant_id"] == id_
+    assert client.ok("GET", f"/v1/users/{part}")["reviews"][0]["restaurant_id"] == normalised_id(id_)
     client.ok("DELETE", f"/v1/users/{part}/reviews/{part}")
     client.refused(404, "GET", f"/v1/users/{part}")
     client.ok("DELETE", f"/v1/restaurants/{part}")

@@ -32,7 +32,7 @@ class Follower:
             change = Version(home.folder(name)).change
         store.recover(change)  # first, as in an outage each request comes this far
         version = home.version(name)
-        self.name, self._files, self._store = name, home.photos, store
+        self.name, self.version, self._files, self._store = name, version, home.photos, store
         self._replaying = threading.Lock()
         self._snapshot = Snapshot.of(version)
         self._stale: tuple[object, Snapshot] | None = None
@@ -46,9 +46,6 @@ class Follower:
             since = queries.catalogue(connection, version.change)
         self._replay(CatalogueChanges(version.change, set(), [], passed_over))
         self._replay(since)
-
-    def is_rewritten(self) -> bool:
-        return self._snapshot.version.is_rewritten()
 
     def snapshot(self) -> Snapshot:
         """With every change that was acknowledged before this call; if it is stale, with every deletion."""

@@ -9,6 +9,7 @@ from megusta_recommender.home import Home
 from megusta_recommender.serving.following import Follower, followed_store
 from megusta_recommender.serving.snapshot import Snapshot
 from megusta_recommender.store.store import REPLACED
+from megusta_recommender.version import Version
 
 MOST_NAMED = 4  # versions kept loaded, beside the current one, for requests that name them
 
@@ -62,6 +63,9 @@ class Shelf:
             return current.snapshot()
         return (self._named.get(name) or self._load_named(name)).snapshot()
 
+    def loaded_versions(self) -> list[Version]:
+        return [follower.version for follower in (self._current, *self._named.values())]
+
     def writable(self) -> Snapshot:
         """To check a write against. A stale one could tell a deletion that there is nothing to delete."""
         while (snapshot := self.snapshot(None)).stale:
@@ -82,9 +86,9 @@ class Shelf:
     def _swap(self) -> None:
         try:
             name = self.home.require_current_name()
-            if name != self._current.name or self._current.is_rewritten():
+            if name != self._current.name or self._current.version.is_rewritten():
                 loaded = self._named.get(name)
-                if not loaded or loaded.is_rewritten():
+                if not loaded or loaded.version.is_rewritten():
                     loaded = Follower(self.home, self.store, name)
                 self._current = loaded
                 log.info("Now serving version %s.", name)

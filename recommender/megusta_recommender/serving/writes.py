@@ -20,7 +20,8 @@ from megusta_recommender.store.records import (
 from megusta_recommender.version import Version
 
 
-def store_feedback(home: Home, store: FollowedStore, version: Version, events: Sequence[Event]) -> None:
+def store_feedback(home: Home, store: FollowedStore, events: Sequence[Event], *versions: Version) -> None:
+    """Their photos are embedded for each of `versions`."""
     arrived = today()
     reviews, photos = [], []
     for number, event in enumerate(events):
@@ -30,7 +31,7 @@ def store_feedback(home: Home, store: FollowedStore, version: Version, events: S
         if event.photo is not None:
             field = f"$.events[{number}].photo"
             photos.append(SentPhoto(field, event.photo, review.restaurant_id, store.user_key(event.user_id)))
-    store_all(home, store, reviews, receive_photos(photos, version))
+    store_all(home, store, reviews, receive_photos(photos, *versions))
 
 
 def store_all(
