@@ -12,7 +12,7 @@ import typer
 
 from benchmarks.homes import data_sets
 from benchmarks.table import HEADER, RULE, markdown, write_into
-from megusta_embeddings.progress import log
+from megusta_common.progress import log
 
 SPEED = ["routes", "serving", "interfaces", "embed", "search", "training", "reading", "scale"]
 NAMES = [*SPEED, "quality", "feedback", "sources", "approaches", "stylize", "inspect"]

@@ -23,8 +23,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.homes import data_sets
 from benchmarks.table import Row, markdown
 from benchmarks.trials import Outcome, on_new_places, on_planted
-from megusta_embeddings.progress import log
-from megusta_recommender.home import Home
+from megusta_common.progress import log
+from megusta_recommender.registry.home import Home
 from megusta_training.encoders import AUTOENCODER, PRETRAINED
 from megusta_training.evaluation.bootstrap import Statistic
 from megusta_training.settings import Settings

@@ -15,10 +15,10 @@ from PIL import Image
 
 from benchmarks import homes
 from benchmarks.table import Row
+from megusta_common.threads import in_threads
 from megusta_embeddings.cache import THREADS
 from megusta_embeddings.files import photo_files
-from megusta_embeddings.threads import in_threads
-from megusta_recommender.model.arrays import unit
+from megusta_recommender.core.arrays import unit
 from megusta_training.encoders import exported, network
 
 ENCODER = "resnet50"

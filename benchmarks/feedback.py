@@ -1,7 +1,7 @@
 """What live feedback gains at once, beside what retraining on the same reviews gains.
 
 A fifth of the reviews are held out, and half of some users' other reviews arrive after training.
-The control only hides those late places from the lists, so that neither gain counts their mere absence.
+The control only hides those late restaurants from the lists, so that neither gain counts their mere absence.
 """
 
 import tempfile
@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 import megusta
 from benchmarks.homes import data_sets
 from benchmarks.table import Row
-from megusta_embeddings.progress import log
+from megusta_common.progress import log
+from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.requests import MOST_IDS
+from megusta_recommender.schemas.requests import MOST_IDS
 from megusta_training.evaluation.metrics import DISCOUNTS
 
 MOST_USERS = 3_000
@@ -79,8 +79,8 @@ def split(dataset: Dataset, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, Like
     reviews = pd.DataFrame(
         {
             "user_id": np.array(dataset.user_ids)[dataset.reviews.user],
-            "restaurant_id": np.array([place.restaurant_id for place in dataset.restaurants])[
-                dataset.reviews.place
+            "restaurant_id": np.array([restaurant.restaurant_id for restaurant in dataset.restaurants])[
+                dataset.reviews.restaurant
             ],
             "rating": dataset.reviews.rating.astype(float),
         }

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_embeddings import cache
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 from megusta_training.encoders import exported
 from megusta_training.sample_city import write_sample_city
 from megusta_training.sample_city.dishes import draw_dish
@@ -39,10 +39,10 @@ def write_cities(data: Path, home: Home, reviews: int) -> None:
         drawn.append(jpeg.getvalue())
     vectors = blends(np.array([encoder.embed(photo) for photo in drawn]), 6 * restaurants)
     share = rng.lognormal(size=restaurants)
-    places = rng.choice(restaurants, 6 * restaurants, p=share / share.sum()) + 1
+    restaurant_rows = rng.choice(restaurants, 6 * restaurants, p=share / share.sum()) + 1
     for number, vector in enumerate(vector for chunk in vectors for vector in chunk):
         photo = drawn[number % len(drawn)] + str(number).encode()  # decoders ignore what follows a JPEG
-        file, digest = data / "photos" / f"r{places[number]}" / f"{number}.jpg", cache.digest(photo)
+        file, digest = data / "photos" / f"r{restaurant_rows[number]}" / f"{number}.jpg", cache.digest(photo)
         for made in file, home.photos.thumbnail(digest):
             made.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(photo)

@@ -29,7 +29,7 @@ def located_sets(data: Path) -> Iterator[tuple[Path, Dataset]]:
 
     for folder in data_sets(data):
         dataset, _ = read_data(folder)
-        if any(place.latitude is not None for place in dataset.restaurants):
+        if any(restaurant.latitude is not None for restaurant in dataset.restaurants):
             yield folder, dataset
 
 

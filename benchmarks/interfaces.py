@@ -16,8 +16,8 @@ from benchmarks import homes
 from benchmarks.server import serving
 from benchmarks.table import Row
 from megusta_embeddings.files import photo_files
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.home import Home
 
 SECONDS = 0.7  # for each feature through each interface
 
@@ -82,8 +82,8 @@ def features(
     def user() -> str:
         return version.user_ids[rng.randrange(len(version.user_ids))]
 
-    def places(count: int) -> list[str]:
-        return [version.place_ids[rng.randrange(len(version.place_ids))] for _ in range(count)]
+    def restaurants(count: int) -> list[str]:
+        return [version.restaurant_ids[rng.randrange(len(version.restaurant_ids))] for _ in range(count)]
 
     def post(path: str, method: Callable[..., object], **body: Any) -> Call:
         return Call(lambda: method(**body), "POST", f"/v1/{path}", json.dumps(body).encode())
@@ -95,14 +95,14 @@ def features(
         return post("recommendations", recommender.recommend, **body)
 
     def scores(count: int) -> Call:
-        return post("scores", recommender.scores, user_id=user(), restaurant_ids=places(count))
+        return post("scores", recommender.scores, user_id=user(), restaurant_ids=restaurants(count))
 
     def search() -> Call:
         photo = rng.choice(photos).read_bytes()
         return Call(lambda: recommender.search(photo), "POST", "/v1/search", photo, "image/jpeg")
 
     def feedback(count: int) -> Call:
-        events = [{"user_id": user(), "restaurant_id": place} for place in places(count)]
+        events = [{"user_id": user(), "restaurant_id": restaurant} for restaurant in restaurants(count)]
         return post("feedback", recommender.feedback, events=events)
 
     yield "a list of 10", lambda: listed(user_id=user())
@@ -112,8 +112,8 @@ def features(
     yield "a list with `explain`", lambda: listed(user_id=user(), explain=True)
     yield "20 scores", lambda: scores(20)
     yield "10,000 scores", lambda: scores(10_000)
-    yield "similar restaurants", lambda: get("restaurants/{}/similar", recommender.similar, *places(1))
-    yield "a restaurant's photos", lambda: get("restaurants/{}/photos", recommender.photos, *places(1))
+    yield "similar restaurants", lambda: get("restaurants/{}/similar", recommender.similar, *restaurants(1))
+    yield "a restaurant's photos", lambda: get("restaurants/{}/photos", recommender.photos, *restaurants(1))
     yield "all on a user", lambda: get("users/{}", recommender.user, user())
     if photos:
         yield "a search by photo", search

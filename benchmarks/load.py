@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.server import Server
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 
 CONNECTIONS = 8
 MOST_USERS = 50_000

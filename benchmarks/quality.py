@@ -16,13 +16,13 @@ from sklearn.decomposition import PCA
 from benchmarks import rivals
 from benchmarks.homes import data_sets, trained
 from benchmarks.table import Row, markdown
+from megusta_common.progress import log
 from megusta_embeddings.cache import embed_photos
-from megusta_embeddings.progress import log
+from megusta_recommender.core.arrays import Floats, unit
+from megusta_recommender.core.projections import mean_by_restaurant
 from megusta_recommender.data.options import DEFAULTS
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.home import Home
-from megusta_recommender.model.arrays import Floats, unit
-from megusta_recommender.model.looks import pooled
+from megusta_recommender.registry.home import Home
 from megusta_training.evaluation import baselines, external, inference
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import Predictions, TestSet
@@ -80,7 +80,7 @@ def peers_predictions(test: TestSet, pictures: Floats) -> Iterator[tuple[Predict
 
 
 def pictures(train: Path, home: Home) -> Floats:
-    """For each place, the mean of its photos' vectors from our own encoder, centred and narrowed."""
+    """For each restaurant, the mean of its photos' vectors from our own encoder, centred and narrowed."""
     dataset, encoder = read_data(train)[0], home.current().encoder
     if encoder is None:
         return np.zeros((len(dataset.restaurants), 0), np.float32)
@@ -88,7 +88,9 @@ def pictures(train: Path, home: Home) -> Floats:
     narrow = PCA(min(PICTURE_WIDTH, *embedded.vectors.shape), random_state=0).fit_transform(
         unit(embedded.vectors.astype(np.float32))
     )
-    return unit(pooled(narrow, dataset.photos.place[embedded.readable], len(dataset.restaurants)))
+    return unit(
+        mean_by_restaurant(narrow, dataset.photos.restaurant[embedded.readable], len(dataset.restaurants))
+    )
 
 
 if __name__ == "__main__":

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from megusta_embeddings.progress import log
-from megusta_recommender.model.arrays import Floats
-from megusta_training.calibration import best_cut
+from megusta_common.progress import log
+from megusta_recommender.core.arrays import Floats
 from megusta_training.evaluation.baselines import top_lists
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import Predictions, TestSet
 from megusta_training.evaluation.report import Metric
+from megusta_training.ranker.calibration import best_cut
 
 PEERS = Path(__file__).with_name("peers")
 
@@ -49,7 +49,7 @@ class Peer:
         if len(self.grid) == 1 and figure != "auc":
             return self.predict(test, self.grid[0], pictures)
         tried = [(self.predict(validation_set, settings, pictures), settings) for settings in self.grid]
-        # A validation set that hides places stands for a test of new places alone.
+        # A validation set that hides restaurants stands for a test of new restaurants alone.
         rows = ~validation_set.listable if validation_set.hidden.any() else validation_set.listable
 
         def validation_score(predictions: Predictions) -> float:
@@ -67,12 +67,12 @@ class Peer:
         )
 
     def predict(self, test: TestSet, settings: dict[str, Any], pictures: Floats) -> Predictions:
-        histories = test.evidence.histories
+        histories = test.interactions.histories
         with tempfile.TemporaryDirectory() as scratch:
             reviews = {
                 "user": histories.owner,
-                "place": histories.place,
-                "grade": histories.grade,
+                "place": histories.restaurant,
+                "grade": histories.centred_rating,
                 "users": len(histories),
             }
             np.savez(Path(scratch, "reviews.npz"), pictures=pictures, **reviews)
@@ -85,17 +85,17 @@ class Peer:
             ]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             with np.load(Path(scratch, "factors.npz")) as factors:
-                users, places = factors["users"], factors["places"]
-        likes = test.evidence.per_place(test.evidence.liked)
+                users, restaurants = factors["users"], factors["places"]
+        likes = test.interactions.per_restaurant(test.interactions.liked)
         return Predictions(
             self.name,
             "baseline",
             ", ".join(f"{name} {value}" for name, value in settings.items()),
-            lists=top_lists(test, lambda members: lambda some: users[some] @ places[members].T, likes),
+            lists=top_lists(test, lambda members: lambda some: users[some] @ restaurants[members].T, likes),
             new_lists=test.new_places[
-                np.argsort(-users[test.new_place_users] @ places[test.new_places].T, kind="stable")
+                np.argsort(-users[test.new_place_users] @ restaurants[test.new_places].T, kind="stable")
             ],
-            score=np.einsum("ij,ij->i", users[test.reviews.user], places[test.reviews.place]),
+            score=np.einsum("ij,ij->i", users[test.reviews.user], restaurants[test.reviews.restaurant]),
         )
 
 

@@ -19,7 +19,7 @@ from benchmarks.rivals import python_with
 from benchmarks.server import WORKERS, Server, running, serving
 from benchmarks.table import Row
 from megusta_recommender.data.dataset import Dataset
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 from megusta_service.server import run_workers
 
 SECONDS = 8
@@ -74,17 +74,22 @@ def everyone(folder: Path) -> Row:
 
 
 def requests_on(dataset: Dataset) -> dict[str, list[str]]:
-    rng, places = np.random.default_rng(0), dataset.restaurants
-    ids, users = [place.restaurant_id for place in places], rng.choice(dataset.user_ids, BODIES).tolist()
-    described = [place for place in places if place.latitude is not None and place.categories]
+    rng, restaurants = np.random.default_rng(0), dataset.restaurants
+    ids, users = (
+        [restaurant.restaurant_id for restaurant in restaurants],
+        rng.choice(dataset.user_ids, BODIES).tolist(),
+    )
+    described = [
+        restaurant for restaurant in restaurants if restaurant.latitude is not None and restaurant.categories
+    ]
 
     def some(count: int) -> list[str]:
         return [ids[row] for row in rng.permutation(len(ids))[:count]]
 
     def filters() -> dict[str, object]:
-        place = described[rng.integers(len(described))]
-        near = {"latitude": place.latitude, "longitude": place.longitude, "radius_km": 3}
-        return {"near": near, "categories": place.categories[:1]}
+        restaurant = described[rng.integers(len(described))]
+        near = {"latitude": restaurant.latitude, "longitude": restaurant.longitude, "radius_km": 3}
+        return {"near": near, "categories": restaurant.categories[:1]}
 
     def review(user: str) -> dict[str, object]:
         return {"user_id": user, "restaurant_id": some(1)[0], "rating": 5}
@@ -103,8 +108,10 @@ def requests_on(dataset: Dataset) -> dict[str, list[str]]:
 @contextmanager
 def cornac_server(dataset: Dataset) -> Iterator[tuple[Server, list[str]]]:
     """With its requests."""
-    pairs = zip(dataset.reviews.user, dataset.reviews.place, strict=True)
-    reviews = [(dataset.user_ids[user], dataset.restaurants[place].restaurant_id) for user, place in pairs]
+    pairs = zip(dataset.reviews.user, dataset.reviews.restaurant, strict=True)
+    reviews = [
+        (dataset.user_ids[user], dataset.restaurants[restaurant].restaurant_id) for user, restaurant in pairs
+    ]
     asked = [f"GET /recommend?uid={quote(user)}&k=10&remove_seen=true " for user in dataset.user_ids]
     python = python_with("requirements.txt", ".venv-peers")
     with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,7 @@ from benchmarks.generated import write_cities
 from benchmarks.load import lists_on, load, side_by_side
 from benchmarks.server import serving
 from benchmarks.table import Row
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 
 REVIEWS = 10_000_000
 MOST_MEGABYTES = 12_000

@@ -17,8 +17,8 @@ from benchmarks.table import Row
 from megusta_embeddings.cache import embed_photos
 from megusta_embeddings.files import photo_files
 from megusta_embeddings.index import PhotoIndex
-from megusta_recommender.home import Home
-from megusta_recommender.model.arrays import unit
+from megusta_recommender.core.arrays import unit
+from megusta_recommender.registry.home import Home
 
 VECTORS = 1_000_000
 QUERIES, TIMED_EXACTLY = 200, 10

@@ -12,7 +12,7 @@ from benchmarks import homes
 from benchmarks.load import lists_for, load
 from benchmarks.server import WORKERS, running, serving
 from benchmarks.table import Row
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 from megusta_service.server import run_workers
 
 MEMORY_LIMIT = 250  # megabytes
@@ -56,13 +56,15 @@ def measure(name: str, home: Path, user_ids: list[str], seconds: int) -> list[Ro
     ]
 
 
-def thesis_network(users: int, places: int, width: int) -> Any:
+def thesis_network(users: int, restaurants: int, width: int) -> Any:
     """On ids alone."""
     from megusta_training.backend import keras
-    from megusta_training.network import dense, reduce_block
+    from megusta_training.ranker.network import dense, reduce_block
 
     layers, ids = keras.layers, [keras.Input((), dtype="int32") for _ in range(2)]
-    embedded = [layers.Embedding(size, width)(id_) for size, id_ in zip((users, places), ids, strict=True)]
+    embedded = [
+        layers.Embedding(size, width)(id_) for size, id_ in zip((users, restaurants), ids, strict=True)
+    ]
     joined = layers.BatchNormalization()(layers.Concatenate()(embedded))
     reduced = reduce_block(reduce_block(joined, 0.1), 0.1)
     return keras.Model(ids, layers.Dense(1, "sigmoid")(dense(reduced.shape[-1])(reduced)))
@@ -71,11 +73,13 @@ def thesis_network(users: int, places: int, width: int) -> Any:
 def keras_app(home: Path) -> flask.Flask:
     """The thesis network scores the whole catalogue in one batch. Untrained weights cost the same."""
     version = Home(home).current()
-    model = thesis_network(len(version.user_ids), len(version.place_ids), THESIS_WIDTH)
-    places = np.arange(len(version.place_ids), dtype=np.int32)
+    model = thesis_network(len(version.user_ids), len(version.restaurant_ids), THESIS_WIDTH)
+    restaurants = np.arange(len(version.restaurant_ids), dtype=np.int32)
 
     def scores(user: int) -> Any:
-        return model.predict([np.full_like(places, user), places], batch_size=len(places), verbose=0)[:, 0]
+        return model.predict(
+            [np.full_like(restaurants, user), restaurants], batch_size=len(restaurants), verbose=0
+        )[:, 0]
 
     scores(0)  # traces the graph
     app = flask.Flask(__name__)
@@ -86,7 +90,9 @@ def keras_app(home: Path) -> flask.Flask:
         scored = scores(version.user_ids.row(asked["user_id"]))
         best = np.argsort(-scored)[: asked["limit"]].tolist()
         return {
-            "items": [{"restaurant_id": version.place_ids[row], "score": scored.item(row)} for row in best]
+            "items": [
+                {"restaurant_id": version.restaurant_ids[row], "score": scored.item(row)} for row in best
+            ]
         }
 
     return app

@@ -22,7 +22,7 @@ import typer
 from benchmarks.server import Server, serving
 from benchmarks.table import Row, markdown
 from benchmarks.traffic import Client
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 from megusta_training.sample_city import write_sample_city
 
 USERS, RESTAURANTS = 300, 60

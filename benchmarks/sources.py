@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.rivals import PEERS, python_with
 from benchmarks.table import Row
 from megusta_embeddings.files import photo_files
-from megusta_recommender.model.arrays import unit
+from megusta_recommender.core.arrays import unit
 from megusta_training.encoders import PRETRAINED, exported, network
 
 SAMPLE = 12  # photos of each data set

@@ -27,7 +27,7 @@ class Client:
         self.faults: list[str] = []
         self._random, self._pixels = random.Random(number), np.random.default_rng(number)
         self._names = (f"new-{number}-{count}" for count in itertools.count())
-        self._places = [f"r{row}" for row in range(1, restaurants + 1)]
+        self._restaurants = [f"r{row}" for row in range(1, restaurants + 1)]
         # By user, the ratings sent; None for a review that was deleted.
         self._ratings: dict[str, dict[str, int | None]] = {
             f"u{row}": {} for row in range(1 + number, users + 1, clients)
@@ -67,32 +67,35 @@ class Client:
         user_id = self._user()
         options = self._random.choice([{}, {}, {"diversity": 0.5}, {"price": [1, 2]}, {"explain": True}])
         reply = self._ask("POST", "/v1/recommendations", {"user_id": user_id, **options})[1]
-        for place in (item["restaurant_id"] for item in reply.get("items", ())):
-            if self._ratings[user_id].get(place) or self._present.get(f"/v1/restaurants/{place}") is False:
-                self.faults.append(f"{user_id} was offered {place}, which is visited or deleted")
+        for restaurant in (item["restaurant_id"] for item in reply.get("items", ())):
+            if (
+                self._ratings[user_id].get(restaurant)
+                or self._present.get(f"/v1/restaurants/{restaurant}") is False
+            ):
+                self.faults.append(f"{user_id} was offered {restaurant}, which is visited or deleted")
 
     def _score(self) -> None:
-        places = self._random.sample(self._places, 20)
-        self._ask("POST", "/v1/scores", {"user_id": self._user(), "restaurant_ids": places})
+        restaurants = self._random.sample(self._restaurants, 20)
+        self._ask("POST", "/v1/scores", {"user_id": self._user(), "restaurant_ids": restaurants})
 
     def _search(self) -> None:
         self._ask("POST", "/v1/search", self._photo())
 
     def _review(self, **extra: str) -> None:
         user_id = next(self._names) if self._random.random() < 0.1 else self._user()
-        place, rating = self._random.choice(self._places), self._random.randint(1, 5)
-        event = {"user_id": user_id, "restaurant_id": place, "rating": rating, **extra}
+        restaurant, rating = self._random.choice(self._restaurants), self._random.randint(1, 5)
+        event = {"user_id": user_id, "restaurant_id": restaurant, "rating": rating, **extra}
         self._write("POST", "/v1/feedback", {"events": [event]})
-        self._ratings.setdefault(user_id, {})[place] = rating
+        self._ratings.setdefault(user_id, {})[restaurant] = rating
 
     def _review_with_photo(self) -> None:
         self._review(photo=base64.b64encode(self._photo()).decode())
 
     def _delete_review(self) -> None:
         ratings = self._ratings[user_id := self._user()]
-        if place := next((place for place, rating in ratings.items() if rating), None):
-            self._write("DELETE", f"/v1/users/{user_id}/reviews/{place}")
-            ratings[place] = None
+        if restaurant := next((restaurant for restaurant, rating in ratings.items() if rating), None):
+            self._write("DELETE", f"/v1/users/{user_id}/reviews/{restaurant}")
+            ratings[restaurant] = None
 
     def _erase(self) -> None:
         self._write("DELETE", path := f"/v1/users/{(user_id := self._user())}")
@@ -106,7 +109,7 @@ class Client:
         self._present[path] = True
 
     def _upload(self) -> None:
-        album = f"/v1/restaurants/{self._random.choice(self._places)}/photos"
+        album = f"/v1/restaurants/{self._random.choice(self._restaurants)}/photos"
         self._present[f"{album}/{self._write('POST', album, self._photo()).get('photo_id')}"] = True
 
     def _delete_something(self) -> None:
@@ -120,7 +123,7 @@ class Client:
     def _check(self, user_id: str) -> list[bool]:
         reviews = self._ask("GET", f"/v1/users/{user_id}", expected=(200, 404))[1].get("reviews", ())
         held = {review["restaurant_id"]: review["rating"] for review in reviews}
-        right = [held.get(place) == rating for place, rating in self._ratings[user_id].items()]
+        right = [held.get(restaurant) == rating for restaurant, rating in self._ratings[user_id].items()]
         if not all(right):
             self.faults.append(f"{user_id} sent {self._ratings[user_id]}, and holds {held}")
         return right

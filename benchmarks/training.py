@@ -9,8 +9,9 @@ import numpy as np
 
 from benchmarks import homes
 from benchmarks.table import Row
+from megusta_recommender.data.dataset import is_like
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 
 WIDTH, EPOCHS, BATCH = 512, 10, 512
 TIMED_STEPS = 100  # of the baseline, whose every step costs the same
@@ -50,7 +51,7 @@ def thesis_seconds(data: Path) -> float:
 
     def fit(count: int) -> float:
         some, start = reviews[np.arange(min(count, len(reviews)))], time.perf_counter()
-        model.fit([some.user, some.place], dataset.scale.grade(some.rating) >= 0, BATCH, verbose=0)
+        model.fit([some.user, some.restaurant], is_like(dataset.scale.centred(some.rating)), BATCH, verbose=0)
         return (time.perf_counter() - start) / len(some)
 
     fit(3 * BATCH)

@@ -15,18 +15,18 @@ from benchmarks.planted import write_planted
 from megusta_embeddings.cache import embed_photos
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
+from megusta_recommender.core.arrays import unit
 from megusta_recommender.data.options import DEFAULTS
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.home import Home
-from megusta_recommender.model.arrays import unit
-from megusta_training.augmentation import review_of_photos
+from megusta_recommender.registry.home import Home
+from megusta_training.dataset.augmentation import review_of_photos
 from megusta_training.encoders import PRETRAINED, exported
 from megusta_training.encoders.learned import TrainingLog
 from megusta_training.evaluation import external, inference, validation
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import Predictions, TestSet
-from megusta_training.learning import Learned, Split, learn
-from megusta_training.preparing import Prepared
+from megusta_training.photo_embedding import EmbeddedData
+from megusta_training.ranker.training import Split, TrainedModel, learn
 from megusta_training.settings import Settings
 
 TIMED = 48  # photos
@@ -45,17 +45,17 @@ class Outcome(msgspec.Struct):
 
 
 def on_new_places(folder: Path, home: Home, settings: Settings) -> Outcome:
-    """`rank_auc` on the places that validation hides, and on those of test.csv."""
+    """`rank_auc` on the restaurants that validation hides, and on those of test.csv."""
     dataset = read_data(folder / "train")[0]
-    _, learned, outcome = _trained(dataset, home, settings)
-    material, split = learned.material, learned.split
-    held_out = validation.test_set_of(material, split, split.reported, len(dataset.user_ids))
+    _, trained_model, outcome = _trained(dataset, home, settings)
+    training_set, split = trained_model.training_set, trained_model.split
+    held_out = validation.test_set_of(training_set, split, split.reported, len(dataset.user_ids))
     from_file, _ = external.read_test_set(
-        folder / "test.csv", material.dataset, material.catalogue, DEFAULTS, 0
+        folder / "test.csv", training_set.dataset, training_set.catalogue, DEFAULTS, 0
     )
     for name, test, model in (
-        ("validation", held_out, learned.before_refit),
-        ("test", from_file, learned.refitted),
+        ("validation", held_out, trained_model.before_refit),
+        ("test", from_file, trained_model.refit()),
     ):
         evaluator = Evaluator(test, inference.predict_model(model, test, name, "model", ""), [])
         if (auc := evaluator.statistic("rank_auc", evaluator.model)) and auc.value:
@@ -76,38 +76,44 @@ def _on_planting(folder: Path, home: Home, settings: Settings, noise: bool, seed
     is_test = np.array([path.is_relative_to(folder / "test") for path in whole.photos.paths])
     review = review_of_photos(whole)
     dataset = replace(whole, reviews=whole.reviews[np.sort(review[~is_test])], photos=whole.photos[~is_test])
-    prepared, learned, outcome = _trained(dataset, home, settings)
-    assert prepared.encoder
-    catalogue = learned.material.catalogue
+    embedded_data, trained_model, outcome = _trained(dataset, home, settings)
+    assert embedded_data.encoder
+    catalogue = trained_model.training_set.catalogue
     test = TestSet(dataset, catalogue, whole.reviews[review[is_test]], np.zeros(len(catalogue), bool), seed)
 
-    def scores(learned: Learned, vectors: Any) -> list[float]:
-        model, rows = learned.refitted, np.arange(len(vectors))
+    def scores(trained_model: TrainedModel, vectors: Any) -> list[float]:
+        model, rows = trained_model.refit(), np.arange(len(vectors))
         blank = Predictions("", "model", "", score=np.zeros(len(rows), np.float32), predicted_like=rows < 0)
-        return inference.with_photos_shown(blank, model, test, rows, model.look(vectors)).score.tolist()
+        return inference.with_photos_shown(
+            blank, model, test, rows, model.photo_projection(vectors)
+        ).score.tolist()
 
-    vectors = embed_photos(whole.photos[is_test].paths, prepared.encoder, home.vector_cache).vectors
+    vectors = embed_photos(whole.photos[is_test].paths, embedded_data.encoder, home.vector_cache).vectors
     outcome.liked, outcome.scores, outcome.shuffled = (
         [test.relevant.tolist()],
-        [scores(learned, vectors)],
+        [scores(trained_model, vectors)],
         [[]],
     )
     if not noise:
-        control = learn(prepared.shuffled(), learned.split)
+        control = learn(embedded_data.shuffled(), trained_model.split)
         outcome.shuffled = [scores(control, np.random.default_rng(seed).permutation(vectors))]
-        outcome.figures = _probed(folder, prepared.encoder, home) if seed == 0 else {}
+        outcome.figures = _probed(folder, embedded_data.encoder, home) if seed == 0 else {}
     return outcome
 
 
-def _trained(dataset: Any, home: Home, settings: Settings) -> tuple[Prepared, Learned, Outcome]:
+def _trained(dataset: Any, home: Home, settings: Settings) -> tuple[EmbeddedData, TrainedModel, Outcome]:
     if settings.encoder in PRETRAINED:
         embed_photos(dataset.photos.paths, exported(settings.encoder), home.vector_cache)
     start = time.process_time()
-    prepared = Prepared.of(dataset, home, settings)
-    learned = learn(prepared.material, Split.of(prepared.material))
-    record = prepared.encoder and TrainingLog.read(prepared.encoder.folder)
+    embedded_data = EmbeddedData.of(dataset, home, settings)
+    trained_model = learn(embedded_data.training_set, Split.of(embedded_data.training_set))
+    record = embedded_data.encoder and TrainingLog.read(embedded_data.encoder.folder)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return prepared, learned, Outcome(time.process_time() - start, peak, record.losses if record else [])
+    return (
+        embedded_data,
+        trained_model,
+        Outcome(time.process_time() - start, peak, record.losses if record else []),
+    )
 
 
 def _probed(folder: Path, encoder: Encoder, home: Home) -> dict[str, float]:

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 from megusta_recommender.data.options import ReadOptions
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from megusta.tables import Tables
-    from megusta_recommender.recommender import Recommender
+    from megusta_recommender.api.recommender import Recommender
     from megusta_training.evaluation.report import Report
     from megusta_training.experiments.report import ExperimentReport
     from megusta_training.pipeline import Outcome
@@ -52,7 +52,7 @@ def train(
     `ray` is the address of a Ray cluster to embed the photos on.
     """
     from megusta_embeddings.cluster import connected
-    from megusta_recommender.home import Home
+    from megusta_recommender.registry.home import Home
     from megusta_training import pipeline
     from megusta_training.settings import Settings
 
@@ -78,7 +78,7 @@ def evaluate(
 
     megusta.evaluate("city", "home", test="later.csv").figures["ndcg10"]
     """
-    from megusta_recommender.home import Home
+    from megusta_recommender.registry.home import Home
     from megusta_training.evaluation.offline import Evaluation
     from megusta_training.evaluation.page import write_report
 
@@ -126,7 +126,7 @@ def load(home: str | Path, *, database: str | None = None) -> "Recommender":
 
     Here as in `train` and `evaluate`, `database` is the URL of a live store in PostgreSQL.
     """
-    from megusta_recommender.recommender import Recommender
+    from megusta_recommender.api.recommender import Recommender
 
     return Recommender.open(home, database)
 

@@ -1,4 +1,4 @@
-"""The command line: every command in `commands/`, and the one place where errors become messages."""
+"""The command line: every command in `commands/`, and the one restaurant where errors become messages."""
 
 import importlib
 import logging
@@ -6,8 +6,8 @@ import pkgutil
 import sys
 
 import megusta.commands
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import console, log
+from megusta_common.errors import MegustaError
+from megusta_common.progress import console, log
 
 
 class ConsoleHandler(logging.Handler):

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from megusta_recommender.data.dataset import Dataset, Restaurant
-from megusta_recommender.data.outlook import Cost, advice, training_warnings
+from megusta_recommender.data.dataset import Dataset, Restaurant, is_like
+from megusta_recommender.data.diagnostics import Cost, advice, training_warnings
 from megusta_recommender.data.report import ReadReport
 
 
@@ -25,13 +25,18 @@ class Tables:
         restaurants = pd.DataFrame(
             map(msgspec.structs.astuple, dataset.restaurants), columns=list(Restaurant.__struct_fields__)
         )
-        users, places = np.array([*dataset.user_ids, None], object), restaurants.restaurant_id.to_numpy()
-        liked = pd.arrays.BooleanArray(dataset.scale.grade(reviews.rating) >= 0, np.isnan(reviews.rating))
+        users, restaurant_rows = (
+            np.array([*dataset.user_ids, None], object),
+            restaurants.restaurant_id.to_numpy(),
+        )
+        liked = pd.arrays.BooleanArray(
+            is_like(dataset.scale.centred(reviews.rating)), np.isnan(reviews.rating)
+        )
         return cls(
             pd.DataFrame(
                 {
                     "user_id": users[reviews.user],
-                    "restaurant_id": places[reviews.place],
+                    "restaurant_id": restaurant_rows[reviews.restaurant],
                     "rating": reviews.rating,
                     "like": liked,
                     "date": pd.to_datetime(np.round(reviews.day * 86_400), unit="s"),
@@ -41,7 +46,7 @@ class Tables:
             pd.DataFrame(
                 {
                     "path": [str(path) for path in photos.paths],
-                    "restaurant_id": places[photos.place],
+                    "restaurant_id": restaurant_rows[photos.restaurant],
                     "photo_id": photos.ids,
                     "user_id": users[photos.user],
                 }

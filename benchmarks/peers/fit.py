@@ -34,9 +34,9 @@ class Reviews:
 
     def spread(self, reviewed: Any, *columns: Any) -> Any:
         """With zeros for the places that have no review."""
-        learned = np.column_stack(columns)
-        every = np.zeros((len(self.pictures), learned.shape[1]), np.float32)
-        every[reviewed] = learned
+        trained_model = np.column_stack(columns)
+        every = np.zeros((len(self.pictures), trained_model.shape[1]), np.float32)
+        every[reviewed] = trained_model
         return every
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_common.progress import log, track
+from megusta_common.threads import in_threads
 from megusta_embeddings import cluster, remote
 from megusta_embeddings.decoding import PhotoError, read_photo
 from megusta_embeddings.encoder import Encoder
-from megusta_embeddings.progress import log, track
-from megusta_embeddings.threads import in_threads
 
 STORED = np.dtype("<f2")
 # More threads than cores, so that decoding and reading never leave the encoder idle.

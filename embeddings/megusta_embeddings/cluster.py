@@ -10,8 +10,8 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log
 
 Result = TypeVar("Result")
 

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 
 if TYPE_CHECKING:
     import numpy as np

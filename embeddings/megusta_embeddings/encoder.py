@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_common.errors import MegustaError
 from megusta_embeddings.decoding import squashed
-from megusta_embeddings.errors import MegustaError
 
 # Set before OpenVINO or NNCF can be imported: both report their use to Intel unless told not to.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from megusta_embeddings.progress import log
+from megusta_common.progress import log
 
 SYSTEM_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"})
 

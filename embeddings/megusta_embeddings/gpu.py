@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_embeddings.progress import log
+from megusta_common.progress import log
 
 MOST_FOUND = 2048  # FAISS's limit on a GPU, of rows and of lists for one query
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 from megusta_embeddings.gpu import GpuSearch
 from megusta_embeddings.inverted import (
     CHUNK,

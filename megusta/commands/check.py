@@ -24,7 +24,7 @@ def check(
     reading: ReadOptions,
 ) -> None:
     """Say how DATA is read, what training will cost, and what would make the model better."""
-    from megusta_recommender.data.outlook import Cost, advice, training_warnings
+    from megusta_recommender.data.diagnostics import Cost, advice, training_warnings
     from megusta_recommender.data.reader import read_data
 
     if config:
@@ -35,8 +35,8 @@ def check(
     cost, gaps, warnings = Cost.of(dataset), advice(dataset), training_warnings(dataset)
     if as_json:
         scale = dataset.scale if report.visits < report.reviews else None
-        outlook = {"scale": scale, "training": cost, "advice": gaps, "warnings": warnings}
-        typer.echo(msgspec.json.format(msgspec.json.encode(msgspec.structs.asdict(report) | outlook)))
+        diagnostics = {"scale": scale, "training": cost, "advice": gaps, "warnings": warnings}
+        typer.echo(msgspec.json.format(msgspec.json.encode(msgspec.structs.asdict(report) | diagnostics)))
         return
     better = ["What would make the model better:", *(f"  {gap}" for gap in gaps)] if gaps else []
     typer.echo("\n".join([*report.lines(), str(cost), *better, *(f"Warning: {one}" for one in warnings)]))

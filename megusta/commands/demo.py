@@ -13,7 +13,7 @@ import typer
 
 import megusta
 from megusta.commands.serve import PortOption
-from megusta_embeddings.progress import log
+from megusta_common.progress import log
 
 if TYPE_CHECKING:
     from megusta_service.settings import Settings
@@ -33,7 +33,7 @@ def demo(
     port: PortOption = 8000,
 ) -> None:
     """Generate a sample city, train on it and serve it. A second run reuses both."""
-    from megusta_recommender.home import Home
+    from megusta_recommender.registry.home import Home
     from megusta_service import server
     from megusta_service.access import Keys
     from megusta_service.settings import Settings

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from megusta.commands.cluster import RayOption
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log
 
 if TYPE_CHECKING:
     from megusta_embeddings.encoder import Encoder
@@ -45,7 +45,7 @@ def embed(
     if not paths:
         raise MegustaError(f"There are no photos in {photos}.")
     if home:
-        from megusta_recommender.home import Home
+        from megusta_recommender.registry.home import Home
 
         chosen = Home(home).current().encoder
         if chosen is None:
@@ -71,7 +71,7 @@ def embed(
 
 
 def _autoencoder(paths: list[Path], scratch: Path) -> "Encoder":
-    from megusta_recommender.home import Home
+    from megusta_recommender.registry.home import Home
     from megusta_training.finetuning import encoder_cache
     from megusta_training.settings import Settings
 

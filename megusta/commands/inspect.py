@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from megusta.commands.versions import DatabaseOption
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.inspection.settings import SMALLEST_SIZE, InspectSettings
 
@@ -87,7 +87,7 @@ def inspect(
     database: DatabaseOption = None,
 ) -> None:
     """See what a photo model's channels respond to, and what fine-tuning changed."""
-    from megusta_recommender.home import Home
+    from megusta_recommender.registry.home import Home
     from megusta_training.inspection.pipeline import HeatMapRequest, inspect_folder, inspect_version
 
     settings = InspectSettings(layer or (), channel or (), sample, size, steps, seed)

@@ -9,9 +9,9 @@ import typer
 
 import megusta
 from megusta.commands.versions import DatabaseOption, HomeOption
-from megusta_embeddings.progress import log, track
-from megusta_recommender.replies import Items
-from megusta_recommender.requests import MOST_ITEMS
+from megusta_common.progress import log, track
+from megusta_recommender.schemas.replies import Items
+from megusta_recommender.schemas.requests import MOST_ITEMS
 
 app = typer.Typer()
 
@@ -37,7 +37,7 @@ def recommend(
             if not out:
                 _show(reply)
                 return
-        from megusta_recommender.lists import write_csv, write_lists
+        from megusta_recommender.api.export import write_csv, write_lists
 
         batches = recommender.batches(limit, None if user is None else [user])
         if out:
@@ -52,6 +52,6 @@ def _show(reply: Items) -> None:
     typer.echo(f"rank  relevance  score  {'restaurant_id':<{width}}  name")
     for rank, item in enumerate(reply.items, 1):
         score = "" if item.score is None else f"{item.score:.2f}"
-        place = f"{item.restaurant_id:<{width}}  {item.name or ''}"
-        line = f"{rank:>4}  {item.relevance:>9.3g}  {score:>5}  {place}"
+        restaurant = f"{item.restaurant_id:<{width}}  {item.name or ''}"
+        line = f"{rank:>4}  {item.relevance:>9.3g}  {score:>5}  {restaurant}"
         typer.echo("".join(filter(str.isprintable, line)).rstrip())  # a name cannot steer the terminal

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 from megusta_training.style_transfer.settings import (
     SMALLEST_SIDE,
     STUDY_SIZE,

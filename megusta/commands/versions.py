@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from megusta_recommender.home import Home
+    from megusta_recommender.registry.home import Home
 
 app = typer.Typer()
 
@@ -23,7 +23,7 @@ DatabaseOption = Annotated[
 
 
 def _open(home: Path, database: str | None = None) -> "Home":
-    from megusta_recommender.home import Home
+    from megusta_recommender.registry.home import Home
 
     opened = Home(home, database)
     if not opened.names():
@@ -74,7 +74,7 @@ def backup(
     database: DatabaseOption = None,
 ) -> None:
     """Copy HOME and its live store into one file, while it serves."""
-    from megusta_recommender.backup import back_up
+    from megusta_recommender.registry.backup import back_up
 
     back_up(_open(home, database), file)
     typer.echo(f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB).")
@@ -87,8 +87,8 @@ def restore(
     database: DatabaseOption = None,
 ) -> None:
     """Put back from a backup all that HOME lacks. Nothing is replaced, and nothing deleted since returns."""
-    from megusta_recommender import restoring
-    from megusta_recommender.home import Home
+    from megusta_recommender.registry import restore as restoring
+    from megusta_recommender.registry.home import Home
 
     restoring.restore(file, Home(home, database))
     typer.echo(f"Restored {home}.")
@@ -97,7 +97,7 @@ def restore(
 @app.command()
 def move(home: HomeOption, database: DatabaseOption = None) -> None:
     """Move HOME's live store from SQLite to the PostgreSQL database. A running server loses no write."""
-    from megusta_recommender.moving import move_store
+    from megusta_recommender.registry.restore import move_store
 
     typer.echo(
         f"The live store is now in {move_store(_open(home, database))}. Start servers with --database."

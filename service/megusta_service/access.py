@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from werkzeug.exceptions import Forbidden, Unauthorized
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 
 API_KEY, READ_KEY = "MEGUSTA_API_KEY", "MEGUSTA_READ_KEY"
 

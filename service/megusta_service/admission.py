@@ -8,7 +8,7 @@ from typing import Any
 
 from werkzeug.exceptions import ServiceUnavailable
 
-from megusta_recommender.requests import (
+from megusta_recommender.schemas.requests import (
     FEW,
     FeedbackRequest,
     ListRequest,

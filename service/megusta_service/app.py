@@ -14,8 +14,8 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
 import megusta_service.operations
 import megusta_service.routes  # noqa: F401 (both fill ROUTES)
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log
 from megusta_service import metrics, parsing
 from megusta_service.access import Access
 from megusta_service.admission import Admission

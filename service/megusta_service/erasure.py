@@ -10,10 +10,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
-from megusta_recommender.files import locked
-from megusta_recommender.home import Home
+from megusta_common.errors import MegustaError
+from megusta_common.files import locked
+from megusta_common.progress import log
+from megusta_recommender.registry.home import Home
 from megusta_service.settings import Settings
 
 SWEEP_SECONDS = 6 * 60 * 60  # so that one which fails is made again within the day

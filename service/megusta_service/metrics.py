@@ -5,7 +5,7 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from megusta_recommender import replies
+from megusta_recommender.schemas import replies
 
 _REQUESTS = Counter("megusta_requests", "Requests answered.", ["route", "status"])
 _DURATION = Histogram(

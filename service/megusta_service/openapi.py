@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from megusta_recommender.requests import Id
+from megusta_recommender.schemas.requests import Id
 from megusta_service.access import API_KEY, READ_KEY, Access
 from megusta_service.problems import PROBLEM_JSON, Problem
 from megusta_service.routing import JSON, Route

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from werkzeug.exceptions import ServiceUnavailable
 
-from megusta_recommender.replies import Stale
+from megusta_recommender.schemas.replies import Stale
 from megusta_service import metrics, openapi
 from megusta_service.access import Access
 from megusta_service.routing import ROUTES, Media, route

@@ -7,8 +7,8 @@ import msgspec
 from flask import Request as HttpRequest
 from werkzeug.exceptions import RequestEntityTooLarge, UnsupportedMediaType
 
-from megusta_recommender.errors import InvalidRequest
-from megusta_recommender.requests import (
+from megusta_common.errors import InvalidRequest
+from megusta_recommender.schemas.requests import (
     LARGEST_PHOTO,
     MOST_IDS,
     FeedbackRequest,

@@ -7,9 +7,8 @@ import msgspec
 from msgspec import Meta
 from werkzeug.exceptions import HTTPException
 
+from megusta_common.errors import Conflict, InvalidRequest, MegustaError, NotFound, StoreUnavailable
 from megusta_embeddings.decoding import PhotoError, PhotoTooLarge
-from megusta_embeddings.errors import MegustaError
-from megusta_recommender.errors import Conflict, InvalidRequest, NotFound, StoreUnavailable
 
 PROBLEM_JSON = "application/problem+json"
 LONGEST_DETAIL = 5_000  # characters, as a refusal may quote what was sent

@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from megusta_recommender import replies
-from megusta_recommender.requests import (
+from megusta_recommender.schemas import replies
+from megusta_recommender.schemas.requests import (
     FeedbackRequest,
     ListRequest,
     RecommendationsRequest,

@@ -18,10 +18,10 @@ from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
-from megusta_embeddings.progress import log
-from megusta_recommender.errors import StoreUnreachable
-from megusta_recommender.model.kernels import compile_all
-from megusta_recommender.recommender import Recommender
+from megusta_common.errors import StoreUnreachable
+from megusta_common.progress import log
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.core.kernels import compile_all
 from megusta_service import admission, bodies, logs
 from megusta_service.settings import Settings
 

@@ -5,16 +5,16 @@ import time
 
 from werkzeug.exceptions import ServiceUnavailable
 
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.replies import Items, Scores, Stamp
-from megusta_recommender.requests import RecommendationsRequest, ScoresRequest
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.schemas.replies import Items, Scores, Stamp
+from megusta_recommender.schemas.requests import RecommendationsRequest, ScoresRequest
 from megusta_service import metrics
 from megusta_service.admission import PhotoQueue
 from megusta_service.erasure import ErasureSweeps
+from megusta_service.micro_batcher import MicroBatcher
 from megusta_service.settings import Settings
-from megusta_service.turns import Turns
 
 WATCH_SECONDS = 0.5
 
@@ -26,10 +26,12 @@ class Worker:
         self._stamp: Stamp | None = None
         self._trouble = ""
         self.photos = PhotoQueue()
-        self.lists: Turns[RecommendationsRequest, Items] = Turns(
+        self.lists: MicroBatcher[RecommendationsRequest, Items] = MicroBatcher(
             lambda asked: self.recommender.recommend_each(asked)
         )
-        self.scores: Turns[ScoresRequest, Scores] = Turns(lambda asked: self.recommender.scores_each(asked))
+        self.scores: MicroBatcher[ScoresRequest, Scores] = MicroBatcher(
+            lambda asked: self.recommender.scores_each(asked)
+        )
         self._catch_up()
         threading.Thread(target=self._watch, daemon=True).start()
 
@@ -58,7 +60,7 @@ class Worker:
             if not self._recommender:
                 self._recommender = Recommender.open(self._settings.home, self._settings.database)
                 self._recommender.recommend(limit=1)  # loads the network before the first request
-            self._stamp = self._recommender.stamp
+            self._stamp = self._recommender.catch_up()
             metrics.show_state(self._stamp)
         except Exception as error:  # the next look may go better
             expected = isinstance(error, MegustaError)

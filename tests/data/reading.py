@@ -27,7 +27,7 @@ def reviews_of(dataset):
             None if math.isnan(day) else str(date(1970, 1, 1) + timedelta(day)),
         )
         for user, place, rating, day in zip(
-            reviews.user, reviews.place, reviews.rating, reviews.day, strict=True
+            reviews.user, reviews.restaurant, reviews.rating, reviews.day, strict=True
         )
     ]
 
@@ -36,7 +36,7 @@ def photos_of(dataset):
     photos = dataset.photos
     return [
         (dataset.restaurants[place].restaurant_id, name, dataset.user_ids[user] if user >= 0 else None)
-        for name, place, user in zip(photos.ids, photos.place, photos.user, strict=True)
+        for name, place, user in zip(photos.ids, photos.restaurant, photos.user, strict=True)
     ]
 
 

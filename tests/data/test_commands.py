@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import megusta
-from megusta_recommender.lists import write_lists
+from megusta_recommender.api.export import write_lists
 
 
 def run(*arguments):

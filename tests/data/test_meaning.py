@@ -38,7 +38,12 @@ def read_column(name, cells, **options):
 def test_scales(cells, options, scale, likes):
     dataset = read_column("rating", cells, **options)
     assert dataset.scale == RatingScale(*scale)
-    assert "".join(str(int(grade >= 0)) for grade in dataset.scale.grade(dataset.reviews.rating)) == likes
+    assert (
+        "".join(
+            str(int(centred_rating >= 0)) for centred_rating in dataset.scale.centred(dataset.reviews.rating)
+        )
+        == likes
+    )
 
 
 @pytest.mark.parametrize(

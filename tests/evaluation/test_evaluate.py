@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import megusta
 from megusta.commands import evaluate
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 
 pytestmark = pytest.mark.slow
 

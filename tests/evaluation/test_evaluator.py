@@ -12,13 +12,13 @@ from sklearn.metrics import roc_auc_score
 
 from megusta_recommender.data.options import DEFAULTS
 from megusta_recommender.data.reader import read_data
+from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.evaluation import baselines, data_summary, external, gate, metrics
 from megusta_training.evaluation.bootstrap import mean
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import Predictions
 from megusta_training.evaluation.page import page
 from megusta_training.evaluation.reporting import build_report
-from megusta_training.material import Material
 from megusta_training.settings import Settings
 
 COLUMNS = ["user_id", "restaurant_id", "rating"]
@@ -28,7 +28,7 @@ def make_test_set(train, test, places, **facts):
     restaurants = pd.DataFrame({"restaurant_id": list(places), **facts})
     options = msgspec.structs.replace(DEFAULTS, scale=(1, 5))
     dataset, _ = read_data(pd.DataFrame(train, columns=COLUMNS), options, restaurants)
-    catalogue = Material.of(dataset, np.zeros((0, 0)), Settings()).catalogue
+    catalogue = TrainingSet.of(dataset, np.zeros((0, 0)), Settings()).catalogue
     return external.read_test_set(pd.DataFrame(test, columns=COLUMNS), dataset, catalogue, options, 0)[0]
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import megusta
 from megusta_recommender.data.reader import read_data
-from megusta_training.shilling import without_suspect_crowds
+from megusta_training.dataset.shilling import without_suspect_crowds
 
 
 def fakes(restaurant, rating, dates):
@@ -80,7 +80,7 @@ def test_a_crowd_barely_moves_the_share_of_likes(seed, first_timers, attack, day
         reviews = pd.concat(parts).drop(columns=[] if days else ["date"])
         trusted, _ = without_suspect_crowds(read_data(reviews)[0])
         row = [each.restaurant_id for each in trusted.restaurants].index(target)
-        return (trusted.reviews.rating[trusted.reviews.place == row] >= 4).mean()
+        return (trusted.reviews.rating[trusted.reviews.restaurant == row] >= 4).mean()
 
     assert like_share(honest, crowd, *[elsewhere] * padded) == pytest.approx(like_share(honest), abs=0.15)
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import megusta
 from megusta.commands import train
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 from megusta_training.evaluation import gate
 
 
@@ -57,7 +57,7 @@ def test_a_truncated_export_is_staged_with_exit_code_3_and_can_be_promoted(town,
     assert [each.state for each in home.summaries()] == ["staged", "current"]
     assert json.loads((home.folder("v2") / "report.json").read_text())["likes"] == []
     home.promote("v2")
-    assert megusta.load(town_home).version_name == "v2"
+    assert megusta.load(town_home).catch_up()["version"] == "v2"
 
 
 @pytest.mark.parametrize(

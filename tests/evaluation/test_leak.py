@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import megusta
-from megusta_training.material import Material
+from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.sample_city import write_sample_city
 
 pytestmark = pytest.mark.slow
@@ -30,11 +30,11 @@ def test_noise_shows_no_skill(noise, quick, tmp_path):
 
 
 def test_signals_fitted_on_held_out_reviews_are_caught(noise, quick, tmp_path, monkeypatch):
-    honest = Material.fit
+    honest = TrainingSet.fit
 
     def leaking(self, known):
         everything = honest(self, np.ones_like(known))
-        return type(everything)(**vars(everything) | {"evidence": self.evidence(known)})
+        return type(everything)(**vars(everything) | {"evidence": self.interactions(known)})
 
-    monkeypatch.setattr(Material, "fit", leaking)
+    monkeypatch.setattr(TrainingSet, "fit", leaking)
     assert skills(megusta.train(noise, tmp_path, **quick).report) == {"ndcg10", "auc"}

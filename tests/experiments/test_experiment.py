@@ -38,13 +38,13 @@ def done(village, tmp_path_factory):
     other = megusta.write_sample_city(folder / "other", users=150, restaurants=25, reviews=1200, photos=0)
     begun, learn = [], trial.learn
 
-    def troubled(material, split):
-        begun.append(material)
+    def troubled(training_set, split):
+        begun.append(training_set)
         if len(begun) == 2:
             raise KeyboardInterrupt
-        if material.settings.network.width == BROKEN:
+        if training_set.settings.network.width == BROKEN:
             raise ZeroDivisionError("on purpose")
-        return learn(material, split)
+        return learn(training_set, split)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trial, "learn", troubled)

@@ -28,7 +28,7 @@ def read(data, **grid):
 
 
 def pairs(rows):
-    return set(zip(rows.user.tolist(), rows.place.tolist(), strict=True))
+    return set(zip(rows.user.tolist(), rows.restaurant.tolist(), strict=True))
 
 
 def test_the_plan_counts_the_thesis_trials(tmp_path):
@@ -127,7 +127,7 @@ def test_no_review_or_photo_is_in_two_parts(city, choose_by):
     photos = splits.training.photos
     assert set() < pairs(photos[photos.user >= 0]) <= pairs(training)
     assert splits.test.test_set.hidden.any() == (choose_by == "rank_auc")
-    assert not splits.test.test_set.hidden[training.place].any()
+    assert not splits.test.test_set.hidden[training.restaurant].any()
     reviews = pd.read_csv(city / "reviews.csv", index_col="review_id")
     assert splits.test.shown
     for row, path in splits.test.shown.items():

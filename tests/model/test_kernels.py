@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from megusta_recommender.model.choosing import largest_of
+from megusta_recommender.core.linalg import top_k
 
 VALUES = st.floats(width=32, allow_nan=False) | st.sampled_from([0, 1, -np.inf])
 
@@ -18,17 +18,17 @@ VALUES = st.floats(width=32, allow_nan=False) | st.sampled_from([0, 1, -np.inf])
 def test_the_largest_are_those_that_a_stable_sort_puts_first(values, count):
     values = np.array(values, np.float32)
     order = np.argsort(-values, kind="stable")
-    assert largest_of(values, count).tolist() == order[values[order] > -np.inf][:count].tolist()
+    assert top_k(values, count).tolist() == order[values[order] > -np.inf][:count].tolist()
 
 
 def test_a_million_ties_are_not_all_compared_with_each_other():
-    assert largest_of(np.ones(1_000_000, np.float32), 3).tolist() == [0, 1, 2]
+    assert top_k(np.ones(1_000_000, np.float32), 3).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("values", [np.zeros(4), np.zeros(8, np.float32)[::2], np.zeros(4, np.int32)])
 def test_another_kind_of_array_is_refused_and_not_compiled_for(values):
     with pytest.raises(TypeError, match="No matching definition"):
-        largest_of(values, 1)
+        top_k(values, 1)
 
 
 def test_a_kernel_runs_where_no_cache_can_be_kept(tmp_path):
@@ -38,8 +38,8 @@ def test_a_kernel_runs_where_no_cache_can_be_kept(tmp_path):
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
     }
     program = (
-        "import numpy as np; from megusta_recommender.model.model import sigmoid;"
-        "print(sigmoid(np.zeros((1, 1, 1), 'f'), 1.0, 0.0), sigmoid.compiled.stats.cache_path)"
+        "import numpy as np; from megusta_recommender.ranking.ranker import sigmoid;"
+        "print(sigmoid(np.zeros((1, 1, 1), 'f'), 1.0, 0.0), sigmoid.compile().stats.cache_path)"
     )
     said = subprocess.check_output([sys.executable, "-c", program], env=os.environ | nowhere, text=True)
     assert said.split() == ["[[0.5]]", "None"]

@@ -10,12 +10,12 @@ from PIL import Image
 import megusta
 from benchmarks.planted import write_planted
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.home import Home
-from megusta_training.augmentation import Copies, altered, grade_of_photos, to_copy
-from megusta_training.calibration import calibrated
-from megusta_training.examples import SHOWN
-from megusta_training.learning import Split, examples_of, out_of_fold
-from megusta_training.material import Material
+from megusta_recommender.registry.home import Home
+from megusta_training.dataset.augmentation import Copies, altered, rating_of_photos, to_copy
+from megusta_training.dataset.examples import LIKE_GIVEN_PHOTO
+from megusta_training.dataset.training_set import TrainingSet
+from megusta_training.ranker.calibration import calibrated
+from megusta_training.ranker.training import Split, examples_of, out_of_fold
 from megusta_training.settings import Settings
 
 COLOURS = {"red": (200, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 200)}
@@ -70,19 +70,20 @@ def test_a_photo_of_the_dish_that_people_like_raises_the_score(planted, settings
 )
 def test_augmentation_copies_the_classes_asked_for(planted, augment, liked):
     dataset, _ = read_data(planted)
-    assert set(grade_of_photos(dataset)[to_copy(dataset, Settings(augment=augment))] >= 0) == liked
+    assert set(rating_of_photos(dataset)[to_copy(dataset, Settings(augment=augment))] >= 0) == liked
 
 
 def test_copies_are_trained_on_and_never_held_out_nor_is_a_held_out_photo_copied(planted):
     dataset, settings = read_data(planted)[0], Settings(augment="both", folds=2)
     vectors = np.random.default_rng(0).normal(size=(len(dataset.photos), 8))
     copied = to_copy(dataset, settings)
-    with_copies = Material.of(dataset, vectors, settings, Copies(copied, vectors[copied]))
-    plain, split = Material.of(dataset, vectors, settings), Split.of(with_copies)
+    with_copies = TrainingSet.of(dataset, vectors, settings, Copies(copied, vectors[copied]))
+    plain, split = TrainingSet.of(dataset, vectors, settings), Split.of(with_copies)
     fitted = plain.fit(split.held_out.known)
-    trained = [out_of_fold(each, split)[SHOWN].photo[:, 0] for each in (plain, with_copies)]
+    trained = [out_of_fold(each, split)[LIKE_GIVEN_PHOTO].photo[:, 0] for each in (plain, with_copies)]
     held_out = [
-        examples_of(each, fitted, split.held_out, 1)[SHOWN].photo[:, 0] for each in (plain, with_copies)
+        examples_of(each, fitted, split.held_out, 1)[LIKE_GIVEN_PHOTO].photo[:, 0]
+        for each in (plain, with_copies)
     ]
     assert len(trained[1]) == 3 * len(trained[0])
     assert np.array_equal(*held_out)

@@ -15,7 +15,7 @@ tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 
 import megusta
-from megusta_training import outputs
+from megusta_training.ranker import heads as outputs
 
 exported = outputs.exported
 

@@ -7,102 +7,114 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from megusta_recommender.core import regions
+from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.query import Histories, Query
 from megusta_recommender.data.dataset import Restaurant, Reviews
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.model.catalogue import Catalogue
-from megusta_recommender.model.histories import Histories
-from megusta_recommender.model.panel import LONGEST_HISTORY, Panel
-from megusta_recommender.signals import SIGNALS, regions
-from megusta_recommender.signals.content import honest_slopes
-from megusta_training.material import Material
+from megusta_recommender.signals import SIGNALS
+from megusta_recommender.signals.base import LONGEST_HISTORY, Batch
+from megusta_recommender.signals.content import cross_validated_slopes
+from megusta_recommender.signals.feature_set import FeatureSet
+from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.sample_city import write_sample_city
 from megusta_training.settings import Settings
 
 
 @pytest.fixture(scope="module")
-def material(city):
+def training_set(city):
     dataset, _ = read_data(city)
-    return Material.of(dataset, np.random.default_rng(0).random((len(dataset.photos), 32)), Settings())
+    return TrainingSet.of(dataset, np.random.default_rng(0).random((len(dataset.photos), 32)), Settings())
 
 
 @pytest.fixture(scope="module")
-def fitted(material):
-    return material.fit(np.ones(len(material.dataset.reviews), bool))
+def fitted(training_set):
+    return training_set.fit(np.ones(len(training_set.dataset.reviews), bool))
 
 
 @pytest.fixture(scope="module", params=SIGNALS)
-def panel(request, fitted):
-    return replace(fitted.panel, signals={request.param: fitted.panel.signals[request.param]})
+def features(request, fitted):
+    return replace(fitted.features, signals={request.param: fitted.features.signals[request.param]})
 
 
-def history(places, grade=0.25):
+def history(places, centred_rating=0.25):
     size = len(places)
-    return Histories.one(np.array(places, np.int32), np.full(size, grade, np.float32), np.full(size, np.nan))
+    own = Histories.single(
+        np.array(places, np.int32), np.full(size, centred_rating, np.float32), np.full(size, np.nan)
+    )
+    return Query(own, np.array([-1]))
 
 
-def test_a_signal_fills_each_of_its_columns(panel, fitted):
-    batch = panel.batch(fitted.evidence.histories.take(np.arange(5)), np.tile(np.arange(-1, 6), (5, 1)))
-    (signal,) = panel.signals.values()
+def test_a_signal_fills_each_of_its_columns(features, fitted):
+    query = Query.of_users(fitted.interactions.histories, np.arange(5))
+    batch = Batch.of(query, np.tile(np.arange(-1, 6), (5, 1)), features.expected_rating)
+    (signal,) = features.signals.values()
     table = np.full((5, 7, len(set(signal.columns)) + 2), np.nan, np.float32)
-    signal.score(batch, panel.catalogue, table[..., 1:-1])
+    signal.score(batch, features.catalogue, table[..., 1:-1])
     assert np.isfinite(table[..., 1:-1]).all()
     assert np.isnan(table[..., [0, -1]]).all()
 
 
-def test_a_score_does_not_depend_on_what_is_scored_beside_it(panel, fitted):
-    histories = fitted.evidence.histories.take(np.arange(40))
-    candidates = np.random.default_rng(0).integers(len(panel.catalogue), size=(40, 30))
-    together = panel.score(histories, candidates)
+def test_a_score_does_not_depend_on_what_is_scored_beside_it(features, fitted):
+    histories = Query.of_users(fitted.interactions.histories, np.arange(40))
+    candidates = np.random.default_rng(0).integers(len(features.catalogue), size=(40, 30))
+    together = features.score(histories, candidates)
     for user in (0, 7, 39):
         for slot in (0, 29):
-            alone = panel.score(histories.take(np.array([user])), candidates[[user]][:, [slot]])
+            alone = features.score(histories.take(np.array([user])), candidates[[user]][:, [slot]])
             np.testing.assert_allclose(alone[0, 0], together[user, slot], atol=2e-3)
 
 
 @given(st.lists(st.integers(0, 99), unique=True, max_size=30), st.sampled_from([-0.75, 0, 0.25, np.nan]))
-def test_any_history_gives_finite_scores(fitted, places, grade):
-    assert np.isfinite(fitted.panel.score(history(places, grade), np.arange(100)[None])).all()
+def test_any_history_gives_finite_scores(fitted, places, centred_rating):
+    assert np.isfinite(fitted.features.score(history(places, centred_rating), np.arange(100)[None])).all()
 
 
-def test_a_saved_signal_scores_the_same(panel, tmp_path):
-    panel.save(tmp_path)
+def test_a_saved_signal_scores_the_same(features, tmp_path):
+    features.save(tmp_path)
     asked = (history([3, 1, 4]), np.arange(50)[None])
     np.testing.assert_allclose(
-        Panel.load(tmp_path, panel.signals).score(*asked), panel.score(*asked), atol=1e-5
+        FeatureSet.load(tmp_path, features.signals).score(*asked), features.score(*asked), atol=1e-5
     )
 
 
-def test_a_place_added_after_training_can_be_visited_and_scored(panel, material):
-    new = len(panel.catalogue)
-    look = np.zeros((2, material.looks.width), np.float32)
-    content = Catalogue.of([Restaurant("a"), Restaurant("b", "B", 1, 2)], material.words, look)
-    grown = replace(panel, catalogue=panel.catalogue.with_rows(np.array([new, new + 1]), content))
+def test_a_place_added_after_training_can_be_visited_and_scored(features, training_set):
+    new = len(features.catalogue)
+    photo_features = np.zeros((2, training_set.photo_projection.width), np.float32)
+    content = Catalogue.of(
+        [Restaurant("a"), Restaurant("b", "B", 1, 2)], training_set.text_projection, photo_features
+    )
+    grown = replace(features, catalogue=features.catalogue.with_rows(np.array([new, new + 1]), content))
     assert np.isfinite(grown.score(history([2, new]), np.array([[5, new + 1, new]]))).all()
     asked = (history([2]), np.array([[5]]))
-    np.testing.assert_array_equal(grown.score(*asked), panel.score(*asked))
+    np.testing.assert_array_equal(grown.score(*asked), features.score(*asked))
 
 
 @given(st.lists(st.integers(0, 99), unique=True, max_size=60), st.integers(1, 150), st.integers(0, 2**32))
-def test_the_shortlist_is_as_full_as_the_filter_allows(fitted, visited, count, seed):
+def test_retrieval_is_as_full_as_the_filter_allows(fitted, visited, count, seed):
     rng = np.random.default_rng(seed)
-    allowed = rng.random(len(fitted.panel.catalogue)) < rng.random()
-    (drawn,) = fitted.shortlist.draw(fitted.panel, history(visited), count, allowed, hide_visited=True)
+    allowed = rng.random(len(fitted.features.catalogue)) < rng.random()
+    (drawn,) = fitted.retriever.retrieve(
+        history(visited), fitted.features.catalogue, count, allowed, hide_visited=True
+    )
     eligible = set(np.flatnonzero(allowed)) - set(visited)
     assert len(drawn) == len(set(drawn) & eligible) == min(count, len(eligible))
 
 
-def test_one_review_years_later_does_not_rewrite_the_trend(material, fitted):
-    old = material.dataset.reviews
+def test_one_review_years_later_does_not_rewrite_the_trend(training_set, fitted):
+    old = training_set.dataset.reviews
     late = Reviews(
-        np.append(old.user, np.int32(len(material.dataset.user_ids))),
-        np.append(old.place, old.place[0]),
+        np.append(old.user, np.int32(len(training_set.dataset.user_ids))),
+        np.append(old.restaurant, old.restaurant[0]),
         np.append(old.rating, old.rating[0]),
         np.append(old.day, old.day.max() + 4000),
     )
-    dataset = replace(material.dataset, reviews=late, user_ids=[*material.dataset.user_ids, "late"])
+    dataset = replace(training_set.dataset, reviews=late, user_ids=[*training_set.dataset.user_ids, "late"])
     trend, before = (
-        SIGNALS["trend"].fit(replace(material, dataset=dataset).everything),
-        fitted.panel.signals["trend"],
+        SIGNALS["trend"].fit(
+            replace(training_set, dataset=dataset).everything, SIGNALS["trend"].default_settings
+        ),
+        fitted.features.signals["trend"],
     )
     assert abs(trend.today[0] - before.today[0]) < 7
     assert np.corrcoef(trend.table[:, 1], before.table[:, 1])[0, 1] > 0.99
@@ -112,7 +124,7 @@ def test_content_that_says_nothing_gets_next_to_no_weight():
     rng = np.random.default_rng(0)
     content = rng.normal(size=(400, 100)).astype(np.float32)
     targets = np.column_stack([content[:, 0], rng.normal(size=(400, 20))])
-    spread = (content @ honest_slopes(content, targets).T).std(axis=0)
+    spread = (content @ cross_validated_slopes(content, targets, 10).T).std(axis=0)
     assert spread[0] > 0.9
     assert spread[1:].mean() < 0.1  # plain ridge regression gives 0.5
 
@@ -120,34 +132,45 @@ def test_content_that_says_nothing_gets_next_to_no_weight():
 def test_a_large_catalogue_is_cut_into_bounded_regions(tmp_path, monkeypatch):
     monkeypatch.setattr(regions, "LARGEST", 150)
     write_sample_city(tmp_path / "data", users=500, restaurants=700, reviews=5000, photos=0)
-    material = Material.of(read_data(tmp_path / "data")[0], np.zeros((0, 0)), Settings())
-    found = material.everything.regions
+    training_set = TrainingSet.of(read_data(tmp_path / "data")[0], np.zeros((0, 0)), Settings())
+    found = training_set.everything.regions
     assert max(map(len, found)) <= 150
     assert sorted(np.concatenate(found)) == list(range(700))
-    fitted = material.fit(np.ones(len(material.dataset.reviews), bool))
-    assert len(set(fitted.shortlist.draw(fitted.panel, history(found[0][:3]), 400, None, True)[0])) == 400
+    fitted = training_set.fit(np.ones(len(training_set.dataset.reviews), bool))
+    assert (
+        len(
+            set(
+                fitted.retriever.retrieve(history(found[0][:3]), fitted.features.catalogue, 400, None, True)[
+                    0
+                ]
+            )
+        )
+        == 400
+    )
 
     # Candidates of several regions, in any order, get what each would get alone.
     visits, mixed = (
         history([part[0] for part in found[:2]]),
         np.random.default_rng(0).permutation(700)[None, :40],
     )
-    alone = [fitted.panel.score(visits, mixed[:, [slot]])[0, 0] for slot in range(40)]
-    np.testing.assert_allclose(fitted.panel.score(visits, mixed)[0], alone, atol=1e-4)
+    alone = [fitted.features.score(visits, mixed[:, [slot]])[0, 0] for slot in range(40)]
+    np.testing.assert_allclose(fitted.features.score(visits, mixed)[0], alone, atol=1e-4)
 
 
 def test_only_the_latest_reviews_of_a_long_history_are_read(fitted):
     places = np.random.default_rng(0).integers(100, size=LONGEST_HISTORY + 50)
-    whole, latest = (fitted.panel.score(history(each), np.arange(20)[None]) for each in (places, places[50:]))
+    whole, latest = (
+        fitted.features.score(history(each), np.arange(20)[None]) for each in (places, places[50:])
+    )
     np.testing.assert_array_equal(whole, latest)
 
 
 def test_the_links_are_summed_as_their_formula_says(fitted):
-    links, visited, asked = fitted.panel.signals["neighbours"], [3, 14, 15], np.array([9, 26, 9, 53])
+    links, visited, asked = fitted.features.signals["neighbours"], [3, 14, 15], np.array([9, 26, 9, 53])
     dense = np.zeros((len(links.linked), len(links.linked)))
     np.put_along_axis(dense, links.linked, links.weights[..., 0], axis=1)
     sums = 100 * dense[visited][:, asked].sum(axis=0) / np.sqrt(len(visited) + 1)
-    scored = fitted.panel.score(history(visited), asked[None])[
-        0, :, fitted.panel.columns.index("neighbours.ease")
+    scored = fitted.features.score(history(visited), asked[None])[
+        0, :, fitted.features.columns.index("neighbours.ease")
     ]
     np.testing.assert_allclose(scored, np.sign(sums) * np.log1p(np.abs(sums)), atol=1e-4)

@@ -6,45 +6,49 @@ import numpy as np
 import pytest
 
 from megusta_recommender.data.reader import read_data
-from megusta_training.learning import Split
-from megusta_training.material import Material
+from megusta_training.dataset.training_set import TrainingSet
+from megusta_training.ranker.training import Split
 from megusta_training.settings import Settings
 
 
 @pytest.fixture(scope="module", params=["dated", "undated", "half dated"])
-def material(request, city):
+def training_set(request, city):
     dataset, _ = read_data(city)
     share = {"dated": 0, "undated": 1, "half dated": 0.5}[request.param]
     rng = np.random.default_rng(0)
     days = np.where(rng.random(len(dataset.reviews)) < share, np.nan, dataset.reviews.day)
     dataset = replace(dataset, reviews=replace(dataset.reviews, day=days))
-    return Material.of(dataset, rng.random((len(dataset.photos), 16)), Settings())
+    return TrainingSet.of(dataset, rng.random((len(dataset.photos), 16)), Settings())
 
 
-def test_folds_never_know_what_they_ask_nor_what_is_held_out(material):
-    split, reviews = Split.of(material), material.dataset.reviews
+def test_folds_never_know_what_they_ask_nor_what_is_held_out(training_set):
+    split, reviews = Split.of(training_set), training_set.dataset.reviews
     assert split.tuning.any() and split.reported.any()
     assert not set(reviews.user[split.tuning]) & set(reviews.user[split.reported])
     for fold in (split.held_out, *split.folds):
         assert fold.asked.any() and fold.known.any()
-        assert not (fold.known & (fold.asked | fold.hidden[reviews.place])).any()
+        assert not (fold.known & (fold.asked | fold.hidden[reviews.restaurant])).any()
         latest_known = np.nanmax(reviews.day[fold.known], initial=-np.inf)
         assert latest_known <= np.nanmin(reviews.day[fold.asked], initial=np.inf)
     assert not any(((fold.known | fold.asked) & split.held_out.asked).any() for fold in split.folds)
 
 
-def test_a_reviews_photos_are_hidden_with_it(material):
-    photos, reviews = material.dataset.photos, material.dataset.reviews
-    user, place = photos.user[photos.user >= 0][0], photos.place[photos.user >= 0][0]
-    without = material.evidence((reviews.user != user) | (reviews.place != place)).catalogue
-    others = (photos.place == place) & (photos.user != user)
-    np.testing.assert_allclose(without.look[place], material.photo_looks[others].mean(axis=0), atol=1e-6)
-    assert not np.allclose(without.look[place], material.catalogue.look[place])
+def test_a_reviews_photos_are_hidden_with_it(training_set):
+    photos, reviews = training_set.dataset.photos, training_set.dataset.reviews
+    user, place = photos.user[photos.user >= 0][0], photos.restaurant[photos.user >= 0][0]
+    without = training_set.interactions((reviews.user != user) | (reviews.restaurant != place)).catalogue
+    others = (photos.restaurant == place) & (photos.user != user)
+    np.testing.assert_allclose(
+        without.photo_features[place], training_set.photo_features[others].mean(axis=0), atol=1e-6
+    )
+    assert not np.allclose(without.photo_features[place], training_set.catalogue.photo_features[place])
 
 
-def test_large_data_is_given_only_the_folds_that_it_needs(material, monkeypatch):
-    every = Split.of(material).folds
-    monkeypatch.setattr("megusta_training.learning.ENOUGH_ASKED", sum(fold.asked.sum() for fold in every[:3]))
-    few = Split.of(material).folds
+def test_large_data_is_given_only_the_folds_that_it_needs(training_set, monkeypatch):
+    every = Split.of(training_set).folds
+    monkeypatch.setattr(
+        "megusta_training.ranker.training.ENOUGH_ASKED", sum(fold.asked.sum() for fold in every[:3])
+    )
+    few = Split.of(training_set).folds
     assert (len(few), len(every)) == (3, 8)
     assert all((kept.known == fold.known).all() for kept, fold in zip(few, every, strict=False))

@@ -10,8 +10,8 @@ import pytest
 from scipy.special import expit, logit
 
 import megusta
-from megusta_recommender.home import Home
-from megusta_training.calibration import calibrated
+from megusta_recommender.registry.home import Home
+from megusta_training.ranker.calibration import calibrated
 
 QUICK = {"folds": 2, "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}}
 
@@ -27,7 +27,14 @@ def graph_of(home):
 
 def test_every_part_of_the_data_is_used(trained_home):
     version = Home(trained_home).current()
-    assert set(version.model.panel.signals) >= {"trend", "ratings", "distance", "chain", "cuisine", "photos"}
+    assert set(version.model.features.signals) >= {
+        "trend",
+        "ratings",
+        "distance",
+        "chain",
+        "cuisine",
+        "photos",
+    }
     assert version.facts["device"]
 
 
@@ -64,21 +71,20 @@ def test_the_same_seed_gives_the_same_model_with_every_input_read(city, tmp_path
 )
 def test_the_exported_graph_is_the_trained_network(dropouts, signed, trained):
     from megusta_training.backend import keras
-    from megusta_training.blend import Blend, Spread
-    from megusta_training.examples import Examples
-    from megusta_training.export import export_ranker
-    from megusta_training.network import Dropouts, Network
+    from megusta_training.dataset.examples import Examples
+    from megusta_training.ranker.linear import FeatureScaler, LinearModel
+    from megusta_training.ranker.network import Dropouts, Network, export_ranker
     from megusta_training.settings import NetworkSettings
 
     rng = np.random.default_rng(0)
     signals, photo = (rng.normal(1, 2, size=(60, 4, width)).astype(np.float16) for width in (5, 3))
     examples = Examples(signals, rng.integers(-1, 9, 60), rng.integers(-1, 7, (60, 4)), photo, np.zeros(60))
-    blend = Blend(rng.normal(size=10), 0.3)
+    linear = LinearModel(rng.normal(size=10), 0.3)
     network = Network(
         examples,
         (9, 7),
-        Spread.of(examples),
-        blend,
+        FeatureScaler.of(examples),
+        linear,
         Dropouts(*dropouts),
         NetworkSettings(signals=signed, id_dropout=(0.5,)),
     )
@@ -87,7 +93,7 @@ def test_the_exported_graph_is_the_trained_network(dropouts, signed, trained):
             drawn = rng.normal(size=weight.shape) / 2
             weight.assign(np.abs(drawn) + 0.5 if "variance" in weight.name else drawn)
     served = export_ranker(network).logits(
-        signals.astype("f"), examples.user, examples.place, photo.astype("f")
+        signals.astype("f"), examples.user, examples.restaurant, photo.astype("f")
     )
     expected = keras.ops.convert_to_numpy(network.model(network.inputs(examples)))
     assert expected.std() > 0.01

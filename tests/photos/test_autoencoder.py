@@ -8,14 +8,14 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from megusta.commands.embed import app
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 from megusta_embeddings.files import photo_files
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 from megusta_training.encoders.learned import TrainingLog, load_network, save_weights
 from megusta_training.evaluation.photo_report import reconstructions
 from megusta_training.finetuning import encoder_cache
-from megusta_training.preparing import Prepared
+from megusta_training.photo_embedding import EmbeddedData
 from megusta_training.settings import Settings
 
 
@@ -23,7 +23,7 @@ from megusta_training.settings import Settings
 def test_it_learns_the_photos_and_its_export_is_its_encoder_half(colours, tmp_path):
     dataset, home = read_data(colours)[0], Home(tmp_path)
     quick = {"code": 32, "epochs": 3, "batch": 8, "most_photos": 40}
-    prepared = Prepared.of(dataset, home, Settings.read(None, encoder="autoencoder", autoencoder=quick))
+    prepared = EmbeddedData.of(dataset, home, Settings.read(None, encoder="autoencoder", autoencoder=quick))
     encoder, paths = prepared.encoder, dataset.photos.paths
     losses = TrainingLog.read(encoder.folder).losses
     assert min(losses) < losses[0] / 2 and prepared.embedded.vectors.shape == (160, 32)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from megusta_common.errors import MegustaError
 from megusta_embeddings.decoding import squashed
 from megusta_embeddings.encoder import Encoder
-from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
 from megusta_training.encoders import PRETRAINED, exported, network
 from megusta_training.encoders.weights import weights_folder

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 import megusta
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 from megusta_embeddings.files import photo_files
+from megusta_recommender.core.arrays import unit
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.home import Home
-from megusta_recommender.model.arrays import unit
-from megusta_training import learning
+from megusta_recommender.registry.home import Home
 from megusta_training.backend import keras
 from megusta_training.encoders import exported
 from megusta_training.encoders.learned import TrainingLog, is_learned, load_network
@@ -21,8 +20,9 @@ from megusta_training.finetuning.classifier import fine_tune_on_folder
 from megusta_training.finetuning.dataset import FinetuningData
 from megusta_training.finetuning.end_to_end import JointModel, TrainingPairs
 from megusta_training.finetuning.settings import FinetuningSettings
-from megusta_training.learning import Split
-from megusta_training.preparing import Prepared
+from megusta_training.photo_embedding import EmbeddedData
+from megusta_training.ranker import training as learning
+from megusta_training.ranker.training import Split
 from megusta_training.settings import Settings
 from photos import tiny
 
@@ -47,7 +47,9 @@ def tuned(tiny_cnn, colours, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def frozen(tuned, colours):
-    return Prepared.by(exported(), read_data(colours)[0], tuned, Settings.read(None, **TUNED)).material
+    return EmbeddedData.by(
+        exported(), read_data(colours)[0], tuned, Settings.read(None, **TUNED)
+    ).training_set
 
 
 def test_the_version_serves_what_was_learned(tuned, colours):
@@ -91,17 +93,17 @@ def test_it_is_not_done_again_for_the_same_data_and_examples_never_see_it(
 ):
     home = Home(shutil.copytree(tuned.path, tmp_path / "home"))
     monkeypatch.setattr(end_to_end, "fine_tune", lambda *_: pytest.fail("it fine-tuned again"))
-    again = Prepared.of(frozen.dataset, home, frozen.settings)
+    again = EmbeddedData.of(frozen.dataset, home, frozen.settings)
     assert again.encoder.key == home.current().encoder.key
-    assert not np.allclose(again.material.photo_looks, frozen.photo_looks, atol=0.01)
+    assert not np.allclose(again.training_set.photo_features, frozen.photo_features, atol=0.01)
 
-    def stop_at(material, split):
-        raise InterruptedError(material)
+    def stop_at(training_set, split):
+        raise InterruptedError(training_set)
 
     monkeypatch.setattr(learning, "out_of_fold", stop_at)
     with pytest.raises(InterruptedError) as stopped:
-        learning.learn(again.material, Split.of(frozen))
-    assert np.array_equal(stopped.value.args[0].photo_looks, frozen.photo_looks)
+        learning.learn(again.training_set, Split.of(frozen))
+    assert np.array_equal(stopped.value.args[0].photo_features, frozen.photo_features)
 
 
 def test_other_data_or_settings_get_a_folder_of_their_own_and_none_piles_up(
@@ -109,7 +111,7 @@ def test_other_data_or_settings_get_a_folder_of_their_own_and_none_piles_up(
 ):
     home, checkpoints = Home(shutil.copytree(tuned.path, tmp_path / "home")), []
 
-    def learns_nothing(material, train, data, folder, checkpoint):
+    def learns_nothing(training_set, train, data, folder, checkpoint):
         checkpoints.append(checkpoint)
         return [0.5, 0.6]
 
@@ -117,7 +119,7 @@ def test_other_data_or_settings_get_a_folder_of_their_own_and_none_piles_up(
     dataset, reviews = frozen.dataset, frozen.dataset.reviews
     rerated = replace(dataset, reviews=replace(reviews, rating=reviews.rating[::-1].copy()))
     for each, seed in ((rerated, 0), *((dataset, seed) for seed in range(1, 5))):
-        encoder = Prepared.of(
+        encoder = EmbeddedData.of(
             each, home, Settings.read(None, **TUNED | {"seed": seed, "augment": "none"})
         ).encoder
         assert encoder.key == exported().key and not is_learned(encoder)
@@ -139,9 +141,9 @@ def test_no_held_out_label_reaches_the_cnn(frozen):
     train, reviews = Split.of(frozen).held_out.known, frozen.dataset.reviews
     flipped = replace(reviews, rating=np.where(train, reviews.rating, 7 - reviews.rating))
     inputs = []
-    for material in (frozen, replace(frozen, dataset=replace(frozen.dataset, reviews=flipped))):
-        data = FinetuningData.of(material, train)
-        pairs = TrainingPairs.of(material, train, data, material.photo_looks[data.photo])
+    for training_set in (frozen, replace(frozen, dataset=replace(frozen.dataset, reviews=flipped))):
+        data = FinetuningData.of(training_set, train)
+        pairs = TrainingPairs.of(training_set, train, data, training_set.photo_features[data.photo])
         inputs.append([*vars(data).values(), *vars(pairs.examples).values(), pairs.directions])
     assert all(map(np.array_equal, *inputs)) and train[data.review].all() and not train.all()
     copied = data.review[data.is_copy[data.picture]]
@@ -152,16 +154,16 @@ def test_no_held_out_label_reaches_the_cnn(frozen):
 def test_a_places_photo_stands_in_and_each_rating_counts_once(frozen):
     photos = frozen.dataset.photos
     of_places = replace(photos[np.arange(0, 160, 4)], user=np.full(40, -1))
-    material = replace(frozen, dataset=replace(frozen.dataset, photos=of_places))
-    data = FinetuningData.of(material, np.ones(160, bool))
-    place = of_places.place[data.photo]
+    training_set = replace(frozen, dataset=replace(frozen.dataset, photos=of_places))
+    data = FinetuningData.of(training_set, np.ones(160, bool))
+    place = of_places.restaurant[data.photo]
     assert sorted(data.review) == list(range(160))
-    assert np.array_equal(place[data.picture], material.dataset.reviews.place[data.review])
+    assert np.array_equal(place[data.picture], training_set.dataset.reviews.restaurant[data.review])
     assert data.is_validation.any() and not set(place[data.is_validation]) & set(place[~data.is_validation])
     slots, weights = data.slots()
     assert (data.picture[slots] == np.arange(len(slots))[:, None]).all()
     assert np.ptp(np.bincount(slots.ravel(), weights.ravel())) < 1e-5
-    assert FinetuningData.of(material, np.arange(160) < 5) is None
+    assert FinetuningData.of(training_set, np.arange(160) < 5) is None
 
 
 def test_the_joint_model_is_the_network_on_the_looks_that_serve(frozen):
@@ -169,7 +171,7 @@ def test_the_joint_model_is_the_network_on_the_looks_that_serve(frozen):
     train = np.ones(160, bool)
     data, rng = FinetuningData.of(frozen, train), np.random.default_rng(0)
     vectors = rng.random((2, len(data.photo), 8), np.float32)
-    then, now = (TrainingPairs.of(frozen, train, data, frozen.looks(each)) for each in vectors)
+    then, now = (TrainingPairs.of(frozen, train, data, frozen.photo_features(each)) for each in vectors)
     signals, photo = (
         keras.Input(getattr(now.examples, name).shape[1:], name=name) for name in ("signals", "photo")
     )
@@ -177,8 +179,8 @@ def test_the_joint_model_is_the_network_on_the_looks_that_serve(frozen):
     network = keras.Model({"signals": signals, "photo": photo}, logit)
     inputs = {"signals": then.examples.signals, "photo": then.examples.photo, "directions": then.directions}
     inputs = {name: each[:, None] for name, each in inputs.items()}
-    joint = JointModel(keras.layers.Identity(), frozen.looks, network)
-    ours = joint(inputs | {"activations": vectors[1], "look": frozen.looks(vectors[0])})
+    joint = JointModel(keras.layers.Identity(), frozen.photo_features, network)
+    ours = joint(inputs | {"activations": vectors[1], "photo_features": frozen.photo_features(vectors[0])})
     assert np.allclose(
         ours, network({"signals": now.examples.signals, "photo": now.examples.photo}), atol=5e-3
     )

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from megusta_common.errors import MegustaError
 from megusta_embeddings import inverted
-from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.index import PhotoIndex
 
 RANDOM = np.random.default_rng(0)

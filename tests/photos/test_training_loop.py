@@ -82,9 +82,9 @@ def test_the_thesis_network_fine_tunes_on_two_devices_in_mixed_precision(colours
         city, home = map(pathlib.Path, sys.argv[1:])
         tiny.stand_in(pytest.MonkeyPatch(), home / "cache")
         from megusta_recommender.data.reader import read_data
-        from megusta_recommender.home import Home
+        from megusta_recommender.registry.home import Home
         from megusta_training.encoders.learned import TrainingLog
-        from megusta_training.preparing import Prepared
+        from megusta_training.photo_embedding import Prepared
         from megusta_training.settings import Settings
         from megusta_training.finetuning import training_loop
         fit = training_loop.fit

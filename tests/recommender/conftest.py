@@ -10,12 +10,12 @@ import pytest
 from msgspec import structs
 from PIL import Image
 
+from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.home import Home
-from megusta_recommender.merging import with_live_changes
-from megusta_recommender.moving import move_store
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.version import write_sources, write_version
+from megusta_recommender.live.overlay import with_live_changes
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.restore import move_store
+from megusta_recommender.registry.version import write_sources, write_version
 from tests.recommender.postgresql import postgresql  # noqa: F401 (a fixture)
 
 on_both_stores = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
@@ -111,7 +111,9 @@ def retrain(database):
         rows = [structs.replace(row, **changed.get(row.restaurant_id, {})) for row in dataset.restaurants]
         dataset, overlay = with_live_changes(replace(dataset, restaurants=rows), opened)
         model, rows = opened.current().model, dataset.restaurants
-        model = model.with_places(np.arange(len(rows)), rows, np.zeros((len(rows), model.look_width)))
+        model = model.with_restaurants(
+            np.arange(len(rows)), rows, np.zeros((len(rows), model.photo_projection.width))
+        )
         with opened.new_version() as folder:
             write_version(folder, dataset, model, overlay.change, {})
             write_sources(folder, overlay.sources)

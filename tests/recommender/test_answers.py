@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from msgspec import structs
 
+from megusta_common.errors import Conflict, InvalidRequest, NotFound
 from megusta_embeddings.decoding import PhotoError
-from megusta_recommender.errors import Conflict, InvalidRequest, NotFound
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.version import Version, write_version
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.version import Version, write_version
 
 
 def relevance(recommender, user_id, places):
@@ -95,7 +95,7 @@ def test_no_list_opens_with_five_branches_of_one_chain(
         p if p.restaurant_id == other else structs.replace(p, name="Burger Barn") for p in dataset.restaurants
     ]
     model = Home(trained_home).current().model
-    model = model.with_places(np.arange(len(renamed)), renamed, model.catalogue.look)
+    model = model.with_restaurants(np.arange(len(renamed)), renamed, model.catalogue.photo_features)
     write_version(
         tmp_path,
         replace(dataset, restaurants=renamed),
@@ -156,7 +156,7 @@ def test_an_item_carries_the_photo_that_appeals_most(reader, dataset):
 
 
 def test_a_photo_finds_its_restaurant(reader, dataset, places, ids):
-    photo, place = dataset.photos.paths[7].read_bytes(), places[dataset.photos.place[7]]
+    photo, place = dataset.photos.paths[7].read_bytes(), places[dataset.photos.restaurant[7]]
     reply = reader.search(photo, limit=30)
     best = reply.items[0]
     assert (best.restaurant_id, best.photo_id) == (place, dataset.photos.ids[7])
@@ -197,7 +197,7 @@ def test_batches_answer_as_single_calls_do(reader, trained_home, dataset, places
 
 def test_a_list_needs_no_heavy_library(trained_home, regular):
     script = (
-        "import sys; from megusta_recommender.recommender import Recommender;"
+        "import sys; from megusta_recommender.api.recommender import Recommender;"
         "Recommender.open(sys.argv[1]).recommend(user_id=sys.argv[2], explain=True); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, trained_home, regular], text=True).split()

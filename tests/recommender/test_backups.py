@@ -6,11 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from megusta_recommender.backup import back_up
-from megusta_recommender.errors import Conflict, InvalidRequest, NotFound
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.restoring import restore
+from megusta_common.errors import Conflict, InvalidRequest, NotFound
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.backup import back_up
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.restore import restore
 from megusta_recommender.store.records import Tombstone
 from tests.recommender.conftest import files_with, on_both_stores
 
@@ -123,7 +123,7 @@ def test_the_secret_is_restored_and_deletions_of_another_are_refused(worker, ope
     assert known(home, None, "u1", "u2") == ["u2"]
 
     with closing(Home(tmp_path / "other").open_store()) as other, other.writing() as writer:
-        writer.bury(Tombstone(other.user_key("u2")))
+        writer.apply_tombstone(Tombstone(other.user_key("u2")))
     for name in "deletions.jsonl", "secret.key":
         (target := tmp_path / f"with-{name}").mkdir()
         shutil.copy(tmp_path / "other" / name, target)
@@ -136,7 +136,7 @@ def test_the_secret_is_restored_and_deletions_of_another_are_refused(worker, ope
 def test_erasure_reaches_what_a_killed_backup_leaves(worker, home, tmp_path, member, nameless):
     review(worker, "passer-by")
     script = (
-        "import os, pathlib, sys, tarfile; from megusta_recommender import backup\n"
+        "import os, pathlib, sys, tarfile; from megusta_recommender.registry import backup\n"
         f"{nameless} or vars(os).pop('O_TMPFILE', None)\n"
         "add = tarfile.TarFile.add\n"
         f"tarfile.TarFile.add = lambda *a, **k: os._exit(9) if a[2] == {member!r} else add(*a, **k)\n"

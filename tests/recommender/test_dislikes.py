@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.version import Version, write_version
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.version import Version, write_version
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,10 @@ def publish(trained_home, dataset, tmp_path_factory):
             for each in dataset.restaurants
         ]
         model, folder = Home(trained_home).current().model, tmp_path_factory.mktemp("v")
-        model = replace(model.with_places(np.arange(len(renamed)), renamed, model.catalogue.look), **changes)
+        model = replace(
+            model.with_restaurants(np.arange(len(renamed)), renamed, model.catalogue.photo_features),
+            **changes,
+        )
         write_version(folder, replace(dataset, restaurants=renamed), model, 0, {})
         return Recommender.of(Version(folder))
 
@@ -77,7 +80,7 @@ def test_a_disliked_chain_comes_last_where_nothing_else_is_left(chained, branche
 
 
 def test_users_and_groups_get_no_branch_either(chained, dataset, places, branches, ids):
-    reviews = dataset.reviews[np.isin(np.array(places)[dataset.reviews.place], branches)]
+    reviews = dataset.reviews[np.isin(np.array(places)[dataset.reviews.restaurant], branches)]
     users = np.setdiff1d(reviews.user, reviews.user[~(reviews.rating < 4)])
     user_ids = [dataset.user_ids[user] for user in users]
     assert len(user_ids) > 5

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
+from megusta_common.errors import InvalidRequest, NotFound
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.errors import InvalidRequest, NotFound
 from tests.recommender.conftest import on_both_stores
 
 DELISTED = structs.asdict(Restaurant("r1", closed=True))

@@ -10,12 +10,11 @@ import numpy as np
 import pytest
 
 import megusta
+from megusta_common.errors import Conflict, DamagedVersion, NotFound
 from megusta_embeddings.cache import digest
 from megusta_embeddings.index import PhotoIndex
-from megusta_recommender import home as home_module
-from megusta_recommender.errors import Conflict, DamagedVersion, NotFound
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.home import Home
 from megusta_training.evaluation.record import trained_on
 from tests.recommender.conftest import files_with, on_both_stores
 from tests.recommender.test_versions import damage
@@ -73,11 +72,11 @@ def test_pruning_rewrites_every_version_without_the_erased_and_changes_no_other_
         lists = [recommender.recommend(user_id=user_id, limit=1000) for user_id in (None, *others)]
         return lists, recommender.search(own[0].read_bytes(), limit=50), recommender.user(others[-1])
 
-    monkeypatch.setattr(home_module, "REPLICAS_PATIENCE", 0.1)
+    monkeypatch.setattr("megusta_recommender.registry.home.REPLICAS_PATIENCE", 0.1)
     republish(promote=False)
     own = dataset.photos[dataset.photos.user == dataset.user_ids.index(regular)].paths
     digests, old = [digest(path.read_bytes()) for path in own], opened.current()
-    rows = np.flatnonzero(np.isin(old.gallery.columns.digest.astype(str), digests))
+    rows = np.flatnonzero(np.isin(old.photo_table.columns.digest.astype(str), digests))
     vector = old.encoder.embed(own[0].read_bytes())[None]
     worker.erase_user(regular)
     before, exported = answers(worker), trained_on(old)
@@ -87,8 +86,8 @@ def test_pruning_rewrites_every_version_without_the_erased_and_changes_no_other_
         version = opened.version(name)
         assert list(version.user_ids) == [user_id for user_id in dataset.user_ids if user_id != regular]
         others = exported.reviews[exported.reviews.user != exported.user_ids.index(regular)]
-        assert np.array_equal(trained_on(version).reviews.place, others.place)
-        assert len(version.photo_index) == len(version.gallery) == len(old.gallery) - len(rows)
+        assert np.array_equal(trained_on(version).reviews.restaurant, others.restaurant)
+        assert len(version.photo_index) == len(version.photo_table) == len(old.photo_table) - len(rows)
         assert version.photo_index.search(vector, 1)[1][0] < 0.999 < old.photo_index.search(vector, 1)[1][0]
     assert not any(files_with(home, digest) for digest in digests)
     assert answers(worker) == answers(other_worker) == before
@@ -109,7 +108,7 @@ def open_files():
 def test_a_rewrite_that_is_killed_leaves_a_whole_version(worker, home, regular, renames):
     worker.erase_user(regular)
     script = (
-        "import os, sys; from megusta_recommender.home import Home\n"
+        "import os, sys; from megusta_recommender.registry.home import Home\n"
         "rename, done = os.rename, []\n"
         f"os.rename = lambda *paths: os._exit(9) if len(done) == {renames} else done.append(rename(*paths))\n"
         "Home(sys.argv[1]).remove_erased()"
@@ -185,7 +184,7 @@ def test_the_next_training_learns_the_live_changes_and_forgets_the_erased(
 
     brief = {"epochs": 1, "id_dropout": [0.5], "photo_dropout": [1.0]}
     Home(home).promote(megusta.train(city, home, promote=False, folds=2, network=brief).version)
-    assert worker.version_name == "v2"
+    assert worker.catch_up()["version"] == "v2"
     assert (worker.user("newcomer").reviews, worker.user("newcomer").photos) == (held.reviews, held.photos)
     assert len(worker.photos("nova").items) == 1
     without_store = Recommender.of(Home(home).current())

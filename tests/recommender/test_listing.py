@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from megusta_recommender.errors import InvalidRequest
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.version import Version, write_version
+from megusta_common.errors import InvalidRequest
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.version import Version, write_version
 
 MADRID, TOKYO = {"latitude": 40.42, "longitude": -3.7}, {"latitude": 35.68, "longitude": 139.7}
 NOWHERE = {"latitude": None, "longitude": None}

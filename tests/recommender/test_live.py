@@ -9,11 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from megusta_common.errors import InvalidRequest, NotFound
 from megusta_embeddings.decoding import PhotoError
-from megusta_recommender.errors import InvalidRequest, NotFound
-from megusta_recommender.merging import with_live_changes
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.serving import uploads
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.live import uploads
+from megusta_recommender.live.overlay import with_live_changes
 from tests.recommender.conftest import on_both_stores
 
 
@@ -62,7 +62,7 @@ def test_a_review_of_an_unknown_restaurant_waits_for_it(worker, home, republish,
     assert len(worker.user("newcomer").photos) == 1
     worker.put_restaurant("nova")
     (item,) = worker.recommend(among=["nova"]).items
-    assert worker.version_name == "v2" and worker.thumbnail("nova", item.photo_id)
+    assert worker.catch_up()["version"] == "v2" and worker.thumbnail("nova", item.photo_id)
     assert worker.recommend(user_id="newcomer", among=["nova"]).items == []
 
 
@@ -154,7 +154,7 @@ def test_serving_and_training_agree_on_every_history(worker, opened, dataset):
         own = merged.reviews[merged.reviews.user == merged.user_ids.index(user_id)]
         assert ratings(worker, user_id) == {
             merged.restaurants[place].restaurant_id: None if np.isnan(rating) else rating
-            for place, rating in zip(own.place, own.rating, strict=True)
+            for place, rating in zip(own.restaurant, own.rating, strict=True)
         }
 
     check()
@@ -195,7 +195,7 @@ def test_a_worker_that_starts_late_answers_alike(worker, home, database, regular
 
 
 def test_a_deleted_restaurant_is_gone_at_once(worker, other_worker, dataset, places, ids):
-    place, photo = places[dataset.photos.place[0]], dataset.photos.paths[0].read_bytes()
+    place, photo = places[dataset.photos.restaurant[0]], dataset.photos.paths[0].read_bytes()
     assert ids(other_worker.search(photo))[0] == place
     worker.delete_restaurant(place)
     assert place not in ids(other_worker.recommend(limit=1000)) + ids(other_worker.search(photo, limit=1000))

@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 import pytest
 
 from megusta import MegustaError
-from megusta_recommender.errors import Conflict, InvalidRequest, NotFound, StoreUnavailable, StoreUnreachable
-from megusta_recommender.home import Home
-from megusta_recommender.moving import move_store
-from megusta_recommender.recommender import Recommender
+from megusta_common.errors import Conflict, InvalidRequest, NotFound, StoreUnavailable, StoreUnreachable
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.restore import move_store
 from megusta_recommender.store import replica
 from megusta_recommender.store.binding import Stores
 from tests.recommender.postgresql import PASSWORD
@@ -37,10 +37,10 @@ def test_in_an_outage_reads_are_stale_and_writes_resume_after_it(
             review(worker, "refused")
         with pytest.raises(StoreUnavailable):  # it may exist, for all that this replica knows
             worker.delete_review("newcomer", "r2")
-        assert republish() == worker.version_name
+        assert republish() == worker.catch_up()["version"]
         republish(change=100)  # this one must wait for the changes that came before it
-        assert worker.version_name == "v2"
-    eventually(lambda: worker.stamp == {"version": "v3", "stale": False})
+        assert worker.catch_up()["version"] == "v2"
+    eventually(lambda: worker.catch_up() == {"version": "v3", "stale": False})
     review(worker, "later")
     assert [worker.recommend(user_id=user).personalized for user in ("later", "refused")] == [True, False]
 

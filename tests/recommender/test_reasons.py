@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.version import Version, write_version
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.version import Version, write_version
 
 CITED = r"(?P<name>.+), which you (?:gave (?P<rating>\d)|went to)"
 
@@ -24,7 +24,7 @@ class Facts:
         self.reviews = pd.DataFrame(
             {
                 "user": np.array(dataset.user_ids)[reviews.user],
-                "restaurant": np.array(list(self.restaurants))[reviews.place],
+                "restaurant": np.array(list(self.restaurants))[reviews.restaurant],
                 "rating": reviews.rating,
                 "day": reviews.day,
             }

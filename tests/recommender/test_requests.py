@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from megusta_recommender.errors import InvalidRequest
-from megusta_recommender.requests import FeedbackRequest, RecommendationsRequest, RestaurantRequest
+from megusta_common.errors import InvalidRequest
+from megusta_recommender.schemas.requests import FeedbackRequest, RecommendationsRequest, RestaurantRequest
 
 
 def event(**fields):

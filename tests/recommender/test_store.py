@@ -12,15 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import Column, MetaData, Table, Text
 
-from megusta_recommender.data.dataset import Dataset, Photos, RatingScale, Restaurant, Reviews
-from megusta_recommender.errors import Conflict, StoreUnavailable
-from megusta_recommender.home import Home
-from megusta_recommender.merging import with_live_changes
-from megusta_recommender.requests import Event
-from megusta_recommender.serving.writes import bury, store_feedback
+from megusta_common.errors import Conflict, StoreUnavailable
+from megusta_recommender.data.dataset import Dataset, Photos, RatingScale, Restaurant, Reviews, today
+from megusta_recommender.live.overlay import with_live_changes
+from megusta_recommender.live.writes import apply_tombstone, store_feedback
+from megusta_recommender.registry.home import Home
+from megusta_recommender.schemas.requests import Event
 from megusta_recommender.store import queries, schema, sqlite
 from megusta_recommender.store.deletions import Deletion
-from megusta_recommender.store.records import Tombstone, today
+from megusta_recommender.store.records import Tombstone
 from tests.recommender.conftest import on_both_stores
 
 pytestmark = on_both_stores
@@ -41,7 +41,7 @@ def reviews_of(dataset):
     return {
         (dataset.user_ids[user], dataset.restaurants[place].restaurant_id): (rating, day)
         for user, place, rating, day in zip(
-            reviews.user, reviews.place, reviews.rating, reviews.day, strict=True
+            reviews.user, reviews.restaurant, reviews.rating, reviews.day, strict=True
         )
     }
 
@@ -128,17 +128,21 @@ def test_an_undated_review_is_dated_by_its_first_arrival_if_the_data_has_dates(e
 )
 def test_a_tombstone_takes_its_rows_out_of_data(empty, store, send, tombstone, reviews, photos):
     send(5)
-    bury(empty, store, tombstone._replace(user_key=tombstone.user_key and store.user_key(tombstone.user_key)))
+    apply_tombstone(
+        empty, store, tombstone._replace(user_key=tombstone.user_key and store.user_key(tombstone.user_key))
+    )
     merged, overlay = with_live_changes(data(), empty)
     assert (sorted(reviews_of(merged)), merged.photos.ids, overlay.change) == (reviews, photos, 2)
     assert merged.user_ids == sorted({user for user, _ in reviews})
-    for photo_id, user, place in zip(merged.photos.ids, merged.photos.user, merged.photos.place, strict=True):
+    for photo_id, user, place in zip(
+        merged.photos.ids, merged.photos.user, merged.photos.restaurant, strict=True
+    ):
         restaurant_id = merged.restaurants[place].restaurant_id
         assert photo_id == ("front" if user < 0 else f"{merged.user_ids[user]}-{restaurant_id}")
 
 
 def test_an_erased_user_starts_afresh(empty, store, send):
-    bury(empty, store, Tombstone(store.user_key("ana")))
+    apply_tombstone(empty, store, Tombstone(store.user_key("ana")))
     send(1, "2001-01-01")
     merged = reviews_of(with_live_changes(data(), empty)[0])
     assert {pair: rating for pair, (rating, _) in merged.items()} == {("ana", "a"): 1, ("bo", "b"): 3}
@@ -152,7 +156,7 @@ def test_erased_ids_are_in_no_byte_of_a_large_store(empty, store, database, requ
         )
     with store.writing() as writer:
         for user in users[::5]:
-            writer.bury(Tombstone(store.user_key(user)))
+            writer.apply_tombstone(Tombstone(store.user_key(user)))
     empty.prune()
     files = [file for file in empty.path.iterdir() if file.is_file()]
     if database:
@@ -174,7 +178,7 @@ def test_a_rewrite_that_a_reader_defeats_is_made_again(empty, store, send, monke
     send(5)
     with closing(empty.stores.open()) as impatient, store.reading() as long_read:
         long_read.execute(schema.clock.select()).one()
-        bury(empty, impatient, Tombstone(store.user_key("ana")))
+        apply_tombstone(empty, impatient, Tombstone(store.user_key("ana")))
         impatient.scrub()
         assert unscrubbed()
     store.scrub()
@@ -184,7 +188,7 @@ def test_a_rewrite_that_a_reader_defeats_is_made_again(empty, store, send, monke
 def test_erasure_forgets_which_reviews_were_deleted_before_it(empty, store):
     erasure, later = Tombstone(store.user_key("ana")), Tombstone(store.user_key("ana"), "b")
     for tombstone in Tombstone(store.user_key("ana"), "a"), erasure, later:
-        bury(empty, store, tombstone)
+        apply_tombstone(empty, store, tombstone)
     store.scrub()
     assert store.everything()[0].tombstones == {erasure, later}
     assert store.deletions.after(0) == [(2, erasure), (3, later)]
@@ -243,7 +247,7 @@ def test_an_id_may_hold_any_character(empty, store):
         store_feedback(empty, store, [Event(user_id=text, restaurant_id=text)])
         assert [review.restaurant_id for review in store.user(store.user_key(text), 0).reviews] == [text]
         assert text in store.user_ids()
-        bury(empty, store, Tombstone(store.user_key(text), text))
+        apply_tombstone(empty, store, Tombstone(store.user_key(text), text))
         assert store.user(store.user_key(text), 0) == ([], {text})
 
     check()

@@ -6,12 +6,12 @@ from time import sleep
 
 import pytest
 
-from megusta_recommender.backup import back_up
-from megusta_recommender.errors import StoreUnavailable
-from megusta_recommender.files import locked
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.restoring import restore
+from megusta_common.errors import StoreUnavailable
+from megusta_common.files import locked
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.backup import back_up
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.restore import restore
 from megusta_recommender.store import binding, sqlite
 from tests.recommender.conftest import on_both_stores
 from tests.recommender.test_backups import known, review

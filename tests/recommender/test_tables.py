@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from megusta_recommender.core.texts import Ids
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import normalised_id
-from megusta_recommender.requests import ListRequest
-from megusta_recommender.tables.facets import Facets
-from megusta_recommender.tables.texts import Ids
+from megusta_recommender.retrieval.filters import Facets
+from megusta_recommender.schemas.requests import ListRequest
 
 quick = settings(max_examples=30)
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from megusta_common.errors import Conflict, DamagedVersion, NotFound
 from megusta_embeddings.cache import embed_photos
-from megusta_recommender.backup import back_up
-from megusta_recommender.errors import Conflict, DamagedVersion, NotFound
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.backup import back_up
+from megusta_recommender.registry.home import Home
 
 
 def damage(home, name):
@@ -32,7 +32,7 @@ def test_promotion_and_rollback_under_load_fail_no_request(worker, home, republi
             assert worker.recommend(user_id="newcomer").items == expected
 
     def served(name):
-        return any(done.wait(0.01) or worker.version_name == name for _ in range(3000))
+        return any(done.wait(0.01) or worker.catch_up()["version"] == name for _ in range(3000))
 
     with ThreadPoolExecutor(3) as pool:
         askers = [pool.submit(ask) for _ in range(3)]
@@ -67,14 +67,14 @@ def test_a_damaged_version_is_refused_while_the_old_one_serves(worker, home, rep
     damage(home, republish())
     assert worker.recommend().version == "v1"
     with closing(Recommender.open(home)) as starting:
-        assert starting.version_name == "v1"
+        assert starting.catch_up()["version"] == "v1"
     for use in Home(home).promote, lambda name: worker.recommend(version=name):
         with pytest.raises(DamagedVersion, match=r"rating\.npy"):
             use("v2")
 
     damage(home, "v2")  # flips the bit back
     Home(home).promote("v2")
-    assert worker.version_name == "v2"
+    assert worker.catch_up()["version"] == "v2"
 
 
 def test_a_newer_format_is_refused(home):
@@ -104,7 +104,7 @@ def test_one_training_at_a_time_and_only_a_finished_one_counts(tmp_path):
 
 def test_a_training_in_another_process_keeps_this_one_out_until_it_is_killed(worker, home, republish):
     script = (
-        "import sys, time; from megusta_recommender.home import Home\n"
+        "import sys, time; from megusta_recommender.registry.home import Home\n"
         "with Home(sys.argv[1]).new_version() as folder:\n"
         "    (folder / 'half').touch(); print(flush=True); time.sleep(300)"
     )
@@ -117,14 +117,14 @@ def test_a_training_in_another_process_keeps_this_one_out_until_it_is_killed(wor
             assert (home / "unfinished" / "v2" / "half").exists()
         finally:
             training.kill()
-    assert republish() == worker.version_name == "v2" and not list(home.rglob("half"))
+    assert republish() == worker.catch_up()["version"] == "v2" and not list(home.rglob("half"))
 
 
 def test_pruning_spares_the_loaded_and_the_rollback_target(worker, home, republish):
     for promote in True, True, True, False, False:
         republish(promote)
     assert Home(home).prune(keep=1) == ["v2", "v5"]  # the worker has not been asked since v1
-    assert worker.version_name == "v4"
+    assert worker.catch_up()["version"] == "v4"
     assert Home(home).prune(keep=1) == ["v1"]
     assert Home(home).names() == ["v3", "v4", "v6"]
     item = next(item for item in worker.recommend().items if item.photo_id)

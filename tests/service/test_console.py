@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
 
 MARKUP = "<script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'>"
 PATIENCE = 60_000  # milliseconds

@@ -16,10 +16,10 @@ import pytest
 import requests
 
 from benchmarks.server import PATIENCE, serving
-from megusta_recommender.backup import back_up
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.restoring import restore
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.registry.backup import back_up
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.restore import restore
 
 STREAMS = 4
 

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
-from megusta_service.turns import Turns
+from megusta_service.micro_batcher import MicroBatcher
 from tests.stored.test_stored_homes import assert_holds
 
 LISTS, SCORES = "/v1/recommendations", "/v1/scores"
@@ -36,7 +36,7 @@ def test_a_crowd_of_requests_gets_the_answers_of_each_alone(serving_a_copy, conn
 
 
 def test_those_who_wait_share_the_next_turn(monkeypatch, eventually):
-    monkeypatch.setattr("megusta_service.turns.LONGEST_WAIT", 60)
+    monkeypatch.setattr("megusta_service.micro_batcher.LONGEST_WAIT", 60)
     batches, go_on = [], Event()
 
     def doubled(numbers):
@@ -44,7 +44,7 @@ def test_those_who_wait_share_the_next_turn(monkeypatch, eventually):
         go_on.wait()
         return [2 * number for number in numbers]
 
-    turns = Turns(doubled)
+    turns = MicroBatcher(doubled)
     with ThreadPoolExecutor(4) as pool:
         first = pool.submit(turns.answer, 1)
         eventually(lambda: batches)
@@ -64,7 +64,7 @@ def test_a_slow_turn_holds_up_nobody_else(eventually):
             go_on.wait()
         return words
 
-    turns = Turns(echoed)
+    turns = MicroBatcher(echoed)
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(turns.answer, "slow")
         eventually(begun.is_set)

@@ -13,8 +13,8 @@ import msgspec
 from PIL import Image
 
 import megusta
-from megusta_recommender.backup import back_up
-from megusta_recommender.home import Home
+from megusta_recommender.registry.backup import back_up
+from megusta_recommender.registry.home import Home
 from megusta_training.sample_city import write_sample_city
 
 # Small, and with every input of the network in use.

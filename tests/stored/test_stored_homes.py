@@ -14,11 +14,11 @@ from alembic.config import Config
 from sqlalchemy import create_engine
 
 import megusta
+from megusta_common.errors import Conflict, NotFound
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.errors import Conflict, NotFound
-from megusta_recommender.home import Home
-from megusta_recommender.merging import with_live_changes
-from megusta_recommender.restoring import restore
+from megusta_recommender.live.overlay import with_live_changes
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.restore import restore
 from megusta_training.evaluation.record import trained_on
 from tests.recommender.conftest import files_with, on_both_stores
 from tests.stored.make_home import PHOTO, ask

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.model.arrays import Rows
+from megusta_recommender.core.arrays import Rows
 from megusta_training.backend import devices, keras
 
 

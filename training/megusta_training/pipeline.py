@@ -7,21 +7,21 @@ from pathlib import Path
 import msgspec
 import pandas as pd
 
-from megusta_embeddings.progress import log
+from megusta_common.progress import log
+from megusta_recommender.core.kernels import compile_all
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.home import Home
-from megusta_recommender.model.kernels import compile_all
-from megusta_recommender.version import write_photos, write_sources, write_version
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.version import write_photos, write_sources, write_version
+from megusta_training.dataset.training_data import TrainingData
+from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.evaluation import gate
 from megusta_training.evaluation.page import write_report
 from megusta_training.evaluation.record import Record, write_record
 from megusta_training.evaluation.report import Report
-from megusta_training.learning import Split, learn
-from megusta_training.material import Material
-from megusta_training.preparing import Prepared
+from megusta_training.photo_embedding import EmbeddedData
+from megusta_training.ranker.training import Split, learn
 from megusta_training.settings import Settings
-from megusta_training.training_data import TrainingData
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,16 @@ def train(
     with home.training_lock():
         given = TrainingData.of(dataset, home)
         with home.new_version() as folder:
-            material, fingerprint, digests = _embedded_into(folder, given.trusted, home, settings)
-            learned = learn(material, Split.of(material))
-            record = Record(fingerprint, msgspec.to_builtins(learned.curves))
-            report, refusals = gate.judge(folder.name, learned, record, given, home)
-            served = replace(material.dataset, reviews=given.whole.reviews)
+            training_set, fingerprint, digests = _embedded_into(folder, given.trusted, home, settings)
+            trained_model = learn(training_set, Split.of(training_set))
+            record = Record(fingerprint, msgspec.to_builtins(trained_model.curves))
+            report, refusals = gate.judge(folder.name, trained_model, record, given, home)
+            served = replace(training_set.dataset, reviews=given.whole.reviews)
             write_version(
-                folder, served, learned.refitted, given.overlay.change, gate.facts(report, refusals)
+                folder, served, trained_model.refit(), given.overlay.change, gate.facts(report, refusals)
             )
             write_sources(folder, given.overlay.sources)
-            home.photos.make_thumbnails(digests, material.dataset.photos.paths)
+            home.photos.make_thumbnails(digests, training_set.dataset.photos.paths)
             write_record(folder, settings, record)
             write_report(report, folder)
         outcome = Outcome(folder.name, promote and not refusals, refusals, report)
@@ -69,14 +69,14 @@ def train(
 
 def _embedded_into(
     folder: Path, dataset: Dataset, home: Home, settings: Settings
-) -> tuple[Material, str, list[str]]:
+) -> tuple[TrainingSet, str, list[str]]:
     """Also returns the data's fingerprint and the photos' digests. Their vectors are not held any longer."""
-    prepared = Prepared.of(dataset, home, settings)
-    material, embedded = prepared.material, prepared.embedded
-    if prepared.encoder and embedded:
-        looks, user_key = material.photo_looks, home.stores.user_keys()
-        write_photos(folder, material.dataset, prepared.encoder, embedded, looks, user_key)
-    return material, prepared.fingerprint, embedded.digests if embedded else []
+    embedded_data = EmbeddedData.of(dataset, home, settings)
+    training_set, embedded = embedded_data.training_set, embedded_data.embedded
+    if embedded_data.encoder and embedded:
+        photo_features, user_key = training_set.photo_features, home.stores.user_keys()
+        write_photos(folder, training_set.dataset, embedded_data.encoder, embedded, photo_features, user_key)
+    return training_set, embedded_data.fingerprint, embedded.digests if embedded else []
 
 
 def _tell(outcome: Outcome, home: Home) -> None:

@@ -6,16 +6,23 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 from megusta_recommender.data.options import ReadOptions
-from megusta_recommender.model.dislikes import DISLIKE_COST
+from megusta_recommender.ranking.dislikes import DISLIKE_COST
 from megusta_recommender.signals import SIGNALS
 from megusta_training.encoders import AUTOENCODER
 from megusta_training.finetuning.settings import AutoencoderSettings, Count, FinetuningSettings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 
-ALWAYS_USED = ("popularity", "neighbours", "taste")  # candidates are drawn from these
+# Each signal's own settings, under its name.
+SignalsSettings: Any = msgspec.defstruct(
+    "SignalsSettings",
+    [(name, type(signal.default_settings), signal.default_settings) for name, signal in SIGNALS.items()],
+    module=__name__,
+    frozen=True,
+    forbid_unknown_fields=True,
+)
 
 # A preset is a set of defaults, which a file or a flag may still change.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -70,13 +77,14 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     dislike_cost: Annotated[float, Meta(ge=0, le=10)] = DISLIKE_COST  # likes, for each expected dislike
     validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
     folds: Annotated[int, Meta(ge=2, le=20)] = 8
+    signals: SignalsSettings = SignalsSettings()
     network: NetworkSettings = NetworkSettings()
     tuning: FinetuningSettings = FinetuningSettings()
     autoencoder: AutoencoderSettings = AutoencoderSettings()
     data: ReadOptions = msgspec.field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
-        optional = [name for name in SIGNALS if name not in ALWAYS_USED]
+        optional = [name for name, signal in SIGNALS.items() if signal.optional]
         if unknown := [name for name in self.without_signals if name not in optional]:
             raise ValueError(f"`without_signals` takes {', '.join(optional)}; not {unknown[0]!r}")
         if self.fine_tune and self.encoder == AUTOENCODER:

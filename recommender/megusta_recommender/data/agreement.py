@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.data.tables.cells import Cells
-from megusta_recommender.data.tables.table import Mask, Table
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Mask, Table
 from megusta_recommender.data.values import known
 
 FIRST_ROWS = 50_000  # which are enough to judge a column by

@@ -15,11 +15,11 @@ import pyarrow as pa
 from megusta_recommender.data.agreement import FIRST_ROWS, agreement_of_texts
 from megusta_recommender.data.columns import plain
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.keys import holds_names
 from megusta_recommender.data.layouts import OF_RESTAURANT
 from megusta_recommender.data.restaurants import degrees_in
-from megusta_recommender.data.tables.cells import Cells
-from megusta_recommender.data.tables.table import Table
 from megusta_recommender.data.values import known
 
 LOCATIONS = (("address",), ("latitude", "longitude"))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.columns import plain
-from megusta_recommender.data.tables.table import Table
+from megusta_recommender.data.formats.table import Table
 
 # These patterns match a text as `plain` spells it, so CLOSED_PERMANENTLY is closedpermanently.
 CLOSED = re.compile(

@@ -1,5 +1,6 @@
 """What DATA holds once it is read. Ids have become row numbers into `user_ids` and `restaurants`."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,43 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+SECONDS_A_DAY = 86_400
+
+
+def today() -> float:
+    """Returns the days since 1970 in UTC, with their fraction."""
+    return time.time() / SECONDS_A_DAY
+
 
 class RatingScale(msgspec.Struct, frozen=True):
     low: float = 1
     high: float = 5
     like_from: float = 4
 
-    def grade(self, ratings: NDArray[Any]) -> NDArray[np.float32]:
-        """Ratings on one footing for every scale: a like is 0 or more, the scale is 1 wide, NaN stays NaN."""
+    def centred(self, ratings: NDArray[Any]) -> NDArray[np.float32]:
+        """Puts ratings on one footing for every scale: the lowest like is 0, and the scale is 1 wide."""
         above = np.asarray(ratings, np.float32) - np.float32(self.like_from)
         return above / np.float32(self.high - self.low)
+
+
+def is_like(centred_rating: Any) -> NDArray[np.bool_]:
+    """Tells whether a centred rating, or each of an array, is a like. A visit without a rating is not."""
+    liked: NDArray[np.bool_] = centred_rating >= 0
+    return liked
+
+
+def is_dislike(centred_rating: Any) -> NDArray[np.bool_]:
+    """Tells the same of a dislike. Lists count whatever is no dislike in a restaurant's favour."""
+    disliked: NDArray[np.bool_] = centred_rating < 0
+    return disliked
+
+
+def pair_keys(user: NDArray[Any], restaurant: NDArray[Any]) -> NDArray[np.int64]:
+    """Returns one number for each user and restaurant, in their order.
+
+    One with a row of -1 is no real pair's.
+    """
+    return np.asarray((user.astype(np.int64) << 32) + restaurant)
 
 
 class Restaurant(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -38,22 +66,25 @@ class Reviews:
     """At most one row for each user and restaurant."""
 
     user: NDArray[np.int32]
-    place: NDArray[np.int32]
+    restaurant: NDArray[np.int32]
     rating: NDArray[np.float32]  # on the data's own scale; NaN is a visit without a rating
     day: NDArray[np.float64]  # days since 1970 in UTC; NaN where there is no date
 
     def __len__(self) -> int:
         return len(self.user)
 
+    def pair_keys(self) -> NDArray[np.int64]:
+        return pair_keys(self.user, self.restaurant)
+
     def __getitem__(self, rows: NDArray[Any]) -> "Reviews":
-        return Reviews(self.user[rows], self.place[rows], self.rating[rows], self.day[rows])
+        return Reviews(self.user[rows], self.restaurant[rows], self.rating[rows], self.day[rows])
 
 
 @dataclass(frozen=True)
 class Photos:
     ids: list[str]  # unique within a restaurant, and usable as one segment of a URL's path
     paths: list[Path]
-    place: NDArray[np.int32]
+    restaurant: NDArray[np.int32]
     user: NDArray[np.int32]  # whose review it came with, or -1 for a photo of the restaurant itself
 
     def __len__(self) -> int:
@@ -62,7 +93,7 @@ class Photos:
     def __getitem__(self, rows: NDArray[Any]) -> "Photos":
         kept = np.arange(len(self))[rows]
         return Photos(
-            [self.ids[i] for i in kept], [self.paths[i] for i in kept], self.place[kept], self.user[kept]
+            [self.ids[i] for i in kept], [self.paths[i] for i in kept], self.restaurant[kept], self.user[kept]
         )
 
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from megusta_recommender.data.agreement import fullest
 from megusta_recommender.data.columns import matching, plain
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import DATE_WORDS
-from megusta_recommender.data.tables.cells import Cells
-from megusta_recommender.data.tables.table import Table
 from megusta_recommender.data.values import BLANKS, number
 
 Days = NDArray[np.float64]

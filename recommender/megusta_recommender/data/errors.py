@@ -3,7 +3,7 @@
 import codecs
 from pathlib import Path
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 
 
 class DataError(MegustaError):

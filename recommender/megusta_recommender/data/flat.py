@@ -11,10 +11,10 @@ from megusta_recommender.data.closures import COLUMNS, says_closed
 from megusta_recommender.data.columns import plain
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.dates import LAST_DAY
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import FACTS, OF_RESTAURANT
 from megusta_recommender.data.restaurants import read_restaurants
-from megusta_recommender.data.tables.cells import Cells
-from megusta_recommender.data.tables.table import Table
 
 FEWEST_PAIRS = 5  # of reviews of one restaurant, before their disagreeing counts against a column
 # In a table of orders or bookings, these say how the order stands, or whether the user is active.

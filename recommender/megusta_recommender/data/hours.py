@@ -5,7 +5,7 @@ https://wiki.openstreetmap.org/wiki/Key:opening_hours/specification
 
 import re
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 
 DAYS = ("Mo", "Tu", "We", "Th", "Fr", "Sa", "Su")
 DAY = 24 * 60
@@ -33,7 +33,7 @@ class HoursError(MegustaError):
 
 
 def weekly_spans(hours: str) -> list[tuple[int, int]]:
-    """When a place is open: sorted, disjoint, half-open spans of minutes from Monday 00:00.
+    """When a restaurant is open: sorted, disjoint, half-open spans of minutes from Monday 00:00.
 
     A rule after `;` replaces the hours of its days, and one after `,` adds to them. Hours past midnight
     belong to the day on which they start. Rules for holidays (PH, SH) are passed over.

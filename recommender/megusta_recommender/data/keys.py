@@ -4,9 +4,9 @@ import pyarrow.compute as pc
 
 from megusta_recommender.data.columns import matching
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import OF_RESTAURANT, RESTAURANT_NAME
-from megusta_recommender.data.tables.cells import Cells
-from megusta_recommender.data.tables.table import Table
 
 
 def holds_names(table: Table, keys: Cells) -> bool:

@@ -5,11 +5,11 @@ import numpy as np
 
 from megusta_recommender.data.branches import branch_ids
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import FACTS
 from megusta_recommender.data.report import Remark, TableReport
 from megusta_recommender.data.restaurants import read_restaurants
 from megusta_recommender.data.reviews import ReviewRows
-from megusta_recommender.data.tables.table import Table
 
 
 def share_mapping(reviews: Table, listing: Table | None) -> None:
@@ -37,8 +37,10 @@ def read_listing(table: Table, rows: ReviewRows) -> dict[str, Restaurant]:
     if "address" not in rows.branches_by:
         table.choose("address", None)
     listed = read_restaurants(table, branch_ids(table, ids, rows.branches_by))
-    unlisted = np.array([id_ not in listed for id_ in rows.places.texts.to_pylist()])
-    rows.table.note(rows.places.by_row(unlisted), f"of a restaurant not in {table.name}", "restaurant_id")
+    unlisted = np.array([id_ not in listed for id_ in rows.restaurants.texts.to_pylist()])
+    rows.table.note(
+        rows.restaurants.by_row(unlisted), f"of a restaurant not in {table.name}", "restaurant_id"
+    )
     return listed
 
 
@@ -46,7 +48,7 @@ def delisted(
     rows: ReviewRows, photographed: list[str], listed: dict[str, Restaurant], report: TableReport
 ) -> dict[str, Restaurant]:
     """Returns, as closed, the restaurants that are missing from a table which lists most of the others."""
-    reviewed = rows.places.texts.take(np.flatnonzero(np.bincount(rows.reviews.place))).to_pylist()
+    reviewed = rows.restaurants.texts.take(np.flatnonzero(np.bincount(rows.reviews.restaurant))).to_pylist()
     mentioned = {*reviewed, *photographed}
     missing = sorted(mentioned - listed.keys())
     if not 0 < 2 * len(missing) < len(mentioned):

@@ -1,4 +1,4 @@
-"""The one place where DATA's ids become row numbers."""
+"""The one restaurant where DATA's ids become row numbers."""
 
 from collections.abc import Sequence
 
@@ -17,15 +17,17 @@ def numbered(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[Photo
     authors = [photo.user_id or None for photo in photos]
     pictured = [photo.restaurant_id for photo in photos]
     user_ids, user, photo_user = _rows(rows.users.texts, reviews.user, authors)
-    place_ids, place, photo_place = _rows(rows.places.texts, reviews.place, [*pictured, *listed])
+    restaurant_ids, restaurant, photo_restaurant = _rows(
+        rows.restaurants.texts, reviews.restaurant, [*pictured, *listed]
+    )
     return Dataset(
         user_ids,
-        [listed.get(one) or Restaurant(one) for one in place_ids],
-        Reviews(user, place, reviews.rating, reviews.day),
+        [listed.get(one) or Restaurant(one) for one in restaurant_ids],
+        Reviews(user, restaurant, reviews.rating, reviews.day),
         Photos(
             [photo.photo_id for photo in photos],
             [photo.path.absolute() for photo in photos],
-            photo_place[: len(photos)],
+            photo_restaurant[: len(photos)],
             photo_user,
         ),
         rows.scale,

@@ -11,9 +11,9 @@ from urllib.parse import unquote
 import numpy as np
 
 from megusta_embeddings.files import photo_files
+from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.report import Remark, TableReport
 from megusta_recommender.data.reviews import ReviewRows
-from megusta_recommender.data.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ def photos_in_folder(folder: Path, known: Container[str]) -> tuple[list[Photo], 
         if not folders:
             loose.append(file)
             continue
-        place = folders[0].strip()
-        if place not in known:  # it may hold a character that a folder's name cannot, written as %3A
-            place = unquote(place) if unquote(place) in known else place
-        if place not in known:
+        restaurant = folders[0].strip()
+        if restaurant not in known:  # it may hold a character that a folder's name cannot, written as %3A
+            restaurant = unquote(restaurant) if unquote(restaurant) in known else restaurant
+        if restaurant not in known:
             strangers.append(file)
         review = folders[1] if len(folders) > 1 else ""
-        photos.append(Photo(place, _id_from(*folders[1:], name), file, review))
+        photos.append(Photo(restaurant, _id_from(*folders[1:], name), file, review))
     report = TableReport(str(folder), len(files))
     report.skipped += _remarks(loose, "not in a restaurant's folder, and there is no photos.csv")
     report.notes += _remarks(strangers, "of a restaurant that no table names")
@@ -49,8 +49,8 @@ def photos_in_folder(folder: Path, known: Container[str]) -> tuple[list[Photo], 
 
 def photos_in_manifest(table: Table, folder: Path) -> list[Photo]:
     """A relative path starts from `folder`, or from `photos` within it."""
-    places = table.ids("restaurant_id")
-    table.require("restaurant_id", places)
+    restaurants = table.ids("restaurant_id")
+    table.require("restaurant_id", restaurants)
     paths = table.cells("path")
     table.skip(paths.holding(""), "no path")
     table.skip(paths.matching("(?i)^https?://"), "a web address, and nothing is downloaded")
@@ -60,14 +60,14 @@ def photos_in_manifest(table: Table, folder: Path) -> list[Photo]:
     columns = (table.ids(column).to_list() for column in ("photo_id", "review_id", "user_id"))
     photos: dict[tuple[str, Path], Photo] = {}
     repeated = np.zeros(len(files), bool)
-    for row, (place, path, file, name, review, user) in enumerate(
-        zip(places.to_list(), paths.to_list(), files, *columns, strict=True)
+    for row, (restaurant, path, file, name, review, user) in enumerate(
+        zip(restaurants.to_list(), paths.to_list(), files, *columns, strict=True)
     ):
         if file and table.kept[row]:
-            repeated[row] = (place, file) in photos
+            repeated[row] = (restaurant, file) in photos
             *within, last = PureWindowsPath(path).parts[-2:]  # which splits at either slash
-            name = name or _id_from(*(one for one in within if one != place), last)
-            photos.setdefault((place, file), Photo(place, name, file, review, user))
+            name = name or _id_from(*(one for one in within if one != restaurant), last)
+            photos.setdefault((restaurant, file), Photo(restaurant, name, file, review, user))
     table.skip(repeated, "the same file and restaurant again")
     return list(photos.values())
 
@@ -78,8 +78,12 @@ def with_authors(photos: list[Photo], reviews: ReviewRows, report: TableReport) 
     authors = reviews.authors(asked | set(map(unquote, asked)))
 
     def author(photo: Photo) -> str:
-        place, review = photo.restaurant_id, photo.review_id
-        return photo.user_id or authors.get((place, review)) or authors.get((place, unquote(review)), "")
+        restaurant, review = photo.restaurant_id, photo.review_id
+        return (
+            photo.user_id
+            or authors.get((restaurant, review))
+            or authors.get((restaurant, unquote(review)), "")
+        )
 
     photos = [replace(photo, user_id=author(photo)) for photo in photos]
     orphans = [photo.path for photo in photos if photo.review_id and not photo.user_id]

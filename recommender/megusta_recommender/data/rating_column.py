@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from megusta_recommender.data.agreement import FIRST_ROWS, agreement, fullest
 from megusta_recommender.data.columns import matching, plain
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import ABOUT_RATING, EVENT_VALUE, OF_RESTAURANT, RATING_WORDS
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.ratings import answer_in, is_rated_event, rating_in, verdict_in
-from megusta_recommender.data.tables.cells import Cells
-from megusta_recommender.data.tables.table import Table
 
 MANY_RESTAURANTS = 20
 # Under such a name, 1 to 5 is a count, a code or somebody's average.
@@ -25,7 +25,7 @@ NOT_A_RATING = re.compile(
 )
 
 
-class Spread(Enum):
+class FeatureScaler(Enum):
     """How a column's values lie within restaurants."""
 
     VARIES = auto()
@@ -44,12 +44,12 @@ def choose_rating(table: Table, users: Cells, restaurants: Cells, options: ReadO
     usual = [at for at in table.candidates.get("rating", []) if table.sample(at)]
     agreeing = [at for at in matching(RATING_WORDS, table.header) if at not in usual and _named_so(table, at)]
     spreads = {at: spread_of(at) for at in (*usual, *agreeing)}
-    plausible = [at for at in spreads if spreads[at] in (Spread.VARIES, Spread.UNKNOWN)]
+    plausible = [at for at in spreads if spreads[at] in (FeatureScaler.VARIES, FeatureScaler.UNKNOWN)]
     values = [at for at in matching(EVENT_VALUE, table.header) if table.sample(at)]
     types = table.cells("type").texts.to_pylist()
 
     if plausible and plausible[0] not in usual:
-        plausible = [at for at in plausible if spreads[at] is Spread.VARIES] or plausible
+        plausible = [at for at in plausible if spreads[at] is FeatureScaler.VARIES] or plausible
         if len(plausible) > 1:
             raise _question(table, plausible[0], f"{table.header[plausible[1]]!r} could be too. ")
     if plausible:
@@ -58,19 +58,23 @@ def choose_rating(table: Table, users: Cells, restaurants: Cells, options: ReadO
         table.choose("rating", values[0])
     elif not any(map(_is_verdict, types)):
         for at in table.unread():
-            if at not in spreads and _could_be_ratings(table, at) and spread_of(at) is not Spread.CONSTANT:
+            if (
+                at not in spreads
+                and _could_be_ratings(table, at)
+                and spread_of(at) is not FeatureScaler.CONSTANT
+            ):
                 raise _question(table, at)
         for at, spread in spreads.items():
-            if spread is Spread.SEEMS_CONSTANT:
+            if spread is FeatureScaler.SEEMS_CONSTANT:
                 raise _question(table, at, "It is the same in all of a restaurant's rows, like an average. ")
             why = f"{table.header[at]!r} is the same in all of a restaurant's rows, so it is no review's own"
             table.note(table.kept, f"as visits, since {why}")
 
 
-def _reviews_own(table: Table, plausible: list[int], spread: Spread) -> int:
+def _reviews_own(table: Table, plausible: list[int], spread: FeatureScaler) -> int:
     """Returns the first column, unless it is sparse or unproven beside `review_rating` or `stars`."""
     own = [at for at in matching("review.* user.* star.*", table.header) if at in plausible]
-    return fullest(table, [*own, plausible[0]] if spread is Spread.UNKNOWN else [plausible[0], *own])
+    return fullest(table, [*own, plausible[0]] if spread is FeatureScaler.UNKNOWN else [plausible[0], *own])
 
 
 def _named_so(table: Table, at: int) -> bool:
@@ -97,20 +101,20 @@ def _choose_type(table: Table) -> None:
     table.choose("type", None if table.wanted.given.get("rating") == "" else next(telling, None))
 
 
-def _spread(table: Table, users: Cells, restaurants: Cells, at: int, scale_known: bool) -> Spread:
+def _spread(table: Table, users: Cells, restaurants: Cells, at: int, scale_known: bool) -> FeatureScaler:
     for rows in (FIRST_ROWS, None):  # the first rows nearly always show that ratings vary
         ratings: NDArray[np.float64] = table.cells_at(at, rows).numbers(_value)[0]
         rated = table.kept[: len(ratings)] & ~np.isnan(ratings)
         found = agreement(restaurants, users, ratings, rated)
         # An average may move a little between two days of one export.
         if 1 - found.share > 0.1 * (1 - found.chance):
-            return Spread.VARIES
+            return FeatureScaler.VARIES
     by_luck = found.chance**found.pairs
     if found.groups >= MANY_RESTAURANTS and by_luck < 0.001:
-        return Spread.CONSTANT
+        return FeatureScaler.CONSTANT
     # A known scale, as that of a held-out file, vouches for whole stars that happen to agree.
     suspect = (ratings[rated] % 0.5).any() or (by_luck < 0.1 and not scale_known)
-    return Spread.SEEMS_CONSTANT if found.pairs and suspect else Spread.UNKNOWN
+    return FeatureScaler.SEEMS_CONSTANT if found.pairs and suspect else FeatureScaler.UNKNOWN
 
 
 def _value(text: str) -> float | None:

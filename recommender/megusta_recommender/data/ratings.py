@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from megusta_recommender.data.columns import matching, plain
 from megusta_recommender.data.dataset import RatingScale
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Mask, Table
 from megusta_recommender.data.layouts import EVENT_VALUE
 from megusta_recommender.data.options import ReadOptions
-from megusta_recommender.data.tables.cells import Cells
-from megusta_recommender.data.tables.table import Mask, Table
 from megusta_recommender.data.values import NUMBER, number
 
 LIKES = ("like", "liked", "likes", "thumbsup", "upvote", "positive", "👍")

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from megusta_recommender.data.columns import plain
-from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.data.dataset import Dataset, is_like
 from megusta_recommender.data.folder import Parts, find_parts
+from megusta_recommender.data.formats.read import read_table
 from megusta_recommender.data.layouts import PHOTOS, RESTAURANTS, REVIEWS, check_mapping
 from megusta_recommender.data.listing import delisted, merged, read_listing, share_mapping
 from megusta_recommender.data.numbering import numbered
@@ -22,7 +23,6 @@ from megusta_recommender.data.photos import (
 )
 from megusta_recommender.data.report import ReadReport
 from megusta_recommender.data.reviews import read_reviews
-from megusta_recommender.data.tables.read import read_table
 
 
 def read_data(
@@ -58,7 +58,7 @@ def read_data(
         found = photos_in_manifest(table, parts.folder)
         reports.append(table.finish())
     elif parts.photos:
-        found, report = photos_in_folder(parts.photos, {*listed, *rows.places.texts.to_pylist()})
+        found, report = photos_in_folder(parts.photos, {*listed, *rows.restaurants.texts.to_pylist()})
         reports.append(report)
     found = with_authors(found, rows, reports[-1])
 
@@ -69,7 +69,7 @@ def read_data(
     return dataset, ReadReport(
         reviews=len(ratings),
         visits=int(np.count_nonzero(np.isnan(ratings))),
-        likes=int(np.count_nonzero(ratings >= np.float32(dataset.scale.like_from))),
+        likes=int(np.count_nonzero(is_like(dataset.scale.centred(ratings)))),
         users=len(dataset.user_ids),
         restaurants=len(dataset.restaurants),
         closed=sum(restaurant.closed for restaurant in dataset.restaurants),

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from megusta_recommender.data.closures import read_closed
 from megusta_recommender.data.columns import matching
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Mask, Table
 from megusta_recommender.data.hours import HoursError, hours_by_day, weekly_spans
 from megusta_recommender.data.layouts import NUMBERED_CATEGORY, OF_RESTAURANT
-from megusta_recommender.data.tables.cells import Cells
-from megusta_recommender.data.tables.table import Mask, Table
 from megusta_recommender.data.timezones import timezone_named
 from megusta_recommender.data.values import category_names, known, number, price_level
 

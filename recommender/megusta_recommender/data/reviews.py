@@ -13,19 +13,19 @@ from megusta_recommender.data.dataset import RatingScale, Restaurant, Reviews
 from megusta_recommender.data.dates import LAST_DAY, choose_date, read_days
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.flat import facts_in_reviews
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.keys import choose_key
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.rating_column import choose_rating
 from megusta_recommender.data.ratings import read_ratings
-from megusta_recommender.data.tables.cells import Cells
-from megusta_recommender.data.tables.table import Table
 
 
 @dataclass(frozen=True)
 class ReviewRows:
     table: Table
     users: Cells  # of every row
-    places: Cells
+    restaurants: Cells
     reviews: Reviews  # those that count, by user and then restaurant, as codes of the cells above
     scale: RatingScale
     facts: dict[str, Restaurant]  # what the rows say of their restaurants
@@ -38,8 +38,8 @@ class ReviewRows:
         ids = self.table.ids("review_id")
         asked = pc.is_in(ids.texts, pa.array(review_ids)).to_numpy(zero_copy_only=False)
         rows = np.flatnonzero(ids.by_row(asked) & (self.users.codes > 0))
-        place, review, user = (cells[rows].to_list() for cells in (self.places, ids, self.users))
-        return dict(zip(zip(place, review, strict=True), user, strict=True))
+        restaurant, review, user = (cells[rows].to_list() for cells in (self.restaurants, ids, self.users))
+        return dict(zip(zip(restaurant, review, strict=True), user, strict=True))
 
 
 def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> ReviewRows:
@@ -62,26 +62,26 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
     if listing:
         choose_key(listing, names)
     branches_by = branch_columns(table, users, names, listing)
-    places = branch_ids(table, names, branches_by)
+    restaurants = branch_ids(table, names, branches_by)
     if "address" not in branches_by:
         table.choose("address", None)
-    choose_rating(table, users, places, options)
+    choose_rating(table, users, restaurants, options)
     rating, scale = read_ratings(table, options)
-    facts = facts_in_reviews(table, users, places, day)
+    facts = facts_in_reviews(table, users, restaurants, day)
 
-    every = Reviews(users.codes, places.codes, rating, day)
-    rows = _counting(every, np.flatnonzero(table.kept), len(places.texts))
+    every = Reviews(users.codes, restaurants.codes, rating, day)
+    rows = _counting(every, np.flatnonzero(table.kept), len(restaurants.texts))
     superseded = table.kept.copy()
     superseded[rows] = False
     table.skip(superseded, "the same user and restaurant again, where the latest rating counts")
-    return ReviewRows(table, users, places, every[rows], scale, facts, branches_by)
+    return ReviewRows(table, users, restaurants, every[rows], scale, facts, branches_by)
 
 
-def _counting(reviews: Reviews, rows: NDArray[np.int64], places: int) -> NDArray[np.int64]:
+def _counting(reviews: Reviews, rows: NDArray[np.int64], restaurants: int) -> NDArray[np.int64]:
     """One row for each pair: a rating beats a bare visit, then the later date wins, then the later row."""
     pairs = reviews.user[rows].astype(np.int64)
-    pairs *= places
-    pairs += reviews.place[rows]
+    pairs *= restaurants
+    pairs += reviews.restaurant[rows]
     pairs, rows = _sorted_together(pairs, rows)
     again = pairs[1:] == pairs[:-1]
     contested = np.flatnonzero(np.append(again, False) | np.append(False, again))

@@ -1,18 +1,15 @@
 """Signals: what a history says of a candidate. A new one is a file here and a line in `SIGNALS`."""
 
+from megusta_recommender.signals.base import Signal
 from megusta_recommender.signals.chain import Chain
-from megusta_recommender.signals.content import CuisineTaste, PhotoTaste
+from megusta_recommender.signals.content import CuisineAffinity, PhotoAffinity
 from megusta_recommender.signals.crowd import Crowd
 from megusta_recommender.signals.distance import Distance
 from megusta_recommender.signals.neighbours import Neighbours
 from megusta_recommender.signals.popularity import Popularity
 from megusta_recommender.signals.ratings import Ratings
-from megusta_recommender.signals.signal import Signal
 from megusta_recommender.signals.taste import Taste
 from megusta_recommender.signals.trend import Trend
-
-# The first column of the first signal says whether a place has no review, which the network treats apart.
-UNREVIEWED = 0
 
 SIGNALS: dict[str, type[Signal]] = {
     "popularity": Popularity,
@@ -23,6 +20,6 @@ SIGNALS: dict[str, type[Signal]] = {
     "crowd": Crowd,
     "distance": Distance,
     "chain": Chain,
-    "cuisine": CuisineTaste,
-    "photos": PhotoTaste,
+    "cuisine": CuisineAffinity,
+    "photos": PhotoAffinity,
 }

@@ -1,58 +1,102 @@
-"""Other branches of a place's chain: whether the user went, what they thought, and what others think."""
+"""The other branches of a restaurant's chain: whether the user went, what they thought, and what
+others think.
+"""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
-from megusta_recommender.model.arrays import Floats
-from megusta_recommender.model.catalogue import Catalogue
-from megusta_recommender.model.kernels import Block, Codes, Kernel, Matrix
-from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import LIKED, SURPRISE, VISITED, Batch, Signal, look_up, one
-from megusta_recommender.signals.sums import learned, matches, weighted
+from megusta_recommender.core.arrays import Floats
+from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.interactions import Interactions
+from megusta_recommender.core.kernels import (
+    Block,
+    Codes,
+    Kernel,
+    Matrix,
+    helper,
+)
+from megusta_recommender.core.linalg import (
+    copy_rows,
+    table_rows,
+    weighted_sums,
+)
+from megusta_recommender.signals.base import (
+    LIKED,
+    RESIDUAL,
+    VISITED,
+    Batch,
+    Signal,
+    SignalSettings,
+    unpack,
+)
+
+COLUMNS = ("branches", "chain_rating", "own_visits", "own_likes", "own_residual", "chain_habit")
+BRANCHES, _, OWN_VISITS, OWN_LIKES, OWN_RESIDUAL, CHAIN_HABIT = range(len(COLUMNS))
+
+
+class ChainSettings(SignalSettings, frozen=True):
+    prior_strength: Annotated[float, Meta(gt=0)] = 20.0  # reviews' worth of "average" in a chain's rating
 
 
 @dataclass(frozen=True)
 class Chain(Signal):
-    columns = ("branches", "chain_grade", "chain_visits", "chain_liked", "chain_surprise", "chain_habit")
+    """Restaurants of one name are a chain. `chain_habit` is how large the chains that the user visits are."""
 
-    table: Floats  # [rows, 2]
+    columns, default_settings = COLUMNS, ChainSettings()
+
+    table: Floats  # [rows, 2]: the log of one more than its other branches, and their rating above the mean
 
     @classmethod
-    def applies(cls, evidence: Evidence) -> bool:
-        named = evidence.catalogue.chain[evidence.catalogue.chain >= 0]
+    def applies(cls, interactions: Interactions) -> bool:
+        named = interactions.catalogue.chain[interactions.catalogue.chain >= 0]
         return len(np.unique(named)) < len(named)
 
     @classmethod
-    def fit(cls, evidence: Evidence) -> Self:
-        codes = np.append(evidence.catalogue.chain, -1)
+    def fit(cls, interactions: Interactions, settings: ChainSettings) -> Self:
+        codes, counts = np.append(interactions.catalogue.chain, -1), interactions.counts
         _, chain = np.unique(codes, return_inverse=True)
 
         def of_other_branches(values: NDArray[Any]) -> NDArray[Any]:
             return np.asarray((np.bincount(chain, values)[chain] - values) * (codes >= 0))
 
-        above = evidence.expected_grade - evidence.expected_grade[-1]
+        above = interactions.expected_rating - interactions.expected_rating[-1]
         branches = np.log1p(of_other_branches(np.ones(len(codes))))
-        grade = of_other_branches(above * evidence.counts) / (of_other_branches(evidence.counts) + 20)
-        return cls(np.stack([branches, grade], axis=1, dtype=np.float32))
+        rating = of_other_branches(above * counts) / (of_other_branches(counts) + settings.prior_strength)
+        return cls(np.stack([branches, rating], axis=1, dtype=np.float32))
 
     def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
-        scored(batch, out, self.table, catalogue.chain)
+        _score(batch, out, self.table, catalogue.chain)
+
+
+@helper
+def _same_chain(chain: Codes, visited: Codes, candidates: Codes) -> Matrix:
+    """Returns [L, K]: 1 where a visit and a candidate are of one chain."""
+    theirs, found = np.empty(len(candidates), np.int32), np.zeros((len(visited), len(candidates)), np.float32)
+    for slot in range(len(candidates)):
+        theirs[slot] = chain[candidates[slot]]
+    for visit in range(len(visited)):
+        code = chain[visited[visit]]
+        if code >= 0:
+            for slot in range(len(candidates)):
+                found[visit, slot] = theirs[slot] == code
+    return found
 
 
 @Kernel
-def scored(batch: Batch, out: Block, table: Matrix, chain: Codes) -> None:
+def _score(batch: Batch, out: Block, table: Matrix, chain: Codes) -> None:
     for person in range(len(out)):
-        visited, weights, totals, offered = one(batch, person)
-        look_up(table, learned(offered, len(table)), out[person], 0)
-        sums, habit = weighted(weights, matches(chain, visited, offered)), 0.0
-        for row in learned(visited, len(table)):
-            habit += table[row, 0] / (totals[VISITED] + 3)
-        for slot in range(len(offered)):
+        visited, weights, totals, candidates = unpack(batch, person)
+        copy_rows(table, table_rows(candidates, len(table)), out[person], BRANCHES)
+        sums, habit = weighted_sums(weights, _same_chain(chain, visited, candidates)), 0.0
+        for row in table_rows(visited, len(table)):
+            habit += table[row, BRANCHES] / (totals[VISITED] + 3)
+        for slot in range(len(candidates)):
             visits = sums[VISITED, slot]
-            out[person, slot, 2] = np.log1p(visits) if visits else 0
-            out[person, slot, 3] = np.log1p(sums[LIKED, slot]) if visits else 0
-            out[person, slot, 4] = sums[SURPRISE, slot] / (visits + 1)
-            out[person, slot, 5] = habit
+            out[person, slot, OWN_VISITS] = np.log1p(visits) if visits else 0
+            out[person, slot, OWN_LIKES] = np.log1p(sums[LIKED, slot]) if visits else 0
+            out[person, slot, OWN_RESIDUAL] = sums[RESIDUAL, slot] / (visits + 1)
+            out[person, slot, CHAIN_HABIT] = habit

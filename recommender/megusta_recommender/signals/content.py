@@ -1,73 +1,132 @@
-"""What a place's photos, or its cuisines and name, say of who likes it. It needs no review of that place.
-
-A ridge regression maps content to what reviews reveal: taste factors, popularity and rating.
+"""What a restaurant's photos, or its cuisines and name, say of who likes it, even without any
+review of it.
 """
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
-from megusta_recommender.model.arrays import Floats
-from megusta_recommender.model.catalogue import Catalogue
-from megusta_recommender.model.kernels import Block, Cube, Kernel, Matrix, Vector
-from megusta_recommender.signals.evidence import Evidence
-from megusta_recommender.signals.signal import LIKED, SURPRISE, VISITED, Batch, Signal, one
-from megusta_recommender.signals.sums import add_row, learned, products
+from megusta_recommender.core.arrays import Floats
+from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.interactions import Interactions
+from megusta_recommender.core.kernels import (
+    Block,
+    Cube,
+    Kernel,
+    Matrix,
+    Vector,
+)
+from megusta_recommender.core.linalg import (
+    add_row,
+    dot_products,
+    table_rows,
+)
+from megusta_recommender.signals.base import (
+    LIKED,
+    RESIDUAL,
+    VISITED,
+    Batch,
+    Signal,
+    SignalSettings,
+    unpack,
+)
 
-RIDGE = 10.0
-DIRECTIONS = ("akin", "akin_liked", "akin_surprise", "appeal", "draw", "grade")
+# The mean content of what the user visited, liked and rated above expectation; the content that predicts
+# their
+# latent taste; and the content that predicts popularity and rating for anyone.
+DIRECTIONS = ("visited", "liked", "residual", "taste", "popularity", "rating")
+TASTE, POPULARITY = map(DIRECTIONS.index, ("taste", "popularity"))
+BLANK = len(DIRECTIONS)
 # The sum of these directions is the one in which content appeals more.
-LIKING = np.isin(DIRECTIONS, ("akin_liked", "akin_surprise", "grade")).astype(np.float32)
+APPEAL = np.isin(DIRECTIONS, ("liked", "residual", "rating")).astype(np.float32)
+INTEREST_RANK = 48
+
+
+class ContentSettings(SignalSettings, frozen=True):
+    ridge: Annotated[float, Meta(gt=0)] = 10.0
 
 
 @dataclass(frozen=True)
-class Content(Signal):
-    columns = (*DIRECTIONS, "blank")
+class ContentAffinity(Signal):
+    """A ridge regression maps content to what reviews reveal: taste factors, popularity and rating."""
 
-    centre: Floats  # [width], the mean content of reviewed places
-    factors: Floats  # [rows, rank]: what a visit to each place says of a user's taste
+    columns, default_settings, reads_content = (*DIRECTIONS, "blank"), ContentSettings(), True
+
+    centre: Floats  # [width], the mean content of reviewed restaurants
+    factors: Floats  # [rows, rank]: what a visit to each restaurant says of a user's taste
     to_factors: Floats  # [rank, width]
-    to_standing: Floats  # [2, width]: popularity and grade
+    to_standing: Floats  # [2, width]: popularity and rating
 
     @staticmethod
     @abstractmethod
-    def of(catalogue: Catalogue) -> Floats: ...
+    def content(catalogue: Catalogue) -> Floats: ...
 
     @classmethod
-    def applies(cls, evidence: Evidence) -> bool:
-        return bool(cls.of(evidence.catalogue).any())
+    def applies(cls, interactions: Interactions) -> bool:
+        return bool(cls.content(interactions.catalogue).any())
 
     @classmethod
-    def fit(cls, evidence: Evidence) -> Self:
-        content, factors = cls.of(evidence.catalogue), evidence.interest_factors
-        rank = factors.shape[1]
-        popularity = np.log(evidence.against_region(evidence.per_place(evidence.liked)) + 0.05)
-        targets = np.column_stack([factors, popularity, evidence.expected_grade])[:-1]
-        taught = (evidence.counts[:-1] > 0) & content.any(axis=1)
-        centre = content[taught].sum(axis=0) / max(int(taught.sum()), 1)
-        slopes = honest_slopes(content[taught] - centre, targets[taught]).astype(np.float32, order="C")
-        return cls(centre, factors, slopes[:rank], slopes[rank:])
+    def fit(cls, interactions: Interactions, settings: ContentSettings) -> Self:
+        content, factors = cls.content(interactions.catalogue), interactions.derive(_interest_factors)
+        popularity = np.log(
+            interactions.against_region(interactions.per_restaurant(interactions.liked)) + 0.05
+        )
+        targets = np.column_stack([factors, popularity, interactions.expected_rating])[:-1]
+        reviewed = (interactions.counts[:-1] > 0) & content.any(axis=1)
+        centre = content[reviewed].sum(axis=0) / max(int(reviewed.sum()), 1)
+        slopes = cross_validated_slopes(content[reviewed] - centre, targets[reviewed], settings.ridge)
+        return cls(centre, factors, *np.split(slopes.astype(np.float32, order="C"), [factors.shape[1]]))
 
     def directions(self, batch: Batch, catalogue: Catalogue) -> Floats:
-        """[B, 6, width]: each one's product with a place's content, less `centre`, is a column."""
-        return directed(
-            batch, self.of(catalogue), self.centre, self.factors, self.to_factors, self.to_standing
+        """Returns [B, 6, width].
+
+        Each one's product with a restaurant's content, less `centre`, is a column.
+        """
+        return _directions(
+            batch, self.content(catalogue), self.centre, self.factors, self.to_factors, self.to_standing
         )
 
     def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
-        scored(batch, out, self.directions(batch, catalogue), self.of(catalogue), self.centre)
+        _score(batch, out, self.directions(batch, catalogue), self.content(catalogue), self.centre)
 
 
-def honest_slopes(inputs: Floats, targets: NDArray[np.float64]) -> NDArray[np.float64]:
-    """[targets, width]: ridge slopes, each target's scaled by how well it predicts places left out.
+class PhotoAffinity(ContentAffinity):
+    @staticmethod
+    def content(catalogue: Catalogue) -> Floats:
+        return catalogue.photo_features
+
+
+class CuisineAffinity(ContentAffinity):
+    topic = "cuisine"
+
+    @staticmethod
+    def content(catalogue: Catalogue) -> Floats:
+        return catalogue.text_features
+
+
+def _interest_factors(interactions: Interactions) -> Floats:
+    """Returns [rows, rank]: a truncated SVD of all visits, on one footing for every region."""
+    from sklearn.utils.extmath import randomized_svd
+
+    interest, histories = (1 + interactions.liked) / 2, interactions.histories
+    visits = interactions.matrix(interest / np.sqrt(histories.lengths[histories.owner] + 1))
+    damping = (1 / np.sqrt(interactions.per_restaurant(interest) + 3)).astype(np.float32)
+    rank = min(INTEREST_RANK, *visits.shape)
+    axes = randomized_svd(visits.multiply(damping), rank, n_iter=4, random_state=interactions.seed)[2]
+    return np.ascontiguousarray(axes.T * np.sqrt(interactions.rows / rank), np.float32)
+
+
+def cross_validated_slopes(inputs: Floats, targets: NDArray[np.float64], ridge: float) -> NDArray[np.float64]:
+    """Returns [targets, width]: ridge slopes, each target's scaled by how well it predicts rows left out.
 
     Content that says nothing of a target so gets a slope near zero for it.
     """
     targets = targets - targets.sum(axis=0) / max(len(targets), 1)
-    solver = np.linalg.solve(inputs.T @ inputs + RIDGE * np.eye(inputs.shape[1]), inputs.T)
+    solver = np.linalg.solve(inputs.T @ inputs + ridge * np.eye(inputs.shape[1]), inputs.T)
     slopes = solver @ targets
     leverage = np.einsum("ij,ji->i", inputs, solver)[:, None]
     left_out = (inputs @ slopes - leverage * targets) / (1 - leverage)
@@ -75,49 +134,37 @@ def honest_slopes(inputs: Floats, targets: NDArray[np.float64]) -> NDArray[np.fl
     return np.asarray((slopes * np.clip(trust, 0, 2)).T)
 
 
-class PhotoTaste(Content):
-    @staticmethod
-    def of(catalogue: Catalogue) -> Floats:
-        return catalogue.look
-
-
-class CuisineTaste(Content):
-    @staticmethod
-    def of(catalogue: Catalogue) -> Floats:
-        return catalogue.words
-
-
 @Kernel
-def directed(
+def _directions(
     batch: Batch, content: Matrix, centre: Vector, factors: Matrix, to_factors: Matrix, to_standing: Matrix
 ) -> Cube:
     directions = np.zeros((len(batch.candidates), len(DIRECTIONS), len(centre)), np.float32)
     for person, own in enumerate(directions):
-        visited, weights, totals, _ = one(batch, person)
+        visited, weights, totals, _ = unpack(batch, person)
         share, taste = 1 / (totals[VISITED] + 3), np.zeros(len(to_factors), np.float32)
-        for direction, kind in enumerate((VISITED, LIKED, SURPRISE)):
+        for direction, kind in enumerate((VISITED, LIKED, RESIDUAL)):
             for visit, row in enumerate(visited):
                 add_row(own[direction], weights[visit, kind] * share, content, row)
             for column in range(len(centre)):
                 own[direction, column] -= totals[kind] * share * centre[column]
-        for visit, row in enumerate(learned(visited, len(factors))):
+        for visit, row in enumerate(table_rows(visited, len(factors))):
             add_row(taste, (weights[visit, VISITED] + weights[visit, LIKED]) * share, factors, row)
         for factor in range(len(taste)):
-            add_row(own[3], taste[factor], to_factors, factor)
+            add_row(own[TASTE], taste[factor], to_factors, factor)
         for standing in range(len(to_standing)):
-            add_row(own[4 + standing], 1, to_standing, standing)
+            add_row(own[POPULARITY + standing], 1, to_standing, standing)
     return directions
 
 
 @Kernel
-def scored(batch: Batch, out: Block, directions: Cube, content: Matrix, centre: Vector) -> None:
-    for person, offered in enumerate(batch.candidates):
-        scores = products(directions[person], content, offered)
+def _score(batch: Batch, out: Block, directions: Cube, content: Matrix, centre: Vector) -> None:
+    for person, candidates in enumerate(batch.candidates):
+        scores = dot_products(directions[person], content, candidates)
         for direction in range(len(DIRECTIONS)):
             usual = np.float32(0)
             for column in range(len(centre)):
                 usual += directions[person, direction, column] * centre[column]
-            for slot, row in enumerate(offered):
+            for slot, row in enumerate(candidates):
                 out[person, slot, direction] = scores[direction, slot] - usual if content[row, 0] else 0
-        for slot, row in enumerate(offered):
-            out[person, slot, len(DIRECTIONS)] = content[row, 0] == 0
+        for slot, row in enumerate(candidates):
+            out[person, slot, BLANK] = content[row, 0] == 0

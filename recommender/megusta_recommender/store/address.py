@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 
 _SHAPE = re.compile(r"postgres(?:ql)?(?:\+psycopg)?://((?:[^@/]*@)?[^@]*)")
 _DEFAULTS = {

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import msgspec
 from filelock import FileLock
 
-from megusta_recommender.errors import Conflict, StoreUnavailable
-from megusta_recommender.files import replacing
+from megusta_common.errors import Conflict, StoreUnavailable
+from megusta_common.files import replacing
 from megusta_recommender.store.address import Address
 from megusta_recommender.store.deletions import Deletions
 from megusta_recommender.store.migrating import refuse_newer

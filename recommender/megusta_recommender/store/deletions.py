@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 from filelock import FileLock
 
-from megusta_recommender.files import flush, replacing
+from megusta_common.files import flush, replacing
 from megusta_recommender.store.records import Tombstone
 
 

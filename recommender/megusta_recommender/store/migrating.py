@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, inspect, text
 
-from megusta_recommender.errors import Conflict
+from megusta_common.errors import Conflict
 from megusta_recommender.store.rekeying import Rekeying
 from megusta_recommender.store.schema import REVISION
 

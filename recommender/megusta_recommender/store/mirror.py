@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from sqlalchemy import Connection, StaticPool, bindparam, select, tuple_
 from sqlalchemy.exc import DBAPIError
 
-from megusta_recommender.errors import StoreUnavailable
+from megusta_common.errors import StoreUnavailable
 from megusta_recommender.store.records import Tombstone
 from megusta_recommender.store.schema import clock, metadata, photos, restaurants, reviews, tombstones
 from megusta_recommender.store.sqlite import Lookups, connect, engine_of

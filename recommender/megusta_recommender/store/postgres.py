@@ -11,7 +11,7 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 from sqlalchemy import Connection, create_engine, exc, select, text
 
-from megusta_recommender.errors import Conflict, InvalidRequest, StoreUnavailable, StoreUnreachable
+from megusta_common.errors import Conflict, InvalidRequest, StoreUnavailable, StoreUnreachable
 from megusta_recommender.store.address import Address
 from megusta_recommender.store.deletions import Deletions
 from megusta_recommender.store.migrating import revision

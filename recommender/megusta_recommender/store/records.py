@@ -1,20 +1,12 @@
 """What the store holds, and the rules by which it is laid over DATA or a version."""
 
 import math
-import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 
 from megusta_recommender.data.dataset import RatingScale, Restaurant
-
-SECONDS_A_DAY = 86_400
-
-
-def today() -> float:
-    """Days since 1970 in UTC, with their fraction."""
-    return time.time() / SECONDS_A_DAY
 
 
 def end_of_day(day: float) -> float:
@@ -89,7 +81,9 @@ class LiveReview(NamedTuple):
         return kept._replace(until=max(self.until, stored.until))
 
     def over(self, old: Opinion | None, scale: RatingScale, dated: bool) -> Opinion:
-        """What counts, given what DATA or a version holds on this user and place, and if it has dates."""
+        """What counts, given what DATA or a version holds on this user and restaurant, and if it
+        has dates.
+        """
         if self.rating is not None and not scale.low <= self.rating <= scale.high:
             # It was given on another version's scale, and so tells only of a visit.
             return self._replace(rating=None).over(old, scale, dated)

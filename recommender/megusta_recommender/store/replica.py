@@ -11,9 +11,8 @@ from contextlib import AbstractContextManager, contextmanager
 
 from sqlalchemy import Connection
 
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
-from megusta_recommender.errors import StoreUnavailable
+from megusta_common.errors import MegustaError, StoreUnavailable
+from megusta_common.progress import log
 from megusta_recommender.store import queries
 from megusta_recommender.store.mirror import Mirror
 from megusta_recommender.store.postgres import PostgresStore

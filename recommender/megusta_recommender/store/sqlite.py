@@ -17,7 +17,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, Pool, QueuePool, create_engine, event, select
 from sqlalchemy.exc import DBAPIError
 
-from megusta_recommender.errors import StoreUnavailable
+from megusta_common.errors import StoreUnavailable
 from megusta_recommender.store import queries
 from megusta_recommender.store.deletions import Deletions
 from megusta_recommender.store.migrating import revision
@@ -134,7 +134,7 @@ class SqliteStore(Store):
     def writing(self) -> Iterator[Writer]:
         with super().writing() as writer:
             yield writer
-        if any(tombstone.user_key for tombstone in writer.buried):
+        if any(tombstone.user_key for tombstone in writer.applied_tombstones):
             self._empty_journal()
 
     def mark_moved(self, moved: bool) -> None:

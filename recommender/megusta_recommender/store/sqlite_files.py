@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from megusta_recommender.files import locked
+from megusta_common.files import locked
 
 JOURNAL_CHECK_SECONDS = 0.25  # between a reader's looks at the journal's files; a writer always looks
 

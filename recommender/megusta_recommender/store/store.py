@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, func, select
 
-from megusta_recommender.errors import Conflict, StoreUnavailable
+from megusta_common.errors import Conflict, StoreUnavailable
 from megusta_recommender.store import queries
 from megusta_recommender.store.deletions import Deletion, Deletions
 from megusta_recommender.store.migrating import migrate
@@ -134,9 +134,11 @@ class Store(ABC):
                 raise StoreUnavailable(SUPERSEDED)
             yield (writer := Writer(connection, change, self.user_key))
         self._require_in_place()
-        if writer.buried:
+        if writer.applied_tombstones:
             try:
-                self.deletions.add(Deletion(writer.change, tombstone) for tombstone in writer.buried)
+                self.deletions.add(
+                    Deletion(writer.change, tombstone) for tombstone in writer.applied_tombstones
+                )
             except OSError as error:
                 raise home_failure(error) from error
 
@@ -161,7 +163,7 @@ class Store(ABC):
             lost = _lacking(writer.connection, logged)
             writer.number_after(max([change, *(deletion.change for deletion in lost)]))
             for deletion in lost:
-                writer.bury(deletion.tombstone)
+                writer.apply_tombstone(deletion.tombstone)
 
     def scrub(self) -> None:
         """Rewrites the database if a user was erased since the last time. Writes wait meanwhile."""

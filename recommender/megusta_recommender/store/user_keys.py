@@ -10,9 +10,9 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Self
 
+from megusta_common.errors import Conflict
+from megusta_common.files import replacing
 from megusta_recommender.data.ids import normalised_id
-from megusta_recommender.errors import Conflict
-from megusta_recommender.files import replacing
 
 SECRET = "secret.key"
 _SECRET_BYTES = 32

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, Table, bindparam, select
 
+from megusta_common.errors import NotFound
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.errors import NotFound
 from megusta_recommender.store.queries import REVIEW_COLUMNS
 from megusta_recommender.store.records import LivePhoto, LiveReview, RestaurantEdits, Tombstone
 from megusta_recommender.store.schema import clock, photos, restaurants, reviews, tombstones, users
@@ -38,7 +38,7 @@ def delete_covered(connection: Connection, tombstone: Tombstone, change: int) ->
 class Writer:
     def __init__(self, connection: Connection, change: int, user_key: UserKeys) -> None:
         self.connection, self.change, self._user_key = connection, change, user_key
-        self.buried: list[Tombstone] = []
+        self.applied_tombstones: list[Tombstone] = []
 
     def put_reviews(self, sent: Sequence[tuple[str, LiveReview]]) -> None:
         """In order, each with its user's id. One that loses to the stored one changes nothing."""
@@ -82,14 +82,14 @@ class Writer:
         if not self._holds(photos, **same):
             self._put_in_catalogue(photos, **photo._asdict())
 
-    def bury(self, tombstone: Tombstone) -> set[str]:
+    def apply_tombstone(self, tombstone: Tombstone) -> set[str]:
         """Deletes the rows that it covers, and returns the digests of the photos among them."""
         digests = delete_covered(self.connection, tombstone, self.change)
         if tombstone.is_erasure:
             self._delete(users, [{"user_key": tombstone.user_key}])
             self.connection.execute(clock.update().values(unscrubbed=True))
         self._put_in_catalogue(tombstones, **tombstone._asdict())
-        self.buried.append(tombstone)
+        self.applied_tombstones.append(tombstone)
         return digests
 
     def number_after(self, change: int) -> None:

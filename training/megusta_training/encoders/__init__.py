@@ -11,9 +11,9 @@ from typing import Any
 
 from filelock import FileLock
 
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log
 from megusta_embeddings.encoder import Encoder
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
 from megusta_training.encoders.weights import weights_folder
 
 PRETRAINED = {

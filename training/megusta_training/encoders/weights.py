@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 
 FILES = ("config.json", "model.safetensors")
 

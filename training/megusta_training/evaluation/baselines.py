@@ -1,6 +1,7 @@
 """Implements the baselines: what a team could build in an afternoon from the same training reviews.
 
-A user is offered the places of every region that they have eaten in, so no array spans the whole catalogue.
+A user is offered the restaurants of every region that they have eaten in, so no array spans the whole
+catalogue.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,18 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from megusta_embeddings.progress import track
-from megusta_recommender.model.arrays import Rows
-from megusta_recommender.signals.evidence import USER_SHRINKAGE, Evidence
-from megusta_recommender.signals.neighbours import ease
+from megusta_common.progress import track
+from megusta_recommender.core.arrays import Rows
+from megusta_recommender.core.collaborative import ease
+from megusta_recommender.core.interactions import USER_PRIOR_STRENGTH, Interactions
+from megusta_recommender.data.dataset import is_like
 from megusta_training.evaluation import metrics
 from megusta_training.evaluation.holdout import DEPTH, Predictions, TestSet
 
 USERS_AT_ONCE = 1000
 
-# Takes a region's places, and returns a function from users to their scores, [users, places].
+# Takes a region's restaurants, and returns a function from users to their scores, [users, restaurants].
 Scorer = Callable[[Rows], Callable[[Rows], NDArray[Any]]]
-Fit = tuple[Scorer, NDArray[Any]]  # a scorer, and each place's score for a user with no history
+Fit = tuple[Scorer, NDArray[Any]]  # a scorer, and each restaurant's score for a user with no history
 
 
 @dataclass(frozen=True)
@@ -40,21 +42,21 @@ class Baseline:
         if validation and len(self.grid) > 1:
             grid = track(self.grid, f"Tuning {self.name}")
             settings = max(grid, key=lambda each: self._validation_ndcg(validation, each))
-        lists = top_lists(test, *self.fit(test.evidence, **settings))
+        lists = top_lists(test, *self.fit(test.interactions, **settings))
         return Predictions(self.name, "baseline", self.about.format(**settings), lists)
 
     def _validation_ndcg(self, test: TestSet, settings: dict[str, Any]) -> float:
-        lists = top_lists(test, *self.fit(test.evidence, **settings))
+        lists = top_lists(test, *self.fit(test.interactions, **settings))
         ndcg, _ = metrics.ranking(test, test.users, lists, test.listable & (test.history_length > 0))
         return ndcg.value or 0
 
 
 def top_lists(test: TestSet, scorer: Scorer, base_score: NDArray[Any]) -> Rows:
-    """Returns each test user's best unvisited places, [users, DEPTH], padded with -1."""
-    evidence, users = test.evidence, test.users
+    """Returns each test user's best unvisited restaurants, [users, DEPTH], padded with -1."""
+    interactions, users = test.interactions, test.users
     lists, best = np.full((len(users), DEPTH), -1), np.full((len(users), DEPTH), -np.inf)
-    visits = evidence.matrix(np.ones(len(evidence.liked)))[users]
-    for members in evidence.regions:
+    visits = interactions.matrix(np.ones(len(interactions.liked)))[users]
+    for members in interactions.regions:
         local, score = visits[:, members].tocsr(), scorer(members)
         local_users = np.flatnonzero(np.diff(local.indptr))
         for batch in np.split(local_users, range(USERS_AT_ONCE, len(local_users), USERS_AT_ONCE)):
@@ -68,13 +70,13 @@ def top_lists(test: TestSet, scorer: Scorer, base_score: NDArray[Any]) -> Rows:
             best[batch] = np.take_along_axis(scores, order, 1)
     listable = np.flatnonzero(~test.unlisted)
     fallback = listable[np.argsort(-base_score[listable], kind="stable")[:DEPTH]]
-    lists[evidence.histories.lengths[users] == 0, : len(fallback)] = fallback
+    lists[interactions.histories.lengths[users] == 0, : len(fallback)] = fallback
     return lists
 
 
-def non_personalised(evidence: Evidence, base_score: NDArray[Any]) -> Fit:
+def non_personalised(interactions: Interactions, base_score: NDArray[Any]) -> Fit:
     """Ranks by one score for everyone, with each region weighted by how often the user eats there."""
-    visits = evidence.matrix(np.ones(len(evidence.liked)))
+    visits = interactions.matrix(np.ones(len(interactions.liked)))
 
     def scorer(members: Rows) -> Callable[[Rows], NDArray[Any]]:
         local = visits[:, members].sum(axis=1)
@@ -83,69 +85,79 @@ def non_personalised(evidence: Evidence, base_score: NDArray[Any]) -> Fit:
     return scorer, base_score
 
 
-def random(evidence: Evidence) -> Fit:
-    rng = np.random.default_rng(evidence.seed)
-    return lambda members: lambda users: rng.random((len(users), len(members))), rng.random(evidence.rows)
+def random(interactions: Interactions) -> Fit:
+    rng = np.random.default_rng(interactions.seed)
+    return lambda members: lambda users: rng.random((len(users), len(members))), rng.random(interactions.rows)
 
 
-def popular(evidence: Evidence) -> Fit:
-    return non_personalised(evidence, evidence.per_place(evidence.liked))
+def popular(interactions: Interactions) -> Fit:
+    return non_personalised(interactions, interactions.per_restaurant(interactions.liked))
 
 
-def trending(evidence: Evidence, half_life: float) -> Fit:
-    return non_personalised(evidence, evidence.per_place(evidence.liked * evidence.freshness(half_life)))
+def trending(interactions: Interactions, half_life: float) -> Fit:
+    return non_personalised(
+        interactions, interactions.per_restaurant(interactions.liked * interactions.freshness(half_life))
+    )
 
 
-def best_rated(evidence: Evidence, prior_strength: float) -> Fit:
+def best_rated(interactions: Interactions, prior_strength: float) -> Fit:
     """Ranks by the smoothed share of likes: (likes + prior_strength / 2) / (reviews + prior_strength)."""
-    likes = evidence.per_place(evidence.liked)
-    return non_personalised(evidence, (likes + prior_strength / 2) / (evidence.counts + prior_strength))
+    likes = interactions.per_restaurant(interactions.liked)
+    return non_personalised(
+        interactions, (likes + prior_strength / 2) / (interactions.counts + prior_strength)
+    )
 
 
-def als(evidence: Evidence, factors: int, regularization: float, alpha: float) -> Fit:
+def als(interactions: Interactions, factors: int, regularization: float, alpha: float) -> Fit:
     """Fits the implicit-feedback matrix factorisation of Hu, Koren and Volinsky (2008), with `implicit`."""
     from implicit.cpu.als import AlternatingLeastSquares
     from scipy.sparse import csr_matrix
 
     with threadpool_limits(1, "blas"):  # implicit brings its own threads
         model = AlternatingLeastSquares(
-            factors, regularization, alpha, iterations=10, random_state=evidence.seed
+            factors, regularization, alpha, iterations=10, random_state=interactions.seed
         )
-        model.fit(csr_matrix(confidence(evidence)), show_progress=False)
-    likes = evidence.per_place(evidence.liked)
+        model.fit(csr_matrix(confidence(interactions)), show_progress=False)
+    likes = interactions.per_restaurant(interactions.liked)
     return lambda members: lambda users: model.user_factors[users] @ model.item_factors[members].T, likes
 
 
-def dense_ease(evidence: Evidence, ridge: float) -> Fit:
+def dense_ease(interactions: Interactions, ridge: float) -> Fit:
     """Fits EASE (Steck, 2019) in each region, and keeps all of its weights."""
-    visits = confidence(evidence)
+    visits = confidence(interactions)
 
     def scorer(members: Rows) -> Callable[[Rows], NDArray[Any]]:
         local = visits[:, members].tocsr()
         weights = ease((local.T @ local).toarray(), ridge)
         return lambda users: local[users] @ weights
 
-    return scorer, evidence.per_place(evidence.liked)
+    return scorer, interactions.per_restaurant(interactions.liked)
 
 
-def confidence(evidence: Evidence) -> Any:
-    """Returns the [users, places] matrix of visits.
+def confidence(interactions: Interactions) -> Any:
+    """Returns the [users, restaurants] matrix of visits.
 
     A dislike counts half, as it says where its author goes.
     """
-    return evidence.matrix(np.where(evidence.liked, 1, 0.5))
+    return interactions.matrix(np.where(interactions.liked, 1, 0.5))
 
 
 def usual_ratings(test: TestSet) -> Predictions:
-    """Predicts a like from the place's share of likes plus the user's bias, as the like score's baseline."""
-    evidence, histories = test.evidence, test.evidence.histories
-    rated, users = ~np.isnan(histories.grade), len(histories)
-    of_place = evidence.expected(histories.grade >= 0)
-    surplus = np.bincount(histories.owner, rated * (evidence.liked - of_place[histories.place]), users)
-    of_user = surplus / (np.bincount(histories.owner, rated, users) + USER_SHRINKAGE)
-    score = np.clip(of_place[test.reviews.place] + of_user[test.reviews.user], 0.01, 0.99).astype(np.float32)
+    """Predicts a like from the restaurant's share of likes plus the user's bias, as the like
+    score's baseline.
+    """
+    interactions, histories = test.interactions, test.interactions.histories
+    rated, users = ~np.isnan(histories.centred_rating), len(histories)
+    of_restaurant = interactions.expected(is_like(histories.centred_rating))
+    surplus = np.bincount(
+        histories.owner, rated * (interactions.liked - of_restaurant[histories.restaurant]), users
+    )
+    of_user = surplus / (np.bincount(histories.owner, rated, users) + USER_PRIOR_STRENGTH)
+    score = np.clip(of_restaurant[test.reviews.restaurant] + of_user[test.reviews.user], 0.01, 0.99).astype(
+        np.float32
+    )
     about = "how often the place is liked, plus how readily the user likes"
-    usual = metrics.share(evidence.liked[rated]) or 0
+    usual = metrics.share(interactions.liked[rated]) or 0
     return Predictions("usual ratings", "baseline", about, score=score, predicted_like=score >= usual)
 
 

@@ -1,4 +1,6 @@
-"""Estimates by the bootstrap how much of a metric is the luck of which users, or places, were held out."""
+"""Estimates by the bootstrap how much of a metric is the luck of which users, or restaurants, were
+held out.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Statistic:
-    """Expresses a metric as a function of how many times each unit, a user or a place, counts."""
+    """Expresses a metric as a function of how many times each unit, a user or a restaurant, counts."""
 
     units: int
     compute: Callable[[Values], float]

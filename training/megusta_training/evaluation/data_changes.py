@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from megusta_recommender.data.dataset import Dataset, Reviews
-from megusta_recommender.model.arrays import Mask, Rows
-from megusta_recommender.model.catalogue import degrees_of, positions_km
+from megusta_recommender.core.arrays import Mask, Rows
+from megusta_recommender.core.catalogue import degrees_of, positions_km
+from megusta_recommender.data.dataset import Dataset, Reviews, is_like
+from megusta_training.dataset.splits import FEWEST_DAYS
 from megusta_training.evaluation.data_summary import date_of
 from megusta_training.evaluation.external import renumber
-from megusta_training.splitting import FEWEST_DAYS
 
 MOST_CHANGED = 0.2  # of the ids, positions, ratings or dates that both have
 MOST_LOST = 0.5  # of the restaurants that had some fact, or were open
@@ -46,9 +46,9 @@ class DataChanges:
     def _of_ids(self) -> Iterator[str]:
         old, expected, found = self.before.reviews, self._expected, self._old_reviews
         changed_ids = False
-        for kind, column in ("user", "user"), ("restaurant", "place"):
-            rows = getattr(old, column)
-            lost = ~np.isin(getattr(found, column), getattr(self.after.reviews, column))
+        for kind in "user", "restaurant":
+            rows = getattr(old, kind)
+            lost = ~np.isin(getattr(found, kind), getattr(self.after.reviews, kind))
             count, missing = (len(np.unique(rows[each])) for each in (expected, expected & lost))
             if _too_many(missing, count):
                 changed_ids = True
@@ -89,7 +89,7 @@ class DataChanges:
     def _of_ratings(self) -> Iterator[str]:
         old, new = self._shared
         rated = ~np.isnan(old.rating)
-        then, now = self.before.scale.grade(old.rating), self.after.scale.grade(new.rating)
+        then, now = self.before.scale.centred(old.rating), self.after.scale.centred(new.rating)
         # Neither another `like_from` nor another way to write the same scale is a change.
         changed = np.count_nonzero(rated & (old.rating != new.rating) & ~np.isclose(then, now, atol=0.01))
         if _too_many(changed, np.count_nonzero(rated)):
@@ -98,15 +98,15 @@ class DataChanges:
                 "have changed or are now empty."
             )
             return
-        added = self.after.scale.grade(np.delete(self.after.reviews.rating, self._match[self._match >= 0]))
+        added = self.after.scale.centred(np.delete(self.after.reviews.rating, self._match[self._match >= 0]))
         added, now = added[~np.isnan(added)], now[~np.isnan(now)]
         if (
             min(len(added), len(now)) >= FEWEST_NEW
-            and abs((added >= 0).mean() - (now >= 0).mean()) > LARGEST_SWING
+            and abs(is_like(added).mean() - is_like(now).mean()) > LARGEST_SWING
         ):
             yield (
-                f"{(added >= 0).mean():.0%} of the {len(added):,} new ratings are likes, "
-                f"against {(now >= 0).mean():.0%} of those that are also in {self.version}."
+                f"{is_like(added).mean():.0%} of the {len(added):,} new ratings are likes, "
+                f"against {is_like(now).mean():.0%} of those that are also in {self.version}."
             )
 
     def _of_dates(self) -> Iterator[str]:
@@ -142,9 +142,9 @@ class DataChanges:
     @cached_property
     def _match(self) -> Rows:
         """For each of the version's reviews, today's by the same user of the same restaurant, or -1."""
-        old, new, size = self._old_reviews, self.after.reviews, np.int64(len(self.after.restaurants))
-        rows = pd.Index(new.user * size + new.place).get_indexer(pd.Index(old.user * size + old.place))
-        return np.where((old.user < 0) | (old.place < 0), -1, rows)
+        old, new = self._old_reviews, self.after.reviews
+        rows = pd.Index(new.pair_keys()).get_indexer(pd.Index(old.pair_keys()))
+        return np.where((old.user < 0) | (old.restaurant < 0), -1, rows)
 
     @cached_property
     def _shared(self) -> tuple[Reviews, Reviews]:

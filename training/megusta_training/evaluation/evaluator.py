@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from sklearn.metrics import confusion_matrix, log_loss
 
-from megusta_recommender.model.arrays import Mask
+from megusta_recommender.core.arrays import Mask
 from megusta_training.evaluation import metrics
 from megusta_training.evaluation.bootstrap import FEWEST_UNITS, Statistic
 from megusta_training.evaluation.holdout import OTHER_SYSTEMS, Predictions, TestSet
@@ -99,7 +99,7 @@ class Evaluator:
         )
 
     def new_places(self, system: Predictions) -> NewPlaces | None:
-        """Returns the report's row on how a system orders new places, if it does."""
+        """Returns the report's row on how a system orders new restaurants, if it does."""
         if system.new_lists is None or not (auc := self.statistic("rank_auc", system)):
             return None
         test = self.test_set
@@ -132,7 +132,7 @@ class Evaluator:
         )
 
     def figures(self, system: Predictions) -> dict[str, float]:
-        """Returns the main metrics by name. Those of new users and new places need enough of them."""
+        """Returns the main metrics by name. Those of new users and new restaurants need enough of them."""
         result = {
             str(name): each.value
             for name in self.rows

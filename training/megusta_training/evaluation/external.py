@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from megusta_recommender.core.arrays import Mask
+from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.data.dataset import Dataset, Reviews
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formats.read import read_table
 from megusta_recommender.data.layouts import LISTS
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.data.report import counted
-from megusta_recommender.data.tables.read import read_table
 from megusta_recommender.data.values import number
-from megusta_recommender.model.arrays import Mask
-from megusta_recommender.model.catalogue import Catalogue
 from megusta_training.evaluation.holdout import DEPTH, Predictions, TestSet
 
 Source = Path | pd.DataFrame
 
-LONGEST_LIST = 10 * DEPTH  # read before the visited places are struck out
+LONGEST_LIST = 10 * DEPTH  # read before the visited restaurants are struck out
 
 
 def read_test_set(
@@ -32,7 +32,7 @@ def read_test_set(
     test_data, _ = read_data(test_file, options.on_scale(train.scale))
     train = replace(train, user_ids=list(dict.fromkeys([*train.user_ids, *test_data.user_ids])))
     reviews = renumber(test_data, train)
-    unlisted, trained_on = reviews.place < 0, in_training(reviews, train)
+    unlisted, trained_on = reviews.restaurant < 0, in_training(reviews, train)
     left_out = {"trained on": int(trained_on.sum()), "of an unknown restaurant": int(unlisted.sum())}
     if (unlisted | trained_on).all():
         causes = ", ".join(f"{count:,} {cause}" for cause, count in left_out.items() if count)
@@ -42,25 +42,27 @@ def read_test_set(
 
 
 def renumber(theirs: Dataset, ours: Dataset) -> Reviews:
-    """Returns their reviews with our row numbers, and -1 for a user or a place that we lack."""
+    """Returns their reviews with our row numbers, and -1 for a user or a restaurant that we lack."""
     users = _rows(theirs.user_ids, ours.user_ids)
-    places = _rows(*([place.restaurant_id for place in each.restaurants] for each in (theirs, ours)))
-    return replace(theirs.reviews, user=users[theirs.reviews.user], place=places[theirs.reviews.place])
+    restaurants = _rows(
+        *([restaurant.restaurant_id for restaurant in each.restaurants] for each in (theirs, ours))
+    )
+    return replace(
+        theirs.reviews, user=users[theirs.reviews.user], restaurant=restaurants[theirs.reviews.restaurant]
+    )
 
 
 def in_training(reviews: Reviews, train: Dataset) -> Mask:
-    """Marks the reviews whose user and place are also those of a training review."""
-    places = np.int64(len(train.restaurants))
-    pairs = reviews.user * places + reviews.place
-    return np.isin(pairs, train.reviews.user * places + train.reviews.place) & (reviews.place >= 0)
+    """Marks the reviews whose user and restaurant are also those of a training review."""
+    return np.isin(reviews.pair_keys(), train.reviews.pair_keys())
 
 
 def read_predictions(source: Source, test: TestSet, options: ReadOptions) -> Predictions:
     """Reads another system's lists, ordered by `rank`, else by `relevance` or `score`, else as they come."""
     table = read_table(source, LISTS, options)
-    users, places = table.ids("user_id"), table.ids("restaurant_id")
+    users, restaurants = table.ids("user_id"), table.ids("restaurant_id")
     table.require("user_id", users)
-    table.require("restaurant_id", places)
+    table.require("restaurant_id", restaurants)
     column, sign = ("rank", 1) if "rank" in table.columns else ("relevance", -1)
     order, unreadable = table.cells(column).numbers(number)
     table.refuse(unreadable, column, "is not a number")
@@ -68,17 +70,17 @@ def read_predictions(source: Source, test: TestSet, options: ReadOptions) -> Pre
     rows = pd.DataFrame(
         {
             "user": _rows(users.texts.to_pylist(), user_ids)[users.codes],
-            "place": _rows(places.texts.to_pylist(), test.place_ids)[places.codes],
+            "restaurant": _rows(restaurants.texts.to_pylist(), test.restaurant_ids)[restaurants.codes],
             "order": sign * order,
         }
     )[table.kept]
-    rows = rows[(rows.user >= 0) & (rows.place >= 0)]
+    rows = rows[(rows.user >= 0) & (rows.restaurant >= 0)]
     if rows.empty:
         raise DataError(f"{table.name} lists no known restaurant for any user with a held-out review.")
-    rows = rows.sort_values("order", kind="stable").drop_duplicates(["user", "place"])
+    rows = rows.sort_values("order", kind="stable").drop_duplicates(["user", "restaurant"])
     rows = rows.groupby("user").head(LONGEST_LIST)
     lists = np.full((len(user_ids), LONGEST_LIST), -1, np.int32)
-    lists[rows.user, rows.groupby("user").cumcount()] = rows.place
+    lists[rows.user, rows.groupby("user").cumcount()] = rows.restaurant
     covered = np.zeros(len(test.train.user_ids), bool)
     covered[test.users[rows.user]] = True
     about = f"the lists given, which cover {covered.sum():,} of {counted(len(user_ids), 'held-out user')}"

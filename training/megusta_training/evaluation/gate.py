@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
+from megusta_common.errors import DamagedVersion, MegustaError, NotFound
+from megusta_common.progress import log
 from megusta_recommender.data.dataset import Dataset
-from megusta_recommender.errors import DamagedVersion, NotFound
-from megusta_recommender.home import Home
+from megusta_recommender.registry.home import Home
+from megusta_training.dataset.training_data import TrainingData
 from megusta_training.evaluation import baselines, validation
 from megusta_training.evaluation.data_changes import DataChanges
 from megusta_training.evaluation.data_summary import statistics
@@ -19,9 +19,8 @@ from megusta_training.evaluation.record import Record, read_record, trained_on
 from megusta_training.evaluation.report import Comparison, Metric, Report
 from megusta_training.evaluation.reporting import build_report
 from megusta_training.evaluation.verdict import sentence
-from megusta_training.learning import Learned
+from megusta_training.ranker.training import TrainedModel
 from megusta_training.settings import Settings
-from megusta_training.training_data import TrainingData
 
 MOST_USERS = 3_000
 COUNTS = ("reviews", "restaurants", "photos")
@@ -56,28 +55,28 @@ class CurrentVersion:
 
 
 def judge(
-    name: str, learned: Learned, record: Record, given: TrainingData, home: Home
+    name: str, trained_model: TrainedModel, record: Record, given: TrainingData, home: Home
 ) -> tuple[Report, list[str]]:
     """Returns the short report, and the reasons to keep the current version, if there are any."""
-    material, split, current = learned.material, learned.split, CurrentVersion.of(home)
-    data = statistics(given.whole, len(material.dataset.photos))
-    test = validation.test_set_of(material, split, split.reported, MOST_USERS)
+    training_set, split, current = trained_model.training_set, trained_model.split, CurrentVersion.of(home)
+    data = statistics(given.whole, len(training_set.dataset.photos))
+    test = validation.test_set_of(training_set, split, split.reported, MOST_USERS)
     rivals = [*(baseline.predict(test) for baseline in baselines.CHEAP), baselines.usual_ratings(test)]
     refusals, changed = [], False
     if current:
         counts = msgspec.structs.asdict(data)
-        refusals = list(count_drops(current.name, current.facts, counts, material.settings.use_photos))
+        refusals = list(count_drops(current.name, current.facts, counts, training_set.settings.use_photos))
         refusals += DataChanges(current.name, current.dataset, given.whole, given.last_day).objections()
         changed = record.fingerprint != current.record.fingerprint
     if current and not refusals:
         try:
             if rival := validation.predict_rival(
-                current.name, current.settings, learned, test, given.trusted, home
+                current.name, current.settings, trained_model, test, given.trusted, home
             ):
                 rivals, changed = [rival, *rivals], True
         except MegustaError as error:  # such as an encoder whose weights are gone
             refusals = [f"It could not be compared with {current.name}'s settings: {error}"]
-    evaluator = Evaluator(test, validation.predict_own(name, learned, test), rivals)
+    evaluator = Evaluator(test, validation.predict_own(name, trained_model, test), rivals)
     report = build_report(name, evaluator, data, [SHORT], crowds=given.suspect_crowds)
     report.curves = record.curves
     # With the same data and settings, keeping the current version would keep the same model.

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from megusta_embeddings.progress import track
-from megusta_recommender.model.arrays import Floats, Rows
-from megusta_recommender.model.model import Model
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.serving.snapshot import Snapshot
-from megusta_recommender.version import Version, write_version
+from megusta_common.progress import track
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.core.arrays import Floats, Rows
+from megusta_recommender.core.query import Query
+from megusta_recommender.live.snapshot import Snapshot
+from megusta_recommender.ranking.model import Model
+from megusta_recommender.registry.version import Version, write_version
 from megusta_training.evaluation.holdout import DEPTH, Predictions, Role, TestSet
 
 
@@ -23,7 +24,7 @@ def predict_version(version: Version, test: TestSet, name: str, role: Role, abou
 
 def predict_model(model: Model, test: TestSet, name: str, role: Role, about: str) -> Predictions:
     """Returns the predictions of a model that is in no version, by writing it as a temporary one."""
-    lengths = test.evidence.histories.lengths
+    lengths = test.interactions.histories.lengths
     numbers = [str(row) for row in range(len(lengths))]
     with tempfile.TemporaryDirectory(prefix="megusta-") as scratch:
         write_version(Path(scratch), replace(test.train, user_ids=numbers), model, 0, {})
@@ -33,18 +34,16 @@ def predict_model(model: Model, test: TestSet, name: str, role: Role, about: str
 
 
 def with_photos_shown(
-    predictions: Predictions, model: Model, test: TestSet, rows: Rows, looks: Floats
+    predictions: Predictions, model: Model, test: TestSet, rows: Rows, projected: Floats
 ) -> Predictions:
     """Scores these held-out rows again as /v1/scores does when it is shown a photo, with one look each."""
-    threshold = model.threshold_when_shown
+    threshold = model.threshold_given_photo
     if predictions.score is None or predictions.predicted_like is None or threshold is None:
         return predictions
     score, predicted_like = predictions.score.copy(), predictions.predicted_like.copy()
-    for row, look in track(zip(rows, looks, strict=True), "Showing reviews' photos", len(rows)):
-        user, place = test.reviews.user[[row]], test.reviews.place[[row], None]
-        history = test.evidence.histories.take(user)
-        shown = model.predict_shown(history, np.where(history.lengths > 0, user, -1), place, look[None])
-        score[row] = shown.score.item()
+    for row, photo_features in track(zip(rows, projected, strict=True), "Showing reviews' photos", len(rows)):
+        query = Query.of_users(test.interactions.histories, test.reviews.user[[row]], photo_features[None])
+        score[row] = model.predict(query, test.reviews.restaurant[[row], None]).score.item()
     predicted_like[rows] = score[rows].astype(float) >= threshold
     return replace(predictions, score=score, predicted_like=predicted_like)
 
@@ -53,19 +52,21 @@ def _predict(version: Version, user_ids: list[str], test: TestSet, empty: Predic
     recommender = Recommender.of(version)
     hidden = frozenset(np.flatnonzero(test.hidden).tolist())
     without_hidden = Recommender(replace(Snapshot.of(version), deleted=hidden))
-    row_of = {restaurant_id: row for row, restaurant_id in enumerate(test.place_ids)}
+    row_of = {restaurant_id: row for row, restaurant_id in enumerate(test.restaurant_ids)}
 
     def lists(source: Recommender, users: Rows, limit: int, **filters: Any) -> Rows:
         ids, inverse = np.unique(np.array([user_ids[user] for user in users], object), return_inverse=True)
-        places = np.full((len(ids), limit), -1, np.int32)
+        restaurants = np.full((len(ids), limit), -1, np.int32)
         replies = source.recommend_all(limit, ids.tolist(), **filters) if len(ids) else iter(())
         for row, (_, reply) in enumerate(track(replies, f"Asking {empty.name}", len(ids))):
-            places[row, : len(reply.items)] = [row_of.get(item.restaurant_id, -1) for item in reply.items]
-        return places[inverse]
+            restaurants[row, : len(reply.items)] = [
+                row_of.get(item.restaurant_id, -1) for item in reply.items
+            ]
+        return restaurants[inverse]
 
-    new_ids = [test.place_ids[place] for place in test.new_places]
-    place_ids = [test.place_ids[place] for place in test.reviews.place]
-    pairs = recommender.score_pairs([user_ids[user] for user in test.reviews.user], place_ids)
+    new_ids = [test.restaurant_ids[restaurant] for restaurant in test.new_places]
+    restaurant_ids = [test.restaurant_ids[restaurant] for restaurant in test.reviews.restaurant]
+    pairs = recommender.score_pairs([user_ids[user] for user in test.reviews.user], restaurant_ids)
     return replace(
         empty,
         lists=test.filter_lists(lists(without_hidden, test.users, DEPTH)),

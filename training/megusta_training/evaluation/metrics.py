@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from megusta_recommender.core.arrays import Floats, Mask, Rows
 from megusta_recommender.data.dataset import Reviews
-from megusta_recommender.model.arrays import Floats, Mask, Rows
 from megusta_training.evaluation.bootstrap import Statistic, Values, mean
 from megusta_training.evaluation.holdout import DEPTH, TestSet
 
@@ -15,10 +15,10 @@ BINS = 10
 
 
 def ranking(test: TestSet, users: Rows, lists: Rows, rows: Mask) -> tuple[Statistic, Statistic]:
-    """Returns NDCG@10 and recall@20, as means over the users who have a relevant place.
+    """Returns NDCG@10 and recall@20, as means over the users who have a relevant restaurant.
 
-    `lists` is [users, depth]. A user's DCG is the sum of 1 / log2(1 + rank) over the relevant places in their
-    top ten, and NDCG divides it by that of the best possible list.
+    `lists` is [users, depth]. A user's DCG is the sum of 1 / log2(1 + rank) over the relevant restaurants in
+    their top ten, and NDCG divides it by that of the best possible list.
     """
     return _ndcg_and_recall(test.reviews[rows & test.relevant], users, lists)
 
@@ -30,23 +30,24 @@ def ndcl(test: TestSet, lists: Rows, rows: Mask) -> Statistic:
 
 def _ndcg_and_recall(targets: Reviews, users: Rows, lists: Rows) -> tuple[Statistic, Statistic]:
     _, owner, likes = np.unique(targets.user, return_inverse=True, return_counts=True)
-    hits = lists[np.searchsorted(users, targets.user), :DEPTH] == targets.place[:, None]
+    hits = lists[np.searchsorted(users, targets.user), :DEPTH] == targets.restaurant[:, None]
     gain = np.bincount(owner, hits[:, :TOP] @ DISCOUNTS[: hits.shape[1]])
     ideal = DISCOUNTS.cumsum()[np.minimum(likes, TOP) - 1]
     return mean(gain / ideal), mean(np.bincount(owner, hits.any(axis=1)) / likes)
 
 
 def rank_auc(test: TestSet, new_lists: Rows) -> Statistic:
-    """Returns the chance that a new place which a user liked is listed above another, as a mean over users.
+    """Returns the chance that a new restaurant which a user liked is listed above another, as a mean over
+    users.
 
-    Every user ranks the same few places, so it is the places that are resampled.
+    Every user ranks the same few restaurants, so it is the restaurants that are resampled.
     """
     size, liked = len(test.new_places), test.reviews[test.relevant_new]
     wins, contests = np.zeros((2, size, size))
     for user, listed in zip(test.new_place_users, new_lists, strict=True):
         position = np.full(size, size)
         position[np.searchsorted(test.new_places, listed[listed >= 0])] = np.flatnonzero(listed >= 0)
-        likes = np.searchsorted(test.new_places, liked.place[liked.user == user])
+        likes = np.searchsorted(test.new_places, liked.restaurant[liked.user == user])
         weight = np.full(size, 1 / max(len(likes) * (size - len(likes)), 1))
         weight[likes] = 0
         wins[likes] += weight * (1 + np.sign(position - position[likes, None])) / 2
@@ -55,7 +56,7 @@ def rank_auc(test: TestSet, new_lists: Rows) -> Statistic:
     def statistic(counts: Values) -> float:
         return float((counts @ wins @ counts) / (counts @ contests @ counts))
 
-    return Statistic(size, statistic, len(np.unique(liked.place)))
+    return Statistic(size, statistic, len(np.unique(liked.restaurant)))
 
 
 def like_auc(test: TestSet, score: Floats, rows: Mask) -> Statistic:
@@ -111,11 +112,11 @@ def coverage(test: TestSet, lists: Rows) -> float:
     return float(len(np.unique(top[top >= 0])) / np.count_nonzero(~test.unlisted))
 
 
-def popular_share(test: TestSet, places: Rows) -> float | None:
+def popular_share(test: TestSet, restaurants: Rows) -> float | None:
     """Returns the share of `places` that are in the most reviewed tenth of the catalogue."""
-    counts = test.evidence.counts[:-1]
+    counts = test.interactions.counts[:-1]
     most_reviewed = np.argsort(-counts, kind="stable")[: max(len(counts) // 10, 1)]
-    return share(np.isin(places[places >= 0], most_reviewed))
+    return share(np.isin(restaurants[restaurants >= 0], most_reviewed))
 
 
 def share(mask: Mask) -> float | None:

@@ -9,25 +9,25 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from megusta_embeddings.progress import log
+from megusta_common.errors import DamagedVersion
+from megusta_common.progress import log
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.data.report import counted
-from megusta_recommender.errors import DamagedVersion
-from megusta_recommender.home import Home
-from megusta_recommender.model.model import Model
-from megusta_recommender.version import Version
+from megusta_recommender.ranking.model import Model
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.version import Version
+from megusta_training.dataset.training_data import TrainingData
+from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.evaluation import baselines, data_summary, external, inference, photo_report, validation
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import TUNING_USERS, Predictions, TestSet
 from megusta_training.evaluation.record import Record, read_record, trained_on
 from megusta_training.evaluation.report import Report
 from megusta_training.evaluation.reporting import build_report
-from megusta_training.learning import Learned, Split, learn
-from megusta_training.material import Material
-from megusta_training.preparing import Prepared, without_photos
+from megusta_training.photo_embedding import EmbeddedData, without_photos
+from megusta_training.ranker.training import Split, TrainedModel, learn
 from megusta_training.settings import Settings
-from megusta_training.training_data import TrainingData
 
 MOST_USERS = 20_000  # of the validation cut; a test file is scored whole
 AGAINST_VALIDATION = (
@@ -77,23 +77,23 @@ class Evaluation:
         The published model was refitted on those. The same seed and data give the same model, so the one
         before the refit is trained again.
         """
-        prepared = Prepared.of(self.given.trusted, self.home, self.settings)
-        material, name = prepared.material, self.version.name
-        self.notes.extend(photo_report.encoder_notes(prepared.encoder))
-        if prepared.fingerprint != self.record.fingerprint:
+        embedded_data = EmbeddedData.of(self.given.trusted, self.home, self.settings)
+        training_set, name = embedded_data.training_set, self.version.name
+        self.notes.extend(photo_report.encoder_notes(embedded_data.encoder))
+        if embedded_data.fingerprint != self.record.fingerprint:
             self.notes.append(
-                f"{self._difference(material)} "
+                f"{self._difference(training_set)} "
                 f"So this is not {name} itself, but its settings on today's data."
             )
-        split = Split.of(material)
-        test = validation.test_set_of(material, split, split.reported, MOST_USERS)
+        split = Split.of(training_set)
+        test = validation.test_set_of(training_set, split, split.reported, MOST_USERS)
         if rivals := self._against(test):
             self.notes.append(AGAINST_VALIDATION)
-        learned = learn(material, split)
+        trained_model = learn(training_set, split)
         if other := self._other_version():
             theirs, _ = read_record(other)
             if rival := validation.predict_rival(
-                other.name, theirs, learned, test, self.given.trusted, self.home
+                other.name, theirs, trained_model, test, self.given.trusted, self.home
             ):
                 rivals.insert(0, rival)
             else:
@@ -101,23 +101,27 @@ class Evaluation:
                     f"{other.name} has the same settings, so on this split it would be the same model. "
                     "To compare the two as they are, give --test reviews that neither was trained on."
                 )
-        ablations = list(_ablations(prepared, test, split, lambda each: each.before_refit))
+        ablations = list(_ablations(embedded_data, test, split, lambda each: each.before_refit))
         rivals += [predictions for predictions, _ in ablations]
-        rivals += _baselines(test, validation.test_set_of(material, split, split.tuning, TUNING_USERS))
-        evaluator = Evaluator(test, validation.predict_own(name, learned, test), rivals)
-        data = data_summary.statistics(self.given.whole, len(material.dataset.photos))
+        rivals += _baselines(test, validation.test_set_of(training_set, split, split.tuning, TUNING_USERS))
+        evaluator = Evaluator(test, validation.predict_own(name, trained_model, test), rivals)
+        data = data_summary.statistics(self.given.whole, len(training_set.dataset.photos))
         report = build_report(name, evaluator, data, self.notes, crowds=self.given.suspect_crowds)
-        report.given_photo = photo_report.given_own_photo(test, [(evaluator.model, learned), *ablations])
-        return self._add_illustrations(report, evaluator, prepared, msgspec.to_builtins(learned.curves))
+        report.given_photo = photo_report.given_own_photo(
+            test, [(evaluator.model, trained_model), *ablations]
+        )
+        return self._add_illustrations(
+            report, evaluator, embedded_data, msgspec.to_builtins(trained_model.curves)
+        )
 
     def on_test(self, test_file: external.Source) -> Report:
         """Reports on the version as published. The baselines learn from its own copy of its reviews."""
         version, train = self.version, trained_on(self.version)
-        prepared = Prepared.by(version.encoder, self.given.trusted, self.home, self.settings)
-        material = prepared.material
-        self.notes.extend(photo_report.encoder_notes(prepared.encoder))
+        embedded_data = EmbeddedData.by(version.encoder, self.given.trusted, self.home, self.settings)
+        training_set = embedded_data.training_set
+        self.notes.extend(photo_report.encoder_notes(embedded_data.encoder))
         test, left_out = external.read_test_set(
-            test_file, train, version.model.catalogue, self.settings.data, material.settings.seed
+            test_file, train, version.model.catalogue, self.settings.data, training_set.settings.seed
         )
         self.notes.extend(
             f"Left out of the test file: {counted(count, 'review')} {cause}."
@@ -135,23 +139,27 @@ class Evaluation:
             else:
                 rival = inference.predict_version(other, test, other.name, "version", "as published")
                 rivals.insert(0, rival)
-        if prepared.fingerprint != self.record.fingerprint:
+        if embedded_data.fingerprint != self.record.fingerprint:
             self.notes.append(
-                f"{self._difference(material)} It is scored as it was trained, as are the baselines."
-                + (" What photos add cannot be measured without that data." if len(version.gallery) else "")
+                f"{self._difference(training_set)} It is scored as it was trained, as are the baselines."
+                + (
+                    " What photos add cannot be measured without that data."
+                    if len(version.photo_table)
+                    else ""
+                )
             )
-        elif len(version.gallery):
-            ablations = _ablations(prepared, test, Split.of(material), lambda each: each.refitted)
+        elif len(version.photo_table):
+            ablations = _ablations(embedded_data, test, Split.of(training_set), lambda each: each.refit())
             rivals += [predictions for predictions, _ in ablations]
         rivals += _baselines(test, test.validation_set())
         model = inference.predict_version(version, test, version.name, "model", "as published")
         evaluator = Evaluator(test, model, rivals)
-        data = data_summary.statistics(train, len(version.gallery))
+        data = data_summary.statistics(train, len(version.photo_table))
         report = build_report(version.name, evaluator, data, self.notes, left_out, self.given.suspect_crowds)
-        return self._add_illustrations(report, evaluator, prepared, self.record.curves)
+        return self._add_illustrations(report, evaluator, embedded_data, self.record.curves)
 
-    def _difference(self, material: Material) -> str:
-        then, now = self.version.facts, material.dataset
+    def _difference(self, training_set: TrainingSet) -> str:
+        then, now = self.version.facts, training_set.dataset
         return (
             f"DATA with the live store is not what {self.version.name} was trained on: "
             f"{then['reviews']:,} reviews, {then['restaurants']:,} restaurants and {then['photos']:,} photos "
@@ -180,32 +188,38 @@ class Evaluation:
         return [external.read_predictions(self.against, test, self.settings.data)]
 
     def _add_illustrations(
-        self, report: Report, evaluator: Evaluator, prepared: Prepared, curves: list[dict[str, object]]
+        self,
+        report: Report,
+        evaluator: Evaluator,
+        embedded_data: EmbeddedData,
+        curves: list[dict[str, object]],
     ) -> Report:
         assert evaluator.model.lists is not None
         samples = data_summary.samples(evaluator.test_set, evaluator.model.lists, self.given.trusted)
         sheet = photo_report.reconstructions(
-            prepared.encoder, prepared.material.dataset.photos.paths, self.settings.seed
+            embedded_data.encoder, embedded_data.training_set.dataset.photos.paths, self.settings.seed
         )
         return msgspec.structs.replace(report, curves=curves, samples=samples, reconstructions=sheet)
 
 
 def _ablations(
-    prepared: Prepared, test: TestSet, split: Split, stage: Callable[[Learned], Model]
-) -> Iterator[tuple[Predictions, Learned]]:
+    embedded_data: EmbeddedData, test: TestSet, split: Split, stage: Callable[[TrainedModel], Model]
+) -> Iterator[tuple[Predictions, TrainedModel]]:
     """Trains the model again without photos and with shuffled photos, and yields each one's predictions."""
-    if not prepared.embedded or not prepared.embedded.digests:
+    if not embedded_data.embedded or not embedded_data.embedded.digests:
         return
-    no_photos = Material.of(
-        without_photos(prepared.material.dataset), np.zeros((0, 0)), prepared.material.settings
+    no_photos = TrainingSet.of(
+        without_photos(embedded_data.training_set.dataset),
+        np.zeros((0, 0)),
+        embedded_data.training_set.settings,
     )
-    for name, about, material in (
+    for name, about, training_set in (
         ("without photos", "the same model, learned again", no_photos),
-        ("with shuffled photos", "the photos dealt out at random", prepared.shuffled()),
+        ("with shuffled photos", "the photos dealt out at random", embedded_data.shuffled()),
     ):
         log.info("To see what photos add, learning again %s", name)
-        learned = learn(material, split)
-        yield inference.predict_model(stage(learned), test, name, "ablation", about), learned
+        trained_model = learn(training_set, split)
+        yield inference.predict_model(stage(trained_model), test, name, "ablation", about), trained_model
 
 
 def _baselines(test: TestSet, validation_set: TestSet) -> list[Predictions]:

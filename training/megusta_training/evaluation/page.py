@@ -6,8 +6,8 @@ from typing import Any
 import jinja2
 import msgspec
 
-from megusta_recommender.files import replacing
-from megusta_recommender.version import REPORT
+from megusta_common.files import replacing
+from megusta_recommender.registry.version import REPORT
 from megusta_training.evaluation import verdict
 from megusta_training.evaluation.report import Report
 

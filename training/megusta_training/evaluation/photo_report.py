@@ -17,27 +17,31 @@ from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import Predictions, TestSet
 from megusta_training.evaluation.report import Comparison
 from megusta_training.finetuning.disk_array import read_pictures
-from megusta_training.learning import Learned
+from megusta_training.ranker.training import TrainedModel
 
 SHEET_PHOTOS = 12
 
 
-def given_own_photo(test: TestSet, models: Sequence[tuple[Predictions, Learned]]) -> list[Comparison]:
+def given_own_photo(test: TestSet, models: Sequence[tuple[Predictions, TrainedModel]]) -> list[Comparison]:
     """Measures the first model's like AUC when it is shown each held-out review's own photo.
 
     It is compared with the same model without the photo, and with each of the other models with it.
     """
-    row_of = {pair: row for row, pair in enumerate(zip(test.reviews.user, test.reviews.place, strict=True))}
+    row_of = {
+        pair: row for row, pair in enumerate(zip(test.reviews.user, test.reviews.restaurant, strict=True))
+    }
     shown, measured = [], np.zeros(len(test.reviews), bool)
-    for predictions, learned in models:
-        if (model := learned.before_refit).shown:
-            rows, looks = learned.material.review_photos(learned.split.reported, with_copies=False)
-            reviews = learned.material.dataset.reviews[rows]
-            pairs = zip(reviews.user, reviews.place, strict=True)
+    for predictions, trained_model in models:
+        if (model := trained_model.before_refit).photo_conditioned:
+            rows, photo_features = trained_model.training_set.review_photos(
+                trained_model.split.reported, with_copies=False
+            )
+            reviews = trained_model.training_set.dataset.reviews[rows]
+            pairs = zip(reviews.user, reviews.restaurant, strict=True)
             rows = np.array([row_of.get(pair, -1) for pair in pairs], int)
-            rows, looks = rows[rows >= 0], looks[rows >= 0]
+            rows, photo_features = rows[rows >= 0], photo_features[rows >= 0]
             rows, first = np.unique(rows, return_index=True)
-            shown.append(inference.with_photos_shown(predictions, model, test, rows, looks[first]))
+            shown.append(inference.with_photos_shown(predictions, model, test, rows, photo_features[first]))
             measured[rows] = True
     if not measured.any():
         return []

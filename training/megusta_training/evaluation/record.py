@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from megusta_common.errors import DamagedVersion
 from megusta_recommender.data.dataset import Dataset, Photos, Reviews
-from megusta_recommender.errors import DamagedVersion
-from megusta_recommender.version import Version
+from megusta_recommender.registry.version import Version
 from megusta_training.settings import Settings
 
 SETTINGS = "settings.json"
@@ -42,8 +42,8 @@ def trained_on(version: Version) -> Dataset:
     user = np.arange(len(version.user_ids), dtype=np.int32).repeat(np.diff(reviews.offsets))
     return Dataset(
         [version.user_ids[row] for row in range(len(version.user_ids))],
-        [version.restaurant(row) for row in range(len(version.place_ids))],
-        Reviews(user, reviews.place, reviews.rating, reviews.day),
+        [version.restaurant(row) for row in range(len(version.restaurant_ids))],
+        Reviews(user, reviews.restaurant, reviews.rating, reviews.day),
         Photos([], [], none, none),
         version.scale,
     )

@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 import msgspec
 
+from megusta_training.dataset.shilling import SuspectCrowd
 from megusta_training.evaluation.holdout import Role
-from megusta_training.shilling import SuspectCrowd
 
 SelectionMetric = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc", "b_score"]  # higher is better
 Metric = Literal[SelectionMetric, "ndcl10"]
-Interval = tuple[float, float] | None  # the middle 95% of a bootstrap; None with too few users or places
+Interval = tuple[float, float] | None  # the middle 95% of a bootstrap; None with too few users or restaurants
 
 
 class Comparison(msgspec.Struct):
@@ -20,7 +20,7 @@ class Comparison(msgspec.Struct):
     role: Role
     ours: float
     theirs: float
-    units: int  # users; for `rank_auc`, places
+    units: int  # users; for `rank_auc`, restaurants
     interval: Interval  # of ours less theirs
     outcome: Literal["better", "worse", "level", "too few"]
 
@@ -46,7 +46,7 @@ class Ranking(Contender):
 
 
 class NewPlaces(Contender):
-    """Holds the metrics of one system's order of the places that have no training review."""
+    """Holds the metrics of one system's order of the restaurants that have no training review."""
 
     rank_auc: float | None
     interval: Interval
@@ -78,7 +78,7 @@ class Likes(Contender):
 
 
 class Slice(msgspec.Struct):
-    """Holds the model's metrics on one kind of user or place, or in one city."""
+    """Holds the model's metrics on one kind of user or restaurant, or in one city."""
 
     kind: Literal["users", "places", "city"]
     name: str

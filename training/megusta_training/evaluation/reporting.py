@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from megusta_training.dataset.shilling import SuspectCrowd
 from megusta_training.evaluation import metrics, verdict
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.report import Metric, Protocol, Report, Statistics
 from megusta_training.evaluation.slices import slices
-from megusta_training.shilling import SuspectCrowd
 
 BEFORE_REFIT = (
     "{version} as published is refitted on every review, so none is left to score it on. These figures are "
@@ -32,7 +32,7 @@ def build_report(
     ranked = evaluator.rows[evaluator.ranked_by] & test.relevant
     only_new = "rank_auc" in figures and test.only_new
     main: Metric = "rank_auc" if only_new else evaluator.ranked_by
-    # Where only new places were liked, baselines that list the established ones are no rivals.
+    # Where only new restaurants were liked, baselines that list the established ones are no rivals.
     comparisons = [each for each in evaluator.comparisons if not (only_new and each.figure.startswith("ndc"))]
     caveats = {
         BEFORE_REFIT.format(version=version): left_out is None,
@@ -61,7 +61,7 @@ def build_report(
         evaluator.ranked_by,
         evaluator.comparisons,
         ranking=[row for row in map(evaluator.ranking, systems) if row],
-        liked_popular_share=metrics.popular_share(test, test.reviews.place[ranked]),
+        liked_popular_share=metrics.popular_share(test, test.reviews.restaurant[ranked]),
         new_places=[row for row in map(evaluator.new_places, systems) if row],
         likes=[row for row in map(evaluator.likes, systems) if row and evaluator.model.score is not None],
         slices=slices(evaluator),

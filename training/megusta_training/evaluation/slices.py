@@ -1,4 +1,4 @@
-"""Breaks the model's metrics down by kind of user, by kind of place and by city."""
+"""Breaks the model's metrics down by kind of user, by kind of restaurant and by city."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from megusta_recommender.core.arrays import Mask
 from megusta_recommender.data.report import counted
-from megusta_recommender.model.arrays import Mask
 from megusta_training.evaluation.baselines import RANDOM
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import TestSet
@@ -24,23 +24,23 @@ def slices(evaluator: Evaluator) -> list[Slice]:
 
 
 def _parts(test: TestSet) -> Iterator[tuple[Kind, str, Mask]]:
-    history, place = test.history_length, test.reviews.place
-    lengths = test.evidence.histories.lengths[test.users]
+    history, each = test.history_length, test.reviews.restaurant
+    lengths = test.interactions.histories.lengths[test.users]
     middle = int(np.median(lengths[lengths > 0])) if lengths.any() else 1
     yield "users", "new users", test.listable & (history == 0)
     light = f"light users (up to {counted(middle, 'review')})"
     yield "users", light, test.listable & (history > 0) & (history <= middle)
     yield "users", "heavy users", test.listable & (history > middle)
-    reviewed = test.evidence.counts[place] > 0
+    reviewed = test.interactions.counts[each] > 0
     yield "places", "established places", reviewed
     yield "places", "new places", ~reviewed
-    city = np.array([restaurant.city for restaurant in test.train.restaurants], object)[place]
+    city = np.array([restaurant.city for restaurant in test.train.restaurants], object)[each]
     for name, _ in Counter(filter(None, city[test.listable])).most_common(MOST_CITIES):
         yield "city", name, test.listable & (city == name)
 
 
 def _slice(evaluator: Evaluator, kind: Kind, name: str, rows: Mask) -> Slice:
-    # Strangers all get one list, which would blur the figures of places and cities.
+    # Strangers all get one list, which would blur the figures of restaurants and cities.
     ranked = rows & (evaluator.test_set.listable if kind == "users" else evaluator.rows[evaluator.ranked_by])
     ndcg = evaluator.statistic("ndcg10", evaluator.model, ranked)
     auc = evaluator.statistic("auc", evaluator.model, rows)

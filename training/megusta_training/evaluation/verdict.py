@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from megusta_recommender.data.report import counted
+from megusta_training.dataset.shilling import SuspectCrowd
 from megusta_training.evaluation.baselines import POPULAR
 from megusta_training.evaluation.holdout import OTHER_SYSTEMS
 from megusta_training.evaluation.report import Comparison, Metric
-from megusta_training.shilling import SuspectCrowd
 
 NAMES: dict[Metric, str] = {
     "ndcg10": "NDCG@10",

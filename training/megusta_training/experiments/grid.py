@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 from megusta_recommender.data.report import counted
 from megusta_training.encoders import ENCODERS
 from megusta_training.evaluation.report import SelectionMetric

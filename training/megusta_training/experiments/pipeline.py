@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from megusta_embeddings.progress import log
+from megusta_common.progress import log
 from megusta_recommender.data.options import ReadOptions
 from megusta_training.experiments import scoring
 from megusta_training.experiments.grid import ExperimentError, Grid, settings_of

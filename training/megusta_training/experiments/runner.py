@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log
 from megusta_embeddings import cluster
 from megusta_embeddings.cache import embed_photos
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
 from megusta_training.encoders import PRETRAINED, exported
 from megusta_training.experiments.grid import Table, settings_of
 from megusta_training.experiments.splits import City

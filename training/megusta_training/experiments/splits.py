@@ -15,23 +15,23 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_common.progress import log, track
 from megusta_embeddings.cache import Embedded, digest
 from megusta_embeddings.decoding import PhotoError, read_photo
-from megusta_embeddings.progress import log, track
+from megusta_recommender.core.arrays import Mask
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.model.arrays import Mask
+from megusta_training.dataset.shilling import without_suspect_crowds
+from megusta_training.dataset.splits import folds
+from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.evaluation.external import read_test_set
 from megusta_training.evaluation.holdout import TestSet
 from megusta_training.evaluation.offline import MOST_USERS
 from megusta_training.experiments.grid import ExperimentError, Grid
-from megusta_training.learning import MOST_HIDDEN
-from megusta_training.material import Material
-from megusta_training.preparing import without_photos
+from megusta_training.photo_embedding import without_photos
+from megusta_training.ranker.training import MOST_HIDDEN
 from megusta_training.settings import Settings
-from megusta_training.shilling import without_suspect_crowds
-from megusta_training.splitting import folds
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,15 @@ class HeldOutSplit:
         """Finds each held-out review's first photo in `with_photos`, if that is given."""
         if with_photos is None:
             return cls(test_set, {})
-        photos, users, places = with_photos.photos, with_photos.user_ids, with_photos.restaurants
+        photos, users, restaurants = with_photos.photos, with_photos.user_ids, with_photos.restaurants
         first: dict[tuple[str, str], Path] = {}
-        for user, place, path in zip(photos.user, photos.place, photos.paths, strict=True):
+        for user, restaurant, path in zip(photos.user, photos.restaurant, photos.paths, strict=True):
             if user >= 0:
-                first.setdefault((users[user], places[place].restaurant_id), path)
-        pairs = zip(test_set.reviews.user, test_set.reviews.place, strict=True)
-        ids = ((test_set.train.user_ids[user], test_set.place_ids[place]) for user, place in pairs)
+                first.setdefault((users[user], restaurants[restaurant].restaurant_id), path)
+        pairs = zip(test_set.reviews.user, test_set.reviews.restaurant, strict=True)
+        ids = (
+            (test_set.train.user_ids[user], test_set.restaurant_ids[restaurant]) for user, restaurant in pairs
+        )
         return cls(test_set, {row: first[pair] for row, pair in enumerate(ids) if pair in first})
 
 
@@ -73,22 +75,22 @@ class City:
         dataset, reading = read_data(data, options)
         log.info("%s", "\n".join(reading.lines()))
         dataset, _ = without_suspect_crowds(dataset)
-        material = Material.of(without_photos(dataset), np.zeros((0, 0)), Settings(seed=grid.seed))
+        training_set = TrainingSet.of(without_photos(dataset), np.zeros((0, 0)), Settings(seed=grid.seed))
         reviews, share = dataset.reviews, grid.held_out * (1 if test else 2)
         hiding = MOST_HIDDEN * (grid.choose_by == "rank_auc")
-        everything, region = np.ones(len(reviews), bool), material.everything.region[:-1]
+        everything, region = np.ones(len(reviews), bool), training_set.everything.region[:-1]
         (fold,) = folds(reviews, everything, region, 1, share, hiding, grid.seed)
-        photos = dataset.photos[replace(material, dataset=dataset).photos_known(fold.known)]
+        photos = dataset.photos[replace(training_set, dataset=dataset).photos_known(fold.known)]
         training = replace(dataset, reviews=reviews[fold.known], photos=photos)
 
         def split_of(rows: Mask) -> HeldOutSplit:
-            test_set = TestSet(training, material.catalogue, reviews[rows], fold.hidden, grid.seed)
+            test_set = TestSet(training, training_set.catalogue, reviews[rows], fold.hidden, grid.seed)
             return HeldOutSplit.of(test_set.sample(MOST_USERS), dataset if grid.review_photos else None)
 
         left_out = None
         if test:
             train = replace(training, reviews=reviews)
-            test_set, left_out = read_test_set(test, train, material.catalogue, options, grid.seed)
+            test_set, left_out = read_test_set(test, train, training_set.catalogue, options, grid.seed)
             test_data = read_data(test, options.on_scale(dataset.scale))[0] if grid.review_photos else None
             splits = split_of(fold.asked), HeldOutSplit.of(test_set, test_data)
         else:
@@ -108,7 +110,7 @@ class City:
         """Hashes all that a trial can see. Where the files lie, and their names, play no part."""
         training, photos = self.training, self.training.photos
         description: list[Any] = [training.restaurants, training.scale, [*map(self.photos.get, photos.paths)]]
-        arrays: list[NDArray[Any]] = [photos.place, photos.user]
+        arrays: list[NDArray[Any]] = [photos.restaurant, photos.user]
         for split in self.validation, self.test:
             test, shown = split.test_set, {row: self.photos.get(path) for row, path in split.shown.items()}
             description += [test.train.user_ids, test.seed, len(test.train.reviews), len(test.reviews), shown]

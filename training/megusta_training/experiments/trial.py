@@ -16,19 +16,19 @@ import numpy as np
 import megusta_embeddings
 import megusta_recommender
 import megusta_training
+from megusta_common.errors import MegustaError
+from megusta_common.files import replacing
 from megusta_embeddings.cache import Embedded, embed_photos
 from megusta_embeddings.encoder import Encoder
-from megusta_embeddings.errors import MegustaError
-from megusta_recommender.files import replacing
-from megusta_recommender.home import Home
-from megusta_recommender.model.model import Model
+from megusta_recommender.ranking.model import Model
+from megusta_recommender.registry.home import Home
 from megusta_training.encoders.learned import is_learned
 from megusta_training.evaluation import inference
 from megusta_training.evaluation.holdout import Predictions
 from megusta_training.experiments.grid import ExperimentError
 from megusta_training.experiments.splits import City, HeldOutSplit
-from megusta_training.learning import Split, learn
-from megusta_training.preparing import Prepared
+from megusta_training.photo_embedding import EmbeddedData
+from megusta_training.ranker.training import Split, learn
 from megusta_training.settings import Settings
 
 PARTS = ("validation", "test")
@@ -107,24 +107,26 @@ class Trial:
 
     def _result(self, city: City) -> Result:
         start = time.monotonic()
-        prepared = Prepared.of(city.training, self.home, self.settings)
-        material, encoder = prepared.material, prepared.encoder
-        if prepared.embedded:
-            city.check_unchanged(city.training.photos.paths, prepared.embedded)
+        embedded_data = EmbeddedData.of(city.training, self.home, self.settings)
+        training_set, encoder = embedded_data.training_set, embedded_data.encoder
+        if embedded_data.embedded:
+            city.check_unchanged(city.training.photos.paths, embedded_data.embedded)
         # Now, as a learned encoder's files may be cleared away by other trials while this one trains.
         shown = [self._embed_shown(encoder, city, split) for split in (city.validation, city.test)]
         caveats = {
             "It was not fine-tuned: too few photos, or no epoch did better than the pretrained weights.": (
                 self.settings.fine_tune and not (encoder and is_learned(encoder))
             ),
-            "There were no review photos to copy.": self.settings.augment != "none" and not material.copies,
+            "There were no review photos to copy.": self.settings.augment != "none"
+            and not training_set.copies,
         }
-        learned = learn(material, Split.of(material))
-        validation = self._predict(learned.refitted, city.validation, shown[0])
+        trained_model = learn(training_set, Split.of(training_set))
+        model = trained_model.refit()
+        validation = self._predict(model, city.validation, shown[0])
         if city.left_out is not None:  # a test file is predicted with signals from all of DATA
-            dataset = replace(material.dataset, reviews=city.test.test_set.train.reviews)
-            learned = replace(learned, material=replace(material, dataset=dataset))
-        test = self._predict(learned.refitted, city.test, shown[1])
+            dataset = replace(training_set.dataset, reviews=city.test.test_set.train.reviews)
+            model = replace(trained_model, training_set=replace(training_set, dataset=dataset)).refit()
+        test = self._predict(model, city.test, shown[1])
 
         from megusta_training.backend import keras
 
@@ -145,7 +147,9 @@ class Trial:
         if not shown:
             return predictions
         rows = np.array(list(split.shown))[shown.readable]
-        return inference.with_photos_shown(predictions, model, test, rows, model.look(shown.vectors))
+        return inference.with_photos_shown(
+            predictions, model, test, rows, model.photo_projection(shown.vectors)
+        )
 
 
 @cache

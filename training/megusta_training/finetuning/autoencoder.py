@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
-from megusta_recommender.model.arrays import Rows
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log
+from megusta_recommender.core.arrays import Rows
 from megusta_training.backend import (
     device_name,
     device_scope,

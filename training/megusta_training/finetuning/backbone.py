@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from megusta_embeddings.progress import track
-from megusta_recommender.model.arrays import Floats, Rows
+from megusta_common.progress import track
+from megusta_recommender.core.arrays import Floats, Rows
 from megusta_training import encoders
 from megusta_training.backend import keras, mixed_precision, on_gpu
 from megusta_training.batches import Batches

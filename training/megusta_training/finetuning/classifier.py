@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_sample_weight
 
-from megusta_embeddings.errors import MegustaError
+from megusta_common.errors import MegustaError
 from megusta_embeddings.files import photo_files
-from megusta_recommender.model.arrays import Floats, Mask, Rows, groups
+from megusta_recommender.core.arrays import Floats, Mask, Rows, groups
 from megusta_training.backend import device_scope, keras, mixed_precision, on_gpu, seed_everything
 from megusta_training.batches import Batches
 from megusta_training.finetuning import training_loop

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from megusta_recommender.model.arrays import Floats, Mask, Rows
-from megusta_training.augmentation import to_copy
-from megusta_training.material import Material
+from megusta_recommender.core.arrays import Floats, Mask, Rows
+from megusta_training.dataset.augmentation import to_copy
+from megusta_training.dataset.training_set import TrainingSet
 
 MOST_RATINGS = 32  # of one photo
 VALIDATION_SHARE = 0.2
@@ -29,23 +29,23 @@ class FinetuningData:
     review: Rows  # by pair
 
     @classmethod
-    def of(cls, material: Material, train: Mask) -> Self | None:
+    def of(cls, training_set: TrainingSet, train: Mask) -> Self | None:
         """Samples the data from the reviews that `train` marks. Returns None if they leave too little."""
-        settings, photos = material.settings, material.dataset.photos
+        settings, photos = training_set.settings, training_set.dataset.photos
         rng = np.random.default_rng(settings.seed)
-        pairs = _pairs(material, train, rng).sample(frac=1, random_state=rng)
+        pairs = _pairs(training_set, train, rng).sample(frac=1, random_state=rng)
         sample = np.sort(rng.permutation(pairs.photo.unique())[: settings.tuning.most_photos])
         pairs = pairs[pairs.photo.isin(sample)].groupby("photo").head(MOST_RATINGS).sort_values("photo")
-        # Photos that share their ratings stay together: a review's, or else a place's.
-        review = material.photo_review[sample]
-        group = np.where(review >= 0, review, -1 - photos.place[sample])
+        # Photos that share their ratings stay together: a review's, or else a restaurant's.
+        review = training_set.photo_review[sample]
+        group = np.where(review >= 0, review, -1 - photos.restaurant[sample])
         owners, owner = np.unique(group, return_inverse=True)
         is_validation = (rng.permutation(len(owners)) < VALIDATION_SHARE * len(owners))[owner]
         if len(sample) < FEWEST_PHOTOS or is_validation.all():
             return None
         picture = np.searchsorted(sample, pairs.photo)
         originals = cls(sample, np.zeros(len(sample), bool), is_validation, picture, pairs.review.to_numpy())
-        train_dataset = replace(material.dataset, reviews=material.dataset.reviews[train])
+        train_dataset = replace(training_set.dataset, reviews=training_set.dataset.reviews[train])
         copied = to_copy(train_dataset, settings)
         copied = copied[np.isin(copied, sample[~is_validation])]
         return originals._with_copies(np.searchsorted(sample, copied))
@@ -71,15 +71,21 @@ class FinetuningData:
         return pairs, (weights / weights.mean()).astype(np.float32)
 
 
-def _pairs(material: Material, train: Mask, rng: np.random.Generator) -> pd.DataFrame:
-    """Pairs each rated review with each of its own photos, or else with one of its place's."""
-    reviews, photos, photo_review = material.dataset.reviews, material.dataset.photos, material.photo_review
+def _pairs(training_set: TrainingSet, train: Mask, rng: np.random.Generator) -> pd.DataFrame:
+    """Pairs each rated review with each of its own photos, or else with one of its restaurant's."""
+    reviews, photos, photo_review = (
+        training_set.dataset.reviews,
+        training_set.dataset.photos,
+        training_set.photo_review,
+    )
     rated = train & ~np.isnan(reviews.rating)
     own = np.flatnonzero(np.append(rated, False)[photo_review])
-    place_photos = np.flatnonzero(photo_review < 0)
-    place_photos = place_photos[np.argsort(photos.place[place_photos], kind="stable")]
-    counts = np.bincount(photos.place[place_photos], minlength=len(material.dataset.restaurants))
-    bare = np.setdiff1d(np.flatnonzero(rated & (counts[reviews.place] > 0)), photo_review[own])
-    place = reviews.place[bare]
-    borrowed = place_photos[(np.cumsum(counts) - counts)[place] + rng.integers(counts[place])]
+    restaurant_photos = np.flatnonzero(photo_review < 0)
+    restaurant_photos = restaurant_photos[np.argsort(photos.restaurant[restaurant_photos], kind="stable")]
+    counts = np.bincount(
+        photos.restaurant[restaurant_photos], minlength=len(training_set.dataset.restaurants)
+    )
+    bare = np.setdiff1d(np.flatnonzero(rated & (counts[reviews.restaurant] > 0)), photo_review[own])
+    restaurant = reviews.restaurant[bare]
+    borrowed = restaurant_photos[(np.cumsum(counts) - counts)[restaurant] + rng.integers(counts[restaurant])]
     return pd.DataFrame({"photo": np.append(own, borrowed), "review": np.append(photo_review[own], bare)})

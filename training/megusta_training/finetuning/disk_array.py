@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from megusta_common.progress import log, track
 from megusta_embeddings.cache import THREADS
 from megusta_embeddings.decoding import PhotoError, read_photo, squashed
-from megusta_embeddings.progress import log, track
-from megusta_recommender.model.arrays import Mask
+from megusta_recommender.core.arrays import Mask
 from megusta_training.encoders import MARGIN
 
 Picture = NDArray[np.uint8]  # [side, side, 3]

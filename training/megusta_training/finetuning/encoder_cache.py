@@ -9,19 +9,19 @@ from typing import Any
 
 import msgspec
 
+from megusta_common.errors import MegustaError
+from megusta_common.files import flush
+from megusta_common.progress import log
 from megusta_embeddings.cache import digest
 from megusta_embeddings.decoding import PhotoError, read_photo
 from megusta_embeddings.encoder import Encoder
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
-from megusta_recommender.files import flush
-from megusta_recommender.home import Home
-from megusta_recommender.model.arrays import Mask
-from megusta_recommender.workshop import CHECKPOINT, ENCODER, Workshop
+from megusta_recommender.core.arrays import Mask
+from megusta_recommender.registry.encoder_cache import CHECKPOINT, ENCODER, EncoderCache
+from megusta_recommender.registry.home import Home
+from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.encoders import RECIPE
 from megusta_training.encoders.learned import TrainingLog
 from megusta_training.finetuning.dataset import FEWEST_PHOTOS, FinetuningData
-from megusta_training.material import Material
 from megusta_training.settings import Settings
 
 IDLE_ENTRIES = 3  # kept between prunings: a training's own, its rival's and an evaluation's
@@ -52,7 +52,7 @@ def autoencoder(paths: Sequence[Path], home: Home, settings: Settings) -> Iterat
 
 @contextmanager
 def fine_tuned_encoder(
-    pretrained: Encoder, material: Material, fingerprint: str, train: Mask, home: Home
+    pretrained: Encoder, training_set: TrainingSet, fingerprint: str, train: Mask, home: Home
 ) -> Iterator[Encoder]:
     """Yields the encoder as fine-tuned on the reviews that `train` marks, and on no others.
 
@@ -61,17 +61,17 @@ def fine_tuned_encoder(
 
     def trainer(folder: Path, checkpoint: Path) -> list[float]:
         losses = []
-        if examples := FinetuningData.of(material, train):
+        if examples := FinetuningData.of(training_set, train):
             from megusta_training.finetuning.end_to_end import fine_tune
 
-            losses = fine_tune(material, train, examples, folder, checkpoint)
+            losses = fine_tune(training_set, train, examples, folder, checkpoint)
         if not any(folder.iterdir()):
             reason = "no epoch did better on photos held back" if losses else TOO_FEW
             log.warning("%s keeps its pretrained weights: %s.", pretrained.name, reason)
             pretrained.copy_to(folder)
         return losses
 
-    inputs = [pretrained.key, fingerprint, train.tobytes(), material.settings]
+    inputs = [pretrained.key, fingerprint, train.tobytes(), training_set.settings]
     with _cached_encoder(home, inputs, trainer) as encoder:
         yield encoder
 
@@ -83,10 +83,10 @@ def _cached_encoder(home: Home, inputs: list[Any], trainer: Trainer) -> Iterator
     Embed within the block, where no other process can clear the encoder away.
     """
     key = hashlib.sha256(msgspec.json.encode([RECIPE, *inputs])).hexdigest()[:32]
-    workshop = Workshop(home.path)
-    with workshop.bench(key) as entry:
+    encoder_cache = EncoderCache(home.path)
+    with encoder_cache.bench(key) as entry:
         if not (entry / ENCODER).exists():
-            workshop.clear(home.readable_versions(), IDLE_ENTRIES)
+            encoder_cache.clear(home.readable_versions(), IDLE_ENTRIES)
             draft = entry / "draft"
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()

@@ -13,31 +13,32 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import log
-from megusta_recommender.model.arrays import Floats, Mask, Rows
-from megusta_recommender.model.looks import SHARPNESS, Looks
-from megusta_recommender.model.shown import HISTORIES_AT_ONCE, LOOK_COLUMNS
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log
+from megusta_recommender.core.arrays import Floats, Mask, Rows
+from megusta_recommender.core.projections import RBF_SHARPNESS, PhotoProjection
+from megusta_recommender.core.query import Query
 from megusta_recommender.signals.content import DIRECTIONS
+from megusta_recommender.signals.feature_set import GIVEN_PHOTO_COLUMNS
 from megusta_training import encoders
-from megusta_training.augmentation import altered
 from megusta_training.backend import device_name, device_scope, keras, mixed_precision, on_gpu
 from megusta_training.batches import Batches
-from megusta_training.calibration import best_cut
+from megusta_training.dataset.augmentation import altered
+from megusta_training.dataset.examples import CHUNK, Examples, pairs_given_photo
+from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.encoders.export import export
 from megusta_training.encoders.learned import load_weights, save_weights
-from megusta_training.examples import Examples, pairs_when_shown
 from megusta_training.finetuning import training_loop
 from megusta_training.finetuning.backbone import Backbone, freeze_batch_norm
 from megusta_training.finetuning.dataset import FinetuningData
 from megusta_training.finetuning.disk_array import DiskArray, Picture, read_pictures
-from megusta_training.fitting import OPTIMIZERS, Output, fit_output, like_output
-from megusta_training.material import Material
-from megusta_training.network import Network
+from megusta_training.ranker.calibration import best_cut
+from megusta_training.ranker.fitting import OPTIMIZERS, Output, fit_output, like_output
+from megusta_training.ranker.network import Network
 
 ops = keras.ops
 
-FOLDS = 4  # of places, for the signals
+FOLDS = 4  # of restaurants, for the signals
 
 
 @dataclass(frozen=True)
@@ -51,28 +52,30 @@ class TrainingPairs:
     directions: NDArray[np.float16]  # [pairs, appeal columns, look width]
 
     @classmethod
-    def of(cls, material: Material, train: Mask, data: FinetuningData, looks: Floats) -> Self:
+    def of(cls, training_set: TrainingSet, train: Mask, data: FinetuningData, photo_features: Floats) -> Self:
         """Builds the pairs from each picture's look, [pictures, look width].
 
         Signals are fitted without the pair's place, so that it is left to the picture to describe it.
         """
-        reviews = material.dataset.reviews
-        fold = np.random.default_rng(material.settings.seed).permutation(len(material.catalogue)) % FOLDS
-        fold = fold[reviews.place]
-        directions = np.zeros((len(data.review), len(DIRECTIONS), looks.shape[1]), np.float16)
+        reviews = training_set.dataset.reviews
+        fold = (
+            np.random.default_rng(training_set.settings.seed).permutation(len(training_set.catalogue)) % FOLDS
+        )
+        fold = fold[reviews.restaurant]
+        directions = np.zeros((len(data.review), len(DIRECTIONS), photo_features.shape[1]), np.float16)
         parts, order = [], []
         for number in np.unique(fold[data.review]):
             rows = np.flatnonzero(fold[data.review] == number)
-            fitted, rated = material.fit(train & (fold != number)), reviews[data.review[rows]]
-            parts.append(pairs_when_shown(material, fitted, rated, looks[data.picture[rows]]))
+            fitted, rated = training_set.fit(train & (fold != number)), reviews[data.review[rows]]
+            parts.append(pairs_given_photo(training_set, fitted, rated, photo_features[data.picture[rows]]))
             order.append(rows)
-            for part, histories in fitted.evidence.histories.take(rated.user).parts(HISTORIES_AT_ONCE):
-                directions[rows[part]] = fitted.panel.look_directions(histories)
+            for part, query in Query.of_users(fitted.interactions.histories, rated.user).chunks(CHUNK):
+                directions[rows[part]] = fitted.features.photo_directions(query)
         examples = Examples.joined(parts)[np.concatenate(order).argsort()]
-        # Beside a place's own photo, its id would be all that the network needs.
-        with_review = material.photo_review[data.photo[data.picture]] >= 0
-        place = np.where(with_review, reviews.place[data.review], -1)
-        return cls(replace(examples, place=place[:, None]), directions)
+        # Beside a restaurant's own photo, its id would be all that the network needs.
+        with_review = training_set.photo_review[data.photo[data.picture]] >= 0
+        restaurant = np.where(with_review, reviews.restaurant[data.review], -1)
+        return cls(replace(examples, restaurant=restaurant[:, None]), directions)
 
     def inputs(self, network: Network, pairs: Rows) -> dict[str, Any]:
         """Returns `JointModel`'s inputs for `pairs`, whose rows are laid out as [pictures, slots]."""
@@ -84,27 +87,35 @@ class JointModel(keras.Model):  # type: ignore[misc]
     """Joins a CNN's tail to the recommender's network, so that the like label's gradient reaches the CNN.
 
     It maps the trunk's `activations` to logits, [pictures, slots], and each picture passes the tail once. The
-    input `look` is what a picture's look was when its pairs were built. All that the network reads of a
-    picture is linear in its look, so those inputs are shifted by how far the look has moved since.
+    input `photo_features` is what a picture's look was when its pairs were built. All that the network reads
+    of a picture is linear in its look, so those inputs are shifted by how far the look has moved since.
     """
 
-    def __init__(self, tail: Any, looks: Looks, network: Any) -> None:
+    def __init__(self, tail: Any, photo_features: PhotoProjection, network: Any) -> None:
         super().__init__(autocast=False)
         self.tail, self.network = tail, network
         self.centre, self.landmarks, self.typical, self.axes = (
             np.asarray(each, np.float32)
-            for each in (looks.centre, looks.landmarks.T, looks.typical, looks.axes)
+            for each in (
+                photo_features.centre,
+                photo_features.landmarks.T,
+                photo_features.typical,
+                photo_features.axes,
+            )
         )
 
-    def look(self, vectors: Any) -> Any:
-        """Computes what `Looks` does, in operations that have gradients."""
+    def photo_features(self, vectors: Any) -> Any:
+        """Computes what `PhotoProjection` does, in operations that have gradients."""
         photos = ops.normalize(ops.normalize(ops.cast(vectors, "float32")) - self.centre)
-        near = ops.exp(SHARPNESS * (ops.matmul(photos, self.landmarks) - 1))
+        near = ops.exp(RBF_SHARPNESS * (ops.matmul(photos, self.landmarks) - 1))
         return ops.matmul(near - self.typical, self.axes)
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> Any:
         slots = inputs["directions"].shape[1]
-        shift = self.look(self.tail(inputs["activations"], training=training)) - inputs["look"]
+        shift = (
+            self.photo_features(self.tail(inputs["activations"], training=training))
+            - inputs["photo_features"]
+        )
         shift = ops.repeat(shift, slots, axis=0)[:, None]
         flat = {
             name: ops.reshape(inputs[name], (-1, *inputs[name].shape[2:]))
@@ -113,7 +124,7 @@ class JointModel(keras.Model):  # type: ignore[misc]
         appeal = ops.einsum("pdw,pow->pod", ops.cast(flat.pop("directions"), "float32"), shift)
         flat["photo"] = _add_to_last(flat["photo"], shift[..., : flat["photo"].shape[-1]])
         if "signals" in flat:
-            change = ops.concatenate([appeal, shift[..., :LOOK_COLUMNS]], -1)
+            change = ops.concatenate([appeal, shift[..., :GIVEN_PHOTO_COLUMNS]], -1)
             flat["signals"] = _add_to_last(flat["signals"], change)
         return ops.reshape(self.network(flat, training=training), (-1, slots))
 
@@ -125,27 +136,29 @@ def _add_to_last(columns: Any, change: Any) -> Any:
 
 
 def fine_tune(
-    material: Material, train: Mask, data: FinetuningData, folder: Path, checkpoint: Path
+    training_set: TrainingSet, train: Mask, data: FinetuningData, folder: Path, checkpoint: Path
 ) -> list[float]:
     """Fine-tunes the encoder and exports it to `folder`, unless the pretrained weights stay best.
 
     `train` marks the reviews that may be learned from. Returns the monitored metric on the validation
     pictures, before the first epoch and after each.
     """
-    settings, tuning = material.settings, material.settings.tuning
+    settings, tuning = training_set.settings, training_set.settings.tuning
     counts = f"{len(data.photo):,} pictures, {len(data.review):,} ratings"
     log.info("Fine-tuning %s on %s: %s", settings.encoder, device_name(), counts)
     with device_scope():
         backbone = Backbone.of(settings.encoder, tuning.blocks)
-    activations = _run_trunk(backbone, material, data, folder)
+    activations = _run_trunk(backbone, training_set, data, folder)
     with mixed_precision(backbone.tail, on_gpu()):
-        looks = material.looks(backbone.vectors(activations, np.arange(len(activations))))
-        pairs = TrainingPairs.of(material, train, data, looks)
+        photo_features = training_set.photo_projection(
+            backbone.vectors(activations, np.arange(len(activations)))
+        )
+        pairs = TrainingPairs.of(training_set, train, data, photo_features)
         (slots, weights), is_validation = data.slots(), data.is_validation[data.picture]
         target = np.stack([pairs.examples.target[slots, 0], weights], axis=-1)
 
         def load(pictures: Rows) -> tuple[dict[str, Any], Any]:
-            photo_inputs = {"activations": activations[pictures], "look": looks[pictures]}
+            photo_inputs = {"activations": activations[pictures], "photo_features": photo_features[pictures]}
             return photo_inputs | pairs.inputs(network, slots[pictures]), target[pictures]
 
         def loss(labels: Any, logits: Any) -> Any:
@@ -161,8 +174,8 @@ def fine_tune(
             return 1 - best_cut(logits.ravel()[first], target[rows, :, 0].ravel()[first] > 0)[1]
 
         with device_scope():
-            output, network = _pretrain(material, pairs, is_validation)
-            model = JointModel(backbone.tail, material.looks, network.model)
+            output, network = _pretrain(training_set, pairs, is_validation)
+            model = JointModel(backbone.tail, training_set.photo_projection, network.model)
             kind = OPTIMIZERS[settings.network.optimizer]
             model.compile(training_loop.optimizer(kind, tuning.learning_rate), loss)
             batches = Batches(np.flatnonzero(~data.is_validation), tuning.batch, load)
@@ -176,8 +189,10 @@ def fine_tune(
     return losses
 
 
-def _run_trunk(backbone: Backbone, material: Material, data: FinetuningData, folder: Path) -> DiskArray:
-    paths = material.dataset.photos.paths
+def _run_trunk(
+    backbone: Backbone, training_set: TrainingSet, data: FinetuningData, folder: Path
+) -> DiskArray:
+    paths = training_set.dataset.photos.paths
     pictures, readable = read_pictures([paths[row] for row in data.photo], backbone.side, folder)
     if not readable.all():
         raise MegustaError(
@@ -186,19 +201,19 @@ def _run_trunk(backbone: Backbone, material: Material, data: FinetuningData, fol
 
     def picture(row: int) -> Picture:
         photo: Picture = pictures[[row]][0]
-        rng = np.random.default_rng([material.settings.seed, row])
+        rng = np.random.default_rng([training_set.settings.seed, row])
         return np.asarray(altered(Image.fromarray(photo), rng)) if data.is_copy[row] else photo
 
     return backbone.activations(len(pictures), picture, folder)
 
 
-def _pretrain(material: Material, pairs: TrainingPairs, is_validation: Mask) -> tuple[Output, Network]:
+def _pretrain(training_set: TrainingSet, pairs: TrainingPairs, is_validation: Mask) -> tuple[Output, Network]:
     """Trains the settings' network on the pretrained vectors, with the photo input always on."""
-    dataset, settings = material.dataset, material.settings.network
+    dataset, settings = training_set.dataset, training_set.settings.network
     settings = msgspec.structs.replace(settings, photo_dropout=(0.0,), id_dropout=(max(settings.id_dropout),))
     training, sizes = pairs.examples[~is_validation], (len(dataset.user_ids), len(dataset.restaurants))
     output = like_output("like, to fine-tune through", training, settings)
     validation = pairs.examples[is_validation]
-    network = fit_output(output, training, validation, sizes, settings, material.settings.seed).network
+    network = fit_output(output, training, validation, sizes, settings, training_set.settings.seed).network
     freeze_batch_norm(network.head)
     return output, network

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from megusta_embeddings.progress import log, track
-from megusta_recommender.files import replacing
+from megusta_common.files import replacing
+from megusta_common.progress import log, track
 from megusta_training.backend import keras, on_gpu
 from megusta_training.batches import Batches
 from megusta_training.early_stopping import EarlyStopping

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
+from megusta_common.errors import MegustaError
+from megusta_common.progress import track
 from megusta_embeddings.encoder import Encoder
-from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
-from megusta_embeddings.progress import track
-from megusta_recommender.model.arrays import Floats
+from megusta_recommender.core.arrays import Floats
 from megusta_training import encoders
 from megusta_training.backend import keras
 from megusta_training.encoders.learned import is_learned, load_network

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL.Image import Image
 
-from megusta_embeddings.progress import log
-from megusta_recommender.model.arrays import Floats
+from megusta_common.progress import log
+from megusta_recommender.core.arrays import Floats
 from megusta_training.inspection.settings import InspectSettings
 from megusta_training.pixels.features import Tensor, feature_extractor, ops
 from megusta_training.pixels.optimisers import FourierBasis, GradientFn, adam, with_gradient

@@ -10,10 +10,10 @@ from itertools import product
 import numpy as np
 from PIL import Image, ImageStat
 
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import track
-from megusta_recommender.model.arrays import Floats
-from megusta_recommender.recommender import Recommender
+from megusta_common.errors import MegustaError
+from megusta_common.progress import track
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.core.arrays import Floats
 
 SIDE = 448
 CELLS = 10  # of the map, each way

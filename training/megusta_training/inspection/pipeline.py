@@ -4,10 +4,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from megusta_embeddings.errors import MegustaError
-from megusta_recommender.home import Home
-from megusta_recommender.recommender import Recommender
-from megusta_recommender.serving.shelf import Shelf
+from megusta_common.errors import MegustaError
+from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.live.model_cache import ModelCache
+from megusta_recommender.registry.home import Home
 from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.inspection import occlusion
 from megusta_training.inspection.report import write_page
@@ -37,7 +37,7 @@ def inspect_version(
     heat_map, findings = None, None
     if request:
         photo = open_picture(request.photo, occlusion.SIDE)
-        with closing(Recommender(Shelf(home))) as recommender:
+        with closing(Recommender(ModelCache(home))) as recommender:
             heat_map = occlusion.heat_map(
                 recommender, version.name, request.user_id, request.restaurant_id, photo
             )
@@ -45,7 +45,7 @@ def inspect_version(
         from megusta_training.inspection.comparison import NetworkPair, compare_channels
 
         # A photo that was deleted since the training has lost its thumbnail.
-        digests = sorted({digest.decode() for digest in version.gallery.columns.digest})
+        digests = sorted({digest.decode() for digest in version.photo_table.columns.digest})
         photos = [path for path in map(home.photos.thumbnail, digests) if path.exists()]
         findings = compare_channels(NetworkPair.of_encoder(version.encoder, photos), settings)
     return write_page(out, f"version {version.name}", findings, heat_map)

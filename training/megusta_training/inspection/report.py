@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
 
-from megusta_recommender.files import replacing
-from megusta_recommender.model.arrays import Floats
+from megusta_common.files import replacing
+from megusta_recommender.core.arrays import Floats
 from megusta_training.evaluation.page import render
 from megusta_training.evaluation.plots import ACCENT, GREY, STYLE, WIDE, subplots, url
 from megusta_training.inspection.occlusion import HeatMap

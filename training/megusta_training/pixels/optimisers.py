@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from megusta_embeddings.errors import MegustaError
-from megusta_embeddings.progress import track
-from megusta_recommender.model.arrays import Floats
+from megusta_common.errors import MegustaError
+from megusta_common.progress import track
+from megusta_recommender.core.arrays import Floats
 from megusta_training.backend import keras
 from megusta_training.pixels.features import Tensor, ops
 

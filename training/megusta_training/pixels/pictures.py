@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from megusta_common.errors import MegustaError
+from megusta_common.files import replacing
 from megusta_embeddings.decoding import PhotoError, decoded, read_photo
-from megusta_embeddings.errors import MegustaError
-from megusta_recommender.files import replacing
-from megusta_recommender.model.arrays import Floats
+from megusta_recommender.core.arrays import Floats
 
 FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP"}
 GAP, CAPTION = 6, 22  # on a sheet, in pixels

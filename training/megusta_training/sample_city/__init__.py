@@ -32,25 +32,25 @@ def write_sample_city(
     Every 2,000 restaurants make another city.
     """
     rng = np.random.default_rng(seed)
-    places = invent_restaurants(restaurants, rng)
-    visits = invent_reviews(places, users, reviews, noise, rng)
+    restaurant_rows = invent_restaurants(restaurants, rng)
+    visits = invent_reviews(restaurant_rows, users, reviews, noise, rng)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "README.txt").write_text(README)
-    places[COLUMNS].to_csv(folder / "restaurants.csv", index=False)
+    restaurant_rows[COLUMNS].to_csv(folder / "restaurants.csv", index=False)
     visits.drop(columns=[] if dated else ["date"]).to_csv(folder / "reviews.csv", index=False)
     if photos:
-        _write_photos(folder / "photos", photos, places.set_index("restaurant_id"), visits, rng)
+        _write_photos(folder / "photos", photos, restaurant_rows.set_index("restaurant_id"), visits, rng)
 
 
 def _write_photos(
-    folder: Path, count: int, places: pd.DataFrame, visits: pd.DataFrame, rng: np.random.Generator
+    folder: Path, count: int, restaurants: pd.DataFrame, visits: pd.DataFrame, rng: np.random.Generator
 ) -> None:
     """A fifth come with a review, and look as good as it says. The rest go round the restaurants in turn."""
     reviewed = visits.sample(min(count // 5, len(visits)), random_state=rng)
-    in_turn = np.resize(places.sort_values("popularity").index, count - len(reviewed))
-    shots = [(place, "", places["quality"][place] / 4 + 0.7) for place in in_turn]
+    in_turn = np.resize(restaurants.sort_values("popularity").index, count - len(reviewed))
+    shots = [(restaurant, "", restaurants["quality"][restaurant] / 4 + 0.7) for restaurant in in_turn]
     shots += zip(reviewed["restaurant_id"], reviewed["review_id"], (reviewed["rating"] - 1) / 4, strict=True)
-    for number, (place, review, appeal) in enumerate(shots, 1):
-        path = folder / place / review / f"p{number}.jpg"
+    for number, (restaurant, review, appeal) in enumerate(shots, 1):
+        path = folder / restaurant / review / f"p{number}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
-        draw_dish(places["cuisine"][place], appeal, rng).save(path, quality=88)
+        draw_dish(restaurants["cuisine"][restaurant], appeal, rng).save(path, quality=88)

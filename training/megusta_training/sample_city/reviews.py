@@ -17,12 +17,14 @@ Rows = NDArray[np.int64]
 class SimulatedUsers:
     """Holds users who each live in one neighbourhood of one town, and love two cuisines."""
 
-    def __init__(self, count: int, places: pd.DataFrame, rng: np.random.Generator) -> None:
+    def __init__(self, count: int, restaurants: pd.DataFrame, rng: np.random.Generator) -> None:
         self.rng = rng
-        self.places = {name: places[name].to_numpy() for name in ("neighbourhood", "quality", "popularity")}
-        self.cuisine = pd.Categorical(places["cuisine"], list(CUISINES)).codes
-        self.open_places = np.flatnonzero(places["popularity"])
-        towns = places["town"].to_numpy()[self.open_places]
+        self.restaurants = {
+            name: restaurants[name].to_numpy() for name in ("neighbourhood", "quality", "popularity")
+        }
+        self.cuisine = pd.Categorical(restaurants["cuisine"], list(CUISINES)).codes
+        self.open_restaurants = np.flatnonzero(restaurants["popularity"])
+        towns = restaurants["town"].to_numpy()[self.open_restaurants]
         town = np.arange(count) % (towns[-1] + 1)
         # A user's town is open_places[first:end].
         self.first, self.end = np.searchsorted(towns, town), np.searchsorted(towns, town, "right")
@@ -32,31 +34,34 @@ class SimulatedUsers:
 
     def choose_at_random(self, user: Rows) -> Rows:
         """Returns any open restaurant in each user's town."""
-        return np.asarray(self.open_places[self.rng.integers(self.first[user], self.end[user])])
+        return np.asarray(self.open_restaurants[self.rng.integers(self.first[user], self.end[user])])
 
     def choose(self, user: Rows) -> Rows:
         """Returns each user's multinomial logit choice among a few restaurants, sampled by popularity."""
         user = user[:, None]
-        edges = np.append(0, self.places["popularity"][self.open_places].cumsum())
+        edges = np.append(0, self.restaurants["popularity"][self.open_restaurants].cumsum())
         points = self.rng.uniform(edges[self.first[user]], edges[self.end[user]], (len(user), CONSIDERED))
-        options = self.open_places[np.searchsorted(edges[:-1], points, "right") - 1]
-        nearby = self.places["neighbourhood"][options] == self.neighbourhood[user]
+        options = self.open_restaurants[np.searchsorted(edges[:-1], points, "right") - 1]
+        nearby = self.restaurants["neighbourhood"][options] == self.neighbourhood[user]
         utility = 2.5 * self.favourites[user, self.cuisine[options]] + 1.5 * nearby
         choice: Rows = options[np.arange(len(user)), self.rng.gumbel(utility).argmax(axis=1)]
         return choice
 
-    def rate(self, user: Rows, place: Rows) -> Rows:
+    def rate(self, user: Rows, restaurant: Rows) -> Rows:
         """Returns stars from 1 to 5, by the user's generosity and taste and the restaurant's quality."""
-        taste = 1.2 * self.favourites[user, self.cuisine[place]] + 0.6 * self.places["quality"][place]
+        taste = (
+            1.2 * self.favourites[user, self.cuisine[restaurant]]
+            + 0.6 * self.restaurants["quality"][restaurant]
+        )
         stars: Rows = self.rng.normal(3.1 + self.generosity[user] + taste, 0.6).round().clip(1, 5)
         return stars.astype(np.int64)
 
 
 def invent_reviews(
-    places: pd.DataFrame, users: int, count: int, noise: bool, rng: np.random.Generator
+    restaurants: pd.DataFrame, users: int, count: int, noise: bool, rng: np.random.Generator
 ) -> pd.DataFrame:
     """Returns exactly `count` reviews in order of date, at most one for each user and restaurant."""
-    population = SimulatedUsers(users, places, rng)
+    population = SimulatedUsers(users, restaurants, rng)
     if count > (possible := (population.end - population.first).sum()):
         raise ValueError(f"These users and restaurants allow {possible} reviews at most, not {count}")
     activity = np.ones(users) if noise else rng.lognormal(0, 0.7, users)
@@ -65,18 +70,18 @@ def invent_reviews(
     for attempt in itertools.count():
         # Where nearly every pair is asked for, choosing by taste would take too long to find the last.
         at_random = noise or attempt > 20 + count // 200_000
-        place = population.choose_at_random(user) if at_random else population.choose(user)
-        pairs = pd.unique(np.append(pairs, user * len(places) + place))[:count]
+        restaurant = population.choose_at_random(user) if at_random else population.choose(user)
+        pairs = pd.unique(np.append(pairs, user * len(restaurants) + restaurant))[:count]
         if len(pairs) == count:
             break
         user = rng.choice(users, min(count - len(pairs) + 1000, 400_000), p=activity / activity.sum())
-    user, place = np.divmod(rng.permutation(pairs), len(places))
+    user, restaurant = np.divmod(rng.permutation(pairs), len(restaurants))
     return pd.DataFrame(
         {
             "review_id": "v" + pd.RangeIndex(1, count + 1).astype(str),
             "user_id": "u" + pd.Index(user + 1).astype(str),
-            "restaurant_id": places["restaurant_id"].array[place],
-            "rating": rng.integers(1, 6, count) if noise else population.rate(user, place),
+            "restaurant_id": restaurants["restaurant_id"].array[restaurant],
+            "rating": rng.integers(1, 6, count) if noise else population.rate(user, restaurant),
             "date": (FIRST_DAY + np.arange(DAYS)).astype(str)[np.sort(rng.integers(DAYS, size=count))],
         }
     )

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from PIL import Image
 
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log
 from megusta_embeddings.decoding import PhotoError
-from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
-from megusta_embeddings.progress import log
 from megusta_training.pixels.pictures import FORMATS, beside, open_picture, prepare_outputs, save
 from megusta_training.style_transfer.settings import SCORES, SMALLEST_SIDE, STRIP, Study, StyleSettings
 

@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image
 from safetensors import SafetensorError
 
+from megusta_common.errors import MegustaError
+from megusta_common.progress import log, track
 from megusta_embeddings.decoding import PhotoError
-from megusta_embeddings.errors import MegustaError
 from megusta_embeddings.files import photo_files
-from megusta_embeddings.progress import log, track
-from megusta_recommender.model.arrays import Floats, Mask, Rows
+from megusta_recommender.core.arrays import Floats, Mask, Rows
 from megusta_training import encoders
 from megusta_training.backend import device_scope, keras
 from megusta_training.encoders.learned import load_weights, save_weights

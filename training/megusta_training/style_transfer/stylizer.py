@@ -8,8 +8,8 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageOps
 
-from megusta_embeddings.progress import log
-from megusta_recommender.model.arrays import Floats
+from megusta_common.progress import log
+from megusta_recommender.core.arrays import Floats
 from megusta_training.evaluation.plots import INK, STYLE, WIDE, subplots
 from megusta_training.pixels.pictures import as_picture, as_pixels, beside, contact_sheet, resize, save
 from megusta_training.style_transfer.loss import Objective, vgg

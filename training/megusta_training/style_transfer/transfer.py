@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL.Image import Image
 
-from megusta_embeddings.progress import log
-from megusta_recommender.model.arrays import Floats
+from megusta_common.progress import log
+from megusta_recommender.core.arrays import Floats
 from megusta_training.pixels.features import Tensor, ops
 from megusta_training.pixels.optimisers import FourierBasis, adam, lbfgs, with_gradient
 from megusta_training.pixels.pictures import as_picture, as_pixels, contact_sheet, resize

@@ -1,4 +1,4 @@
-"""Google Local (Li, Shang and McAuley, 2022): for each state, JSON Lines of reviews and of places.
+"""Google Local (Li, Shang and McAuley, 2022): for each state, JSON Lines of reviews and of restaurants.
 
 Its photos are web addresses, and nothing is downloaded.
 """
@@ -9,13 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from megusta_embeddings.progress import track
+from megusta_common.progress import track
 from megusta_recommender.data.closures import says_closed
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.formats.json_records import json_records
 from megusta_recommender.data.hours import hours_by_day
 from megusta_recommender.data.importers.sink import Sink
 from megusta_recommender.data.importers.source import find_files
-from megusta_recommender.data.tables.json_records import json_records
 from megusta_recommender.data.values import price_level
 
 EATERY = re.compile(
@@ -24,7 +24,7 @@ EATERY = re.compile(
 )
 
 
-class Place(msgspec.Struct):
+class RestaurantFacts(msgspec.Struct):
     gmap_id: str
     name: str | None = None
     address: str | None = None
@@ -48,12 +48,14 @@ class Review(msgspec.Struct):
 
 def convert(source: Path, sink: Sink) -> None:
     for file in find_files(source, r"meta.*\.jsonl?", "meta-STATE.json.gz"):
-        for _, place in track(json_records(file, shape=Place), "Places"):
+        for _, restaurant in track(json_records(file, shape=RestaurantFacts), "Places"):
             is_restaurant = any(
-                EATERY.fullmatch(name) and name != "Internet cafe" for name in place.category or ()
+                EATERY.fullmatch(name) and name != "Internet cafe" for name in restaurant.category or ()
             )
-            attributes = chain.from_iterable((place.features or {}).values())
-            sink.restaurant(_restaurant(place), is_restaurant, place.address, place.description, attributes)
+            attributes = chain.from_iterable((restaurant.features or {}).values())
+            sink.restaurant(
+                _restaurant(restaurant), is_restaurant, restaurant.address, restaurant.description, attributes
+            )
     sink.check_cities()
     for file in find_files(source, r"review.*\.jsonl?", "review-STATE.json.gz"):
         for _, review in track(json_records(file, shape=Review), "Reviews"):
@@ -62,17 +64,19 @@ def convert(source: Path, sink: Sink) -> None:
             )
 
 
-def _restaurant(place: Place) -> Restaurant:
-    city = re.search(r"([^,]+), [A-Z]{2}(?: \d{5}(?:-\d{4})?)?(?:, United States)?$", place.address or "")
-    hours = "; ".join(map(" ".join, place.hours or ()))
+def _restaurant(restaurant: RestaurantFacts) -> Restaurant:
+    city = re.search(
+        r"([^,]+), [A-Z]{2}(?: \d{5}(?:-\d{4})?)?(?:, United States)?$", restaurant.address or ""
+    )
+    hours = "; ".join(map(" ".join, restaurant.hours or ()))
     return Restaurant(
-        place.gmap_id,
-        place.name,
-        place.latitude,
-        place.longitude,
-        tuple(place.category or ()),
+        restaurant.gmap_id,
+        restaurant.name,
+        restaurant.latitude,
+        restaurant.longitude,
+        tuple(restaurant.category or ()),
         city[1].strip() if city else None,
-        price_level(place.price or ""),
+        price_level(restaurant.price or ""),
         hours_by_day(hours) or hours,  # what is not understood is passed on, for the reader to count
-        closed=says_closed(place.state),
+        closed=says_closed(restaurant.state),
     )

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgspec
 
-from megusta_embeddings.progress import track
+from megusta_common.progress import track
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.formats.json_records import json_records
 from megusta_recommender.data.importers.sink import Sink
 from megusta_recommender.data.importers.source import find_files
-from megusta_recommender.data.tables.json_records import json_records
 
 
 class Picture(msgspec.Struct):

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.columns import Wanted
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.tables.opening import open_bytes
-from megusta_recommender.data.tables.rows import as_texts
-from megusta_recommender.data.tables.table import Table
+from megusta_recommender.data.formats.opening import open_bytes
+from megusta_recommender.data.formats.rows import as_texts
+from megusta_recommender.data.formats.table import Table
 
 PACKAGES = frozenset({"pandas", "numpy", "pyarrow", "datetime", "pytz", "dateutil", "zoneinfo"})
 NAMES = frozenset({"slice", "set", "frozenset", "bytes", "bytearray", "encode", "OrderedDict", "partial"})
@@ -67,7 +67,7 @@ def read_pickled_table(file: Path, wanted: Wanted) -> Table:
 
 
 def _frame(frame: Call) -> tuple[list[str], dict[int, tuple[Call, int, int]]]:
-    """The header, and for each column its block, its place in the block and the block's width."""
+    """The header, and for each column its block, its restaurant in the block and the block's width."""
     if not isinstance(frame, Call) or frame.name != "DataFrame":
         raise ValueError("it holds something else")
     manager = frame.state.get("_mgr") or frame.state["_data"]
@@ -79,12 +79,14 @@ def _frame(frame: Call) -> tuple[list[str], dict[int, tuple[Call, int, int]]]:
     header = as_texts(_values(axes[0]).tolist()).to_pylist()
     columns: dict[int, tuple[Call, int, int]] = {}
     for block, placement in blocks:
-        places = (
+        restaurants = (
             range(len(header))[slice(*placement.arguments)]
             if placement.name == "slice"
             else _values(placement)
         )
-        columns |= {int(place): (block, at, len(places)) for at, place in enumerate(places)}
+        columns |= {
+            int(restaurant): (block, at, len(restaurants)) for at, restaurant in enumerate(restaurants)
+        }
     return header, columns
 
 

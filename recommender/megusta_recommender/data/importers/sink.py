@@ -32,7 +32,7 @@ class Sink:
         self._folder, self._files = folder, files
         self._cities = {_folded(city): city for city in cities}
         self._writers: dict[str, Any] = {}
-        self._left_out: dict[str, str] = {}  # a place's id to why; "" for one that is kept
+        self._left_out: dict[str, str] = {}  # a restaurant's id to why; "" for one that is kept
         self._cities_seen: Counter[str] = Counter()
         self.written: Counter[str] = Counter()
         self._skipped: Counter[tuple[str, str]] = Counter()
@@ -71,9 +71,10 @@ class Sink:
             return self.skip("reviews", why)
         return self._write("reviews", user_id, restaurant_id, rating, date, review_id, _one_line(text))
 
-    def photo(self, file: Path, place: str, photo_id: str, review_id: str = "") -> None:
+    def photo(self, file: Path, restaurant: str, photo_id: str, review_id: str = "") -> None:
         """Links the file into DATA where the file system allows, and copies it where not."""
-        if why := self._left_out.get(place, UNLISTED) or ("" if os.path.isfile(file) else "no such file"):  # noqa: PTH113
+        absent = "" if os.path.isfile(file) else "no such file"  # noqa: PTH113
+        if why := self._left_out.get(restaurant, UNLISTED) or absent:
             return self.skip("photos", why)
         number = self.written["photos"]
         path = Path("photos", f"{number // 1000:04}", f"{number}{file.suffix}")
@@ -82,7 +83,7 @@ class Sink:
             (self._folder / path).hardlink_to(file.resolve())
         except OSError:
             shutil.copyfile(file, self._folder / path)
-        return self._write("photos", path.as_posix(), place, photo_id, review_id)
+        return self._write("photos", path.as_posix(), restaurant, photo_id, review_id)
 
     def check_cities(self) -> None:
         """Called after the restaurants, so that a misspelt city is refused before the reviews are read."""

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
+from megusta_common.progress import track
 from megusta_embeddings.files import photo_files
-from megusta_embeddings.progress import track
 from megusta_recommender.data.columns import Wanted
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.importers.pickles import read_pickled_table

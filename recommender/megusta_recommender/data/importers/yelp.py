@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from megusta_embeddings.progress import track
+from megusta_common.progress import track
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.formats.json_records import json_records
 from megusta_recommender.data.hours import hours_of
 from megusta_recommender.data.importers.sink import Sink
 from megusta_recommender.data.importers.source import find_files
-from megusta_recommender.data.tables.json_records import json_records
 
 WHOLE_DAY = "0:0-0:0"
 

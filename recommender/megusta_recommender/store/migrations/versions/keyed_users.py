@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import context, op
 
-from megusta_embeddings.progress import log
+from megusta_common.progress import log
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.store.records import LiveReview, Tombstone, end_of_day
 from megusta_recommender.store.rekeying import Rekeying, is_padded
@@ -71,7 +71,7 @@ def _take_rows(name: str) -> list[Row]:
 class Conversion:
     def __init__(self, rekeying: Rekeying, change: int) -> None:
         self._rekeying, self._change = rekeying, change
-        self._buried: dict[Tombstone, int] = {}  # each with the change that it had
+        self._tombstone_changes: dict[Tombstone, int] = {}  # each with the change that it had
         self._renumbered: set[Tombstone] = set()
         self._opened: set[str] = set()  # restaurants that were only known under a padded id
 
@@ -96,12 +96,12 @@ class Conversion:
         for row in rows:
             old = Tombstone(*(row[name] for name in Tombstone._fields))
             if new := self._rekeying.tombstone(old):
-                self._buried[new] = row["change"]
+                self._tombstone_changes[new] = row["change"]
                 if old.user_key and self._had_padding(row):
                     self._renumbered.add(new)
         return [
             {**tombstone._asdict(), "change": self._change if tombstone in self._renumbered else change}
-            for tombstone, change in self._buried.items()
+            for tombstone, change in self._tombstone_changes.items()
         ]
 
     def _reviews(self, rows: list[Row]) -> list[Row]:
@@ -151,7 +151,7 @@ class Conversion:
                 blank += 1
                 continue
             over = {Tombstone(key), Tombstone(key, restaurant_id)} if key else set()
-            if all(self._buried.get(tombstone, 0) <= row["change"] for tombstone in over):
+            if all(self._tombstone_changes.get(tombstone, 0) <= row["change"] for tombstone in over):
                 touched = self._had_padding(row) or over & self._renumbered or restaurant_id in self._opened
                 change = self._change if touched else row["change"]
                 yield row | {"user_key": key, "restaurant_id": restaurant_id, "change": change}

@@ -1,0 +1,1 @@
+"""What the service, the command line and Python call: `Recommender`, and the replies that it builds."""

@@ -1,0 +1,92 @@
+"""Users' lists as a table, for a newsletter or a warehouse. They are written as they come."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from megusta_common.errors import MegustaError
+from megusta_common.files import replacing
+from megusta_recommender.api.bulk import Lists
+from megusta_recommender.data.formulas import inert
+
+SCHEMA = pa.schema(
+    {
+        "user_id": pa.string(),
+        "rank": pa.int32(),
+        "restaurant_id": pa.string(),
+        "name": pa.string(),
+        "city": pa.string(),
+        "categories": pa.string(),
+        "relevance": pa.float64(),
+        "score": pa.float64(),
+        "like": pa.bool_(),
+        "personalized": pa.bool_(),
+        "version": pa.string(),
+    }
+)
+ROWS_A_GROUP = 100_000  # of a Parquet file
+
+
+def write_lists(batches: Iterable[Lists], file: Path) -> None:
+    """CSV or Parquet, by the file's suffix. It appears whole or not at all."""
+    suffix = file.suffix.lower()
+    if suffix not in (".csv", ".parquet") or file.is_dir():
+        raise MegustaError(f"{file} should be a file whose name ends in .csv or .parquet.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as draft, draft.open("wb") as stream:
+        (write_csv if suffix == ".csv" else _write_parquet)(batches, stream)
+
+
+def write_csv(batches: Iterable[Lists], stream: IO[bytes]) -> None:
+    stream.write(f"{','.join(SCHEMA.names)}\n".encode())
+    for lists in batches:
+        table = _table(lists, for_spreadsheets=True)
+        pyarrow.csv.write_csv(
+            table, text := pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False)
+        )
+        stream.write(text.getvalue())
+
+
+def _write_parquet(batches: Iterable[Lists], stream: IO[bytes]) -> None:
+    with pq.ParquetWriter(stream, SCHEMA) as writer:
+        group = SCHEMA.empty_table()
+        for lists in batches:
+            if len(group) >= ROWS_A_GROUP:
+                writer.write_table(group)
+                group = SCHEMA.empty_table()
+            group = pa.concat_tables([group, _table(lists, for_spreadsheets=False).cast(SCHEMA)])
+        writer.write_table(group)
+
+
+def _table(lists: Lists, for_spreadsheets: bool) -> Any:
+    snapshot, listed = lists.snapshot, lists.ranked.rows >= 0
+    person, rank = listed.nonzero()
+    rows, restaurant = np.unique(lists.ranked.rows[listed], return_inverse=True)
+    restaurants = [snapshot.restaurant(row) for row in rows.tolist()]
+    score, threshold = lists.ranked.score[listed].astype(float), snapshot.model.threshold
+
+    def texts(distinct: Sequence[str | None], which: Any) -> Any:
+        return pa.array(list(map(inert, distinct)) if for_spreadsheets else distinct, pa.string()).take(which)
+
+    def flags(values: Any) -> Any:
+        return texts(["False", "True"], values.astype(np.int8)) if for_spreadsheets else values
+
+    columns = [
+        texts(lists.user_ids, person),
+        rank + 1,
+        texts([each.restaurant_id for each in restaurants], restaurant),
+        texts([each.name for each in restaurants], restaurant),
+        texts([each.city for each in restaurants], restaurant),
+        texts([", ".join(each.categories) or None for each in restaurants], restaurant),
+        lists.ranked.relevance[listed].astype(float),
+        pa.nulls(len(score)) if threshold is None else score,
+        pa.nulls(len(score)) if threshold is None else flags(score >= threshold),
+        flags(np.array([profile.is_known for profile in lists.profiles])[person]),
+        pa.repeat(snapshot.version.name, len(score)),
+    ]
+    return pa.table(columns, SCHEMA.names)

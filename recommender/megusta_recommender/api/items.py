@@ -1,0 +1,66 @@
+"""Rows and figures as the items of a reply, each with the photo that should appeal most."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import astuple
+
+from megusta_recommender.core.arrays import Floats
+from megusta_recommender.core.query import Query, UserProfile
+from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.live.snapshot import Snapshot
+from megusta_recommender.ranking.model import Ranked
+from megusta_recommender.schemas.replies import Item, Score
+
+
+def scores_of(restaurant_ids: list[str], figures: Ranked, threshold: float | None) -> list[Score]:
+    """In `figures`, which may be padded, -1 is an unknown restaurant."""
+    items = []
+    for restaurant_id, row, score, relevance in zip(
+        map(normalised_id, restaurant_ids), *(each.tolist() for each in figures), strict=False
+    ):
+        if row < 0 or threshold is None:
+            items.append(Score(restaurant_id, None, None, None if row < 0 else relevance))
+        else:
+            items.append(Score(restaurant_id, score, score >= threshold, relevance))
+    return items
+
+
+def items_of(snapshot: Snapshot, ranked: Ranked, profiles: Sequence[UserProfile]) -> list[Item]:
+    threshold, rows = snapshot.model.threshold, ranked.rows.tolist()
+    photo_ids = _best_photos(snapshot, rows, profiles)
+    return [
+        Item(
+            *astuple(snapshot.restaurant(row)),
+            photo_id=photo_id,
+            score=None if threshold is None else score,
+            like=None if threshold is None else score >= threshold,
+            relevance=relevance,
+        )
+        for row, photo_id, score, relevance in zip(
+            rows, photo_ids, ranked.score.tolist(), ranked.relevance.tolist(), strict=True
+        )
+    ]
+
+
+def _best_photos(snapshot: Snapshot, rows: list[int], profiles: Sequence[UserProfile]) -> list[str | None]:
+    live_photos, taste = snapshot.live_photos, None
+    best: list[str | None] = [None] * len(rows)
+    for number, (pictures, photo_features) in enumerate(
+        () if live_photos.are_empty else map(live_photos.of, rows)
+    ):
+        if len(pictures) > 1:
+            taste = _taste(snapshot, profiles) if taste is None else taste
+            best[number] = live_photos.photo_id(pictures[photo_features.dot(taste).argmax()])
+        elif pictures:
+            best[number] = live_photos.photo_id(pictures[0])
+    return best
+
+
+def photos_by_appeal(snapshot: Snapshot, row: int, profile: UserProfile) -> list[str]:
+    pictures, photo_features = snapshot.live_photos.of(row)
+    order = (-photo_features.dot(_taste(snapshot, [profile]))).argsort(kind="stable")
+    return [snapshot.live_photos.photo_id(pictures[number]) for number in order]
+
+
+def _taste(snapshot: Snapshot, profiles: Sequence[UserProfile]) -> Floats:
+    return snapshot.model.features.photo_preference(Query.of_profiles(profiles))

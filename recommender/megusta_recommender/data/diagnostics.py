@@ -1,0 +1,103 @@
+"""What training on a data set will cost, refuse or skip, and what would make its model better."""
+
+import heapq
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from megusta_embeddings.decoding import PhotoError, decoded, read_photo
+from megusta_recommender.data.dataset import Dataset, is_dislike, is_like
+
+FEWEST_REVIEWS = 10
+PHOTOS_TRIED = 100
+
+
+class Cost(msgspec.Struct, frozen=True):
+    """Of a first training on two cores. Photos are embedded once, so later ones are quicker."""
+
+    seconds: int
+    disk_bytes: int
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Cost":
+        reviews, restaurants, photos = len(dataset.reviews), len(dataset.restaurants), len(dataset.photos)
+        return cls(
+            # The network learns from a bounded sample, so reviews stop adding much.
+            seconds=round(60 + 0.0008 * min(reviews, 150_000) + 0.004 * restaurants + 0.026 * photos),
+            disk_bytes=30_000_000 + 20 * reviews + 4_000 * restaurants + 25_000 * photos,
+        )
+
+    def __str__(self) -> str:
+        minutes, megabytes = max(round(self.seconds / 60), 1), self.disk_bytes / 1e6
+        time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} hours"
+        disk = f"{megabytes:.0f} MB" if megabytes < 1000 else f"{megabytes / 1000:.1f} GB"
+        return f"Training will take about {time} on two cores, and {disk} of disk."
+
+
+def too_little_data(dataset: Dataset) -> str | None:
+    """Returns why there is not enough to train on, or None."""
+    reviews, restaurants = len(dataset.reviews), np.count_nonzero(np.bincount(dataset.reviews.restaurant))
+    if reviews >= FEWEST_REVIEWS and restaurants >= 2:
+        return None
+    return (
+        f"There are {reviews} reviews of {restaurants} restaurants. "
+        f"Training needs at least {FEWEST_REVIEWS} reviews and 2 restaurants."
+    )
+
+
+def training_warnings(dataset: Dataset) -> list[str]:
+    """Returns a line for each thing that training would refuse or skip."""
+    lines = [f"`train` will refuse this. {why}"] if (why := too_little_data(dataset)) else []
+    if all(restaurant.closed for restaurant in dataset.restaurants):
+        lines.append("Every restaurant is closed, so every list will be empty.")
+    # Failed downloads and stray files are the smallest, which are also the quickest to decode.
+    tried = heapq.nsmallest(PHOTOS_TRIED, dataset.photos.paths, key=_size)
+    if faults := [f"{path}: {fault}" for path in tried if (fault := _photo_fault(path))]:
+        among = f"the {len(tried)} smallest" if len(tried) < len(dataset.photos) else f"the {len(tried)}"
+        lines.append(f"`train` will skip {len(faults)} of {among} photos, such as {faults[0]}.")
+    return lines
+
+
+def _size(photo: Path) -> int:
+    return photo.stat().st_size if photo.is_file() else 0
+
+
+def _photo_fault(photo: Path) -> str | None:
+    try:
+        decoded(read_photo(photo), 32)
+    except PhotoError as error:
+        return str(error)
+    return None
+
+
+def advice(dataset: Dataset) -> list[str]:
+    """A line for each thing that most of the data lacks."""
+    reviews, restaurants = dataset.reviews, dataset.restaurants
+    centred_ratings = dataset.scale.centred(reviews.rating)
+    shares = {
+        "Longer histories: {} of users have a single review, which says little of their taste.": (
+            np.mean(np.bincount(reviews.user, minlength=len(dataset.user_ids)) <= 1)
+        ),
+        "Ratings: {} of visits have none, and the like score learns from ratings alone.": np.isnan(
+            centred_ratings
+        ).mean(),
+        "Dates: {} of reviews have none. They tell what is popular now, and which review is the latest.": (
+            np.isnan(reviews.day).mean()
+        ),
+        "Positions in restaurants.csv: {} of restaurants have none. People eat near where they have eaten.": (
+            np.mean([restaurant.latitude is None for restaurant in restaurants])
+        ),
+        "Categories in restaurants.csv: {} of restaurants have none. They carry a taste for a cuisine.": (
+            np.mean([not restaurant.categories for restaurant in restaurants])
+        ),
+        "Photos in photos/RESTAURANT_ID/: {} of restaurants have none. They speak for new places.": (
+            1 - len(np.unique(dataset.photos.restaurant)) / len(restaurants)
+        ),
+    }
+    lines = [line.format(f"{share:.0%}") for line, share in shares.items() if share > 0.5]
+    if is_like(centred_ratings).any() != is_dislike(centred_ratings).any():
+        lines.insert(
+            0, "Both likes and dislikes: the ratings are all of one kind, so a like cannot be learnt."
+        )
+    return lines

@@ -1,0 +1,80 @@
+"""Photos as a request brings them: decoded, made ready to keep, or turned into a vector."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from megusta_common.errors import Conflict
+from megusta_embeddings.cache import digest, remember
+from megusta_embeddings.decoder import Decoder
+from megusta_embeddings.decoding import PhotoError
+from megusta_recommender.core.arrays import Floats
+from megusta_recommender.registry.photo_files import THUMBNAIL_SIDE, UPLOAD_SIDE, PhotoFiles
+from megusta_recommender.registry.version import Version
+from megusta_recommender.schemas.requests import Photo, check_arguments
+from megusta_recommender.store.records import LivePhoto
+
+
+class SentPhoto(NamedTuple):
+    field: str  # where it stands in the request, for errors
+    content: bytes
+    restaurant_id: str
+    user_key: str = ""
+
+
+class ReceivedPhoto(NamedTuple):
+    """A photo ready to keep. The original is not kept, nor with it where and when it was taken."""
+
+    photo: LivePhoto
+    jpeg: bytes
+    thumbnail: bytes
+    vectors: dict[str, Floats]  # by encoder key
+
+    def save(self, files: PhotoFiles) -> None:
+        files.keep_upload(self.photo.digest, self.jpeg, self.thumbnail)
+        for key, vector in self.vectors.items():
+            remember(files.vectors / key, self.photo.digest, vector)
+
+
+def receive_photos(photos: Sequence[SentPhoto], *versions: Version) -> list[ReceivedPhoto]:
+    """Prepares all the photos of one request, or refuses the first that cannot be read.
+
+    They are embedded here for each of `versions`, so that no other request has to wait while they are.
+    """
+    decoder = Decoder([sent.content for sent in photos])
+    prepared = [_prepared(sent, decoder) for sent in photos]  # all first, so that a refusal comes early
+    encoders = {version.encoder.key: version.encoder for version in versions if version.encoder}
+    return [
+        ReceivedPhoto(photo, jpeg, thumbnail, {key: encoder.embed(jpeg) for key, encoder in encoders.items()})
+        for photo, jpeg, thumbnail in prepared
+    ]
+
+
+def photo_vector(photo: bytes, version: Version) -> Floats:
+    check_arguments(Photo, photo=photo)
+    if not version.encoder:
+        raise Conflict(f"Version {version.name} was trained without photos, and so cannot read one.")
+    side, margin = version.encoder.spec.side, version.encoder.spec.margin
+    with _naming("photo"):
+        pixels = Decoder([photo]).squashed(photo, side, margin)
+    return version.encoder.embed_picture(np.frombuffer(pixels, np.uint8).reshape(side, side, 3))
+
+
+def _prepared(sent: SentPhoto, decoder: Decoder) -> tuple[LivePhoto, bytes, bytes]:
+    with _naming(sent.field):
+        jpeg = decoder.reencoded(sent.content, UPLOAD_SIDE)
+        thumbnail = decoder.reencoded(jpeg, THUMBNAIL_SIDE)
+    content = digest(jpeg)
+    # From the content, so that a photo sent twice is one photo.
+    photo_id = digest(f"{content}{sent.user_key}".encode())[:20]
+    return LivePhoto(sent.restaurant_id, photo_id, content, sent.user_key), jpeg, thumbnail
+
+
+@contextmanager
+def _naming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except PhotoError as error:
+        raise type(error)(f"{error} - at `{field}`") from error

@@ -1,0 +1,142 @@
+"""Finds users: a version's history with the live store's changes over it, or the history that a
+newcomer sends.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from megusta_common.errors import InvalidRequest
+from megusta_recommender.core.query import Histories, UserProfile, as_given
+from megusta_recommender.data.dataset import SECONDS_A_DAY, RatingScale, today
+from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.live.snapshot import Snapshot
+from megusta_recommender.live.sync import LiveStore
+from megusta_recommender.schemas.replies import Review
+from megusta_recommender.schemas.requests import Event, Visit
+from megusta_recommender.store.records import LiveReview, Opinion, UserChanges
+
+USERS_AT_ONCE = 256
+_UNCHANGED = UserChanges([], set())
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def _stored_profile(snapshot: Snapshot, user_id: str | None, changes: UserChanges) -> UserProfile:
+    version = snapshot.version
+    row = -1 if user_id is None or "" in changes.voided else version.user_ids.row(user_id)
+    reviews = version.reviews
+    span = slice(reviews.offsets.item(row), reviews.offsets.item(row + 1)) if row >= 0 else slice(0)
+    restaurant, ratings, day = reviews.restaurant[span], reviews.rating[span], reviews.day[span]
+    if not changes.reviews and not changes.voided:
+        return UserProfile(row, Histories.single(restaurant, version.scale.centred(ratings), day), ratings)
+
+    opinions = dict(zip(restaurant.tolist(), map(Opinion, ratings.tolist(), day.tolist()), strict=True))
+    for restaurant_id in changes.voided:
+        if opinions.pop(snapshot.row(restaurant_id), None):
+            row = -1  # their own embedding has learned from the review that they took back
+    for review in sorted(changes.reviews, key=lambda review: review.arrived):
+        if (reviewed := snapshot.row(review.restaurant_id)) >= 0:
+            old = opinions.pop(reviewed, None)
+            opinions[reviewed] = review.over(old, version.scale, version.manifest.dated)
+    return _profile(row, opinions, version.scale)
+
+
+def newcomer_profile(snapshot: Snapshot, visits: Sequence[Visit]) -> UserProfile:
+    version = snapshot.version
+    check_ratings(visits, version.scale, "history")
+    day = math.floor(today()) if version.manifest.dated else math.nan
+    opinions: dict[int, Opinion] = {}
+    for visit in visits:
+        reviewed = snapshot.row(visit.restaurant_id)
+        if reviewed >= 0 and (visit.rating is not None or reviewed not in opinions):
+            opinions[reviewed] = Opinion(math.nan if visit.rating is None else visit.rating, day)
+    return _profile(-1, opinions, version.scale)
+
+
+def _profile(row: int, opinions: dict[int, Opinion], scale: RatingScale) -> UserProfile:
+    rating, day = np.array(list(opinions.values()), float).reshape(-1, 2).T
+    order = np.where(np.isnan(day), -np.inf, day).argsort(kind="stable")
+    restaurant, ratings = np.array(list(opinions), np.int32)[order], rating[order].astype(np.float32)
+    return UserProfile(row, Histories.single(restaurant, scale.centred(ratings), day[order]), ratings)
+
+
+def live_changes(store: LiveStore, snapshot: Snapshot, user_id: str, since: int) -> UserChanges:
+    key = store.user_key(user_id)
+    changes = store.user(key, since)
+    return changes.without(snapshot.voided[key]) if key in snapshot.voided else changes
+
+
+def check_ratings(reviews: Sequence[Visit | Event], scale: RatingScale, field: str) -> None:
+    for number, review in enumerate(reviews):
+        if review.rating is not None and not scale.low <= review.rating <= scale.high:
+            raise InvalidRequest(
+                f"Expected a rating from {scale.low:g} to {scale.high:g} - at `$.{field}[{number}].rating`"
+            )
+
+
+class UserLookup(NamedTuple):
+    """A user's changes are looked up, not replayed: a worker's memory and start do not grow with them."""
+
+    store: "LiveStore | None"
+
+    def profile(self, snapshot: Snapshot, user_id: str | None) -> UserProfile:
+        if user_id is None or self.store is None:
+            return _stored_profile(snapshot, user_id, _UNCHANGED)
+        return _stored_profile(
+            snapshot, user_id, live_changes(self.store, snapshot, user_id, snapshot.version.change)
+        )
+
+    def profiles(self, snapshot: Snapshot, user_ids: Iterator[str]) -> Iterator[tuple[str, UserProfile]]:
+        """Few users have changes, and one query finds those of a whole batch."""
+        while batch := list(map(normalised_id, islice(user_ids, USERS_AT_ONCE))):
+            changed = self._changed_among(snapshot, batch)
+            for id_ in batch:
+                yield (
+                    id_,
+                    self.profile(snapshot, id_)
+                    if id_ in changed
+                    else _stored_profile(snapshot, id_, _UNCHANGED),
+                )
+
+    def _changed_among(self, snapshot: Snapshot, user_ids: list[str]) -> set[str]:
+        if self.store is None:
+            return set()
+        keys = list(map(self.store.user_key, user_ids))
+        changed = self.store.changed_among(keys, snapshot.version.change).union(snapshot.voided)
+        return {user_id for user_id, key in zip(user_ids, keys, strict=True) if key in changed}
+
+    def everyone(self, snapshot: Snapshot) -> Iterator[tuple[str, UserProfile]]:
+        """With a review."""
+
+        def user_ids() -> Iterator[str]:
+            trained = snapshot.version.user_ids
+            yield from trained
+            if self.store is not None:
+                yield from (user_id for user_id in self.store.user_ids() if trained.row(user_id) < 0)
+
+        return (each for each in self.profiles(snapshot, user_ids()) if each[1].is_known)
+
+
+def held_reviews(snapshot: Snapshot, profile: UserProfile, stored: list[LiveReview]) -> list[Review]:
+    """The diner's history, and what the model does not see of the store's: dates, or whole restaurants."""
+    history, scale = profile.history, snapshot.version.scale
+    opinions = {
+        snapshot.restaurant(restaurant).restaurant_id: Opinion(rating, day)
+        for restaurant, rating, day in zip(
+            history.restaurant.tolist(), profile.ratings.tolist(), history.day.tolist(), strict=True
+        )
+    }
+    for review in stored:
+        opinions[review.restaurant_id] = review.over(opinions.get(review.restaurant_id), scale, dated=True)
+    reviews = []
+    for restaurant_id, (rating, day) in opinions.items():
+        row = snapshot.listed_row(restaurant_id)
+        date = None if math.isnan(day) else _EPOCH + timedelta(seconds=round(day * SECONDS_A_DAY))
+        reviews.append(
+            Review(restaurant_id, snapshot.restaurant(row).name if row >= 0 else None, as_given(rating), date)
+        )
+    return sorted(reviews, key=lambda review: (review.date is not None, review.date))

@@ -1,0 +1,64 @@
+"""Changes that touch both the store and HOME's pictures."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+
+from megusta_recommender.data.dataset import SECONDS_A_DAY, today
+from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.live.receiving import ReceivedPhoto, SentPhoto, receive_photos
+from megusta_recommender.live.sync import LiveStore
+from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.photo_files import unreferenced, voided_by
+from megusta_recommender.registry.version import Version
+from megusta_recommender.schemas.requests import Event, past_moment
+from megusta_recommender.store.records import LiveReview, Tombstone, end_of_day
+
+
+def store_feedback(home: Home, store: LiveStore, events: Sequence[Event], *versions: Version) -> None:
+    """Their photos are embedded for each of `versions`."""
+    arrived = today()
+    reviews, photos = [], []
+    for number, event in enumerate(events):
+        day, until = (None, arrived) if event.date is None else _span(event.date)
+        review = LiveReview(normalised_id(event.restaurant_id), event.rating, day, arrived, until)
+        reviews.append((normalised_id(event.user_id), review))
+        if event.photo is not None:
+            field = f"$.events[{number}].photo"
+            photos.append(SentPhoto(field, event.photo, review.restaurant_id, store.user_key(event.user_id)))
+    store_all(home, store, reviews, receive_photos(photos, *versions))
+
+
+def store_all(
+    home: Home,
+    store: LiveStore,
+    reviews: Sequence[tuple[str, LiveReview]],
+    photos: Sequence[ReceivedPhoto],
+) -> None:
+    # Files are written and removed only within a change, so that an upload and a deletion never cross.
+    with store.writing() as writer:
+        writer.put_reviews(reviews)
+        for received in photos:
+            received.save(home.photos)
+            writer.add_photo(received.photo)
+
+
+def apply_tombstone(home: Home, store: LiveStore, tombstone: Tombstone) -> None:
+    """Files go before the commit: if that fails, sending the deletion again finishes the work."""
+    with home.folders.unchanging():
+        versions = home.readable_versions()
+        trained = voided_by(tombstone, versions)
+        with store.writing() as writer:
+            home.photos.remove(
+                unreferenced(writer.apply_tombstone(tombstone) | trained, versions, writer.connection)
+            )
+    home.unfinished_backups.clear()
+
+
+def _span(text: str) -> tuple[float, float]:
+    """Returns the first and the last moment of a date or a time, in days."""
+    first = past_moment(text).timestamp() / SECONDS_A_DAY
+    with suppress(ValueError):
+        date.fromisoformat(text)
+        return first, end_of_day(first)
+    return first, first

@@ -1,1 +1,0 @@
-"""A trained model, in row numbers: draw candidates, compute signals, rank."""

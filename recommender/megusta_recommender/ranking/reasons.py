@@ -1,0 +1,122 @@
+"""Sentences for a diner. Each is checked against the reviews and the catalogue, and is None where untrue."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from megusta_recommender.core.arrays import Rows, unit
+from megusta_recommender.core.query import UserProfile, as_given
+from megusta_recommender.data.dataset import is_dislike
+from megusta_recommender.data.ids import folded_name
+from megusta_recommender.ranking.lists import ServedModel
+from megusta_recommender.signals.base import Topic
+
+WALK_KM = 0.8
+ALIKE_PHOTOS = 0.5  # the cosine of two restaurants' photos, from which they look alike
+FEWEST_DINERS = 10  # for a count or a share to be worth telling
+FEWEST_SHARED = 3  # diners that two restaurants have in common, and likewise
+TOO_COMMON = 0.5  # a category that a larger share of the catalogue has, such as "Restaurants", says nothing
+
+
+@dataclass(frozen=True)
+class ReasonWriter:
+    served: ServedModel
+    profile: UserProfile
+    you: str  # how the diner is addressed
+
+    def from_review(self, row: int, entry: int) -> str | None:
+        """What a restaurant has in common with one in the history. A dislike is never a reason to go."""
+        history, catalogue = self.profile.history, self.served.model.catalogue
+        if is_dislike(history.centred_rating[entry]):
+            return None
+        other, rating = history.restaurant.item(entry), as_given(self.profile.ratings.item(entry))
+        # A scale of two steps is likes and dislikes, whose numbers mean nothing to a diner.
+        has_stars = self.served.tallies.scale.high - self.served.tallies.scale.low > 1
+        verb = "went to" if rating is None else "gave" if has_stars else "liked"
+        mark = f" {rating:g}" if verb == "gave" else ""
+        name = self.served.restaurant(other).name
+        if other == row:
+            return f"{self.you.capitalize()} {verb} it{mark}"
+        if catalogue.chain[row] == catalogue.chain[other] >= 0:
+            return f"{self.you.capitalize()} {verb} another {name}{mark}"
+        cited = f"{f'{name}, which' if name else 'a place'} {self.you} {verb}{mark}"
+        if self._cuisines(row).keys() & self._cuisines(other).keys():
+            return f"Like {cited}"
+        if self.served.tallies.shared_diners(row, other) >= FEWEST_SHARED:
+            return f"Popular with people who go to {cited}"
+        if unit(catalogue.photo_features[row]) @ unit(catalogue.photo_features[other]) >= ALIKE_PHOTOS:
+            return f"Its photos look like those of {cited}"
+        return f"A short walk from {cited}" if self._within_a_walk(row, np.array([other])) else None
+
+    def popular(self, row: int) -> str | None:
+        diners = self.served.tallies.diners_if_popular(row)
+        return f"Popular: {diners:,} people have been" if diners >= FEWEST_DINERS else None
+
+    def popular_lately(self, row: int) -> str | None:
+        diners = self.served.tallies.diners_if_popular_this_month(row)
+        return "Popular this month" if diners >= FEWEST_DINERS else self.popular(row)
+
+    def well_liked(self, row: int) -> str | None:
+        likes, ratings = self.served.tallies.likes_and_ratings(row)
+        if ratings < FEWEST_DINERS or likes < max(self.served.tallies.like_share, 0.5) * ratings:
+            return None
+        return f"Liked by {100 * likes // ratings}% of the {ratings:,} people who rated it"
+
+    def liked_cuisine(self, row: int) -> str | None:
+        liked, disliked = self._cuisine_verdicts
+        own = self._cuisines(row)
+        others = {key: liked[key] - (row in self._liked) for key in own if liked[key] > disliked[key]}
+        if not others or others[best := max(others, key=others.__getitem__)] < 2:
+            return None
+        return f"{own[best].replace('_', ' ')}, like {others[best]} places {self.you} {self._approved}"
+
+    def near_liked(self, row: int) -> str | None:
+        count = self._within_a_walk(row, self._liked[self._liked != row])
+        return f"A short walk from {count} places {self.you} {self._approved}" if count >= 2 else None
+
+    @cached_property
+    def _liked(self) -> Rows:
+        """The restaurants that the diner liked, or went to without rating."""
+        return self.profile.history.restaurant[~is_dislike(self.profile.history.centred_rating)]
+
+    @cached_property
+    def _approved(self) -> str:
+        return "went to" if np.isnan(self.profile.ratings).any() else "liked"
+
+    @cached_property
+    def _cuisine_verdicts(self) -> tuple[Counter[str], Counter[str]]:
+        """How many restaurants of each cuisine the diner liked, and how many they disliked."""
+        history, verdicts = self.profile.history, (Counter[str](), Counter[str]())
+        for row, disliked in zip(
+            history.restaurant.tolist(), is_dislike(history.centred_rating).tolist(), strict=True
+        ):
+            verdicts[disliked].update(self._cuisines(row).keys())
+        return verdicts
+
+    def _cuisines(self, row: int) -> dict[str, str]:
+        """The categories that tell a restaurant from most others, by their folded names."""
+        names = self.served.restaurant(row).categories
+        return {
+            folded_name(name): name
+            for name in names
+            if self.served.tallies.category_share(name) <= TOO_COMMON
+        }
+
+    def _within_a_walk(self, row: int, others: Rows) -> int:
+        position = self.served.model.catalogue.position
+        if not position[row].any():
+            return 0
+        return int(np.count_nonzero(np.linalg.norm(position[others] - position[row], axis=1) <= WALK_KM))
+
+
+# By the topic of a signal. One that has none speaks through the reviews that it rests on.
+Sentences = dict[Topic, Callable[[ReasonWriter, int], str | None]]
+PERSONAL_REASONS: Sentences = {"cuisine": ReasonWriter.liked_cuisine, "nearness": ReasonWriter.near_liked}
+GENERAL_REASONS: Sentences = {
+    "popularity": ReasonWriter.popular,
+    "recency": ReasonWriter.popular_lately,
+    "rating": ReasonWriter.well_liked,
+}

@@ -1,0 +1,1 @@
+"""HOME: its versions and photos, their rewriting and migration, and backups."""

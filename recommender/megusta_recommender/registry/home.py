@@ -1,0 +1,299 @@
+"""HOME: the versions, the pointer to the current one, and where the store and the photos lie."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from megusta_common.errors import Conflict, DamagedVersion, NewerVersion, NotFound
+from megusta_common.files import flush, replacing
+from megusta_common.progress import log
+from megusta_recommender.registry.encoder_cache import EncoderCache
+from megusta_recommender.registry.photo_files import PhotoFiles, unreferenced
+from megusta_recommender.registry.rewriting import users_among, write_without
+from megusta_recommender.registry.unfinished_backups import UnfinishedBackups
+from megusta_recommender.registry.upgrading import ids_in, sources_of, write_upgraded
+from megusta_recommender.registry.version import FORMAT, REPORT, UNREADABLE, Version
+from megusta_recommender.registry.version_folders import VersionFolders, number_of, seal, verify
+from megusta_recommender.schemas.replies import VersionSummary
+from megusta_recommender.store.binding import Stores
+from megusta_recommender.store.records import Tombstone
+from megusta_recommender.store.store import Store
+
+if TYPE_CHECKING:
+    from megusta_recommender.store.postgres import PostgresStore
+    from megusta_recommender.store.sqlite import SqliteStore
+
+NEWEST_KEPT = 3
+REMOVED_AT_ONCE = 2_000  # pictures; writes wait meanwhile
+REPLICAS_PATIENCE = 10.0  # seconds that workers on other machines get to take up a rewritten version
+
+
+class Pointer(msgspec.Struct, frozen=True):
+    promoted: list[str]  # the current version last, and before it those that rollbacks lead back through
+    at: datetime  # so that promoting a repaired version again is a change, which workers notice
+
+
+class Home:
+    def __init__(self, path: Path, database: str | None = None) -> None:
+        """`database` is the URL of its live store, if that is in PostgreSQL."""
+        self.path = Path(path).absolute()
+        self.photos = PhotoFiles(self.path)
+        self.vector_cache = self.photos.vectors
+        self.stores = Stores(self.path, database, lambda: ids_in(self.readable_versions()))
+        self.folders = VersionFolders(self.path)
+        self.unfinished_backups = UnfinishedBackups(self.path)
+        self.pointer = self.path / "current.json"
+        self.last_erasure_sweep = self.path / "erased.stamp"  # its time tells when
+        self._pointer_name = os.fsencode(self.pointer)
+        self._versions = self.folders.path
+        self._unfinished = self.path / "unfinished"
+        self._training = FileLock(self.path / "training.lock", blocking=False)
+        self._pointing = FileLock(self.path / "current.lock")
+
+    def open_store(self) -> "SqliteStore | PostgresStore":
+        """Opens the live store, and migrates whatever an earlier release wrote."""
+        store = self.stores.open()
+        try:
+            if self._outdated():
+                with self.folders.rewriting():
+                    sources = sources_of(self.readable_versions(), store)
+                    for name in self._outdated():
+                        self._rewrite(name, partial(write_upgraded, store=store, sources=sources))
+        except BaseException:
+            store.close()
+            raise
+        return store
+
+    def names(self) -> list[str]:
+        """Of every version, oldest first."""
+        return self.folders.names()
+
+    def pointer_bytes(self) -> bytes:
+        """Read before every answer, so with no more system calls than it takes."""
+        try:
+            descriptor = os.open(self._pointer_name, os.O_RDONLY)
+        except FileNotFoundError:
+            return b""
+        try:
+            return os.read(descriptor, 8192)
+        finally:
+            os.close(descriptor)
+
+    def promoted(self) -> list[str]:
+        """See `Pointer.promoted`."""
+        text = self.pointer_bytes()
+        try:
+            return msgspec.json.decode(text, type=Pointer).promoted if text else []
+        except ValueError as error:
+            raise Conflict(
+                f"{self.pointer} is damaged ({error}). Delete it and promote a version."
+            ) from error
+
+    def current_name(self) -> str | None:
+        return next(reversed(self.promoted()), None)
+
+    def current(self) -> Version:
+        return self.version(self.require_current_name())
+
+    def version(self, name: str) -> Version:
+        """Checked against its checksums, and fit to use even if it is rewritten meanwhile."""
+        if (version := self.verified(name)).manifest.format < FORMAT:
+            self.open_store().close()
+            return self.verified(name)
+        return version
+
+    def verified(self, name: str) -> Version:
+        """Likewise, but in whichever format it has."""
+        with self.folders.unchanging():
+            version = Version(self.folder(name))
+            verify(version.folder)
+            if version.manifest.format == FORMAT:
+                version.open_personal_parts()
+        return version
+
+    def folder(self, name: str) -> Path:
+        if name not in (names := self.names()):
+            raise NotFound(f"There is no version {name!r}. There are: {', '.join(names) or 'none'}.")
+        return self._versions / name
+
+    def readable_versions(self) -> list[Version]:
+        """Those whose manifests can be read. Their other files are not checked.
+
+        Read those within `folders.unchanging`, or a rewrite may come between two of them.
+        """
+        return [found for found in map(self._opened, self.names()) if isinstance(found, Version)]
+
+    def refuse_newer(self) -> None:
+        """Before anything that would pass over a later release's version, or remove what it needs."""
+        for found in map(self._opened, self.names()):
+            if isinstance(found, NewerVersion):
+                raise found
+
+    def summaries(self) -> list[VersionSummary]:
+        """Newest first."""
+        promoted = self.promoted()
+        return [_summary(name, self._opened(name), promoted) for name in reversed(self.names())]
+
+    @contextmanager
+    def training_lock(self) -> Iterator[None]:
+        """Held by one process at a time, and freed by its death."""
+        self.refuse_newer()
+        self._versions.mkdir(parents=True, exist_ok=True)
+        try:
+            held = self._training.acquire()
+        except Timeout:
+            raise Conflict(f"Another training is running in {self.path}. Wait for it to end.") from None
+        with held:
+            if self._training.lock_counter == 1:
+                shutil.rmtree(self._unfinished, ignore_errors=True)
+            yield
+
+    @contextmanager
+    def workspace(self, name: str) -> Iterator[Path]:
+        """A new folder, under the training lock. If a kill leaves it, the next training clears it."""
+        with self.training_lock():
+            folder = self._unfinished / name
+            folder.mkdir(parents=True)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
+    def new_version(self) -> Iterator[Path]:
+        """A folder to fill, which becomes the version of its name if the block succeeds."""
+        with (
+            self.training_lock(),
+            self.workspace(f"v{max(map(number_of, self.names()), default=0) + 1}") as folder,
+        ):
+            yield folder
+            seal(folder)
+            folder.rename(self._versions / folder.name)
+            flush(self._versions)
+
+    def promote(self, name: str) -> None:
+        version = self.verified(name)
+        with self._pointing:
+            kept = set(self.names()) - {name}
+            self._point_at([*(earlier for earlier in self.promoted() if earlier in kept), version.name])
+
+    def rollback(self) -> str:
+        """Goes back to the version that was current before this one, and returns its name."""
+        current = self.require_current_name()
+        with self._pointing:
+            kept = self.names()
+            earlier = [name for name in self.promoted()[:-1] if name in kept]
+            if not earlier:
+                raise Conflict(f"No version that was current before {current} is left to roll back to.")
+            version = self.verified(earlier[-1])
+            self._point_at(earlier)
+        return version.name
+
+    def prune(self, keep: int = NEWEST_KEPT) -> list[str]:
+        """Removes old versions and what only they needed, and returns their names.
+
+        It spares the `keep` newest, the current one, the rollback target and any that a process has loaded.
+        The others are rewritten without the users who were erased since their training.
+        """
+        with self.training_lock(), closing(self.open_store()) as store, self._rewriting():
+            with self._pointing:
+                # The newest always stays, so that its name is never given to another.
+                spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:]}
+                removed = [name for name in self.names() if name not in spared and self.folders.remove(name)]
+            self._remove_erased(store)
+            EncoderCache(self.path).clear(self.readable_versions())
+            on_disk, versions = self.photos.digests(), self.readable_versions()
+            with store.reading() as connection:
+                unneeded = list(unreferenced(on_disk, versions, connection))
+            for start in range(0, len(unneeded), REMOVED_AT_ONCE):
+                batch = set(unneeded[start : start + REMOVED_AT_ONCE])
+                with store.writing() as writer:  # one may have been uploaded since
+                    self.photos.remove(unreferenced(batch, versions, writer.connection))
+        return removed
+
+    def remove_erased(self) -> None:
+        """Does the part of pruning that erasure needs. It removes no version, and lets trainings run."""
+        self.refuse_newer()
+        if any(self._unfinished.glob("*")):
+            with suppress(Conflict), self.training_lock():  # taking it clears what a killed training left
+                pass
+        with closing(self.open_store()) as store, self._rewriting():
+            self._remove_erased(store)
+
+    def _opened(self, name: str) -> Version | DamagedVersion:
+        try:
+            with self.folders.unchanging():
+                return Version(self._versions / name)
+        except DamagedVersion as error:
+            return error
+
+    def _outdated(self) -> list[str]:
+        return [version.name for version in self.readable_versions() if version.manifest.format < FORMAT]
+
+    def _rewriting(self) -> AbstractContextManager[None]:
+        return self.folders.rewriting(REPLICAS_PATIENCE if self.stores.address else 0)
+
+    def _remove_erased(self, store: Store) -> None:
+        self.last_erasure_sweep.touch()
+        self.unfinished_backups.clear()
+        for name, change in [(version.name, version.change) for version in self.readable_versions()]:
+            if erasures := {tombstone for tombstone in store.tombstones(change) if tombstone.is_erasure}:
+                self._rewrite_without(name, erasures, store)
+        store.scrub()
+
+    def _rewrite_without(self, name: str, erasures: set[Tombstone], store: Store) -> None:
+        try:
+            version = Version(self._versions / name)
+            users = users_among(version, {erasure.user_key for erasure in erasures}, store.user_key)
+            photos = version.photo_table.voided(erasures, version.restaurant_ids)
+        except UNREADABLE as error:
+            log.warning("Version %s is damaged (%s), and may hold erased users. Delete it.", name, error)
+            return
+        del version  # so that it does not count as loaded
+        if users.any() and self._rewrite(name, partial(write_without, users=users, photos=photos)):
+            log.info("Rewrote %s without its erased users.", name)
+
+    def _rewrite(self, name: str, write: Callable[[Version, Path], None]) -> bool:
+        try:
+            version = self.verified(name)
+        except DamagedVersion as error:  # new checksums would hide the damage
+            log.warning("%s It cannot be rewritten, and may hold erased users. Restore or delete it.", error)
+            return False
+        with self.folders.draft_of(name) as draft:
+            write(version, draft)
+        with self._pointing, suppress(Conflict):
+            if promoted := self.promoted():
+                self._point_at(promoted)  # on which workers load it again
+        return True
+
+    def require_current_name(self) -> str:
+        if name := self.current_name():
+            return name
+        if staged := self.names():
+            raise NotFound(f"No version is current. Run `megusta promote {staged[-1]} --home {self.path}`.")
+        raise NotFound(f"There is no model in {self.path}. Run `megusta train DATA --home {self.path}`.")
+
+    def _point_at(self, promoted: list[str]) -> None:
+        with replacing(self.pointer) as draft:
+            draft.write_bytes(msgspec.json.encode(Pointer(promoted[-100:], datetime.now(UTC))))
+
+
+def _summary(name: str, found: Version | DamagedVersion, promoted: list[str]) -> VersionSummary:
+    if isinstance(found, DamagedVersion):
+        return VersionSummary(name, found.state, None, False, {})
+    summary = VersionSummary(
+        name, "retired", found.manifest.created, (found.folder / REPORT).exists(), found.facts
+    )
+    if name in promoted[-2:]:
+        summary.state = "current" if name == promoted[-1] else "rollback target"
+    elif not promoted or number_of(name) > number_of(promoted[-1]):
+        summary.state = "staged"
+    return summary

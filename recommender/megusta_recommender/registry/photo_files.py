@@ -1,0 +1,103 @@
+"""The pictures in HOME, and which may leave it. Each is named by its content, and shared by every version."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import Connection
+
+from megusta_common.files import flush, replacing
+from megusta_common.progress import log, track
+from megusta_common.threads import in_threads
+from megusta_embeddings import cache
+from megusta_embeddings.decoding import PhotoError, read_photo, reencoded
+from megusta_recommender.registry.version import UNREADABLE, Version
+from megusta_recommender.store.queries import tombstones_since, uploaded_among
+from megusta_recommender.store.records import Tombstone
+
+THUMBNAIL_SIDE = 480
+UPLOAD_SIDE = 1024
+
+
+class PhotoFiles:
+    def __init__(self, home: Path) -> None:
+        self.uploads = home / "uploads"
+        self.thumbnails = home / "thumbnails"
+        self.vectors = home / "vectors"
+
+    def upload(self, digest: str) -> Path:
+        return self.uploads / digest[:2] / f"{digest}.jpg"
+
+    def thumbnail(self, digest: str) -> Path:
+        return self.thumbnails / digest[:2] / f"{digest}.jpg"
+
+    def keep_upload(self, digest: str, photo: bytes, thumbnail: bytes) -> None:
+        _write(self.upload(digest), photo)
+        _write(self.thumbnail(digest), thumbnail)
+
+    def make_thumbnails(self, digests: Sequence[str], paths: Sequence[Path]) -> None:
+        missing = {d: path for d, path in zip(digests, paths, strict=True) if not self.thumbnail(d).exists()}
+        made = in_threads(
+            lambda digest: self._make_thumbnail(digest, missing[digest]), missing, cache.THREADS
+        )
+        list(track(made, "Thumbnails", len(missing)))
+
+    def pictures(self) -> list[Path]:
+        return [*self.uploads.glob("*/*.jpg"), *self.thumbnails.glob("*/*.jpg")]
+
+    def digests(self) -> set[str]:
+        """Of every picture that has a file, be it only a draft or a vector that a killed training left."""
+        folders = self.uploads, self.thumbnails, *self.vectors.glob("*/")
+        return {file.name.partition(".")[0] for folder in folders for file in folder.glob("*/*")}
+
+    def remove(self, digests: Collection[str]) -> None:
+        for digest in digests:
+            for file in self.upload(digest), self.thumbnail(digest):
+                for copy in list(file.parent.glob(f"{digest}.*")):
+                    copy.unlink(missing_ok=True)
+        cache.forget(self.vectors, digests)
+
+    def _make_thumbnail(self, digest: str, path: Path) -> None:
+        try:
+            _write(self.thumbnail(digest), reencoded(read_photo(path), THUMBNAIL_SIDE))
+        except PhotoError as error:  # deleted or changed since it was embedded
+            log.warning("No thumbnail for %s: %s", path, error)
+
+
+def _write(path: Path, content: bytes) -> None:
+    if not path.parent.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        flush(path.parents[1])
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def voided_by(tombstone: Tombstone, versions: Iterable[Version]) -> set[str]:
+    """The digests of the versions' photos that it covers."""
+    digests: set[str] = set()
+    for version in _with_galleries(versions):
+        voided = version.photo_table.voided({tombstone}, version.restaurant_ids)
+        digests.update(version.photo_table.columns.digest[voided].astype(str).tolist())
+    return digests
+
+
+def unreferenced(digests: set[str], versions: Iterable[Version], store: Connection) -> set[str]:
+    """Those of `digests` that belong to no photo any more. Only a writer's connection keeps uploads out."""
+    left = set(digests)
+    for version in _with_galleries(versions):
+        if left:
+            voided = version.photo_table.voided(
+                set(tombstones_since(store, version.change)), version.restaurant_ids
+            )
+            shown = version.photo_table.columns.digest[~voided]
+            left.difference_update(shown[np.isin(shown, np.array(list(left), "S64"))].astype(str).tolist())
+    return left - uploaded_among(store, left)
+
+
+def _with_galleries(versions: Iterable[Version]) -> Iterator[Version]:
+    """A damaged version shows nothing, and must not stand in the way of an erasure."""
+    for version in versions:
+        with suppress(*UNREADABLE):
+            if len(version.photo_table) and len(version.restaurant_ids):
+                yield version

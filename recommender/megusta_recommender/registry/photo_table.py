@@ -1,0 +1,90 @@
+"""The photos that a version was trained with, grouped by restaurant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.core.arrays import Arrays, Floats, Mask, starts_of
+from megusta_recommender.core.texts import Ids, Texts
+from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.store.records import Tombstone, tombstones_over
+
+
+def mean_features(photo_features: Floats) -> Floats:
+    """Returns a restaurant's look from its photos'. One that could not be embedded has a look of zeros."""
+    embedded = photo_features[photo_features.any(axis=1)]
+    return np.asarray(embedded.sum(axis=0) / max(len(embedded), 1), np.float32)
+
+
+@dataclass(frozen=True)
+class PhotoColumns(Arrays):
+    starts: NDArray[np.int64]  # restaurant `i` has rows `starts[i]` to `starts[i + 1]`
+    restaurant: NDArray[np.int32]
+    digest: NDArray[np.bytes_]
+    owner: NDArray[np.bytes_]  # the key of the user whose review it came with, or empty
+    photo_features: Floats
+
+
+@dataclass(frozen=True)
+class PhotoTable:
+    ids: Texts
+    columns: PhotoColumns
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, digests: Sequence[str], owners: Sequence[str], photo_features: Floats
+    ) -> Self:
+        """The dataset's photos must be in the order of their restaurants."""
+        photos = dataset.photos
+        starts = starts_of(np.bincount(photos.restaurant, minlength=len(dataset.restaurants)))
+        return cls(
+            Texts.of([photo_id.encode() for photo_id in photos.ids]),
+            PhotoColumns(
+                starts, photos.restaurant, np.array(digests, "S64"), np.array(owners, "S32"), photo_features
+            ),
+        )
+
+    def take(self, kept: Mask) -> Self:
+        old = self.columns
+        starts = starts_of(np.bincount(old.restaurant[kept], minlength=len(old.starts) - 1))
+        return type(self)(
+            self.ids.take(kept),
+            PhotoColumns(
+                starts, old.restaurant[kept], old.digest[kept], old.owner[kept], old.photo_features[kept]
+            ),
+        )
+
+    def save(self, folder: Path) -> None:
+        self.ids.save(folder / "ids")
+        self.columns.save(folder / "columns")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(Texts.load(folder / "ids"), PhotoColumns.load(folder / "columns"))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def rows_of(self, restaurant: int) -> range:
+        """Empty for a restaurant that the version does not have."""
+        starts = self.columns.starts
+        return (
+            range(starts.item(restaurant), starts.item(restaurant + 1))
+            if 0 <= restaurant < len(starts) - 1
+            else range(0)
+        )
+
+    def voided(self, tombstones: set[Tombstone], restaurant_ids: Ids) -> Mask:
+        erased = [tombstone.user_key for tombstone in tombstones if tombstone.is_erasure]
+        voided = np.isin(self.columns.owner, np.array(erased, "S32"))
+        for restaurant_id in {tombstone.restaurant_id for tombstone in tombstones}:
+            for row in self.rows_of(restaurant_ids.row(restaurant_id)):
+                if tombstones & tombstones_over(
+                    self.columns.owner[row].decode(), restaurant_id, self.ids[row]
+                ):
+                    voided[row] = True
+        return voided

@@ -1,0 +1,62 @@
+"""Taking users out of a trained version: their ids, histories, embeddings and photos.
+
+What the model learned from them in sum stays, so everyone else's answers are the same as before.
+"""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from megusta_recommender.core.arrays import Arrays, Mask, starts_of
+from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.query import StoredHistories
+from megusta_recommender.ranking.ranker import Ranker
+from megusta_recommender.registry.photo_table import mean_features
+from megusta_recommender.registry.version import CATALOGUE, PHOTO_INDEX, Version
+from megusta_recommender.store.user_keys import UserKeys
+
+
+def users_among(version: Version, keys: set[str], user_key: UserKeys) -> Mask:
+    """Marks the version's users who have one of these keys."""
+    return np.array([user_key(user_id) in keys for user_id in version.user_ids], bool)
+
+
+def write_without(
+    version: Version, draft: Path, users: Mask, photos: Mask, reviews: Mask | None = None
+) -> None:
+    """Changes `draft`, a copy of the version. The users' own reviews go, whatever `reviews` marks."""
+    old = version.reviews
+    authors = np.arange(len(users)).repeat(np.diff(old.offsets))
+    kept = ~users[authors] if reviews is None else ~users[authors] & ~reviews
+    offsets = starts_of(np.bincount(authors[kept], minlength=len(users))[~users])
+    save_anew(
+        StoredHistories(offsets, old.restaurant[kept], old.rating[kept], old.day[kept]), draft / "reviews"
+    )
+    save_anew(version.user_ids.take(~users), draft / "user_ids")
+    for folder in [table.parent for table in draft.glob("model/*/users.npy")]:
+        if len((ranker := Ranker.load(folder)).users):
+            save_anew(replace(ranker, users=ranker.users[np.append(~users, True)]), folder)
+    if photos.any():
+        _write_without_photos(version, draft, photos)
+
+
+def save_anew(arrays: Arrays, folder: Path) -> None:
+    """Leaves the old files as they are, for the version that they also belong to."""
+    shutil.rmtree(folder)
+    arrays.save(folder)
+
+
+def _write_without_photos(version: Version, draft: Path, photos: Mask) -> None:
+    photo_table = version.photo_table.take(~photos)
+    shutil.rmtree(draft / "photos")
+    photo_table.save(draft / "photos")
+    if len(photo_table):
+        version.photo_index.take(~photos).save(draft / PHOTO_INDEX)
+    # These are the looks that the restaurants have been served with since the photos were deleted.
+    catalogue = Catalogue.load(draft / CATALOGUE)
+    photo_features = catalogue.photo_features.copy()
+    for row in np.unique(version.photo_table.columns.restaurant[photos]).tolist():
+        photo_features[row] = mean_features(photo_table.columns.photo_features[photo_table.rows_of(row)])
+    save_anew(replace(catalogue, photo_features=photo_features), draft / CATALOGUE)

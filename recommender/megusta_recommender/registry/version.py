@@ -1,0 +1,223 @@
+"""One model version on disk: the model, and all else that is needed to serve it without DATA."""
+
+import fcntl
+import os
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from megusta_common.errors import DamagedVersion, NewerVersion, OlderVersion
+from megusta_embeddings.cache import Embedded
+from megusta_embeddings.encoder import Encoder
+from megusta_embeddings.index import PhotoIndex
+from megusta_recommender.core.arrays import Floats
+from megusta_recommender.core.query import Histories, StoredHistories
+from megusta_recommender.core.texts import Ids, Texts
+from megusta_recommender.data.dataset import Dataset, RatingScale, Restaurant
+from megusta_recommender.ranking.model import Model
+from megusta_recommender.ranking.tallies import Tallies
+from megusta_recommender.registry.photo_table import PhotoTable
+from megusta_recommender.retrieval.filters import Facets
+from megusta_recommender.store.user_keys import UserKeys
+
+FORMAT = 4
+OLDEST_FORMAT = 3  # it is migrated before it is used, in upgrading.py
+MANIFEST = "version.json"
+REPORT = "report.html"
+SOURCES = "sources.json"
+CATALOGUE = "model/features/catalogue"
+PHOTO_INDEX = "photos/index.faiss"
+UNREADABLE = (OSError, ValueError, TypeError, EOFError)  # what a part of a damaged version raises
+MOST_DECODED = 4096  # restaurants that a process keeps as objects
+
+
+class Format(msgspec.Struct, frozen=True):
+    format: int
+
+
+class Manifest(Format, frozen=True):
+    created: datetime
+    change: int  # the store's changes up to this number are in the version
+    scale: RatingScale
+    dated: bool
+    cities: list[str]
+    categories: list[str]
+    facts: dict[str, Any]
+
+
+class Source(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What DATA said of a restaurant at a training, and which live edits were laid over that."""
+
+    row: Restaurant | msgspec.UnsetType | None = msgspec.UNSET  # None if it had none; unset if not known
+    kept: list[str] = []  # the fields
+
+
+class Version:
+    """Each part is opened on first use. While this object lives, no process prunes its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, folder.name
+        try:
+            self._manifest_file = self._held(MANIFEST)
+            fcntl.flock(self._manifest_file, fcntl.LOCK_SH)
+            text = (folder / MANIFEST).read_bytes()
+            if not OLDEST_FORMAT <= (written := msgspec.json.decode(text, type=Format).format) <= FORMAT:
+                readable = f"formats {OLDEST_FORMAT} to {FORMAT}"
+                found = f"Version {self.name} has format {written}, and this release reads {readable}"
+                if written > FORMAT:
+                    raise NewerVersion(f"{found}: a newer one wrote it. Upgrade megusta.")
+                raise OlderVersion(f"{found}. Train again.")
+            self.manifest = msgspec.json.decode(text, type=Manifest)
+        except (OSError, ValueError) as error:
+            raise DamagedVersion(f"Version {self.name} is damaged: {error}") from error
+        self.facts, self.scale, self.change = self.manifest.facts, self.manifest.scale, self.manifest.change
+
+    def open_personal_parts(self) -> None:
+        """Opens all that an erasure rewrites, so that this object never mixes the old and the new."""
+        _ = self.model, self.user_ids, self.reviews, len(self.photo_table) and self._index_file
+
+    def is_rewritten(self) -> bool:
+        """Whether another folder has taken its name since it was opened."""
+        try:
+            return not os.path.samestat(os.fstat(self._manifest_file), (self.folder / MANIFEST).stat())
+        except OSError:
+            return False
+
+    def source(self, restaurant_id: str) -> Source:
+        row = self.restaurant_ids.row(restaurant_id)
+        return self._sources.get(restaurant_id) or Source(self.restaurant(row) if row >= 0 else None)
+
+    @cached_property
+    def model(self) -> Model:
+        return Model.load(self.folder / "model")
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        return Encoder(self.folder / "encoder") if (self.folder / "encoder").exists() else None
+
+    @cached_property
+    def user_ids(self) -> Ids:
+        return Ids.load(self.folder / "user_ids")
+
+    @cached_property
+    def reviews(self) -> StoredHistories:
+        return StoredHistories.load(self.folder / "reviews")
+
+    @cached_property
+    def restaurant_ids(self) -> Ids:
+        return Ids.load(self.folder / "restaurant_ids")
+
+    @cached_property
+    def restaurant_row(self) -> Callable[[str], int]:
+        """`place_ids.row`, for requests, which name the same restaurants again and again."""
+        return lru_cache(MOST_DECODED)(self.restaurant_ids.row)
+
+    @cached_property
+    def restaurant(self) -> Callable[[int], Restaurant]:
+        """By restaurant row."""
+        restaurants, decode = Texts.load(self.folder / "restaurants"), msgspec.json.Decoder(Restaurant).decode
+        return lru_cache(MOST_DECODED)(lambda row: decode(restaurants.raw(row)))
+
+    @cached_property
+    def facets(self) -> Facets:
+        return Facets.load(self.folder / "facets")
+
+    @cached_property
+    def tallies(self) -> Tallies:
+        return Tallies(self.reviews, self.scale, self.facets)
+
+    @cached_property
+    def photo_table(self) -> PhotoTable:
+        return PhotoTable.load(self.folder / "photos")
+
+    @cached_property
+    def photo_index(self) -> PhotoIndex:
+        """By photo table row. An empty photo table has none."""
+        return PhotoIndex.load(Path(f"/dev/fd/{self._index_file}"))
+
+    @cached_property
+    def _index_file(self) -> int:
+        """Holding it open costs nothing, unlike the library that reads it."""
+        return self._held(PHOTO_INDEX)
+
+    @cached_property
+    def _sources(self) -> dict[str, Source]:
+        file = self.folder / SOURCES
+        return msgspec.json.decode(file.read_bytes(), type=dict[str, Source]) if file.exists() else {}
+
+    def _held(self, name: str) -> int:
+        descriptor = os.open(self.folder / name, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        return descriptor
+
+
+def write_version(folder: Path, dataset: Dataset, model: Model, change: int, facts: dict[str, Any]) -> None:
+    """It has no photos, unless `write_photos` came first."""
+    folder.mkdir(parents=True, exist_ok=True)
+    restaurants = dataset.restaurants
+    model.save(folder / "model")
+    Ids.of([user_id.encode() for user_id in dataset.user_ids]).save(folder / "user_ids")
+    Ids.of([restaurant.restaurant_id.encode() for restaurant in restaurants]).save(folder / "restaurant_ids")
+    Texts.of([msgspec.json.encode(restaurant) for restaurant in restaurants]).save(folder / "restaurants")
+    Facets.of(restaurants).save(folder / "facets")
+    as_given = Histories.of(dataset.reviews, RatingScale(low=0, high=1, like_from=0), len(dataset.user_ids))
+    StoredHistories(as_given.offsets, as_given.restaurant, as_given.centred_rating, as_given.day).save(
+        folder / "reviews"
+    )
+    if not (folder / "photos").exists():
+        unphotographed = replace(dataset, photos=dataset.photos[np.arange(0)])
+        photo_features = np.zeros((0, model.photo_projection.width), np.float32)
+        PhotoTable.of(unphotographed, [], [], photo_features).save(folder / "photos")
+    manifest = Manifest(
+        FORMAT,
+        datetime.now(UTC),
+        change,
+        dataset.scale,
+        dataset.reviews.day.size > np.isnan(dataset.reviews.day).sum().item(),
+        _commonest(restaurant.city for restaurant in restaurants if restaurant.city),
+        _commonest(category for restaurant in restaurants for category in restaurant.categories),
+        facts,
+    )
+    write_manifest(folder, manifest)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+
+
+def write_sources(folder: Path, sources: dict[str, Source]) -> None:
+    """Only restaurants that were edited or deleted need one. For any other, the version has DATA's row."""
+    if sources:
+        (folder / SOURCES).write_bytes(msgspec.json.encode(sources, order="sorted"))
+
+
+def write_photos(
+    folder: Path,
+    dataset: Dataset,
+    encoder: Encoder,
+    embedded: Embedded,
+    photo_features: Floats,
+    user_key: UserKeys,
+) -> None:
+    """`embedded` and `photo_features` have a row for each of the dataset's photos."""
+    encoder.copy_to(folder / "encoder")
+    if embedded.digests:
+        order = dataset.photos.restaurant.argsort(kind="stable")
+        photos, digests = dataset.photos[order], [embedded.digests[row] for row in order]
+        owners = [user_key(dataset.user_ids[user]) if user >= 0 else "" for user in photos.user.tolist()]
+        PhotoTable.of(replace(dataset, photos=photos), digests, owners, photo_features[order]).save(
+            folder / "photos"
+        )
+        PhotoIndex.build(embedded.vectors, order=order).save(folder / PHOTO_INDEX)
+
+
+def _commonest(names: Iterable[str]) -> list[str]:
+    return [name for name, _ in Counter(names).most_common(200)]

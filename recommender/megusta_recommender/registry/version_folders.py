@@ -1,0 +1,159 @@
+"""The folders of HOME's versions: their checksums, and how one is exchanged for a copy while others
+read it.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from megusta_common.errors import DamagedVersion
+from megusta_common.files import flush, locked
+from megusta_recommender.registry.version import MANIFEST
+
+_NAME = re.compile(r"v[1-9][0-9]*")
+_REPLACED = ".replaced"
+
+
+def number_of(name: str) -> int:
+    return int(name[1:])
+
+
+class VersionFolders:
+    def __init__(self, home: Path) -> None:
+        self.path, self._drafts = home / "versions", home / "rewriting"
+        self._exchanging, self._rewriting = home / "versions.lock", home / "rewriting.lock"
+
+    def names(self) -> list[str]:
+        """Of every version, oldest first."""
+        with self.unchanging():
+            names = [folder.name for folder in self.path.glob("v*") if _NAME.fullmatch(folder.name)]
+        return sorted(names, key=number_of)
+
+    @contextmanager
+    def unchanging(self) -> Iterator[None]:
+        """No version is exchanged within the block, so what it opens of one fits together."""
+        with ExitStack() as stack:
+            if self.path.exists():
+                with suppress(OSError):  # a HOME that cannot be written is not rewritten either
+                    stack.enter_context(locked(self._exchanging, shared=True))
+                self._finish_exchanges()
+            yield
+
+    @contextmanager
+    def rewriting(self, readers_patience: float = 0) -> Iterator[None]:
+        """Waits for whoever else rewrites or removes versions. At the end, the replaced ones are deleted.
+
+        A deleted file stays readable where it is open, but only on this machine. So for a HOME that machines
+        share, give the seconds that their processes get to change over.
+        """
+        with locked(self._rewriting):
+            self._clear_drafts()
+            try:
+                yield
+            finally:
+                deadline = time.monotonic() + readers_patience
+                for folder in list(self._drafts.glob(f"*/*{_REPLACED}")):
+                    while time.monotonic() < deadline and _is_loaded(folder):
+                        time.sleep(0.05)
+                self._clear_drafts()
+
+    @contextmanager
+    def draft_of(self, name: str) -> Iterator[Path]:
+        """A copy to change, within `rewriting`. It takes the version's place if the block succeeds.
+
+        Its files are links to the version's, so one must be removed before it is written anew.
+        """
+        folder, draft = self.path / name, self._new_folder() / name
+        shutil.copytree(folder, draft, copy_function=_link, ignore=shutil.ignore_patterns(CHECKSUMS))
+        (draft / MANIFEST).unlink()  # by its inode, a process tells that its version was rewritten
+        shutil.copyfile(folder / MANIFEST, draft / MANIFEST)
+        yield draft
+        seal(draft)
+        for parent in draft.parents[:3]:  # or a power cut could lose the draft, and with it the version
+            flush(parent)
+        with locked(self._exchanging):
+            folder.rename(draft.with_suffix(_REPLACED))
+            draft.rename(folder)
+        flush(self.path)
+
+    def remove(self, name: str) -> bool:
+        """Call it within `rewriting`. It returns False for a version that a process has loaded."""
+        folder, condemned = self.path / name, self._new_folder() / name
+        with _unloaded(folder) as unloaded:
+            if unloaded:
+                folder.rename(condemned)  # so that a kill never leaves half a version in sight
+        return unloaded
+
+    def _new_folder(self) -> Path:
+        """A network file system keeps an old one for as long as a file in it is open."""
+        (folder := self._drafts / secrets.token_hex(4)).mkdir(parents=True)
+        return folder
+
+    def _finish_exchanges(self) -> None:
+        """An exchange is two renames. After a kill between them, whoever looks next makes the second."""
+        for replaced in self._drafts.glob(f"*/*{_REPLACED}"):
+            with suppress(FileNotFoundError):
+                replaced.with_suffix("").rename(self.path / replaced.stem)
+
+    def _clear_drafts(self) -> None:
+        with self.unchanging():
+            shutil.rmtree(self._drafts, ignore_errors=True)
+
+
+@contextmanager
+def _unloaded(folder: Path) -> Iterator[bool]:
+    with (folder / MANIFEST).open("ab") as manifest:
+        try:
+            fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+
+
+def _is_loaded(folder: Path) -> bool:
+    with _unloaded(folder) as unloaded:
+        return not unloaded
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # not every file system has links
+        shutil.copyfile(source, target)
+
+
+CHECKSUMS = "checksums.json"
+
+
+def seal(folder: Path) -> None:
+    """Records what the folder holds, and flushes all of it to the disk."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    sums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files}
+    (folder / CHECKSUMS).write_bytes(msgspec.json.format(msgspec.json.encode(sums)))
+    for path in *folder.rglob("*"), folder:
+        flush(path)
+
+
+def verify(folder: Path) -> None:
+    try:
+        sums = msgspec.json.decode((folder / CHECKSUMS).read_bytes(), type=dict[str, str])
+        changed = [name for name, checksum in sums.items() if _checksum(folder / name) != checksum]
+    except (OSError, ValueError) as error:
+        raise DamagedVersion(f"Version {folder.name} is damaged: {error}") from error
+    if changed:
+        raise DamagedVersion(f"Version {folder.name} is damaged: {changed[0]} does not match its checksum.")
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

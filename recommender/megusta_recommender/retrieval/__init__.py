@@ -1,0 +1,16 @@
+"""Retrieval: cheap sources propose the few candidates that the ranker then scores.
+
+A new source is a file here and a line in `SOURCES`. They fill a list in this order, each up to its share.
+"""
+
+from megusta_recommender.retrieval.base import CandidateSource
+from megusta_recommender.retrieval.cold_start import RecentlyAdded, UnreviewedLookAlikes
+from megusta_recommender.retrieval.collaborative import Collaborative
+from megusta_recommender.retrieval.popular import Popular
+
+SOURCES: dict[str, type[CandidateSource]] = {
+    "recently_added": RecentlyAdded,
+    "look_alikes": UnreviewedLookAlikes,
+    "collaborative": Collaborative,
+    "popular": Popular,
+}

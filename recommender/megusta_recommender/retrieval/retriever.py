@@ -1,0 +1,77 @@
+"""The fitted candidate sources together: a query and its filters go in, and distinct candidates come out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.core.arrays import Mask
+from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.interactions import Interactions
+from megusta_recommender.core.kernels import CodeMatrix, Kernel
+from megusta_recommender.core.query import Query
+from megusta_recommender.retrieval import SOURCES
+from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, begin_person, is_eligible
+
+_EVERYTHING = np.zeros(0, bool)
+
+
+@dataclass(frozen=True)
+class Retriever:
+    sources: dict[str, CandidateSource]
+
+    @classmethod
+    def fit(cls, interactions: Interactions) -> Self:
+        return cls({name: source.fit(interactions) for name, source in SOURCES.items()})
+
+    def save(self, folder: Path) -> None:
+        for name, source in self.sources.items():
+            source.save(folder / name)
+
+    @classmethod
+    def load(cls, folder: Path, names: Iterable[str]) -> Self:
+        return cls({name: SOURCES[name].load(folder / name) for name in names})
+
+    def retrieve(
+        self, query: Query, catalogue: Catalogue, count: int, allowed: Mask | None, hide_visited: bool
+    ) -> NDArray[np.int32]:
+        """Returns for each person `count` distinct restaurants, or all that are eligible, padded with -1."""
+        own, allowed = query.histories, _EVERYTHING if allowed is None else allowed
+        batch = RetrievalBatch(own.offsets, own.restaurant.copy(), allowed, hide_visited, len(catalogue))
+        found, width = np.empty((len(query), 0), np.int32), min(count, len(catalogue))
+        for source in self.sources.values():
+            quota = min(int(count * source.share) + 1, width)
+            if (proposed := source.propose(batch, catalogue, quota)) is not None:
+                found, full = _merge(batch, found, proposed, quota, width)
+                if full:
+                    break
+        return found
+
+
+@Kernel
+def _merge(
+    batch: RetrievalBatch, found: CodeMatrix, proposed: CodeMatrix, quota: int, width: int
+) -> tuple[CodeMatrix, bool]:
+    """Adds to each row up to `quota` eligible proposals that it lacks.
+
+    Also says whether all are `width` long.
+    """
+    merged, excluded = np.full((len(found), width), -1, np.int32), np.zeros(batch.restaurants, np.bool_)
+    shortest, longest = width, 0
+    for person, own in enumerate(merged):
+        begin_person(batch, person, excluded)
+        filled = 0
+        for row in found[person]:
+            if row >= 0:
+                own[filled], excluded[row], filled = row, True, filled + 1
+        end = min(filled + quota, width)
+        for row in proposed[person]:
+            if filled < end and row >= 0 and is_eligible(batch.allowed, excluded, row):
+                own[filled], excluded[row], filled = row, True, filled + 1
+        for row in own[:filled]:
+            excluded[row] = False
+        shortest, longest = min(shortest, filled), max(longest, filled)
+    return merged[:, :longest].copy(), shortest == width

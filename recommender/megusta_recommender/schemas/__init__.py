@@ -1,0 +1,1 @@
+"""Requests and replies, which HTTP and Python share."""

@@ -1,0 +1,175 @@
+"""What is answered. Over HTTP, a field with a default is left out while it has that default."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypedDict
+
+import msgspec
+from msgspec import Meta
+
+from megusta_recommender.data.dataset import Restaurant
+
+VersionName = Annotated[str, Meta(description="The model version that answered.")]
+Stale = Annotated[
+    bool,
+    Meta(description="The live store is out of reach, so the latest changes may be missing. No deletion is."),
+]
+
+
+class Stamp(TypedDict):
+    """What every reply says of where it comes from."""
+
+    version: str
+    stale: bool
+
+
+class Reply(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
+    version: VersionName
+    stale: Stale = False
+
+
+LogOdds = Annotated[float, Meta(description="What it adds to the log-odds of `relevance`.")]
+ReviewedId = Annotated[str | None, Meta(description="The restaurant that the user's review is of.")]
+
+
+class Reason(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
+    """A fact about this person and restaurant that speaks for it, in words to show to the diner."""
+
+    kind: Literal["review", "signal"]
+    text: str
+    effect: LogOdds
+    restaurant_id: ReviewedId = None
+    rating: float | None = None
+
+
+class Effect(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
+    """How far one of the user's reviews or one of the model's signals moved an item, either way."""
+
+    kind: Literal["review", "signal"]
+    effect: LogOdds
+    signal: str | None = None
+    restaurant_id: ReviewedId = None
+    rating: float | None = None
+
+
+class RestaurantFacts(Restaurant, frozen=True, kw_only=True, repr_omit_defaults=True):
+    """What is known of a restaurant."""
+
+    photo_id: Annotated[
+        str | None, Meta(description="Its photo most likely to appeal to this user; in a search, the match.")
+    ] = None
+
+
+class Score(msgspec.Struct):
+    """An unknown restaurant has three nulls. `score` and `like` are also null if the data had no ratings."""
+
+    restaurant_id: str
+    score: Annotated[float | None, Meta(description="The calibrated probability of a like, given a visit.")]
+    like: Annotated[bool | None, Meta(description="Whether `score` reaches the version's threshold.")]
+    relevance: Annotated[
+        float | None, Meta(description="Would go and like it, less the risk of a dislike. Sort by it.")
+    ]
+
+
+class Item(RestaurantFacts, frozen=True, kw_only=True):
+    """A restaurant in a list. The figures are those of `Score`; for a group, its least happy member's."""
+
+    score: float | None
+    like: bool | None
+    relevance: float
+    similarity: Annotated[float | None, Meta(description="To the photo or restaurant asked about.")] = None
+    reasons: Annotated[list[Reason] | None, Meta(description="For the diner, the strongest first.")] = None
+    effects: Annotated[list[Effect] | None, Meta(description="For debugging, the most favourable first.")] = (
+        None
+    )
+
+
+Personalized = Annotated[bool, Meta(description="False when nothing is known of the user.")]
+
+
+class Scores(Reply, kw_only=True):
+    personalized: Personalized
+    items: Annotated[list[Score], Meta(description="In the order asked.")]
+
+
+class Items(Reply, kw_only=True):
+    personalized: Personalized
+    items: Annotated[list[Item], Meta(description="Best first.")]
+
+
+class Embedding(Reply, kw_only=True):
+    vector: list[float]
+
+
+class RestaurantReply(RestaurantFacts, frozen=True, kw_only=True):
+    version: VersionName
+    stale: Stale = False
+
+
+class Photo(msgspec.Struct):
+    restaurant_id: str
+    photo_id: str
+
+
+class Photos(Reply, kw_only=True):
+    personalized: Personalized
+    items: Annotated[list[Photo], Meta(description="The most appealing first.")]
+
+
+class PhotoAdded(Reply, kw_only=True):
+    restaurant_id: str
+    photo_id: str
+
+
+class Accepted(Reply, kw_only=True):
+    accepted: Annotated[int, Meta(description="How many events are now durable.")]
+    unknown_restaurants: Annotated[
+        list[str], Meta(description="Their events are kept too, and count once they are put or trained on.")
+    ] = []
+
+
+class Deleted(Reply, kw_only=True):
+    """The deletion is durable, and holds in every version and every later training."""
+
+
+class Review(msgspec.Struct):
+    restaurant_id: str
+    name: str | None
+    rating: float | None
+    date: datetime | None
+
+
+class User(Reply, kw_only=True):
+    """All that is held on a user."""
+
+    user_id: str
+    reviews: Annotated[list[Review], Meta(description="Oldest first.")]
+    photos: list[Photo]
+
+
+class Users(Reply, kw_only=True):
+    user_ids: list[str]
+
+
+class VersionSummary(msgspec.Struct):
+    name: str
+    state: Literal[
+        "current", "rollback target", "staged", "retired", "damaged", "older format", "newer format"
+    ]
+    created: datetime | None
+    has_report: bool
+    facts: Annotated[dict[str, Any], Meta(description="What training recorded.")]
+
+
+class Versions(Reply, kw_only=True):
+    items: Annotated[list[VersionSummary], Meta(description="Newest first.")]
+
+
+class Overview(Reply, kw_only=True):
+    """What a client needs in order to offer ratings, filters and photo search."""
+
+    lowest_rating: float
+    highest_rating: float
+    like_from: float
+    searches_photos: bool
+    cities: Annotated[list[str], Meta(description="The commonest at training, commonest first.")]
+    categories: Annotated[list[str], Meta(description="Likewise.")]

@@ -1,0 +1,316 @@
+"""What may be asked, with every limit. These schemas check HTTP and Python calls alike."""
+
+from collections.abc import Callable
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from megusta_common.errors import InvalidRequest, MegustaError
+from megusta_recommender.data import hours
+from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.ids import PADDING, normalised_id
+from megusta_recommender.data.timezones import timezone_named
+from megusta_recommender.data.values import category_names, known, price_level
+
+MOST_IDS = 10_000
+MOST_ITEMS = 1_000
+MOST_PHOTOS = 100
+LARGEST_GROUP = 50
+FEW = 150  # restaurants, in a light request
+LARGEST_PHOTO = 30_000_000  # bytes
+
+_NOT_BLANK = "[^" + "".join(f"\\u{ord(character):04x}" for character in PADDING) + "]"
+
+Id = Annotated[str, Meta(min_length=1, max_length=1000, pattern=_NOT_BLANK)]
+Ids = Annotated[list[Id], Meta(max_length=MOST_IDS)]
+Text = Annotated[str, Meta(max_length=1000)]
+Categories = Annotated[list[Text], Meta(max_length=100)] | Text
+Latitude = Annotated[float, Meta(ge=-90, le=90)]
+Longitude = Annotated[float, Meta(ge=-180, le=180)]
+Price = Annotated[int, Meta(ge=1, le=4)] | Literal["$", "$$", "$$$", "$$$$"]
+Photo = Annotated[bytes, Meta(min_length=1, max_length=LARGEST_PHOTO)]
+Rating = Annotated[
+    float | None, Meta(description="On the scale of the training data. Leave it out for a visit.")
+]
+UserId = Annotated[Id | None, Meta(description="Whom to answer for. An unknown user is no error.")]
+VersionName = Annotated[
+    Id | None, Meta(description="A staged version to answer in place of the current one.")
+]
+
+_ECHOED = Meta(description="Passed over, so that what was read can be put back.")
+Echoed = Annotated[str | None, _ECHOED]
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    @classmethod
+    def from_json(cls, body: bytes) -> Self:
+        try:
+            return msgspec.json.decode(body, type=cls)
+        except (ValueError, RecursionError) as error:
+            raise InvalidRequest(cause_of(error)) from None
+
+    @classmethod
+    def of(cls, request: Self | None, fields: dict[str, Any]) -> Self:
+        """`request` if one is parsed already, or else Python's keywords, checked as their JSON would be."""
+        if request is not None:
+            if fields or not isinstance(request, cls):
+                raise InvalidRequest("Name every field, as in `user_id='ana'`.")
+            return request
+        try:
+            return cls.from_json(msgspec.json.encode(fields, enc_hook=_plain))
+        except (TypeError, ValueError) as error:
+            raise InvalidRequest(str(error)) from None
+
+
+def check_arguments(schema: Any, **arguments: object) -> None:
+    """For what a call takes outside a JSON body: over HTTP, the path, the query and an image's bytes."""
+    for name, value in arguments.items():
+        try:
+            msgspec.convert(value, schema, builtin_types=[bytes])
+        except ValueError as error:
+            raise InvalidRequest(f"{cause_of(error)} - at `{name}`") from None
+
+
+def cause_of(error: Exception) -> str:
+    """The message of a failed validation, in words where msgspec would quote a pattern."""
+    return str(error).replace(f"`str` matching regex {_NOT_BLANK!r}", "an id that is not blank")
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's and pandas' values as Python's."""
+    if isinstance(value, datetime):
+        return value.isoformat() if value == value else None  # pandas' NaT is unequal to itself
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"A request cannot hold a {type(value).__name__}.")
+    return value.tolist()
+
+
+def _check(field: str, text: str | None, read: Callable[[str], object]) -> None:
+    try:
+        if text is not None:
+            read(text)
+    except (MegustaError, ValueError, OverflowError) as error:
+        raise ValueError(f"Invalid `{field}`: {error}") from None
+
+
+def past_moment(text: str) -> datetime:
+    moment = datetime.fromisoformat(text)
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    # A day's grace covers every time zone. One review from the far future would skew every trend.
+    if not datetime(1900, 1, 1, tzinfo=UTC) <= moment <= datetime.now(UTC) + timedelta(days=1):
+        raise ValueError(f"{text} is in the future, or before 1900")
+    return moment
+
+
+def opening_moment(text: str) -> datetime:
+    """The moment that `open_at` names. Without an offset, it is on each restaurant's own clock."""
+    if len(text) <= len("2026-05-01"):
+        raise ValueError("give a date and a time, like 2026-05-01T20:30")
+    moment = datetime.fromisoformat(text)
+    if not MINYEAR < moment.year < MAXYEAR:  # another time zone could take it off the calendar
+        raise ValueError(f"the year {moment.year} is out of range")
+    return moment
+
+
+def _timezone(text: str) -> str:
+    if not (name := timezone_named(text)):
+        raise ValueError(f"{text!r} is not an IANA name like Europe/Madrid")
+    return name
+
+
+class Near(Request, frozen=True):
+    """A circle on the map."""
+
+    latitude: Latitude
+    longitude: Longitude
+    radius_km: Annotated[float, Meta(gt=0, le=20_100)]
+
+
+class ListRequest(Request, frozen=True, kw_only=True):
+    """A list of restaurants that match every filter given.
+
+    A restaurant that lacks a fact does not match on it.
+    """
+
+    user_id: UserId = None
+    limit: Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="How many restaurants to return.")] = 10
+    among: Annotated[Ids | None, Meta(description="Only these restaurants. Unknown ids are passed over.")] = (
+        None
+    )
+    exclude: Annotated[Ids | None, Meta(description="Not these restaurants.")] = None
+    city: Annotated[Text | None, Meta(description="In this city, whatever its case and accents.")] = None
+    near: Near | None = None
+    categories: Annotated[Categories | None, Meta(description="With at least one of these categories.")] = (
+        None
+    )
+    price: Annotated[
+        Price | Annotated[list[Price], Meta(max_length=4)] | None,
+        Meta(description="At this price level, or at one of these. 1 is cheap."),
+    ] = None
+    open_at: Annotated[
+        Text | None,
+        Meta(
+            description="Open at this ISO 8601 date and time. Without an offset, it is on the "
+            "restaurant's own clock. With one, the restaurant needs a `timezone` or a position.",
+            examples=["2026-05-01T20:30"],
+        ),
+    ] = None
+    version: VersionName = None
+
+    def __post_init__(self) -> None:
+        _check("open_at", self.open_at, opening_moment)
+
+
+class Visit(Request, frozen=True):
+    """One restaurant of a history."""
+
+    restaurant_id: Id
+    rating: Rating = None
+
+
+class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
+    """Give one of `user_id`, `history` and `user_ids`, or none for a stranger's list."""
+
+    history: Annotated[
+        Annotated[list[Visit], Meta(max_length=MOST_IDS)] | None,
+        Meta(description="The reviews of someone who has no id, oldest first. Nothing is stored."),
+    ] = None
+    user_ids: Annotated[
+        Annotated[list[Id], Meta(min_length=1, max_length=LARGEST_GROUP)] | None,
+        Meta(description="A group. The list is ordered so that its least happy member is happiest."),
+    ] = None
+    include_visited: Annotated[bool, Meta(description="Also list places already reviewed.")] = False
+    diversity: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        Meta(
+            description="From 0, by relevance alone, to 1, as varied as can be. "
+            "It only reorders the list. Left out: by relevance, "
+            "but not opening with five branches of one chain."
+        ),
+    ] = None
+    explain: Annotated[bool, Meta(description="Give each item its `reasons` and `effects`.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.user_id is not None) + (self.history is not None) + (self.user_ids is not None) > 1:
+            raise ValueError("Give only one of `user_id`, `history` and `user_ids`")
+
+    @property
+    def is_light(self) -> bool:
+        """For one person, from the current version, and so quick that others may wait for it."""
+        costly = self.user_ids or self.explain or self.diversity or self.version
+        return not costly and max(self.limit, len(self.among or ()), len(self.history or ())) <= FEW
+
+
+class ScoresRequest(Request, frozen=True, kw_only=True):
+    """How one user would take to each of some restaurants."""
+
+    user_id: UserId = None
+    restaurant_ids: Ids
+    photo: Annotated[Photo | None, Meta(description="A photo from the visit, in base64.")] = None
+    version: VersionName = None
+
+    @property
+    def is_light(self) -> bool:
+        """From the current version, and so quick that others may wait for it."""
+        return not (self.photo or self.version) and len(self.restaurant_ids) <= FEW
+
+
+class Event(Request, frozen=True, kw_only=True):
+    """A review, or a visit without a rating."""
+
+    user_id: Id
+    restaurant_id: Id
+    rating: Rating = None
+    date: Annotated[
+        Text | None,
+        Meta(
+            description="An ISO 8601 date or time, in UTC unless it says otherwise.", examples=["2026-05-01"]
+        ),
+    ] = None
+    photo: Annotated[Photo | None, Meta(description="The review's photo, in base64.")] = None
+
+    def __post_init__(self) -> None:
+        _check("date", self.date, past_moment)
+
+
+class FeedbackRequest(Request, frozen=True):
+    """Either every event is stored or none is."""
+
+    events: Annotated[
+        list[Event], Meta(max_length=MOST_IDS, description=f"At most {MOST_PHOTOS} may have a photo.")
+    ]
+
+    def __post_init__(self) -> None:
+        if sum(event.photo is not None for event in self.events) > MOST_PHOTOS:
+            raise ValueError(f"At most {MOST_PHOTOS} of `events` may have a photo")
+
+
+class RestaurantFields(Request, frozen=True, kw_only=True):
+    """The columns of restaurants.csv."""
+
+    restaurant_id: Annotated[Id | None, Meta(description="If given, the same as in the path.")] = None
+    name: Text | UnsetType | None = UNSET
+    latitude: Latitude | UnsetType | None = UNSET
+    longitude: Longitude | UnsetType | None = UNSET
+    categories: Annotated[
+        Categories | UnsetType | None, Meta(description="A list, or one text with commas.")
+    ] = UNSET
+    city: Text | UnsetType | None = UNSET
+    price: Annotated[Price | UnsetType | None, Meta(description="1 is cheap.")] = UNSET
+    hours: Annotated[
+        Text | UnsetType | None,
+        Meta(description="In OpenStreetMap's syntax.", examples=["Mo-Fr 12:00-15:00,19:00-01:00; Su off"]),
+    ] = UNSET
+    timezone: Annotated[
+        Text | UnsetType | None,
+        Meta(
+            description="An IANA name. Without one, it follows from the position.", examples=["Europe/Madrid"]
+        ),
+    ] = UNSET
+    closed: Annotated[bool | UnsetType | None, Meta(description="A closed restaurant is in no list.")] = UNSET
+    version: Echoed = None
+    photo_id: Echoed = None
+    stale: Annotated[bool, _ECHOED] = False
+
+    def __post_init__(self) -> None:
+        _check("hours", self.hours or None, hours.weekly_spans)
+        _check("timezone", self.timezone or None, _timezone)
+        if isinstance(self.latitude, float | int) != isinstance(self.longitude, float | int):
+            raise ValueError("Give both `latitude` and `longitude`, or neither")
+
+    def changes(self, restaurant_id: str) -> dict[str, Any]:
+        """Returns the fields that were sent, as a `Restaurant` holds them."""
+        if self.restaurant_id and normalised_id(self.restaurant_id) != restaurant_id:
+            raise InvalidRequest(f"Expected {restaurant_id!r}, as in the path - at `$.restaurant_id`")
+        values = {
+            "name": self.name or None,
+            "latitude": self.latitude,
+            "longitude": self.longitude,
+            "categories": category_names(self.categories or []),
+            "city": known(self.city or ""),
+            "price": price_level(self.price) if self.price else None,
+            "hours": self.hours or None,
+            "timezone": _timezone(self.timezone) if self.timezone else None,
+            "closed": bool(self.closed),
+        }
+        return {name: value for name, value in values.items() if getattr(self, name) is not UNSET}
+
+
+class RestaurantRequest(RestaurantFields, frozen=True):
+    """The columns of restaurants.csv. They replace all that was known of the restaurant but its photos."""
+
+    def restaurant(self, restaurant_id: str) -> Restaurant:
+        restaurant_id = normalised_id(restaurant_id)
+        return Restaurant(restaurant_id, **self.changes(restaurant_id))
+
+
+class RestaurantPatch(RestaurantFields, frozen=True):
+    """The fields to change. One that is null is cleared, and the others stay as they are."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.latitude is UNSET) != (self.longitude is UNSET):
+            raise ValueError("Give both `latitude` and `longitude`, or neither")

@@ -1,1 +1,0 @@
-"""The parts of an answer, which `Recommender` puts together."""

@@ -1,1 +1,0 @@
-"""The memory-mapped tables of a version, which its workers share."""

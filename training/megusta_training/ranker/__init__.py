@@ -1,0 +1,1 @@
+"""The Keras rankers: their network, losses, calibration and export."""
