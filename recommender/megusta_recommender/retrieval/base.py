@@ -38,24 +38,23 @@ class CandidateSource(Arrays, ABC):
         """Returns [B, any], the best first and padded with -1, or None if it has nothing for anyone.
 
         At most `count` of a row are used. Repeats and those that are not eligible are passed over, so a
-        source that cuts its own ranking short asks `is_eligible` first.
+        source that cuts its own ranking short reads `eligible_for` first.
         """
 
 
 @helper
-def begin_person(batch: RetrievalBatch, person: int, excluded: Flags) -> Codes:
-    """Returns a person's visits, and marks the hidden ones in `excluded` in place of the last person's."""
-    for row in batch.visited[batch.offsets[max(person - 1, 0)] : batch.offsets[person]]:
-        excluded[row] = False
-    visited = batch.visited[batch.offsets[person] : batch.offsets[person + 1]]
-    for row in visited:
-        excluded[row] = batch.hide_visited
-    return visited
+def visits_of(batch: RetrievalBatch, person: int) -> Codes:
+    return batch.visited[batch.offsets[person] : batch.offsets[person + 1]]
 
 
 @helper
-def is_eligible(allowed: Flags, excluded: Flags, row: int) -> bool:
-    return bool((not len(allowed) or allowed[row]) and not excluded[row])
+def eligible_for(batch: RetrievalBatch, person: int) -> Flags:
+    """Returns a new mask of the restaurants that pass the filters and are not hidden from a person."""
+    eligible = batch.allowed.copy() if len(batch.allowed) else np.ones(batch.restaurants, np.bool_)
+    if batch.hide_visited:
+        for row in visits_of(batch, person):
+            eligible[row] = False
+    return eligible
 
 
 def recent_likes(interactions: Interactions) -> NDArray[np.float64]:

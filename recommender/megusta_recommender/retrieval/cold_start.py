@@ -17,8 +17,8 @@ from megusta_recommender.core.linalg import add_row, arg_top_k, dot_products
 from megusta_recommender.retrieval.base import (
     CandidateSource,
     RetrievalBatch,
-    begin_person,
-    is_eligible,
+    eligible_for,
+    visits_of,
 )
 from megusta_recommender.signals.base import LONGEST_HISTORY
 
@@ -50,16 +50,13 @@ class RecentlyAdded(CandidateSource):
 def _propose_added(
     batch: RetrievalBatch, count: int, trained: int, photos: Matrix, texts: Matrix
 ) -> CodeMatrix:
-    found, excluded = (
-        np.full((len(batch.offsets) - 1, count), -1, np.int32),
-        np.zeros(batch.restaurants, np.bool_),
-    )
+    found = np.full((len(batch.offsets) - 1, count), -1, np.int32)
     for person, own in enumerate(found):
-        visited, newest, length = begin_person(batch, person, excluded), np.empty(NEWEST, np.int32), 0
+        eligible, newest, length = eligible_for(batch, person), np.empty(NEWEST, np.int32), 0
         for row in range(batch.restaurants - 1, trained - 1, -1):
-            if length < NEWEST and is_eligible(batch.allowed, excluded, row):
+            if length < NEWEST and eligible[row]:
                 newest[length], length = row, length + 1
-        been = content_vectors(photos, texts, visited[-LATEST_VISITS:])
+        been = content_vectors(photos, texts, visits_of(batch, person)[-LATEST_VISITS:])
         taste = np.zeros((1, been.shape[1]), np.float32)
         for visit in range(len(been)):
             add_row(taste[0], 1, been, visit)

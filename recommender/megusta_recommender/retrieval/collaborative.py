@@ -25,9 +25,9 @@ from megusta_recommender.core.linalg import add_row, arg_top_k, dot_products
 from megusta_recommender.retrieval.base import (
     CandidateSource,
     RetrievalBatch,
-    begin_person,
-    is_eligible,
+    eligible_for,
     recent_likes,
+    visits_of,
 )
 from megusta_recommender.signals.base import LONGEST_HISTORY
 
@@ -86,14 +86,11 @@ def _propose(
     linked: CodeMatrix,
     link_weights: Matrix,
 ) -> CodeMatrix:
-    found, excluded = (
-        np.full((len(batch.offsets) - 1, count), -1, np.int32),
-        np.zeros(batch.restaurants, np.bool_),
-    )
+    found = np.full((len(batch.offsets) - 1, count), -1, np.int32)
     for person, own in enumerate(found):
         links, visits = np.zeros(len(linked), np.float32), np.full(len(starts) - 1, -np.inf, np.float32)
         tastes, total = np.zeros((len(visits), factors.shape[1]), np.float32), 0
-        for row in begin_person(batch, person, excluded)[-LONGEST_HISTORY:]:
+        for row in visits_of(batch, person)[-LONGEST_HISTORY:]:
             if row < len(position):
                 region = 0
                 while starts[region + 1] <= position[row]:
@@ -106,10 +103,11 @@ def _propose(
         for home in homes:
             size += starts[home + 1] - starts[home]
         scanned, estimate, end = np.empty(size, np.int32), np.empty(size, np.float32), 0
+        eligible = eligible_for(batch, person)
         for home in homes:
             start, prior = end, np.float32(PRIOR_STRENGTH * visits[home] / total)
             for member in range(starts[home], starts[home + 1]):
-                scanned[end], end = member, end + is_eligible(batch.allowed, excluded, members[member])
+                scanned[end], end = member, end + eligible[members[member]]
             for at, lift in enumerate(
                 dot_products(tastes[home : home + 1], factors, scanned[start:end])[0], start
             ):

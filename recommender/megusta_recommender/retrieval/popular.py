@@ -9,13 +9,7 @@ from numpy.typing import NDArray
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import CodeMatrix, Codes, Kernel
-from megusta_recommender.retrieval.base import (
-    CandidateSource,
-    RetrievalBatch,
-    begin_person,
-    is_eligible,
-    recent_likes,
-)
+from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for, recent_likes
 
 
 @dataclass(frozen=True)
@@ -34,16 +28,13 @@ class Popular(CandidateSource):
 
 @Kernel
 def _propose(batch: RetrievalBatch, count: int, order: Codes) -> CodeMatrix:
-    found, excluded = (
-        np.full((len(batch.offsets) - 1, count), -1, np.int32),
-        np.zeros(batch.restaurants, np.bool_),
-    )
+    found = np.full((len(batch.offsets) - 1, count), -1, np.int32)
     for person, own in enumerate(found):
-        begin_person(batch, person, excluded)
+        eligible = eligible_for(batch, person)
         rank = filled = 0
         while filled < count and rank < batch.restaurants:
             row = order[rank] if rank < len(order) else batch.restaurants - 1 - (rank - len(order))
-            if is_eligible(batch.allowed, excluded, row):
+            if eligible[row]:
                 own[filled], filled = row, filled + 1
             rank += 1
     return found

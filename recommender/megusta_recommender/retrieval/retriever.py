@@ -14,7 +14,7 @@ from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import CodeMatrix, Kernel
 from megusta_recommender.core.query import Query
 from megusta_recommender.retrieval import SOURCES
-from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, begin_person, is_eligible
+from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for
 
 _EVERYTHING = np.zeros(0, bool)
 
@@ -59,19 +59,16 @@ def _merge(
 
     Also says whether all are `width` long.
     """
-    merged, excluded = np.full((len(found), width), -1, np.int32), np.zeros(batch.restaurants, np.bool_)
+    merged = np.full((len(found), width), -1, np.int32)
     shortest, longest = width, 0
     for person, own in enumerate(merged):
-        begin_person(batch, person, excluded)
-        filled = 0
+        eligible, filled = eligible_for(batch, person), 0
         for row in found[person]:
             if row >= 0:
-                own[filled], excluded[row], filled = row, True, filled + 1
+                own[filled], eligible[row], filled = row, False, filled + 1
         end = min(filled + quota, width)
         for row in proposed[person]:
-            if filled < end and row >= 0 and is_eligible(batch.allowed, excluded, row):
-                own[filled], excluded[row], filled = row, True, filled + 1
-        for row in own[:filled]:
-            excluded[row] = False
+            if filled < end and row >= 0 and eligible[row]:
+                own[filled], eligible[row], filled = row, False, filled + 1
         shortest, longest = min(shortest, filled), max(longest, filled)
     return merged[:, :longest].copy(), shortest == width
