@@ -143,6 +143,14 @@ def test_a_cited_review_moves_the_item_by_as_much_as_is_said(reader, regular):
     assert all(item.reasons for item in reader.recommend(explain=True).items)
 
 
+def test_restaurants_that_came_and_went_leave_explanations_as_they_were(worker, regular):
+    before = worker.recommend(user_id=regular, explain=True).items
+    for number in range(70):
+        worker.put_restaurant(f"pop-up {number}")
+        worker.delete_restaurant(f"pop-up {number}")
+    assert worker.recommend(user_id=regular, explain=True).items == before
+
+
 def test_an_item_carries_the_photo_that_appeals_most(reader, dataset):
     chosen = {}
     for user_id in dataset.user_ids[:5]:

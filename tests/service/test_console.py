@@ -55,7 +55,7 @@ def test_a_newcomer_taps_a_place_on_a_phone(open_console, keyless, client):
     tapped = expect_list(page, client)[1]
     page.locator("#list .like").nth(1).click()
     expect_list(page, client, history=[{"restaurant_id": tapped["restaurant_id"], "rating": 5}])
-    expect(page.locator("#list")).to_contain_text(f"You gave {tapped['name']} 5 of 5")
+    expect(page.locator("#list")).to_contain_text(f"Like {tapped['name']}, which you gave 5")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 

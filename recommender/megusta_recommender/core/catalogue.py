@@ -118,9 +118,7 @@ def nearness(square: float, reach: float) -> np.float32:
 
 @Kernel
 def within_reach(position: Positions, here: Codes, there: Codes, shares: Vector, reach: float) -> Vector:
-    """Returns for each restaurant `here` the sum of the `shares` of those `there`, each times its
-    nearness.
-    """
+    """Returns for each restaurant `here` the sum over those `there` of share × nearness."""
     squares, sums = squared_km(position, here, there), np.empty(len(here), np.float32)
     for start in range(len(here)):
         total = np.float32(0)

@@ -1,6 +1,4 @@
-"""The products, sums and selections that kernels are made of, for one history of L reviews and K
-candidates.
-"""
+"""The products, sums and selections that kernels are made of. L counts reviews, and K candidates."""
 
 import numpy as np
 
@@ -9,9 +7,7 @@ from megusta_recommender.core.kernels import Codes, Kernel, Matrix, Vector, help
 
 @helper
 def table_rows(restaurants: Codes, size: int) -> Codes:
-    """Returns each restaurant's row in a fitted table, whose last row stands for padding and for
-    later ones.
-    """
+    """Returns restaurants' rows in a fitted table, whose last row stands for padding and later additions."""
     found = np.empty(len(restaurants), np.int32)
     for at in range(len(restaurants)):
         found[at] = restaurants[at] if 0 <= restaurants[at] < size else size - 1

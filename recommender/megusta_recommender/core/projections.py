@@ -22,9 +22,7 @@ PHOTOS_AT_ONCE = 2048
 
 
 def tokens(text: str | None) -> list[str]:
-    """Returns the words without case, accents or apostrophes, so that McDonald's and MCDONALDS are
-    one chain.
-    """
+    """Returns the words without case, accents or apostrophes: McDonald's and MCDONALDS are one chain."""
     return re.findall(r"[^\W_]+", unaccented(text or ""))
 
 

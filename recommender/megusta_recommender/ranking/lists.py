@@ -37,9 +37,7 @@ def rank_alike(model: Model, query: Query, request: RecommendationsRequest, allo
 def rank_each(
     model: Model, query: Query, asked: Sequence[tuple[Query, RecommendationsRequest, Mask | None]]
 ) -> Ranked:
-    """Returns a list for each person of `query`, who in `asked` has a query, a request and a filter
-    of their own.
-    """
+    """Returns a list for each person of `query`. `asked` holds each one's query, request and filter."""
     candidates = padded([_candidates(model, *own)[0] for own in asked])
     return model.predict(query, candidates, max(request.limit for _, request, _ in asked))
 
@@ -73,9 +71,7 @@ def best_first(ranked: Ranked, limit: int) -> Ranked:
 def _candidates(
     model: Model, query: Query, request: RecommendationsRequest, allowed: Mask | None
 ) -> NDArray[np.int32]:
-    """Returns [B, K], padded with -1, with so many others that a disliked chain is listed only as a
-    last resort.
-    """
+    """Returns [B, K], padded with -1, with enough others to keep a disliked chain out of the list."""
     if request.among is not None and allowed is not None:
         candidates = np.tile(np.flatnonzero(allowed).astype(np.int32), (len(query), 1))
         for own, visited in zip(

@@ -136,9 +136,7 @@ class Model:
         return self.similarity.nearest(self.catalogue, row, count, allowed)
 
     def predict(self, query: Query, candidates: NDArray[np.int32], top_k: int | None = None) -> Ranked:
-        """Scores [B, K] candidates where they stand, or returns each person's `top_k` most
-        relevant, in order.
-        """
+        """Scores [B, K] candidates where they stand, or returns each person's `top_k`, the best first."""
         if not candidates.size:
             return Ranked(candidates, *np.empty((2, *candidates.shape), np.float32))
         if len(query) > (step := max(PAIRS_AT_ONCE // candidates.shape[1], 1)):
@@ -159,7 +157,9 @@ class Model:
 
     def relevance_without_each_signal(self, person: Query, candidates: Rows) -> Floats:
         """Returns [1 + signals, K]: relevance as it is, then with each signal in turn at its mean."""
-        others = np.arange(0, len(self.catalogue), len(self.catalogue) // TYPICAL_RESTAURANTS + 1)
+        # Of those that training knew, since workers differ in the rows that they keep for deleted ones.
+        trained = len(self.features.expected_rating) - 1
+        others = np.arange(0, trained, trained // TYPICAL_RESTAURANTS + 1)
         features = self.features.score(person, np.concatenate([candidates, others])[None])[0]
         trials = features[None, : len(candidates)].repeat(len(self.features.signals) + 1, axis=0)
         for trial, columns in zip(trials[1:], self.features.spans.values(), strict=True):

@@ -66,9 +66,7 @@ def _by_marginal_relevance(served: ServedModel, ranked: Ranked, diversity: float
 
 
 class _Likeness:
-    """From 0 to 1, among some restaurants: by chain, by shared categories, and by the model's own
-    similarity.
-    """
+    """Measures from 0 to 1 how alike restaurants are, by chain, categories and the model's similarity."""
 
     def __init__(self, served: ServedModel, rows: Rows) -> None:
         self._model, self._rows = served.model, rows

@@ -27,9 +27,8 @@ LONGEST_HISTORY = 500  # the latest so many reviews are read
 RECENT_HALF_LIFE = 180.0  # days
 
 # The columns of `Batch.weights`. The first five are ways to weigh a review: every visit; likes; recent
-# visits;
-# a rating less what restaurant and user would predict; the mean of the first three. Last is the centred
-# rating.
+# visits; a rating less what restaurant and user would predict; the mean of the first three. The last is
+# the centred rating.
 VISITED, LIKED, RECENT, RESIDUAL, INTEREST, RATING = range(6)
 VISIT_WEIGHTS = (VISITED, LIKED, RECENT)
 
@@ -83,9 +82,7 @@ class Signal(Arrays, ABC):
 
 @helper
 def unpack(batch: Batch, person: int) -> tuple[Codes, Matrix, Vector, Codes]:
-    """Returns one history's restaurants, their weights, the sum of each kind of weight, and its
-    candidates.
-    """
+    """Returns one history's restaurants, their weights, each kind of weight's sum, and its candidates."""
     start, end = batch.offsets[person], batch.offsets[person + 1]
     totals = np.zeros(RATING, np.float32)
     for review in range(start, end):

@@ -1,6 +1,4 @@
-"""The other branches of a restaurant's chain: whether the user went, what they thought, and what
-others think.
-"""
+"""The chain signal: the user's visits to other branches, their verdicts there, and everyone else's."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Self

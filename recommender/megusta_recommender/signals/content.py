@@ -1,6 +1,4 @@
-"""What a restaurant's photos, or its cuisines and name, say of who likes it, even without any
-review of it.
-"""
+"""Content-based signals: what photos, cuisines and a name say of who likes a restaurant, even a new one."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -36,8 +34,7 @@ from megusta_recommender.signals.base import (
 )
 
 # The mean content of what the user visited, liked and rated above expectation; the content that predicts
-# their
-# latent taste; and the content that predicts popularity and rating for anyone.
+# their latent taste; and the content that predicts popularity and rating for anyone.
 DIRECTIONS = ("visited", "liked", "residual", "taste", "popularity", "rating")
 TASTE, POPULARITY = map(DIRECTIONS.index, ("taste", "popularity"))
 BLANK = len(DIRECTIONS)

@@ -16,8 +16,7 @@ from megusta_recommender.signals import SIGNALS
 from megusta_recommender.signals.base import Batch, Signal, SignalSettings
 from megusta_recommender.signals.content import APPEAL, DIRECTIONS, PhotoAffinity
 
-# Before the signals' columns comes one that says whether a restaurant has no review, which rankers treat
-# apart.
+# The first column says whether a restaurant has no review. Rankers weigh those restaurants apart.
 OWN_COLUMNS = ("unreviewed",)
 UNREVIEWED = OWN_COLUMNS.index("unreviewed")
 GIVEN_PHOTO_COLUMNS = 64  # of a given photo's features, for a linear path from what it shows to its rating
@@ -82,9 +81,7 @@ class FeatureSet:
         return np.zeros((len(query), len(DIRECTIONS), self.catalogue.photo_features.shape[1]), np.float32)
 
     def photo_preference(self, query: Query) -> Floats:
-        """Returns a vector whose product with a photo's features is higher, the more it appeals to
-        these people.
-        """
+        """Returns the direction in photo space that these people prefer, for ranking photos along."""
         preference: Floats = (APPEAL @ self.photo_directions(query)).sum(axis=0)
         return preference
 

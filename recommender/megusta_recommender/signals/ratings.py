@@ -57,9 +57,7 @@ def _measures(rating: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class Ratings(Signal):
-    """A fickle user's ratings say less of a restaurant than a steady one's, and a restaurant sways
-    them more.
-    """
+    """Estimates a restaurant's quality and a user's bias, trusting steady raters more than erratic ones."""
 
     columns, topic = COLUMNS, "rating"
 

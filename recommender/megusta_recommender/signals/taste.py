@@ -1,6 +1,4 @@
-"""Low-rank taste: how well a candidate's spectral factors match those of the restaurants that a
-user visits.
-"""
+"""Low-rank taste: how well a candidate's spectral factors match those of a user's restaurants."""
 
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -113,9 +111,7 @@ def _taste_weights(visited: Codes, weights: Matrix, factors: Matrix, inverse_nor
 def _in_region(
     visited: Codes, weights: Matrix, factors: Matrix, region: Codes, home: int
 ) -> tuple[Matrix, Matrix, int]:
-    """Returns, of the visits to one region: particular factors (zeros for the rest), their sums,
-    the count.
-    """
+    """Returns the factors of the visits to one region (zeros for the rest), their sums, and the count."""
     rank, count = factors.shape[1], 0
     been, sums = np.zeros((len(visited), rank), np.float32), np.zeros((4, rank), np.float32)
     for visit, row in enumerate(visited):
