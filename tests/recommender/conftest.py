@@ -13,9 +13,11 @@ from PIL import Image
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.live.overlay import with_live_changes
+from megusta_recommender.live.writes import store_feedback
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.restore import move_store
 from megusta_recommender.registry.version import write_sources, write_version
+from megusta_recommender.schemas.requests import Event
 from tests.recommender.postgresql import postgresql  # noqa: F401 (a fixture)
 
 on_both_stores = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
@@ -56,6 +58,25 @@ def database(request):
     if getattr(request, "param", "sqlite") == "postgresql":
         return request.getfixturevalue("postgresql").emptied("first")
     return None
+
+
+@pytest.fixture
+def empty(tmp_path, database):
+    return Home(tmp_path, database)
+
+
+@pytest.fixture
+def store(empty):
+    with closing(empty.stores.open()) as store:
+        yield store
+
+
+@pytest.fixture
+def send(empty, store):
+    def send(rating, date=None, user_id="ana"):
+        store_feedback(empty, store, [Event(user_id=user_id, restaurant_id="a", rating=rating, date=date)])
+
+    return send
 
 
 @pytest.fixture

@@ -96,7 +96,7 @@ def test_a_database_that_goes_back_in_time_gets_its_deletions_again(
     for number in range(3):
         review(worker, f"lost-{number}")
     worker.erase_user(regular)
-    emptied = "; ".join(f"DELETE FROM megusta.{table}" for table in ("reviews", "users", "tombstones"))
+    emptied = "; ".join(f"DELETE FROM megusta.{table}" for table in ("events", "users", "tombstones"))
     postgresql.run(
         f"UPDATE megusta.clock SET last_change = 0, last_catalogue_change = 0; {emptied}", database
     )

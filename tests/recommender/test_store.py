@@ -16,7 +16,6 @@ from megusta_common.errors import Conflict, StoreUnavailable
 from megusta_recommender.data.dataset import Dataset, Photos, RatingScale, Restaurant, Reviews, today
 from megusta_recommender.live.overlay import with_live_changes
 from megusta_recommender.live.writes import apply_tombstone, store_feedback
-from megusta_recommender.registry.home import Home
 from megusta_recommender.schemas.requests import Event
 from megusta_recommender.store import queries, schema, sqlite
 from megusta_recommender.store.deletions import Deletion
@@ -33,7 +32,7 @@ def data(day=DAY):
     user, place = np.array([0, 0, 1, -1], np.int32), np.array([0, 1, 1, 1], np.int32)
     reviews = Reviews(user[:3], place[:3], np.full(3, 3, np.float32), np.full(3, day, float))
     photos = Photos(["ana-a", "ana-b", "bo-b", "front"], [Path()] * 4, place, user)
-    return Dataset(["ana", "bo"], [Restaurant("a"), Restaurant("b")], reviews, photos, RatingScale())
+    return Dataset(["ana", "bo"], [Restaurant("a"), Restaurant("b")], reviews, reviews, photos, RatingScale())
 
 
 def reviews_of(dataset):
@@ -44,25 +43,6 @@ def reviews_of(dataset):
             reviews.user, reviews.restaurant, reviews.rating, reviews.day, strict=True
         )
     }
-
-
-@pytest.fixture
-def empty(tmp_path, database):
-    return Home(tmp_path, database)
-
-
-@pytest.fixture
-def store(empty):
-    with closing(empty.stores.open()) as store:
-        yield store
-
-
-@pytest.fixture
-def send(empty, store):
-    def send(rating, date=None, user_id="ana"):
-        store_feedback(empty, store, [Event(user_id=user_id, restaurant_id="a", rating=rating, date=date)])
-
-    return send
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -62,8 +62,8 @@ class Restaurant(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class Reviews:
-    """At most one row for each user and restaurant."""
+class Events:
+    """A log with one row for each review or visit, however often a user came to a restaurant."""
 
     user: NDArray[np.int32]
     restaurant: NDArray[np.int32]
@@ -76,8 +76,20 @@ class Reviews:
     def pair_keys(self) -> NDArray[np.int64]:
         return pair_keys(self.user, self.restaurant)
 
-    def __getitem__(self, rows: NDArray[Any]) -> "Reviews":
-        return Reviews(self.user[rows], self.restaurant[rows], self.rating[rows], self.day[rows])
+    def __getitem__(self, rows: NDArray[Any]) -> Self:
+        return type(self)(self.user[rows], self.restaurant[rows], self.rating[rows], self.day[rows])
+
+    def renumbered(self, user_rows: NDArray[np.int32], restaurant_rows: NDArray[np.int32]) -> Self:
+        """Returns these events with new row numbers, given the new row of each old one."""
+        return type(self)(user_rows[self.user], restaurant_rows[self.restaurant], self.rating, self.day)
+
+    def extended(self, more: "Events") -> Self:
+        """Returns these events followed by `more`."""
+        return type(self)(*map(np.append, vars(self).values(), vars(more).values()))
+
+
+class Reviews(Events):
+    """The events that count as reviews: at most one row for each user and restaurant."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +111,14 @@ class Photos:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Holds the events and the reviews that are derived from them, which share arrays if no pair repeats.
+
+    A split narrows `reviews` alone, so `events` still has the pairs that were held out.
+    """
+
     user_ids: list[str]
     restaurants: list[Restaurant]  # those listed, reviewed or photographed
+    events: Events
     reviews: Reviews
     photos: Photos
     scale: RatingScale

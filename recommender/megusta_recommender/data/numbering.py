@@ -1,4 +1,4 @@
-"""The one restaurant where DATA's ids become row numbers."""
+"""Turns DATA's ids into row numbers, which happens nowhere else."""
 
 from collections.abc import Sequence
 
@@ -13,17 +13,20 @@ from megusta_recommender.data.reviews import ReviewRows
 
 
 def numbered(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[Photo]) -> Dataset:
+    """Numbers the users and the restaurants that anything names, in the order of their ids."""
     reviews = rows.reviews
     authors = [photo.user_id or None for photo in photos]
-    pictured = [photo.restaurant_id for photo in photos]
-    user_ids, user, photo_user = _rows(rows.users.texts, reviews.user, authors)
-    restaurant_ids, restaurant, photo_restaurant = _rows(
-        rows.restaurants.texts, reviews.restaurant, [*pictured, *listed]
+    photographed = [photo.restaurant_id for photo in photos]
+    user_ids, user_rows, photo_user = _number_ids(rows.users.texts, reviews.user, authors)
+    restaurant_ids, restaurant_rows, photo_restaurant = _number_ids(
+        rows.restaurants.texts, reviews.restaurant, [*photographed, *listed]
     )
+    counting = Reviews(**vars(reviews.renumbered(user_rows, restaurant_rows)))
     return Dataset(
         user_ids,
-        [listed.get(one) or Restaurant(one) for one in restaurant_ids],
-        Reviews(user, restaurant, reviews.rating, reviews.day),
+        [listed.get(id_) or Restaurant(id_) for id_ in restaurant_ids],
+        counting if rows.events is reviews else rows.events.renumbered(user_rows, restaurant_rows),
+        counting,
         Photos(
             [photo.photo_id for photo in photos],
             [photo.path.absolute() for photo in photos],
@@ -34,16 +37,19 @@ def numbered(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[Photo
     )
 
 
-def _rows(
+def _number_ids(
     ids: pa.Array, codes: NDArray[np.int32], others: Sequence[str | None]
 ) -> tuple[list[str], NDArray[np.int32], NDArray[np.int32]]:
-    """The sorted ids that `codes` use or `others` add, and the row of each of both; -1 for None."""
+    """Returns the sorted ids that `codes` use or `others` add, and the row of each code and of each other.
+
+    An entry of `others` that is None gets -1.
+    """
     used = np.zeros(len(ids), bool)
     used[codes] = True
     names, more = ids.filter(used), pa.array(others, pa.string())
     rows = np.cumsum(used, dtype=np.int32) - 1
     if more.null_count == len(more):
-        return names.to_pylist(), rows[codes], np.full(len(more), -1, np.int32)
+        return names.to_pylist(), rows, np.full(len(more), -1, np.int32)
     merged = pa.concat_arrays([names, more.drop_null()]).unique().sort()
     rows[used] = pc.index_in(names, merged).to_numpy()
-    return merged.to_pylist(), rows[codes], pc.index_in(more, merged).fill_null(-1).to_numpy()
+    return merged.to_pylist(), rows, pc.index_in(more, merged).fill_null(-1).to_numpy()

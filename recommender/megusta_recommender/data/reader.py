@@ -67,6 +67,7 @@ def read_data(
     dataset = numbered(rows, merged(listed, rows.facts), with_unique_ids(found))
     ratings = dataset.reviews.rating
     return dataset, ReadReport(
+        events=len(dataset.events),
         reviews=len(ratings),
         visits=int(np.count_nonzero(np.isnan(ratings))),
         likes=int(np.count_nonzero(is_like(dataset.scale.centred(ratings)))),

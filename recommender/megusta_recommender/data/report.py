@@ -39,6 +39,7 @@ class TableReport(msgspec.Struct):
 
 
 class ReadReport(msgspec.Struct, frozen=True):
+    events: int  # every review and visit, however often a user came to a restaurant
     reviews: int  # one for each user and restaurant, visits included
     visits: int  # of those, the ones without a rating
     likes: int

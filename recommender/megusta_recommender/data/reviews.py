@@ -1,32 +1,39 @@
-"""The reviews table, cut to the one review that counts for each user and restaurant."""
+"""Reads the reviews table into events, and finds those that count as reviews."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from megusta_recommender.data.branches import branch_columns, branch_ids
-from megusta_recommender.data.dataset import RatingScale, Restaurant, Reviews
-from megusta_recommender.data.dates import LAST_DAY, choose_date, read_days
+from megusta_recommender.data.dataset import Events, RatingScale, Restaurant
+from megusta_recommender.data.dates import choose_date, read_days
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.flat import facts_in_reviews
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.keys import choose_key
 from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.data.precedence import counting_rows
 from megusta_recommender.data.rating_column import choose_rating
 from megusta_recommender.data.ratings import read_ratings
+
+_LARGE_ODD = 0x2545F4914F6CDD1D
 
 
 @dataclass(frozen=True)
 class ReviewRows:
+    """The reviews table as it was read, before its ids become row numbers."""
+
     table: Table
     users: Cells  # of every row
     restaurants: Cells
-    reviews: Reviews  # those that count, by user and then restaurant, as codes of the cells above
+    events: Events  # by user, restaurant and row, as codes of the cells above
+    reviews: Events  # those that count; the same object if all do
     scale: RatingScale
     facts: dict[str, Restaurant]  # what the rows say of their restaurants
     branches_by: list[str]  # the columns that tell namesakes apart, where there are no ids
@@ -69,43 +76,41 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
     rating, scale = read_ratings(table, options)
     facts = facts_in_reviews(table, users, restaurants, day)
 
-    every = Reviews(users.codes, restaurants.codes, rating, day)
-    rows = _counting(every, np.flatnonzero(table.kept), len(restaurants.texts))
+    every = Events(users.codes, restaurants.codes, rating, day)
+    rows = _sorted_by_pair(every, np.flatnonzero(table.kept), len(restaurants.texts))
+    counting = counting_rows(events := every[rows])
     superseded = table.kept.copy()
-    superseded[rows] = False
+    superseded[rows[counting]] = False
     table.skip(superseded, "the same user and restaurant again, where the latest rating counts")
-    return ReviewRows(table, users, restaurants, every[rows], scale, facts, branches_by)
+    reviews = events
+    if len(counting) < len(events):
+        events, reviews = events[~is_sent_again(events)], events[counting]
+    return ReviewRows(table, users, restaurants, events, reviews, scale, facts, branches_by)
 
 
-def _counting(reviews: Reviews, rows: NDArray[np.int64], restaurants: int) -> NDArray[np.int64]:
-    """One row for each pair: a rating beats a bare visit, then the later date wins, then the later row."""
-    pairs = reviews.user[rows].astype(np.int64)
-    pairs *= restaurants
-    pairs += reviews.restaurant[rows]
-    pairs, rows = _sorted_together(pairs, rows)
-    again = pairs[1:] == pairs[:-1]
-    contested = np.flatnonzero(np.append(again, False) | np.append(False, again))
-    if not len(contested):
-        return rows
-    rivals = rows[contested]
-    merit = np.nan_to_num(reviews.day[rivals], nan=-1) + 2 * LAST_DAY * ~np.isnan(reviews.rating[rivals])
-    starts = np.flatnonzero(np.diff(pairs[contested], prepend=-1))
-    best = np.repeat(np.maximum.reduceat(merit, starts), np.diff(starts, append=len(merit)))
-    counts = np.ones(len(rows), bool)
-    counts[contested] = False
-    counts[np.maximum.reduceat(np.where(merit == best, contested, -1), starts)] = True
-    return rows[counts]
+def is_sent_again(events: Events) -> NDArray[np.bool_]:
+    """Marks each dated event that a later row equals, and which so counts as no event of its own."""
+    pairs = events.pair_keys()
+    # Sorting a hash is far quicker than comparing three columns, and leaves few rows to compare.
+    hashes = pairs * _LARGE_ODD + events.day.view(np.int64)
+    ordered = np.sort(hashes[dated := ~np.isnan(events.day)])
+    rows = dated & pd.Index(hashes).isin(ordered[1:][ordered[1:] == ordered[:-1]])
+    suspects = pd.DataFrame({"pair": pairs[rows], "day": events.day[rows], "rating": events.rating[rows]})
+    rows[rows] = suspects.duplicated(keep="last").to_numpy()
+    return np.asarray(rows)
 
 
-def _sorted_together(
-    keys: NDArray[np.int64], rows: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """By key, then row. Sorting both as one number is several times quicker than a stable argsort."""
+def _sorted_by_pair(events: Events, rows: NDArray[np.int64], restaurants: int) -> NDArray[np.int64]:
+    """Orders `rows` by user, restaurant and row.
+
+    Sorting all three as one number is several times quicker than a stable argsort. That takes a denser key
+    than `pair_keys`, which leaves no bits for the row.
+    """
+    keys = np.ravel_multi_index((events.user[rows], events.restaurant[rows]), (2**31, restaurants))
     bits = int(rows[-1]).bit_length()
     if int(keys.max()).bit_length() + bits > 63:
-        order = np.argsort(keys, kind="stable")
-        return keys[order], rows[order]
+        return rows[np.argsort(keys, kind="stable")]
     keys <<= bits
     keys |= rows
     keys.sort()
-    return keys >> bits, keys & ((1 << bits) - 1)
+    return keys & ((1 << bits) - 1)

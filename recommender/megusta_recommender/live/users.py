@@ -14,11 +14,12 @@ from megusta_common.errors import InvalidRequest
 from megusta_recommender.core.query import Histories, UserProfile, as_given
 from megusta_recommender.data.dataset import SECONDS_A_DAY, RatingScale, today
 from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.data.precedence import DatedRating, LiveReview, counting_reviews
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.schemas.replies import Review
 from megusta_recommender.schemas.requests import Event, Visit
-from megusta_recommender.store.records import LiveReview, Opinion, UserChanges
+from megusta_recommender.store.records import UserChanges
 
 USERS_AT_ONCE = 256
 _UNCHANGED = UserChanges([], set())
@@ -34,30 +35,31 @@ def _stored_profile(snapshot: Snapshot, user_id: str | None, changes: UserChange
     if not changes.reviews and not changes.voided:
         return UserProfile(row, Histories.single(restaurant, version.scale.centred(ratings), day), ratings)
 
-    opinions = dict(zip(restaurant.tolist(), map(Opinion, ratings.tolist(), day.tolist()), strict=True))
+    opinions = dict(zip(restaurant.tolist(), map(DatedRating, ratings.tolist(), day.tolist()), strict=True))
     for restaurant_id in changes.voided:
         if opinions.pop(snapshot.row(restaurant_id), None):
             row = -1  # their own embedding has learned from the review that they took back
     for review in sorted(changes.reviews, key=lambda review: review.arrived):
         if (reviewed := snapshot.row(review.restaurant_id)) >= 0:
             old = opinions.pop(reviewed, None)
-            opinions[reviewed] = review.over(old, version.scale, version.manifest.dated)
+            opinions[reviewed] = review.laid_over(old, version.scale, version.manifest.dated)
     return _profile(row, opinions, version.scale)
 
 
 def newcomer_profile(snapshot: Snapshot, visits: Sequence[Visit]) -> UserProfile:
     version = snapshot.version
     check_ratings(visits, version.scale, "history")
-    day = math.floor(today()) if version.manifest.dated else math.nan
-    opinions: dict[int, Opinion] = {}
-    for visit in visits:
-        reviewed = snapshot.row(visit.restaurant_id)
-        if reviewed >= 0 and (visit.rating is not None or reviewed not in opinions):
-            opinions[reviewed] = Opinion(math.nan if visit.rating is None else visit.rating, day)
+    day = math.floor(today())
+    events = (LiveReview(normalised_id(visit.restaurant_id), visit.rating, day, day, day) for visit in visits)
+    opinions = {
+        row: review.laid_over(None, version.scale, version.manifest.dated)
+        for review in counting_reviews(events)
+        if (row := snapshot.row(review.restaurant_id)) >= 0
+    }
     return _profile(-1, opinions, version.scale)
 
 
-def _profile(row: int, opinions: dict[int, Opinion], scale: RatingScale) -> UserProfile:
+def _profile(row: int, opinions: dict[int, DatedRating], scale: RatingScale) -> UserProfile:
     rating, day = np.array(list(opinions.values()), float).reshape(-1, 2).T
     order = np.where(np.isnan(day), -np.inf, day).argsort(kind="stable")
     restaurant, ratings = np.array(list(opinions), np.int32)[order], rating[order].astype(np.float32)
@@ -125,13 +127,15 @@ def held_reviews(snapshot: Snapshot, profile: UserProfile, stored: list[LiveRevi
     """The diner's history, and what the model does not see of the store's: dates, or whole restaurants."""
     history, scale = profile.history, snapshot.version.scale
     opinions = {
-        snapshot.restaurant(restaurant).restaurant_id: Opinion(rating, day)
+        snapshot.restaurant(restaurant).restaurant_id: DatedRating(rating, day)
         for restaurant, rating, day in zip(
             history.restaurant.tolist(), profile.ratings.tolist(), history.day.tolist(), strict=True
         )
     }
     for review in stored:
-        opinions[review.restaurant_id] = review.over(opinions.get(review.restaurant_id), scale, dated=True)
+        opinions[review.restaurant_id] = review.laid_over(
+            opinions.get(review.restaurant_id), scale, dated=True
+        )
     reviews = []
     for restaurant_id, (rating, day) in opinions.items():
         row = snapshot.listed_row(restaurant_id)

@@ -2,42 +2,41 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 
 from megusta_recommender.data.dataset import SECONDS_A_DAY, today
 from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.data.precedence import LiveReview, end_of_day
 from megusta_recommender.live.receiving import ReceivedPhoto, SentPhoto, receive_photos
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.photo_files import unreferenced, voided_by
 from megusta_recommender.registry.version import Version
 from megusta_recommender.schemas.requests import Event, past_moment
-from megusta_recommender.store.records import LiveReview, Tombstone, end_of_day
+from megusta_recommender.store.records import LiveEvent, Tombstone
 
 
 def store_feedback(home: Home, store: LiveStore, events: Sequence[Event], *versions: Version) -> None:
     """Their photos are embedded for each of `versions`."""
     arrived = today()
-    reviews, photos = [], []
+    live_events, photos = [], []
     for number, event in enumerate(events):
-        day, until = (None, arrived) if event.date is None else _span(event.date)
+        day, until, utc_offset = (None, arrived, None) if event.date is None else _parse_date(event.date)
         review = LiveReview(normalised_id(event.restaurant_id), event.rating, day, arrived, until)
-        reviews.append((normalised_id(event.user_id), review))
+        live_events.append(LiveEvent(normalised_id(event.user_id), review, utc_offset))
         if event.photo is not None:
             field = f"$.events[{number}].photo"
             photos.append(SentPhoto(field, event.photo, review.restaurant_id, store.user_key(event.user_id)))
-    store_all(home, store, reviews, receive_photos(photos, *versions))
+    store_all(home, store, live_events, receive_photos(photos, *versions))
 
 
 def store_all(
-    home: Home,
-    store: LiveStore,
-    reviews: Sequence[tuple[str, LiveReview]],
-    photos: Sequence[ReceivedPhoto],
+    home: Home, store: LiveStore, events: Sequence[LiveEvent], photos: Sequence[ReceivedPhoto]
 ) -> None:
+    """Stores events and photos as one change."""
     # Files are written and removed only within a change, so that an upload and a deletion never cross.
     with store.writing() as writer:
-        writer.put_reviews(reviews)
+        writer.append_events(events)
         for received in photos:
             received.save(home.photos)
             writer.add_photo(received.photo)
@@ -55,10 +54,11 @@ def apply_tombstone(home: Home, store: LiveStore, tombstone: Tombstone) -> None:
     home.unfinished_backups.clear()
 
 
-def _span(text: str) -> tuple[float, float]:
-    """Returns the first and the last moment of a date or a time, in days."""
+def _parse_date(text: str) -> tuple[float, float, int | None]:
+    """Returns the first and the last moment of a date or a time in days, and any offset in seconds."""
     first = past_moment(text).timestamp() / SECONDS_A_DAY
     with suppress(ValueError):
         date.fromisoformat(text)
-        return first, end_of_day(first)
-    return first, first
+        return first, end_of_day(first), None
+    offset = datetime.fromisoformat(text).utcoffset()
+    return first, first, None if offset is None else int(offset.total_seconds())

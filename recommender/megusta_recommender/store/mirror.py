@@ -8,12 +8,12 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, StaticPool, bindparam, select, tuple_
+from sqlalchemy import Connection, StaticPool, bindparam, func, select, tuple_
 from sqlalchemy.exc import DBAPIError
 
 from megusta_common.errors import StoreUnavailable
 from megusta_recommender.store.records import Tombstone
-from megusta_recommender.store.schema import clock, metadata, photos, restaurants, reviews, tombstones
+from megusta_recommender.store.schema import clock, events, metadata, photos, restaurants, tombstones
 from megusta_recommender.store.sqlite import Lookups, connect, engine_of
 from megusta_recommender.store.store import ROWS_AT_ONCE
 from megusta_recommender.store.writer import delete_covered
@@ -22,15 +22,28 @@ FEW_CHANGES = 10  # more than this are streamed, which takes further round trips
 
 _SINCE = {
     table: table.select().where(table.c.change > bindparam("since"))
-    for table in (reviews, tombstones, restaurants, photos)
+    for table in (tombstones, restaurants, photos)
 }
-_PUT = {table: table.insert().prefix_with("OR REPLACE") for table in _SINCE}
+_PAIR = events.c.user_key, events.c.restaurant_id
+_CHANGED_PAIRS = (
+    select(*_PAIR, func.max(events.c.change).label("change"))
+    .where(events.c.change > bindparam("since"))
+    .group_by(*_PAIR)
+    .subquery()
+)
+# A review is derived from all the events of its pair. They take the last one's change, to be kept together.
+_EVENTS_SINCE = (
+    select(*(column for column in events.c if column.name != "change"), _CHANGED_PAIRS.c.change)
+    .where(*(column == _CHANGED_PAIRS.c[column.name] for column in _PAIR))
+    .order_by(events.c.number)
+)
+_PUT = {table: table.insert().prefix_with("OR REPLACE") for table in (events, *_SINCE)}
 _CLOCK, _SET_CLOCK = clock.select(), clock.update()
 
 
 class Mirror:
-    def __init__(self, reviews_since: int) -> None:
-        self.reviews_since = reviews_since
+    def __init__(self, events_since: int) -> None:
+        self.events_since = events_since
         self.change = self._catalogue = 0  # the last ones that it holds
         own = connect("")
         self._engine = engine_of(StaticPool(lambda: own))
@@ -46,12 +59,12 @@ class Mirror:
 
     def take_in(self, source: Connection, on_progress: Callable[[], None]) -> None:
         """Readers are never kept waiting on `source`, and a call that fails may be made again."""
-        latest, since = source.execute(_CLOCK).one(), max(self.change, self.reviews_since)
+        latest, since = source.execute(_CLOCK).one(), max(self.change, self.events_since)
         streaming = {"yield_per": ROWS_AT_ONCE} if latest.last_change - since > FEW_CHANGES else {}
-        found = source.execute(_SINCE[reviews], {"since": since}, execution_options=streaming)
+        found = source.execute(_EVENTS_SINCE, {"since": since}, execution_options=streaming)
         for rows in found.mappings().partitions(ROWS_AT_ONCE):
             with self.connected() as connection:
-                connection.execute(_PUT[reviews], list(map(dict, rows)))
+                connection.execute(_PUT[events], list(map(dict, rows)))
             on_progress()
         tables = (tombstones, restaurants, photos) if latest.last_catalogue_change > self.change else ()
         changed = {
@@ -71,12 +84,12 @@ class Mirror:
             )
         self.change, self._catalogue = latest.last_change, catalogue
 
-    def forget_some_reviews(self, until: int) -> None:
+    def forget_some_events(self, until: int) -> None:
         """Few enough that readers hardly wait."""
-        self.reviews_since = max(self.reviews_since, until)
-        old = select(*reviews.primary_key).where(reviews.c.change <= until).limit(ROWS_AT_ONCE)
+        self.events_since = max(self.events_since, until)
+        old = select(*events.primary_key).where(events.c.change <= until).limit(ROWS_AT_ONCE)
         with self.connected() as connection:
-            connection.execute(reviews.delete().where(tuple_(*reviews.primary_key).in_(old)))
+            connection.execute(events.delete().where(tuple_(*events.primary_key).in_(old)))
 
     @contextmanager
     def connected(self) -> Iterator[Connection]:

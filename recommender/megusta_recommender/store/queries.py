@@ -1,47 +1,62 @@
 """The reads that are the same in every database."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, null, select, union_all
+from sqlalchemy import BigInteger, ColumnElement, Connection, bindparam, null, select, union_all
 
+from megusta_recommender.data.precedence import LiveReview, counting_reviews
 from megusta_recommender.store.records import (
     CatalogueChanges,
+    LiveEvent,
     LivePhoto,
-    LiveReview,
     RestaurantEdits,
     Tombstone,
     UserChanges,
 )
-from megusta_recommender.store.schema import clock, photos, restaurants, reviews, tombstones
+from megusta_recommender.store.schema import KEY, clock, events, photos, restaurants, tombstones, users
 
-REVIEW_COLUMNS = [reviews.c[name] for name in LiveReview._fields]
+REVIEW_COLUMNS = [events.c[name] for name in LiveReview._fields]
+_KEY, _SINCE = bindparam("key", type_=KEY), bindparam("since", type_=BigInteger)
+_later = events.alias("later")
 
-
-def _of_user(table: Table, *columns: ColumnElement[Any]) -> Select[Any]:
-    return select(*columns).where(table.c.user_key == bindparam("key"), table.c.change > bindparam("since"))
-
-
-# A tombstone comes as a review that never arrived.
+# One user's events at each restaurant where they have a new one, as the earlier ones bear on which counts.
+# A tombstone comes as an event without a number.
 USER = union_all(
-    _of_user(reviews, *REVIEW_COLUMNS),
-    _of_user(tombstones, tombstones.c.restaurant_id, *(null() for _ in REVIEW_COLUMNS[1:])),
+    select(events.c.number, *REVIEW_COLUMNS).where(
+        events.c.user_key == _KEY,
+        events.c.restaurant_id.in_(
+            select(_later.c.restaurant_id).where(_later.c.user_key == _KEY, _later.c.change > _SINCE)
+        ),
+    ),
+    select(null(), tombstones.c.restaurant_id, *(null() for _ in REVIEW_COLUMNS[1:])).where(
+        tombstones.c.user_key == _KEY, tombstones.c.change > _SINCE
+    ),
 )
 _CHANGED = union_all(
     *(
-        select(table.c.user_key).where(
-            table.c.user_key.in_(bindparam("keys")), table.c.change > bindparam("since")
-        )
-        for table in (reviews, tombstones)
+        select(table.c.user_key).where(table.c.user_key.in_(bindparam("keys")), table.c.change > _SINCE)
+        for table in (events, tombstones)
     )
 )
 
 
 def user_changes(rows: Sequence[Any]) -> UserChanges:
-    """From the rows of `USER`."""
-    written = [LiveReview(*row) for row in rows if row[3] is not None]
-    return UserChanges(written, {row[0] for row in rows if row[3] is None})
+    """Derives one user's reviews and deletions from the rows of `USER`."""
+    if not rows:
+        return UserChanges([], set())
+    log = sorted((row for row in rows if row[0] is not None), key=itemgetter(1, 0))
+    reviews = counting_reviews([LiveReview._make(row[1:]) for row in log])
+    return UserChanges(reviews, {row[1] for row in rows if row[0] is None})
+
+
+def all_events(connection: Connection) -> list[LiveEvent]:
+    """Returns the whole log, by user's key, restaurant and order of arrival."""
+    query = select(users.c.user_id, events.c.utc_offset, events.c.is_resend, *REVIEW_COLUMNS)
+    query = query.join(users, users.c.user_key == events.c.user_key).order_by(*events.primary_key)
+    return [LiveEvent(row[0], LiveReview._make(row[3:]), *row[1:3]) for row in connection.execute(query)]
 
 
 def changed_among(connection: Connection, keys: Sequence[str], since: int) -> set[str]:

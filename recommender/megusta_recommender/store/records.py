@@ -1,17 +1,12 @@
 """What the store holds, and the rules by which it is laid over DATA or a version."""
 
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 
-from megusta_recommender.data.dataset import RatingScale, Restaurant
-
-
-def end_of_day(day: float) -> float:
-    """Returns the last moment of the day that begins at `day`."""
-    return math.nextafter(day + 1, -math.inf)
+from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.precedence import LiveReview
 
 
 class Tombstone(NamedTuple):
@@ -46,53 +41,13 @@ class LivePhoto(NamedTuple):
     user_key: str  # "" for a photo of the restaurant itself
 
 
-class Opinion(NamedTuple):
-    """A review as `Reviews` holds it: NaN for no rating, and for no date."""
+class LiveEvent(NamedTuple):
+    """One event of the log, with its user's id."""
 
-    rating: float
-    day: float
-
-
-class LiveReview(NamedTuple):
-    restaurant_id: str
-    rating: float | None
-    day: float | None  # as sent
-    arrived: float  # the day when it was stored
-    until: float  # the latest moment that it can be from: its time, the end of its date, or its arrival
-
-    @property
-    def opinion(self) -> Opinion:
-        return Opinion(*(math.nan if figure is None else figure for figure in (self.rating, self.day)))
-
-    def replaces(self, old: Opinion) -> bool:
-        """A rating beats a bare visit. Otherwise this review wins unless the old one is surely later."""
-        if (self.rating is None) != math.isnan(old.rating):
-            return self.rating is not None
-        return not self.until < old.day
-
-    def after(self, stored: "LiveReview") -> "LiveReview":
-        """Returns what the store keeps, when this review arrives for a user and restaurant that have one."""
-        if (self.rating is None) != (stored.rating is None):
-            return self if stored.rating is None else stored
-        if self.day is not None and not self.replaces(stored.opinion):
-            return stored
-        kept = stored if (self.rating, self.day) == (stored.rating, stored.day) else self
-        # It must beat whatever the stored one beat, in DATA and in the versions that learned that one.
-        return kept._replace(until=max(self.until, stored.until))
-
-    def over(self, old: Opinion | None, scale: RatingScale, dated: bool) -> Opinion:
-        """What counts, given what DATA or a version holds on this user and restaurant, and if it
-        has dates.
-        """
-        if self.rating is not None and not scale.low <= self.rating <= scale.high:
-            # It was given on another version's scale, and so tells only of a visit.
-            return self._replace(rating=None).over(old, scale, dated)
-        if old and not self.replaces(old):
-            return old
-        day = self.arrived if self.day is None else self.day
-        if old and self.day is None and day < old.day <= self.until:  # it was sent again since
-            day = old.day
-        return Opinion(self.opinion.rating, day if dated else math.nan)
+    user_id: str
+    review: LiveReview
+    utc_offset: int | None = None  # in seconds
+    is_resend: bool = False  # the store decides this
 
 
 class UserChanges(NamedTuple):

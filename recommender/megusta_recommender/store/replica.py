@@ -27,7 +27,7 @@ TIDY_SECONDS = 5
 
 class Replica:
     def __init__(self, database: PostgresStore, learned: Callable[[], int]) -> None:
-        """The mirror leaves out the reviews up to the change `learned()`, which every version holds."""
+        """The mirror leaves out the events up to the change `learned()`, which every version holds."""
         self._database, self._learned, self._mirror = database, learned, Mirror(learned())
         self._tidied = time.monotonic()
         self.deletions, self.user_key = database.deletions, database.user_key
@@ -63,12 +63,12 @@ class Replica:
         return self._mirror.connected()
 
     def user(self, key: str, since: int) -> UserChanges:
-        if since < self._mirror.reviews_since and not self._trouble:
+        if since < self._mirror.events_since and not self._trouble:
             return self._database.user(key, since)
         return self._mirror.lookups.user(key, since)
 
     def changed_among(self, keys: Sequence[str], since: int) -> set[str]:
-        if since < self._mirror.reviews_since and not self._trouble:
+        if since < self._mirror.events_since and not self._trouble:
             return self._database.changed_among(keys, since)
         with self.reading() as connection:
             return queries.changed_among(connection, keys, since)
@@ -130,7 +130,7 @@ class Replica:
             with self._database.reading() as source:
                 self._mirror.take_in(source, self._wake)
         if time.monotonic() > self._tidied + TIDY_SECONDS:
-            self._mirror.forget_some_reviews(self._learned())
+            self._mirror.forget_some_events(self._learned())
             self._tidied = time.monotonic()
 
     def _wake(self) -> None:

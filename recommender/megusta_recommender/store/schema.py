@@ -7,13 +7,14 @@ from sqlalchemy import (
     Dialect,
     Double,
     Index,
+    Integer,
     MetaData,
     Table,
     Text,
     TypeDecorator,
 )
 
-REVISION = "3"
+REVISION = "4"
 
 
 class Escaped(TypeDecorator[str]):
@@ -41,7 +42,7 @@ clock = Table(
     "clock",
     metadata,
     Column("last_change", BigInteger, nullable=False),
-    Column("last_catalogue_change", BigInteger, nullable=False),  # the last that was more than a review
+    Column("last_catalogue_change", BigInteger, nullable=False),  # the last that was more than feedback
     Column("unscrubbed", Boolean, nullable=False),  # a user was erased since the file was last rewritten
     Column("identity", Text, nullable=False, server_default=""),  # a write needs the one that HOME recorded
 )
@@ -55,17 +56,23 @@ users = Table(
     sqlite_with_rowid=False,
 )
 
-reviews = Table(
-    "reviews",
+# Feedback only appends to this log. Deletions remove rows, and a new restaurant raises their `change`.
+events = Table(
+    "events",
     metadata,
     Column("user_key", KEY, primary_key=True),
     Column("restaurant_id", ID, primary_key=True),
+    Column("number", BigInteger, primary_key=True),  # rises with the order of arrival
+    Column("kind", Text, nullable=False),  # "review" or "visit"
     Column("rating", Double),
     Column("day", Double),
+    Column("utc_offset", Integer),  # in seconds, if the date was sent with one
     Column("arrived", Double, nullable=False),
-    Column("until", Double, nullable=False, server_default="0"),
+    Column("until", Double, nullable=False),
+    Column("is_resend", Boolean, nullable=False),  # it counts as no new event, but it changed the review
     Column("change", BigInteger, nullable=False, index=True),
-    Index("ix_reviews_restaurant", "restaurant_id", "user_key"),
+    Index("ix_events_restaurant", "restaurant_id", "user_key"),
+    Index("ix_events_user", "user_key", "change"),
     sqlite_with_rowid=False,
 )
 

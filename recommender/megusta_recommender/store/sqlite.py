@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Pool, QueuePool, create_engine, event, select
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from megusta_common.errors import StoreUnavailable
@@ -54,20 +55,20 @@ class Lookups:
     def __init__(self, engine: Engine, connection: sqlite3.Connection) -> None:
         self.lock, self._cursor = threading.Lock(), connection.cursor()
         self._standing = str(select(clock.c.last_catalogue_change, clock.c.identity).compile(engine))
-        self._user = str(queries.USER.compile(engine))
+        self._user = str(queries.USER.compile(dialect=sqlite.dialect(paramstyle="named")))
 
     def standing(self) -> Standing:
         catalogue, identity = self.ask(self._standing)[0]
         return Standing(catalogue, bool(identity))
 
     def user(self, key: str, since: int) -> UserChanges:
-        return queries.user_changes(self.ask(self._user, key, since, key, since))
+        return queries.user_changes(self.ask(self._user, key=key, since=since))
 
     def close(self) -> None:
         with self.lock:
             self._cursor.connection.close()
 
-    def ask(self, query: str, *parameters: object) -> list[Any]:
+    def ask(self, query: str, **parameters: object) -> list[Any]:
         try:
             with self.lock:
                 return self._cursor.execute(query, parameters).fetchall()

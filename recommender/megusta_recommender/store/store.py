@@ -13,17 +13,9 @@ from megusta_common.errors import Conflict, StoreUnavailable
 from megusta_recommender.store import queries
 from megusta_recommender.store.deletions import Deletion, Deletions
 from megusta_recommender.store.migrating import migrate
-from megusta_recommender.store.records import CatalogueChanges, LiveReview, Tombstone, UserChanges
+from megusta_recommender.store.records import CatalogueChanges, LiveEvent, Tombstone, UserChanges
 from megusta_recommender.store.rekeying import Rekeying
-from megusta_recommender.store.schema import (
-    REVISION,
-    clock,
-    metadata,
-    restaurants,
-    reviews,
-    tombstones,
-    users,
-)
+from megusta_recommender.store.schema import REVISION, clock, metadata, restaurants, tombstones, users
 from megusta_recommender.store.user_keys import UserKeys
 from megusta_recommender.store.writer import Writer
 
@@ -115,15 +107,10 @@ class Store(ABC):
             last = [connection.scalar(select(func.max(table.c.user_key))) for table in (users, tombstones)]
         return list(filter(None, last))
 
-    def everything(self) -> tuple[CatalogueChanges, list[tuple[str, LiveReview]]]:
-        """All changes as of one moment. Each review comes with its user's id."""
-        query = select(users.c.user_id, *queries.REVIEW_COLUMNS).join(
-            users, users.c.user_key == reviews.c.user_key
-        )
+    def everything(self) -> tuple[CatalogueChanges, list[LiveEvent]]:
+        """Returns all changes to the catalogue and all events, as of one moment."""
         with self.reading() as connection:
-            rows = connection.execute(query.order_by(reviews.c.user_key, reviews.c.restaurant_id))
-            written = [(user_id, LiveReview(*review)) for user_id, *review in rows]
-            return queries.catalogue(connection, 0), written
+            return queries.catalogue(connection, 0), queries.all_events(connection)
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:

@@ -7,18 +7,23 @@ import msgspec
 from sqlalchemy import Connection, Table, bindparam, select
 
 from megusta_common.errors import NotFound
-from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.dataset import SECONDS_A_DAY, Restaurant
+from megusta_recommender.data.precedence import LiveReview
 from megusta_recommender.store.queries import REVIEW_COLUMNS
-from megusta_recommender.store.records import LivePhoto, LiveReview, RestaurantEdits, Tombstone
-from megusta_recommender.store.schema import clock, photos, restaurants, reviews, tombstones, users
+from megusta_recommender.store.records import LiveEvent, LivePhoto, RestaurantEdits, Tombstone
+from megusta_recommender.store.schema import clock, events, photos, restaurants, tombstones, users
 from megusta_recommender.store.user_keys import UserKeys
 
 Pair = tuple[str, str]  # a user's key and a restaurant's id
 
 PAIRS_A_QUERY = 50  # it looks up each of their users with each of their restaurants
+RESEND_DAYS = 600 / SECONDS_A_DAY  # within ten minutes, an equal event without a date is the same one
+BATCH_BITS = 24  # an event's number is its change, and then this many bits for its position in the batch
 
-_REVIEWS = select(reviews.c.user_key, *REVIEW_COLUMNS).where(
-    reviews.c.user_key.in_(bindparam("keys")), reviews.c.restaurant_id.in_(bindparam("restaurants"))
+_LOGS = (
+    select(events.c.user_key, events.c.is_resend, *REVIEW_COLUMNS)
+    .where(events.c.user_key.in_(bindparam("keys")), events.c.restaurant_id.in_(bindparam("restaurants")))
+    .order_by(*events.primary_key)
 )
 _KNOWN = select(users.c.user_key).where(users.c.user_key.in_(bindparam("keys")))
 
@@ -28,11 +33,29 @@ def delete_covered(connection: Connection, tombstone: Tombstone, change: int) ->
     named = {name: value for name, value in tombstone._asdict().items() if value}
     covered = [restaurants] if tombstone.is_of_restaurant else []
     if tombstone.user_key:
-        covered = [reviews, tombstones] if tombstone.is_erasure else [reviews]
+        covered = [events, tombstones] if tombstone.is_erasure else [events]
     for table in covered:
         connection.execute(table.delete().filter_by(**named).where(table.c.change <= change))
     shown = photos.delete().filter_by(**named).where(photos.c.change <= change)
     return set(connection.scalars(shown.returning(photos.c.digest)))
+
+
+class PairLog:
+    """What one user's events at one restaurant say about the next to arrive."""
+
+    def __init__(self) -> None:
+        self.review: LiveReview | None = None  # the one that counts
+        self._arrivals: dict[tuple[float | None, float | None], float] = {}  # by rating and date
+
+    def is_resend(self, event: LiveReview) -> bool:
+        """Tells whether the log has this event already. An event's kind follows from its rating."""
+        arrived = self._arrivals.get((event.rating, event.day))
+        return arrived is not None and (event.day is not None or event.arrived - arrived <= RESEND_DAYS)
+
+    def add(self, event: LiveReview, is_resend: bool) -> None:
+        self.review = self.review.followed_by(event) if self.review else event
+        if not is_resend:
+            self._arrivals[event.rating, event.day] = event.arrived
 
 
 class Writer:
@@ -40,21 +63,20 @@ class Writer:
         self.connection, self.change, self._user_key = connection, change, user_key
         self.applied_tombstones: list[Tombstone] = []
 
-    def put_reviews(self, sent: Sequence[tuple[str, LiveReview]]) -> None:
-        """In order, each with its user's id. One that loses to the stored one changes nothing."""
-        keys = {user_id: self._user_key(user_id) for user_id, _ in sent}
-        stored = self._reviews([(keys[user_id], new.restaurant_id) for user_id, new in sent])
-        winners: dict[Pair, LiveReview] = {}
-        for user_id, new in sent:
-            pair = keys[user_id], new.restaurant_id
-            old = winners.get(pair) or stored.get(pair)
-            if (kept := new.after(old) if old else new) != old:
-                winners[pair] = kept
-        rows = [
-            {"user_key": key, "change": self.change, **new._asdict()} for (key, _), new in winners.items()
-        ]
-        self._delete(reviews, [row for pair, row in zip(winners, rows, strict=True) if pair in stored])
-        self._insert(reviews, rows)
+    def append_events(self, sent: Sequence[LiveEvent]) -> None:
+        """Appends a batch in order. One that was sent before is appended only if it changes the review."""
+        keys = {event.user_id: self._user_key(event.user_id) for event in sent}
+        logs = self._logs([(keys[event.user_id], event.review.restaurant_id) for event in sent])
+        rows = []
+        for number, (user_id, event, utc_offset, _) in enumerate(sent, self.change << BATCH_BITS):
+            log = logs[keys[user_id], event.restaurant_id]
+            before, is_resend = log.review, log.is_resend(event)
+            log.add(event, is_resend)
+            if not is_resend or log.review != before:
+                kind = "visit" if event.rating is None else "review"
+                row = {"user_key": keys[user_id], "number": number, "kind": kind, "utc_offset": utc_offset}
+                rows.append(row | event._asdict() | {"is_resend": is_resend, "change": self.change})
+        self._insert(events, rows)
         known = set(self.connection.scalars(_KNOWN, {"keys": list(keys.values())}))
         self._insert(
             users, [{"user_key": key, "user_id": id_} for id_, key in keys.items() if key not in known]
@@ -63,8 +85,8 @@ class Writer:
     def put_restaurant(self, restaurant: Restaurant) -> None:
         old = self._edits(restaurant.restaurant_id)
         if not old or not old.is_put:
-            # Trainings passed over the reviews of a restaurant unknown to them, so these count as new.
-            own = reviews.update().filter_by(restaurant_id=restaurant.restaurant_id)
+            # Trainings passed over the events of a restaurant unknown to them, so these count as new.
+            own = events.update().filter_by(restaurant_id=restaurant.restaurant_id)
             self.connection.execute(own.values(change=self.change))
         fields = (name for name in Restaurant.__struct_fields__ if name != "restaurant_id")
         self._put_edits(RestaurantEdits(restaurant, dict.fromkeys(fields, self.change), is_put=True))
@@ -86,7 +108,7 @@ class Writer:
         """Deletes the rows that it covers, and returns the digests of the photos among them."""
         digests = delete_covered(self.connection, tombstone, self.change)
         if tombstone.is_erasure:
-            self._delete(users, [{"user_key": tombstone.user_key}])
+            self.connection.execute(users.delete().filter_by(user_key=tombstone.user_key))
             self.connection.execute(clock.update().values(unscrubbed=True))
         self._put_in_catalogue(tombstones, **tombstone._asdict())
         self.applied_tombstones.append(tombstone)
@@ -96,15 +118,17 @@ class Writer:
         self.change = max(self.change, change + 1)
         self.connection.execute(clock.update().values(last_change=self.change))
 
-    def _reviews(self, pairs: list[Pair]) -> dict[Pair, LiveReview]:
-        found = {}
+    def _logs(self, pairs: list[Pair]) -> dict[Pair, PairLog]:
+        """Replays the stored events of these pairs."""
+        logs = {}
         for start in range(0, len(pairs), PAIRS_A_QUERY):
-            keys, restaurant_ids = zip(*pairs[start : start + PAIRS_A_QUERY], strict=True)
-            for key, *review in self.connection.execute(
-                _REVIEWS, {"keys": keys, "restaurants": restaurant_ids}
-            ):
-                found[key, review[0]] = LiveReview(*review)
-        return found
+            keys, restaurant_ids = zip(*(chunk := pairs[start : start + PAIRS_A_QUERY]), strict=True)
+            found = {pair: PairLog() for pair in chunk}
+            for row in self.connection.execute(_LOGS, {"keys": keys, "restaurants": restaurant_ids}):
+                if log := found.get((row[0], row[2])):
+                    log.add(LiveReview._make(row[2:]), is_resend=row[1])
+            logs.update(found)
+        return logs
 
     def _edits(self, restaurant_id: str) -> RestaurantEdits | None:
         record = self.connection.scalar(select(restaurants.c.record).filter_by(restaurant_id=restaurant_id))
@@ -118,15 +142,10 @@ class Writer:
         return self.connection.execute(table.select().filter_by(**key)).first() is not None
 
     def _put_in_catalogue(self, table: Table, **row: str) -> None:
-        self._delete(table, [row])  # unlike an upsert, this is the same in every database
+        key = {column.name: row[column.name] for column in table.primary_key}
+        self.connection.execute(table.delete().filter_by(**key))  # an upsert differs between databases
         self._insert(table, [{**row, "change": self.change}])
         self.connection.execute(clock.update().values(last_catalogue_change=self.change))
-
-    def _delete(self, table: Table, rows: list[dict[str, Any]]) -> None:
-        """Any rows with the same keys."""
-        if rows:
-            same = (column == bindparam(column.name) for column in table.primary_key)
-            self.connection.execute(table.delete().where(*same), rows)
 
     def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
         if rows:

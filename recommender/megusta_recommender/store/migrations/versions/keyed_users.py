@@ -12,7 +12,8 @@ from alembic import context, op
 
 from megusta_common.progress import log
 from megusta_recommender.data.ids import normalised_id
-from megusta_recommender.store.records import LiveReview, Tombstone, end_of_day
+from megusta_recommender.data.precedence import LiveReview, end_of_day
+from megusta_recommender.store.records import Tombstone
 from megusta_recommender.store.rekeying import Rekeying, is_padded
 from megusta_recommender.store.schema import ID
 
@@ -107,7 +108,7 @@ class Conversion:
     def _reviews(self, rows: list[Row]) -> list[Row]:
         def later(old: Row, new: Row) -> Row:
             first, second = (LiveReview(*(row[name] for name in LiveReview._fields)) for row in (old, new))
-            return {**new, **second.after(first)._asdict(), "change": self._change}
+            return {**new, **first.followed_by(second)._asdict(), "change": self._change}
 
         for row in rows:
             day, undated = row["day"], row.pop("beats_data")

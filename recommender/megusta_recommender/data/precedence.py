@@ -1,0 +1,91 @@
+"""Decides which of a user's events at one restaurant is the review that counts.
+
+`supersedes` is the rule. `counting_rows` applies it to DATA's arrays, `counting_reviews` to events that were
+sent live, and `LiveReview.laid_over` between the two. docs/versions.md gives the cases as a table.
+"""
+
+from collections.abc import Iterable
+from math import inf, isnan, nan, nextafter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.data.dataset import Events, RatingScale
+
+UNDATED = -1e9  # a day before every other
+
+
+def supersedes(is_rated: Any, until: Any, old_is_rated: Any, old_day: Any) -> Any:
+    """Tells whether an event takes the place of one that arrived before it, for numbers or for arrays.
+
+    A rating beats a visit. Otherwise the newcomer wins, unless the old event's day is after `until`, the
+    latest moment that the new one can be from.
+    """
+    return (is_rated > old_is_rated) | ((is_rated == old_is_rated) & (until >= old_day))
+
+
+def counting_rows(events: Events) -> NDArray[np.int64]:
+    """Returns the row that counts for each pair, of events that are sorted by pair and then by arrival."""
+    rows, pairs = np.arange(len(events)), events.pair_keys()
+    # Each round drops the loser of every two neighbours, which at least halves a pair's rows.
+    while len(first := np.flatnonzero(pairs[:-1] == pairs[1:])):
+        is_rated, day = ~np.isnan(events.rating[rows]), np.fmax(events.day[rows], UNDATED)
+        losers = first + ~supersedes(is_rated[1:], day[1:], is_rated[:-1], day[:-1])[first]
+        rows, pairs = np.delete(rows, losers), np.delete(pairs, losers)
+    return rows
+
+
+def end_of_day(day: float) -> float:
+    """Returns the last moment of the day that begins at `day`."""
+    return nextafter(day + 1, -inf)
+
+
+class DatedRating(NamedTuple):
+    """One review as `Reviews` holds it, with NaN for no rating and for no date."""
+
+    rating: float
+    day: float
+
+
+class LiveReview(NamedTuple):
+    """A review or a visit that was sent live. All its times are in days since 1970."""
+
+    restaurant_id: str
+    rating: float | None
+    day: float | None  # as sent
+    arrived: float
+    until: float  # the latest moment that it can be from: its time, the end of its date, or its arrival
+
+    def followed_by(self, new: "LiveReview") -> "LiveReview":
+        """Returns the review that counts once `new` has arrived for the same user and restaurant."""
+        is_rated, was_rated = new.rating is not None, self.rating is not None
+        until = inf if new.day is None else new.until  # no stored date can be shown to be later
+        if not supersedes(is_rated, until, was_rated, UNDATED if self.day is None else self.day):
+            return self
+        winner = self if new.rating == self.rating and new.day == self.day else new
+        # It must beat whatever this one beat, in DATA and in the versions that learned this one.
+        until = self.until if was_rated == is_rated and self.until > new.until else new.until
+        return winner if until == winner.until else LiveReview(*winner[:-1], until)
+
+    def laid_over(self, old: DatedRating | None, scale: RatingScale, dated: bool) -> DatedRating:
+        """Returns what counts, given what DATA or a version holds on the pair and whether it has dates."""
+        # A rating that was given on another version's scale tells only of a visit.
+        rating = self.rating if self.rating is not None and scale.low <= self.rating <= scale.high else nan
+        day = self.arrived if self.day is None else self.day
+        if old:
+            old_day = UNDATED if isnan(old.day) else old.day
+            if not supersedes(not isnan(rating), self.until, not isnan(old.rating), old_day):
+                return old
+            if self.day is None and day < old_day <= self.until:  # it was sent again since
+                day = old_day
+        return DatedRating(rating, day if dated else nan)
+
+
+def counting_reviews(events: Iterable[LiveReview]) -> list[LiveReview]:
+    """Returns the review that counts for each restaurant, from one user's events in order of arrival."""
+    reviews: dict[str, LiveReview] = {}
+    for event in events:
+        old = reviews.get(event.restaurant_id)
+        reviews[event.restaurant_id] = old.followed_by(event) if old else event
+    return list(reviews.values())
