@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from megusta_common.errors import MegustaError
 from megusta_common.files import replacing
 from megusta_recommender.api.bulk import Lists
-from megusta_recommender.data.formulas import inert
+from megusta_recommender.data.values import escape_formula
 
 SCHEMA = pa.schema(
     {
@@ -71,7 +71,9 @@ def _table(lists: Lists, for_spreadsheets: bool) -> Any:
     score, threshold = lists.ranked.score[listed].astype(float), snapshot.model.threshold
 
     def texts(distinct: Sequence[str | None], which: Any) -> Any:
-        return pa.array(list(map(inert, distinct)) if for_spreadsheets else distinct, pa.string()).take(which)
+        return pa.array(
+            list(map(escape_formula, distinct)) if for_spreadsheets else distinct, pa.string()
+        ).take(which)
 
     def flags(values: Any) -> Any:
         return texts(["False", "True"], values.astype(np.int8)) if for_spreadsheets else values

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Mask, Table
-from megusta_recommender.data.values import known
+from megusta_recommender.data.values import clean_text
 
 FIRST_ROWS = 50_000  # which are enough to judge a column by
 
@@ -44,7 +44,7 @@ def agreement(groups: Cells, members: Cells, values: NDArray[Any], counted: Mask
 
 def agreement_of_texts(groups: Cells, members: Cells, cells: Cells, kept: Mask) -> Agreement:
     """As `agreement`, for the rows of `cells` that are not empty."""
-    return agreement(groups, members, cells.codes, kept[: len(cells.codes)] & ~cells.holding(""))
+    return agreement(groups, members, cells.codes, kept[: len(cells.codes)] & ~cells.equals(""))
 
 
 def fullest(table: Table, positions: list[int]) -> int:
@@ -53,7 +53,7 @@ def fullest(table: Table, positions: list[int]) -> int:
         return positions[0]
     columns = (table.cells_at(at, FIRST_ROWS) for at in positions)
     filled = [
-        cells.by_row(np.array([bool(known(text)) for text in cells.texts.to_pylist()])).sum()
+        cells.by_row(np.array([bool(clean_text(text)) for text in cells.texts.to_pylist()])).sum()
         for cells in columns
     ]
     return next(at for at, count in zip(positions, filled, strict=True) if 2 * count >= max(filled))

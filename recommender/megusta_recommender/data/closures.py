@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.data.columns import plain
+from megusta_recommender.data.columns import alphanumeric
 from megusta_recommender.data.formats.table import Table
 
-# These patterns match a text as `plain` spells it, so CLOSED_PERMANENTLY is closedpermanently.
+# These patterns match a text as `alphanumeric` spells it, so CLOSED_PERMANENTLY is closedpermanently.
 CLOSED = re.compile(
     r"(permanently|temporarily|temp|verylikely|likely)closed|closed(permanently|temporarily|down|forgood)"
     r"|outofbusiness|shutdown|ceasedtrading|defunct"
 )
-BARELY_CLOSED = re.compile(r"closed|inactive|disabled|deleted|removed|archived|suspended")
+PERHAPS_CLOSED = re.compile(r"closed|inactive|disabled|deleted|removed|archived|suspended")
 OPEN = re.compile(r"(verylikely|likely)?open|operational|operating|active|enabled|unsure")
 TIME_OF_DAY = re.compile(r"(open|closed)now.*|(open|closed)?(opens|closes|reopens).+|open24hours")
 YES = re.compile(r"1([.,]0)?|true|t|yes|y")
@@ -24,19 +24,21 @@ COLUMNS = ("closed", "temporarily_closed", "is_open", "status")
 
 def says_closed(status: str | None) -> bool:
     """Whether a status such as "Permanently closed" leaves no doubt. "Closed ⋅ Opens 9AM" does."""
-    return bool(CLOSED.fullmatch(plain(status or "")))
+    return bool(CLOSED.fullmatch(alphanumeric(status or "")))
 
 
 def read_closed(table: Table) -> NDArray[np.bool_]:
     """Returns the rows that any of the table's columns marks as closed."""
-    for column in (column for column in COLUMNS if column in table.positions and not table.is_given(column)):
-        telling = (at for at in table.candidates[column] if at in table.loaded and _tells(table, at, column))
+    for column in (column for column in COLUMNS if column in table.positions and not table.is_mapped(column)):
+        telling = (
+            at for at in table.candidates[column] if at in table.arrays and _holds_status(table, at, column)
+        )
         table.choose(column, next(telling, None))
     closed = np.zeros(len(table.kept), bool)
     for column in (column for column in COLUMNS if column in table.positions):
         cells = table.cells(column)
         # Beside "Open now", a bare "Closed" is about the moment of the export too.
-        hourly = any(TIME_OF_DAY.fullmatch(plain(text)) for text in cells.texts.to_pylist())
+        hourly = any(TIME_OF_DAY.fullmatch(alphanumeric(text)) for text in cells.texts.to_pylist())
         marks, unreadable = cells.numbers(partial(_is_closed, column=column, hourly=hourly))
         table.note(unreadable, "as open, since this says neither open nor closed", column)
         table.note((marks == 1) & ~closed, f"as closed, by {table.report.columns[column]!r}", column)
@@ -44,7 +46,7 @@ def read_closed(table: Table) -> NDArray[np.bool_]:
     return closed
 
 
-def _tells(table: Table, at: int, column: str) -> bool:
+def _holds_status(table: Table, at: int, column: str) -> bool:
     """`state` usually holds US states, and `open` or `closed` may hold hours of the day."""
     texts = [text.casefold() for text in table.cells_at(at).texts.to_pylist()]
     if any(re.fullmatch(r"[2-9]|[12]\d", text) for text in texts):
@@ -53,8 +55,8 @@ def _tells(table: Table, at: int, column: str) -> bool:
 
 
 def _is_closed(text: str, column: str, hourly: bool) -> bool | None:
-    word = plain(text)
-    if says_closed(text) or BARELY_CLOSED.fullmatch(word):
+    word = alphanumeric(text)
+    if says_closed(text) or PERHAPS_CLOSED.fullmatch(word):
         return says_closed(text) or not hourly
     if OPEN.fullmatch(word) or TIME_OF_DAY.fullmatch(word):
         return False

@@ -10,15 +10,15 @@ from dataclasses import dataclass, field, replace
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.report import listed
-from megusta_recommender.data.values import number
+from megusta_recommender.data.values import parse_number
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Schema:
     """The columns asked of one kind of table.
 
     Each of our names maps to its aliases: regular expressions separated by spaces, likeliest first, which
-    match a whole name as `plain` spells it. Our own name comes before them all.
+    match a whole name as `alphanumeric` spells it. Our own name comes before them all.
     """
 
     table: str
@@ -26,21 +26,23 @@ class Wanted:
     optional: Mapping[str, str]
     shared: tuple[str, ...] = ()  # columns whose mapping may have been meant for another table
     possible: Mapping[str, str] = field(default_factory=dict)  # names that count only if the values agree
-    given: Mapping[str, str] = field(default_factory=dict)  # by the user
+    mapping: Mapping[str, str] = field(default_factory=dict)  # by the user
     headerless: bool = False  # its columns are then called 1, 2, 3
 
     @property
     def aliases(self) -> dict[str, str]:
         return {**self.required, **self.optional}
 
-    def mapped(self, options: ReadOptions) -> "Wanted":
+    def with_options(self, options: ReadOptions) -> "Schema":
         """Returns these columns with the user's own mapping, in which `restaurants.name` beats `name`."""
         columns = options.columns
         ours = {name: columns[name] for name in self.aliases if name in columns}
         own = {name: columns[key] for name in self.aliases if (key := f"{self.table}.{name}") in columns}
         numbered = self.table == "reviews" or any(map(str.isdigit, own.values()))
         shared = tuple(name for name in self.shared if name not in own)
-        return replace(self, given=ours | own, shared=shared, headerless=bool(options.no_header and numbered))
+        return replace(
+            self, mapping=ours | own, shared=shared, headerless=bool(options.no_header and numbered)
+        )
 
     def flag(self, ours: str, theirs: str) -> str:
         """Returns the option that maps a column of this table alone, as it is typed in a shell."""
@@ -48,29 +50,31 @@ class Wanted:
         return f"--column {shlex.quote(f'{table}{ours}={theirs}')}"
 
     def named_by_user(self, ours: str, header: Sequence[str]) -> list[int]:
-        if not (theirs := self.given.get(ours)):
+        if not (theirs := self.mapping.get(ours)):
             return []
         exact = [at for at, name in enumerate(header) if name == theirs]
-        return exact or [at for at, name in enumerate(header) if plain(name) == plain(theirs)]
+        return exact or [at for at, name in enumerate(header) if alphanumeric(name) == alphanumeric(theirs)]
 
     def candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Returns the positions that each of our columns may have, likeliest first."""
-        taken = {ours: self.named_by_user(ours, header) for ours in self.given}
+        taken = {ours: self.named_by_user(ours, header) for ours in self.mapping}
         found = {}
         for ours, aliases in self.aliases.items():
-            if ours in self.given and ours not in self.shared:
+            if ours in self.mapping and ours not in self.shared:
                 aliases = ""
             # One column may be both a restaurant's name and its id.
             others = [taken[other] for other in taken if {other, ours} != {"name", "restaurant_id"}]
-            usual = [at for at in matching(f"{plain(ours)} {aliases}", header) if [at] not in others]
-            if self.given.get(ours) != "" and (positions := [*taken.get(ours, []), *usual]):
+            usual = [
+                at for at in match_columns(f"{alphanumeric(ours)} {aliases}", header) if [at] not in others
+            ]
+            if self.mapping.get(ours) != "" and (positions := [*taken.get(ours, []), *usual]):
                 found[ours] = list(dict.fromkeys(positions))
         return found
 
     def to_load(self, header: Sequence[str]) -> set[int]:
         """Returns the positions of the columns that have to be read in full."""
         possible = (
-            matching(names, header) for ours, names in self.possible.items() if ours not in self.given
+            match_columns(names, header) for ours, names in self.possible.items() if ours not in self.mapping
         )
         return set().union(*self.candidates(header).values(), *possible)
 
@@ -85,11 +89,11 @@ class Wanted:
     def check(self, header: Sequence[str], where: str) -> None:
         """Refuses a header that lacks a column, or that is a row of data."""
         found = self.candidates(header)
-        mapped = [header[at] for ours in self.given for at in self.named_by_user(ours, header)]
+        mapped = [header[at] for ours in self.mapping for at in self.named_by_user(ours, header)]
         if not self.headerless and _is_data(mapped, header):
             raise self._no_header(header, where)
         for ours in self.aliases:
-            needed = ours in self.required or (self.given.get(ours) and ours not in self.shared)
+            needed = ours in self.required or (self.mapping.get(ours) and ours not in self.shared)
             if needed and ours not in found:
                 raise self.missing(ours, header, where)
 
@@ -98,17 +102,17 @@ class Wanted:
         for ours, at in positions.items():
             if self.table == "reviews" and ours in self.shared:  # a join may give two `name`s; values decide
                 continue
-            twins = [name for name in header if plain(name) == plain(header[at])]
-            if len(twins) > 1 and twins.count(self.given.get(ours, "")) != 1:
+            twins = [name for name in header if alphanumeric(name) == alphanumeric(header[at])]
+            if len(twins) > 1 and twins.count(self.mapping.get(ours, "")) != 1:
                 raise DataError(f"{where}: {listed(twins)} could each be {ours}. Rename all but one.")
 
     def missing(self, ours: str, header: Sequence[str], where: str) -> DataError:
         """Returns the error for a column that is not there, with the likeliest option to settle it."""
-        lacks = f"{where}: there is no column {self.given.get(ours) or ours!r} among {listed(header)}."
+        lacks = f"{where}: there is no column {self.mapping.get(ours) or ours!r} among {listed(header)}."
         if len(header) == 1 and (mark := re.search(r"[^\w\s.-]+| ", header[0].strip())):
             return DataError(f"{lacks} Perhaps --separator {shlex.quote(mark[0])} tells its columns apart.")
         found = self.candidates(header)
-        by_position = self.given.get(ours, "").isdigit()
+        by_position = self.mapping.get(ours, "").isdigit()
         if not (found or self.headerless) and (by_position or _is_data(header, header)):
             return self._no_header(header, where)
         claimed = {found[one][0] for one in (*self.required, "rating", "date", "review_id") if one in found}
@@ -120,7 +124,7 @@ class Wanted:
             "id$",
             "",
         ]
-        likely = next((name for hint in hints for name in free if re.search(hint, plain(name))), None)
+        likely = next((name for hint in hints for name in free if re.search(hint, alphanumeric(name))), None)
         if likely is None:
             return DataError(f"{lacks} Add it to the table.")
         return DataError(f"{lacks} Say which it is: {self.flag(ours, likely)} if it is {likely!r}.")
@@ -131,7 +135,7 @@ class Wanted:
         """Returns the sheet, or the key of a JSON array, that holds this table."""
         if sheet is not None and sheet not in sheets:
             raise DataError(f"{where} has no sheet {sheet!r}, only {listed(sheets)}.")
-        if named := sheet or next((one for one in sheets if plain(one) == self.table), None):
+        if named := sheet or next((one for one in sheets if alphanumeric(one) == self.table), None):
             return named
         headers = {one: header_of(one) for one in sheets}
         if len(fitting := [one for one in sheets if self.fits(headers[one])]) > 1:
@@ -151,19 +155,19 @@ class Wanted:
 
 
 @functools.lru_cache(1 << 14)
-def plain(name: str) -> str:
+def alphanumeric(name: str) -> str:
     """`User ID`, `userId` and `user.id` are one name."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
 
 
-def matching(aliases: str, header: Sequence[str]) -> list[int]:
+def match_columns(aliases: str, header: Sequence[str]) -> list[int]:
     """Returns the positions of the names that match, in the order of the aliases."""
-    matches = map(_compiled(aliases).fullmatch, map(plain, header))
+    matches = map(_alias_pattern(aliases).fullmatch, map(alphanumeric, header))
     return [at for _, at in sorted((match.lastindex or 0, at) for at, match in enumerate(matches) if match)]
 
 
 @functools.cache
-def _compiled(aliases: str) -> re.Pattern[str]:
+def _alias_pattern(aliases: str) -> re.Pattern[str]:
     """Each alias is one group, so the number of the group that matches is its rank."""
     return re.compile("|".join(f"({re.sub(r'[(](?![?])', '(?:', alias)})" for alias in aliases.split()))
 
@@ -172,4 +176,4 @@ def _is_data(names: Sequence[str], header: Sequence[str]) -> bool:
     """Whether some of a header's names are numbers or dates. A numbering, as pandas writes, is none."""
     if any(list(header) == [str(at + first) for at in range(len(header))] for first in (0, 1)):
         return False
-    return any(number(name.strip()) is not None or re.match(r"\d{4}-\d\d-\d\d", name) for name in names)
+    return any(parse_number(name.strip()) is not None or re.match(r"\d{4}-\d\d-\d\d", name) for name in names)

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from megusta_recommender.data.agreement import fullest
-from megusta_recommender.data.columns import matching, plain
+from megusta_recommender.data.columns import alphanumeric, match_columns
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import DATE_WORDS
-from megusta_recommender.data.values import BLANKS, number
+from megusta_recommender.data.values import BLANKS, parse_number
 
 Days = NDArray[np.float64]
 
@@ -44,33 +44,35 @@ FIRST_UNIX_TIME = 9.4e8  # the year 2000; a smaller number in a column of any na
 
 def choose_date(table: Table) -> None:
     """Reads the likeliest column that holds dates. It asks about one whose name does not say what it is."""
-    if "date" in table.wanted.given:
+    if "date" in table.schema.mapping:
         return
     usual = [at for at in table.candidates.get("date", []) if table.sample(at)]
-    agreeing = [at for at in matching(DATE_WORDS, table.header) if at in table.unread()]
+    agreeing = [at for at in match_columns(DATE_WORDS, table.header) if at in table.unread()]
     dated = [at for at in (*usual, *agreeing) if _holds_dates(table.sample(at), table.header[at])]
     table.choose("date", fullest(table, dated) if dated else next(iter(usual), None))
     for at in () if "date" in table.positions else table.unread():
         name = table.header[at]
-        if not OTHER_DATES.search(plain(name)) and _holds_dates(table.sample(at), name):
+        if not OTHER_DATES.search(alphanumeric(name)) and _holds_dates(table.sample(at), name):
             raise DataError(
-                f"{table.name}: is {name!r} the date? {table.wanted.flag('date', name)} says so, "
+                f"{table.name}: is {name!r} the date? {table.schema.flag('date', name)} says so, "
                 "and --column date= leaves dates out."
             )
 
 
 def _holds_dates(texts: list[str], name: str) -> bool:
     """Whether most texts are dates. A bare number needs a name that speaks of time, or to be Unix time."""
-    timed = bool(re.search(r"date|time|day|^ts$|ed(at|on)?$", plain(name)))
-    numbers = np.array([value for text in texts if (value := number(text)) is not None], np.float64)
+    timed = bool(re.search(r"date|time|day|^ts$|ed(at|on)?$", alphanumeric(name)))
+    numbers = np.array([value for text in texts if (value := parse_number(text)) is not None], np.float64)
     days = _from_numbers(numbers)
     dates = (days >= 0) & (days < time.time() / SECONDS + DAYS_AHEAD)
     if not timed:
-        dates &= (numbers >= FIRST_UNIX_TIME) & (not re.search("id$|phone|mobile|number|code", plain(name)))
+        dates &= (numbers >= FIRST_UNIX_TIME) & (
+            not re.search("id$|phone|mobile|number|code", alphanumeric(name))
+        )
     written = [
         text
         for text in texts
-        if len(text) < 70 and number(text) is None and (timed or re.search(r"\b(19|20)\d\d", text))
+        if len(text) < 70 and parse_number(text) is None and (timed or re.search(r"\b(19|20)\d\d", text))
     ]
     count = dates.sum() + sum(bool(re.search(f"{WHOLE_DATE}|{EITHER_ORDER}", text)) for text in written)
     return bool(2 * count > len(texts))
@@ -80,10 +82,10 @@ def read_days(table: Table, day_first: bool | None) -> Days:
     """NaN where there is no date. A time without a zone is taken as UTC."""
     if "date" not in table.columns:
         return np.full(len(table.kept), np.nan)
-    days = _regular(table.columns["date"])
+    days = _cast_days(table.columns["date"])
     if days is None:
         cells = table.cells("date")
-        days = _spelled(table, cells, day_first)[cells.codes]
+        days = _parse_texts(table, cells, day_first)[cells.codes]
     table.refuse(
         (days < 0) | (days > time.time() / SECONDS + DAYS_AHEAD),
         "date",
@@ -93,7 +95,7 @@ def read_days(table: Table, day_first: bool | None) -> Days:
     return days
 
 
-def _regular(column: pa.ChunkedArray) -> Days | None:
+def _cast_days(column: pa.ChunkedArray) -> Days | None:
     """A column that is all times, all ISO dates or all numbers, as most large ones are."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return _from_numbers(column.cast(pa.float64(), safe=False).to_numpy())
@@ -124,11 +126,11 @@ def _from_numbers(numbers: NDArray[np.float64]) -> Days:
         compact = (numbers >= 1970 * 10 ** (digits - 4)) & (numbers < 2100 * 10 ** (digits - 4))
         if compact.any():
             texts = pd.Series(numbers[compact].astype(np.int64)).astype(str)
-            days[compact] = _parsed(texts, layout).fillna(-1)
+            days[compact] = _parse_format(texts, layout).fillna(-1)
     return days
 
 
-def _spelled(table: Table, cells: Cells, day_first: bool | None) -> Days:
+def _parse_texts(table: Table, cells: Cells, day_first: bool | None) -> Days:
     """For each distinct text; -1 where it is not a date."""
     texts = cells.texts.to_pandas().str.replace("[\xa0\u202f ]+", " ", regex=True)
     blank = texts.str.lower().isin(BLANKS) | texts.str.fullmatch(PLACEHOLDERS)
@@ -144,13 +146,13 @@ def _spelled(table: Table, cells: Cells, day_first: bool | None) -> Days:
     with warnings.catch_warnings(action="ignore"):
         usual = pd.tseries.api.guess_datetime_format(left.iloc[0]) if len(left) else None
         for layout in ("ISO8601", usual or "ISO8601", "mixed"):  # the last is slow, and takes what remains
-            parsed = _parsed(left, layout).dropna()
+            parsed = _parse_format(left, layout).dropna()
             days[parsed.index] = parsed
             left = left.drop(parsed.index)
     return np.asarray(days, np.float64)
 
 
-def _parsed(texts: "pd.Series[str]", layout: str) -> "pd.Series[float]":
+def _parse_format(texts: "pd.Series[str]", layout: str) -> "pd.Series[float]":
     times = pd.to_datetime(texts, format=layout, errors="coerce", utc=True).dt.as_unit("us")
     return (times - pd.Timestamp(0, unit="us", tz="UTC")) / pd.Timedelta(days=1)
 

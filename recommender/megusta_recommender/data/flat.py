@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.agreement import FIRST_ROWS, agreement_of_texts
 from megusta_recommender.data.closures import COLUMNS, says_closed
-from megusta_recommender.data.columns import plain
+from megusta_recommender.data.columns import alphanumeric
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.dates import LAST_DAY
 from megusta_recommender.data.formats.cells import Cells
@@ -27,13 +27,13 @@ def facts_in_reviews(
     """Reads each restaurant from its fullest row, and of those the latest."""
     is_own = partial(_is_restaurants, table, users, restaurants)
     for ours in FACTS.keys() & table.positions.keys() - {"address"}:
-        if not table.is_given(ours):
+        if not table.is_mapped(ours):
             table.choose(ours, next((at for at in table.candidates[ours] if is_own(ours, at)), None))
     facts = [ours for ours in FACTS if ours in table.positions and ours != "address"]
     if not facts:
         return {}
     # A status is often empty while the restaurant is open, so it does not make a row fuller.
-    filled = sum(~table.cells(ours).holding("") for ours in facts if ours not in COLUMNS)
+    filled = sum(~table.cells(ours).equals("") for ours in facts if ours not in COLUMNS)
     rows = np.flatnonzero(table.kept)
     merit, codes = (filled * 2 * LAST_DAY + np.nan_to_num(day, nan=-1))[rows], restaurants.codes[rows]
     best = np.full(len(restaurants.texts), -np.inf)
@@ -50,7 +50,7 @@ def facts_in_reviews(
 
 def _is_restaurants(table: Table, users: Cells, restaurants: Cells, ours: str, at: int) -> bool:
     """Whether a column is about the restaurant, and not about the user or the review."""
-    name = plain(table.header[at])
+    name = alphanumeric(table.header[at])
     if not table.sample(at) or at == table.positions["user_id"]:
         return False
     if re.match(OF_RESTAURANT, name) or at == table.positions["restaurant_id"]:

@@ -56,7 +56,7 @@ def weekly_spans(hours: str) -> list[tuple[int, int]]:
         position, adds = rule.end(), bool(rule["adds"])
     if not week:
         raise HoursError(hours)
-    return _joined([(day * DAY + start, day * DAY + end) for day in week for start, end in week[day]])
+    return _merge_spans([(day * DAY + start, day * DAY + end) for day in week for start, end in week[day]])
 
 
 def hours_of(days: dict[str, str]) -> str | None:
@@ -103,7 +103,7 @@ def _span(span: str) -> tuple[int, int]:
     return start, end if end > start else end + DAY
 
 
-def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def _merge_spans(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     wrapped = [(max(start - WEEK, 0), end - WEEK) for start, end in spans if end > WEEK]
     within = [(start, min(end, WEEK)) for start, end in spans if start < WEEK]
     joined: list[tuple[int, int]] = []

@@ -6,7 +6,7 @@ regular expressions, likeliest first.
 
 from collections.abc import Mapping
 
-from megusta_recommender.data.columns import Wanted
+from megusta_recommender.data.columns import Schema
 from megusta_recommender.data.errors import DataError
 
 OF_RESTAURANT = "(restaurant|business|place|venue|store|merchant|vendor|shop|placeinfo)"
@@ -68,7 +68,7 @@ DATE_WORDS = (
 ABOUT_RATING = ".*((?<!ope)rating|stars|score).*"
 EVENT_VALUE = "(event|feedback)?value"
 
-REVIEWS = Wanted(
+REVIEWS = Schema(
     "reviews",
     required={
         "user_id": USER_ID,
@@ -86,13 +86,13 @@ REVIEWS = Wanted(
     shared=tuple(FACTS),
     possible={"rating": f"{ABOUT_RATING} {EVENT_VALUE}", "date": DATE_WORDS},
 )
-RESTAURANTS = Wanted(
+RESTAURANTS = Schema(
     "restaurants",
     required={"restaurant_id": f"{RESTAURANT_ID} {ID_OR_NAME} id googleid {RESTAURANT_NAME} name title"},
     optional=FACTS | {"categories": f"{FACTS['categories']} types?"},
     shared=("restaurant_id", *FACTS),
 )
-PHOTOS = Wanted(
+PHOTOS = Schema(
     "photos",
     required={
         "path": "file filename filepath photopath imagepath photo image",
@@ -102,7 +102,7 @@ PHOTOS = Wanted(
     shared=("restaurant_id", "review_id", "user_id"),
 )
 # What another system recommends, for `evaluate --against`.
-LISTS = Wanted(
+LISTS = Schema(
     "lists",
     required={"user_id": USER_ID, "restaurant_id": f"{RESTAURANT_ID} {ID_OR_NAME}"},
     optional={"rank": "position pos order", "relevance": "score"},

@@ -3,29 +3,29 @@
 import msgspec
 import numpy as np
 
-from megusta_recommender.data.branches import branch_ids
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import FACTS
 from megusta_recommender.data.report import Remark, TableReport
+from megusta_recommender.data.restaurant_ids import branch_ids
 from megusta_recommender.data.restaurants import read_restaurants
 from megusta_recommender.data.reviews import ReviewRows
 
 
 def share_mapping(reviews: Table, listing: Table | None) -> None:
     """A mapping such as `--column name=X` may be meant for either table. One of them must have the column."""
-    for ours, theirs in reviews.wanted.given.items():
-        if not theirs or ours not in reviews.wanted.shared:
+    for ours, theirs in reviews.schema.mapping.items():
+        if not theirs or ours not in reviews.schema.shared:
             continue
-        if listing and listing.is_given(ours):
+        if listing and listing.is_mapped(ours):
             # Without headers, both tables have a column of that number.
-            if ours in FACTS and ours in listing.wanted.shared and listing.wanted.headerless:
+            if ours in FACTS and ours in listing.schema.shared and listing.schema.headerless:
                 reviews.choose(ours, None)
-        elif reviews.is_given(ours) or reviews.report.columns.get(ours) == ours:
+        elif reviews.is_mapped(ours) or reviews.report.columns.get(ours) == ours:
             continue
         elif listing:
             table = listing if ours in FACTS else reviews
-            raise table.wanted.missing(ours, table.header, table.name)
+            raise table.schema.missing(ours, table.header, table.name)
         else:  # no error, since a held-out file is read with the same options and without the restaurants
             reviews.note(reviews.kept, f"without a column {theirs!r} to read as {ours}")
 
@@ -44,7 +44,7 @@ def read_listing(table: Table, rows: ReviewRows) -> dict[str, Restaurant]:
     return listed
 
 
-def delisted(
+def unlisted_as_closed(
     rows: ReviewRows, photographed: list[str], listed: dict[str, Restaurant], report: TableReport
 ) -> dict[str, Restaurant]:
     """Returns, as closed, the restaurants that are missing from a table which lists most of the others."""
@@ -58,7 +58,7 @@ def delisted(
     return {id_: Restaurant(id_, closed=True) for id_ in missing}
 
 
-def merged(listed: dict[str, Restaurant], facts: dict[str, Restaurant]) -> dict[str, Restaurant]:
+def merge_facts(listed: dict[str, Restaurant], facts: dict[str, Restaurant]) -> dict[str, Restaurant]:
     """The reviews' rows fill the gaps in the restaurants table, but do not overrule it on `closed`."""
     restaurants = facts | listed
     for id_ in listed.keys() & facts.keys():

@@ -52,8 +52,8 @@ def photos_in_manifest(table: Table, folder: Path) -> list[Photo]:
     restaurants = table.ids("restaurant_id")
     table.require("restaurant_id", restaurants)
     paths = table.cells("path")
-    table.skip(paths.holding(""), "no path")
-    table.skip(paths.matching("(?i)^https?://"), "a web address, and nothing is downloaded")
+    table.skip(paths.equals(""), "no path")
+    table.skip(paths.matches("(?i)^https?://"), "a web address, and nothing is downloaded")
     files = [_locate(folder, path) for path in paths.to_list()]
     table.skip(np.array([file is None for file in files], bool), "no such file")
 

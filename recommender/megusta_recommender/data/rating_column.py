@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.agreement import FIRST_ROWS, agreement, fullest
-from megusta_recommender.data.columns import matching, plain
+from megusta_recommender.data.columns import alphanumeric, match_columns
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Table
@@ -25,7 +25,7 @@ NOT_A_RATING = re.compile(
 )
 
 
-class FeatureScaler(Enum):
+class Variation(Enum):
     """How a column's values lie within restaurants."""
 
     VARIES = auto()
@@ -37,19 +37,21 @@ class FeatureScaler(Enum):
 def choose_rating(table: Table, users: Cells, restaurants: Cells, options: ReadOptions) -> None:
     """Chooses the columns of ratings and of event types, or asks where the table leaves a doubt."""
     _choose_type(table)
-    if "rating" in table.wanted.given:
+    if "rating" in table.schema.mapping:
         return
     table.choose("rating", None)
     spread_of = partial(_spread, table, users, restaurants, scale_known=bool(options.scale))
     usual = [at for at in table.candidates.get("rating", []) if table.sample(at)]
-    agreeing = [at for at in matching(RATING_WORDS, table.header) if at not in usual and _named_so(table, at)]
+    agreeing = [
+        at for at in match_columns(RATING_WORDS, table.header) if at not in usual and _named_so(table, at)
+    ]
     spreads = {at: spread_of(at) for at in (*usual, *agreeing)}
-    plausible = [at for at in spreads if spreads[at] in (FeatureScaler.VARIES, FeatureScaler.UNKNOWN)]
-    values = [at for at in matching(EVENT_VALUE, table.header) if table.sample(at)]
+    plausible = [at for at in spreads if spreads[at] in (Variation.VARIES, Variation.UNKNOWN)]
+    values = [at for at in match_columns(EVENT_VALUE, table.header) if table.sample(at)]
     types = table.cells("type").texts.to_pylist()
 
     if plausible and plausible[0] not in usual:
-        plausible = [at for at in plausible if spreads[at] is FeatureScaler.VARIES] or plausible
+        plausible = [at for at in plausible if spreads[at] is Variation.VARIES] or plausible
         if len(plausible) > 1:
             raise _question(table, plausible[0], f"{table.header[plausible[1]]!r} could be too. ")
     if plausible:
@@ -58,35 +60,31 @@ def choose_rating(table: Table, users: Cells, restaurants: Cells, options: ReadO
         table.choose("rating", values[0])
     elif not any(map(_is_verdict, types)):
         for at in table.unread():
-            if (
-                at not in spreads
-                and _could_be_ratings(table, at)
-                and spread_of(at) is not FeatureScaler.CONSTANT
-            ):
+            if at not in spreads and _could_be_ratings(table, at) and spread_of(at) is not Variation.CONSTANT:
                 raise _question(table, at)
         for at, spread in spreads.items():
-            if spread is FeatureScaler.SEEMS_CONSTANT:
+            if spread is Variation.SEEMS_CONSTANT:
                 raise _question(table, at, "It is the same in all of a restaurant's rows, like an average. ")
             why = f"{table.header[at]!r} is the same in all of a restaurant's rows, so it is no review's own"
             table.note(table.kept, f"as visits, since {why}")
 
 
-def _reviews_own(table: Table, plausible: list[int], spread: FeatureScaler) -> int:
+def _reviews_own(table: Table, plausible: list[int], spread: Variation) -> int:
     """Returns the first column, unless it is sparse or unproven beside `review_rating` or `stars`."""
-    own = [at for at in matching("review.* user.* star.*", table.header) if at in plausible]
-    return fullest(table, [*own, plausible[0]] if spread is FeatureScaler.UNKNOWN else [plausible[0], *own])
+    own = [at for at in match_columns("review.* user.* star.*", table.header) if at in plausible]
+    return fullest(table, [*own, plausible[0]] if spread is Variation.UNKNOWN else [plausible[0], *own])
 
 
 def _named_so(table: Table, at: int) -> bool:
     """Whether a column's name speaks of a rating, and most of its values could be one."""
-    if at not in table.unread() or not matching(ABOUT_RATING, [table.header[at]]):
+    if at not in table.unread() or not match_columns(ABOUT_RATING, [table.header[at]]):
         return False
     texts = table.sample(at)
     return 2 * sum(_value(text.casefold()) is not None for text in texts) > len(texts)
 
 
 def _could_be_ratings(table: Table, at: int) -> bool:
-    if NOT_A_RATING.search(plain(table.header[at])):
+    if NOT_A_RATING.search(alphanumeric(table.header[at])):
         return False
     return _named_so(table, at) or _plainly_ratings(table.sample(at))
 
@@ -98,23 +96,23 @@ def _choose_type(table: Table) -> None:
         for at in table.candidates.get("type", [])
         if any(_is_verdict(text) or is_rated_event(text) for text in table.cells_at(at).texts.to_pylist())
     )
-    table.choose("type", None if table.wanted.given.get("rating") == "" else next(telling, None))
+    table.choose("type", None if table.schema.mapping.get("rating") == "" else next(telling, None))
 
 
-def _spread(table: Table, users: Cells, restaurants: Cells, at: int, scale_known: bool) -> FeatureScaler:
+def _spread(table: Table, users: Cells, restaurants: Cells, at: int, scale_known: bool) -> Variation:
     for rows in (FIRST_ROWS, None):  # the first rows nearly always show that ratings vary
         ratings: NDArray[np.float64] = table.cells_at(at, rows).numbers(_value)[0]
         rated = table.kept[: len(ratings)] & ~np.isnan(ratings)
         found = agreement(restaurants, users, ratings, rated)
         # An average may move a little between two days of one export.
         if 1 - found.share > 0.1 * (1 - found.chance):
-            return FeatureScaler.VARIES
+            return Variation.VARIES
     by_luck = found.chance**found.pairs
     if found.groups >= MANY_RESTAURANTS and by_luck < 0.001:
-        return FeatureScaler.CONSTANT
+        return Variation.CONSTANT
     # A known scale, as that of a held-out file, vouches for whole stars that happen to agree.
     suspect = (ratings[rated] % 0.5).any() or (by_luck < 0.1 and not scale_known)
-    return FeatureScaler.SEEMS_CONSTANT if found.pairs and suspect else FeatureScaler.UNKNOWN
+    return Variation.SEEMS_CONSTANT if found.pairs and suspect else Variation.UNKNOWN
 
 
 def _value(text: str) -> float | None:
@@ -137,6 +135,6 @@ def _plainly_ratings(texts: list[str]) -> bool:
 def _question(table: Table, at: int, doubt: str = "") -> DataError:
     name = table.header[at]
     return DataError(
-        f"{table.name}: is {name!r} the rating? {doubt}{table.wanted.flag('rating', name)} says that it is, "
+        f"{table.name}: is {name!r} the rating? {doubt}{table.schema.flag('rating', name)} says that it is, "
         "and --column rating= takes each row as a visit."
     )

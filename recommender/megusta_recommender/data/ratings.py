@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.data.columns import matching, plain
+from megusta_recommender.data.columns import alphanumeric, match_columns
 from megusta_recommender.data.dataset import RatingScale
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Mask, Table
 from megusta_recommender.data.layouts import EVENT_VALUE
 from megusta_recommender.data.options import ReadOptions
-from megusta_recommender.data.values import NUMBER, number
+from megusta_recommender.data.values import NUMBER, parse_number
 
 LIKES = ("like", "liked", "likes", "thumbsup", "upvote", "positive", "👍")
 DISLIKES = ("dislike", "disliked", "dislikes", "thumbsdown", "downvote", "negative", "👎")
@@ -27,7 +27,7 @@ ANSWERS = dict.fromkeys(("true", "t", "yes", "y", "up"), 1.0)
 ANSWERS |= dict.fromkeys(("false", "f", "no", "n", "down"), 0.0)
 UNRATED = ("read", "view", "click", "visit", "order", "star_rating_unspecified")
 RATED_EVENT = re.compile(r".*rating|rate[ds]?|review(ed|s)?")  # a type whose event's value is a rating
-SPELLED = re.compile(rf"(?:rated )?({NUMBER})(?: ?(?:/|of|out of) ?5)?[ _]?(?:stars?|bubbles?|★)?")
+RATING_TEXT = re.compile(rf"(?:rated )?({NUMBER})(?: ?(?:/|of|out of) ?5)?[ _]?(?:stars?|bubbles?|★)?")
 NUMBER_WORDS = {"one": "1", "two": "2", "three": "3", "four": "4", "five": "5"}
 STARS = (RatingScale(1, 5, 4), RatingScale(0.5, 5, 4), RatingScale(10, 50, 40), RatingScale(5, 50, 40))
 TOP_EXPECTED_FROM = 30  # ratings; this many with none above 4 suggest a scale that ends there
@@ -38,7 +38,7 @@ def read_ratings(table: Table, options: ReadOptions) -> tuple[NDArray[np.float32
     """NaN is a visit without a rating. A like is the top of the scale, and a dislike its bottom."""
     cells = table.cells("rating")
     ratings, unreadable = cells.numbers(partial(rating_in, unrated=options.unrated), np.float32)
-    if "type" in table.positions and matching(EVENT_VALUE, [table.report.columns.get("rating", "")]):
+    if "type" in table.positions and match_columns(EVENT_VALUE, [table.report.columns.get("rating", "")]):
         rated_events = table.cells("type").numbers(is_rated_event)[0] == 1
         if rated_events.any():  # the value of any other event is something else, such as an order's total
             ratings[~rated_events], unreadable = np.nan, unreadable & rated_events
@@ -46,11 +46,11 @@ def read_ratings(table: Table, options: ReadOptions) -> tuple[NDArray[np.float32
     rated = ~np.isnan(ratings) & table.kept
 
     if options.scale:
-        scale = _given(options)
+        scale = _scale_from_options(options)
         outside = (ratings < np.float32(scale.low)) | (ratings > np.float32(scale.high))
         table.refuse(outside, "rating", f"is outside the scale of {scale.low:g} to {scale.high:g}")
     elif rated.any():
-        scale = _inferred(table, ratings, options.like_from)
+        scale = _infer_scale(table, ratings, options.like_from)
     else:
         scale = RatingScale() if verdicts is None else RatingScale(0, 1, 1)
     if rated.any():
@@ -76,25 +76,25 @@ def rating_in(text: str, unrated: Sequence[str] = ()) -> float | None:
     if re.fullmatch("[★⭐]{1,5}☆*", stars := text.replace("\ufe0f", "")):
         return len(stars.rstrip("☆"))
     text = re.sub("^[a-z]+", lambda word: NUMBER_WORDS.get(word[0], word[0]), text)
-    spelled = SPELLED.fullmatch(text)
-    value = number(spelled[1]) if spelled else None
+    spelled = RATING_TEXT.fullmatch(text)
+    value = parse_number(spelled[1]) if spelled else None
     if value is None or abs(value) >= 1e9:
         return None
-    return math.nan if value in map(number, nothing) else value
+    return math.nan if value in map(parse_number, nothing) else value
 
 
 def verdict_in(text: str) -> float | None:
     """Returns 1 for a word for a like, 0 for a dislike, and else None."""
-    return VERDICTS.get(plain(text))
+    return VERDICTS.get(alphanumeric(text))
 
 
 def answer_in(text: str) -> float | None:
     """As `verdict_in`, and takes yes and no too."""
-    return ANSWERS.get(plain(text), verdict_in(text))
+    return ANSWERS.get(alphanumeric(text), verdict_in(text))
 
 
 def is_rated_event(event_type: str) -> bool:
-    return bool(RATED_EVENT.fullmatch(plain(event_type)))
+    return bool(RATED_EVENT.fullmatch(alphanumeric(event_type)))
 
 
 def _verdicts(
@@ -127,7 +127,7 @@ def _verdicts(
     return verdicts
 
 
-def _given(options: ReadOptions) -> RatingScale:
+def _scale_from_options(options: ReadOptions) -> RatingScale:
     assert options.scale
     low, high = options.scale
     like_from = options.like_from
@@ -145,7 +145,7 @@ def _given(options: ReadOptions) -> RatingScale:
     return RatingScale(low, high, like_from)
 
 
-def _inferred(table: Table, ratings: NDArray[np.float32], like_from: float | None) -> RatingScale:
+def _infer_scale(table: Table, ratings: NDArray[np.float32], like_from: float | None) -> RatingScale:
     rated = ratings[~np.isnan(ratings) & table.kept]
     low, high = float(str(rated.min())), float(str(rated.max()))  # by str, 4.1 does not become 4.0999999
     for stars in STARS:
@@ -155,7 +155,7 @@ def _inferred(table: Table, ratings: NDArray[np.float32], like_from: float | Non
             return RatingScale(stars.low, stars.high, stars.like_from if like_from is None else like_from)
 
     heading = table.report.columns["rating"]
-    if like_from is None and plain(heading) in ("like", "liked") and np.isin(rated, (-1, 0, 1)).all():
+    if like_from is None and alphanumeric(heading) in ("like", "liked") and np.isin(rated, (-1, 0, 1)).all():
         return RatingScale(min(low, 0), 1, 1)
     if like_from is not None and low < like_from <= high:
         return RatingScale(low, high, like_from)

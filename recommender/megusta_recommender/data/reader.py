@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from megusta_recommender.data.columns import plain
+from megusta_recommender.data.columns import alphanumeric
 from megusta_recommender.data.dataset import Dataset, is_like
 from megusta_recommender.data.folder import Parts, find_parts
 from megusta_recommender.data.formats.read import read_table
 from megusta_recommender.data.layouts import PHOTOS, RESTAURANTS, REVIEWS, check_mapping
-from megusta_recommender.data.listing import delisted, merged, read_listing, share_mapping
+from megusta_recommender.data.listing import merge_facts, read_listing, share_mapping, unlisted_as_closed
 from megusta_recommender.data.numbering import numbered
 from megusta_recommender.data.options import DEFAULTS, ReadOptions
 from megusta_recommender.data.photos import (
@@ -39,9 +39,9 @@ def read_data(
     parts = Parts(source) if isinstance(source, pd.DataFrame) else find_parts(Path(source).expanduser())
     listing = parts.restaurants if restaurants is None else restaurants
     # With a restaurants table, `--column restaurant_id=Name` may have been meant for that one.
-    wanted = REVIEWS if listing is None else replace(REVIEWS, shared=(*REVIEWS.shared, "restaurant_id"))
-    reviews = read_table(parts.reviews, wanted, options)
-    sheets = {plain(name): name for name in reviews.other_sheets}
+    schema = REVIEWS if listing is None else replace(REVIEWS, shared=(*REVIEWS.shared, "restaurant_id"))
+    reviews = read_table(parts.reviews, schema, options)
+    sheets = {alphanumeric(name): name for name in reviews.other_sheets}
     if listing is None and sheets.pop(RESTAURANTS.table, ""):
         listing = parts.reviews
     listed_in = None if listing is None else read_table(listing, RESTAURANTS, options)
@@ -63,8 +63,8 @@ def read_data(
     found = with_authors(found, rows, reports[-1])
 
     if listed_in:
-        listed |= delisted(rows, [photo.restaurant_id for photo in found], listed, reports[1])
-    dataset = numbered(rows, merged(listed, rows.facts), with_unique_ids(found))
+        listed |= unlisted_as_closed(rows, [photo.restaurant_id for photo in found], listed, reports[1])
+    dataset = numbered(rows, merge_facts(listed, rows.facts), with_unique_ids(found))
     ratings = dataset.reviews.rating
     return dataset, ReadReport(
         events=len(dataset.events),

@@ -9,14 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.closures import read_closed
-from megusta_recommender.data.columns import matching
+from megusta_recommender.data.columns import match_columns
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Mask, Table
 from megusta_recommender.data.hours import HoursError, hours_by_day, weekly_spans
 from megusta_recommender.data.layouts import NUMBERED_CATEGORY, OF_RESTAURANT
-from megusta_recommender.data.timezones import timezone_named
-from megusta_recommender.data.values import category_names, known, number, price_level
+from megusta_recommender.data.values import (
+    category_names,
+    clean_text,
+    parse_number,
+    price_level,
+    timezone_named,
+)
 
 LIMITS = {"latitude": 90, "longitude": 180}
 COMPASS = {"latitude": "ns", "longitude": "ew"}
@@ -39,7 +44,7 @@ def read_restaurants(table: Table, ids: Cells) -> dict[str, Restaurant]:
         [None if np.isnan(degrees) else degrees for degrees in latitudes[kept].tolist()],
         [None if np.isnan(degrees) else degrees for degrees in longitudes[kept].tolist()],
         _categories(table),
-        map(known, table.cells("city")[kept].to_list()),
+        map(clean_text, table.cells("city")[kept].to_list()),
         _prices(table),
         _hours(table),
         _timezones(table),
@@ -56,9 +61,9 @@ def degrees_in(table: Table, column: str) -> tuple[NDArray[np.float64], Mask]:
 def _categories(table: Table) -> list[tuple[str, ...]]:
     """Categories may be objects that have names, or be spread over `categories/0` and so on."""
     columns = ["categories"]
-    numbered = matching(f"{OF_RESTAURANT}*{NUMBERED_CATEGORY}", table.header)
+    numbered = match_columns(f"{OF_RESTAURANT}*{NUMBERED_CATEGORY}", table.header)
     if table.positions.get("categories") in numbered:
-        for at in (at for at in numbered if at in table.loaded and at != table.positions["categories"]):
+        for at in (at for at in numbered if at in table.arrays and at != table.positions["categories"]):
             columns.append(f"categories {len(columns) + 1}")
             table.choose(columns[-1], at)
     rows = zip(*(table.cells(column)[table.kept].to_list() for column in columns), strict=True)
@@ -72,7 +77,7 @@ def _names_in(text: str) -> Sequence[str]:
 def _prices(table: Table) -> list[int | None]:
     cells = table.cells("price")
     levels, unreadable = cells.numbers(price_level)
-    numeric = cells.matching(r"^[\d.,]+$") & table.kept
+    numeric = cells.matches(r"^[\d.,]+$") & table.kept
     if np.count_nonzero(numeric & unreadable) > np.count_nonzero(numeric & ~unreadable):
         levels[numeric], unreadable = np.nan, unreadable | numeric  # among amounts, 3 is an amount too
     table.note(unreadable, "without its price, which is not a level from 1 to 4 or $ to $$$$", "price")
@@ -83,7 +88,8 @@ def _hours(table: Table) -> list[str | None]:
     cells = table.cells("hours")
     hours = [_readable_hours(text) for text in cells.texts.to_pylist()]
     unreadable = [
-        one is None and bool(known(text)) for one, text in zip(hours, cells.texts.to_pylist(), strict=True)
+        one is None and bool(clean_text(text))
+        for one, text in zip(hours, cells.texts.to_pylist(), strict=True)
     ]
     why = "without its hours, which are not like 'Mo-Fr 12:00-22:00; Su off'"
     table.note(cells.by_row(np.array(unreadable)), why, "hours")
@@ -118,7 +124,7 @@ def _positions(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
 
 def _degrees(text: str, limit: int, ends: str) -> float | None:
     """Takes `-77.01` and `77.01° W`."""
-    degrees = number(text.rstrip(ends).rstrip("° "))
+    degrees = parse_number(text.rstrip(ends).rstrip("° "))
     if degrees is None or abs(degrees) > limit:
         return None
     return -abs(degrees) if text.endswith(ends[1]) else degrees

@@ -9,18 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from megusta_recommender.data.branches import branch_columns, branch_ids
 from megusta_recommender.data.dataset import Events, RatingScale, Restaurant
 from megusta_recommender.data.dates import choose_date, read_days
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.flat import facts_in_reviews
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Table
-from megusta_recommender.data.keys import choose_key
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.precedence import counting_rows
 from megusta_recommender.data.rating_column import choose_rating
 from megusta_recommender.data.ratings import read_ratings
+from megusta_recommender.data.restaurant_ids import branch_columns, branch_ids, choose_key
 
 _LARGE_ODD = 0x2545F4914F6CDD1D
 
@@ -64,7 +63,7 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
             f"{table.name} has no reviews" + "".join(f"; skipped {one}" for one in table.report.skipped) + "."
         )
     for column, ids in (("user_id", users), ("restaurant_id", names)):
-        table.note(ids.matching("^(NULL|null|None|NaN|nan)$"), f"a {column} that may mean nobody", column)
+        table.note(ids.matches("^(NULL|null|None|NaN|nan)$"), f"a {column} that may mean nobody", column)
 
     if listing:
         choose_key(listing, names)

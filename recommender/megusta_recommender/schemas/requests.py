@@ -11,8 +11,7 @@ from megusta_common.errors import InvalidRequest, MegustaError
 from megusta_recommender.data import hours
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import PADDING, normalised_id
-from megusta_recommender.data.timezones import timezone_named
-from megusta_recommender.data.values import category_names, known, price_level
+from megusta_recommender.data.values import category_names, clean_text, price_level, timezone_named
 
 MOST_IDS = 10_000
 MOST_ITEMS = 1_000
@@ -290,7 +289,7 @@ class RestaurantFields(Request, frozen=True, kw_only=True):
             "latitude": self.latitude,
             "longitude": self.longitude,
             "categories": category_names(self.categories or []),
-            "city": known(self.city or ""),
+            "city": clean_text(self.city or ""),
             "price": price_level(self.price) if self.price else None,
             "hours": self.hours or None,
             "timezone": _timezone(self.timezone) if self.timezone else None,

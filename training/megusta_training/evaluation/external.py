@@ -17,7 +17,7 @@ from megusta_recommender.data.layouts import LISTS
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.data.report import counted
-from megusta_recommender.data.values import number
+from megusta_recommender.data.values import parse_number
 from megusta_training.evaluation.holdout import DEPTH, Predictions, TestSet
 
 Source = Path | pd.DataFrame
@@ -64,7 +64,7 @@ def read_predictions(source: Source, test: TestSet, options: ReadOptions) -> Pre
     table.require("user_id", users)
     table.require("restaurant_id", restaurants)
     column, sign = ("rank", 1) if "rank" in table.columns else ("relevance", -1)
-    order, unreadable = table.cells(column).numbers(number)
+    order, unreadable = table.cells(column).numbers(parse_number)
     table.refuse(unreadable, column, "is not a number")
     user_ids = [test.train.user_ids[user] for user in test.users]
     rows = pd.DataFrame(

@@ -1,9 +1,12 @@
-"""A column as its distinct texts, so that each is cleaned and parsed once however many rows hold it."""
+"""Turns a column of any type into the texts that a CSV file would hold, so that every form reads alike."""
 
+import json
 import math
 import unicodedata
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,10 +14,53 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from megusta_recommender.data.formats.rows import as_text, as_texts
-from megusta_recommender.data.formulas import MARKED
 from megusta_recommender.data.ids import PADDING
-from megusta_recommender.data.values import BLANKS
+from megusta_recommender.data.values import BLANKS, ESCAPED_FORMULA
+
+HEADER_WITHIN = 50  # rows; titles and export details may stand above it
+SAMPLE_ROWS = 1000  # rows that are kept of a column that is not schema, to see what it holds
+BATCH = 1 << 14
+
+Row = tuple[int, Sequence[Any]]  # its line and its cells
+
+
+def batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
+    rest = iter(rows)
+    return iter(lambda: list(islice(rest, BATCH)), [])
+
+
+def to_columns(rows: Iterable[Row], width: int, full: Container[int]) -> tuple[dict[int, Any], Sequence[int]]:
+    """Returns the columns at the positions in `full`, a sample of the others, and each row's line."""
+    lines = array("q")
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    for batch in batches(rows):
+        for at in (at for at in range(width) if at in full or not lines):
+            chunks[at].append(
+                as_texts([cells[at] for _, cells in batch[: None if at in full else SAMPLE_ROWS]])
+            )
+        lines.extend(line for line, _ in batch)
+    return {at: pa.chunked_array(chunks[at], pa.string()) for at in range(width)}, lines
+
+
+def as_text(value: object) -> str:
+    match value:
+        case int() | str():  # first, as nearly every value is one
+            return str(value)
+        case float() if value.is_integer():
+            # Past 15 digits a float has lost some: the exponent lets a reader of ids see that.
+            return str(int(value)) if abs(value) < 1e15 else f"{value:.15E}"
+        case list() | tuple() | np.ndarray():
+            return ", ".join(map(as_text, value))
+        case dict():
+            return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None or (isinstance(value, float) and math.isnan(value)) else str(value)
+
+
+def as_texts(values: Sequence[object]) -> pa.Array:
+    try:
+        return pa.array(values, pa.string())
+    except (pa.ArrowTypeError, pa.ArrowInvalid, UnicodeEncodeError):  # the last for half an emoji
+        return pa.array([as_text(value).encode(errors="replace") for value in values], pa.string())
 
 
 @dataclass(frozen=True)
@@ -36,7 +82,7 @@ class Cells:
         if not pc.all(pc.string_is_ascii(texts)).as_py():
             texts = pa.array([unicodedata.normalize("NFC", text) for text in texts.to_pylist()])
         if pc.any(pc.starts_with(texts, "'")).as_py():
-            texts = pc.replace_substring_regex(texts, MARKED, r"\1")
+            texts = pc.replace_substring_regex(texts, ESCAPED_FORMULA, r"\1")
         codes = encoded.indices.cast(pa.int32()).fill_null(len(values)).to_numpy()
         return cls(codes, pc.utf8_trim(texts, PADDING))
 
@@ -53,10 +99,10 @@ class Cells:
         first[rank] = np.arange(len(rank))
         return Cells(rank[self.codes], texts.take(first))
 
-    def holding(self, text: str) -> NDArray[np.bool_]:
+    def equals(self, text: str) -> NDArray[np.bool_]:
         return self.by_row(pc.equal(self.texts, text).to_numpy(zero_copy_only=False))
 
-    def matching(self, pattern: str) -> NDArray[np.bool_]:
+    def matches(self, pattern: str) -> NDArray[np.bool_]:
         return self.by_row(pc.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False))
 
     def by_row(self, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from megusta_recommender.data.columns import Wanted
+from megusta_recommender.data.columns import Schema
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formats.cells import HEADER_WITHIN, SAMPLE_ROWS, Row, to_columns
 from megusta_recommender.data.formats.opening import open_native, open_text
-from megusta_recommender.data.formats.rows import HEADER_WITHIN, SAMPLE, Row, gather
 from megusta_recommender.data.formats.table import Table
 
 HEAD = 1 << 16  # characters in which the header is looked for
-STAND_IN = "\x1f"  # for a separator that the parsers do not take, such as one of two characters
+PLACEHOLDER = "\x1f"  # for a separator that the parsers do not take, such as one of two characters
 
 
 @dataclass(frozen=True)
@@ -29,22 +29,22 @@ class Layout:
     header: list[str]
 
 
-def read_delimited(file: Path, wanted: Wanted, encoding: str | None, separator: str | None) -> Table:
+def read_delimited(file: Path, schema: Schema, encoding: str | None, separator: str | None) -> Table:
     with open_text(file, encoding) as text:
         if not (head := text.read(HEAD)).strip():
             raise DataError(f"{file} is empty.")
-    layout = _layout(head, wanted, [*filter(None, [separator]), *",;\t|"])
-    wanted.check(layout.header, f"{file}, line {layout.line or 1}")
-    full, short = wanted.to_load(layout.header), list[int]()
+    layout = _layout(head, schema, [*filter(None, [separator]), *",;\t|"])
+    schema.check(layout.header, f"{file}, line {layout.line or 1}")
+    full, short = schema.to_load(layout.header), list[int]()
     # pyarrow takes a quote that follows a space for text.
     regular = _is_simple(layout.separator) and not re.search(f'{re.escape(layout.separator)} "(?!")', head)
     read = _read_at_once(file, layout, full, encoding) if regular else None
     with open_text(file, encoding) as text:
-        rows = islice(_rows(file, text, layout, short), SAMPLE if read else None)
-        loaded, lines = gather(rows, len(layout.header), full)
+        rows = islice(_rows(file, text, layout, short), SAMPLE_ROWS if read else None)
+        arrays, lines = to_columns(rows, len(layout.header), full)
     if read:
-        loaded, lines = loaded | read[0], read[1]
-    return Table(str(file), wanted, layout.header, loaded, lines, short=short)
+        arrays, lines = arrays | read[0], read[1]
+    return Table(str(file), schema, layout.header, arrays, lines, short=short)
 
 
 def _is_simple(separator: str) -> bool:
@@ -54,14 +54,14 @@ def _is_simple(separator: str) -> bool:
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     if _is_simple(separator):
         return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = _split((line.replace(separator, STAND_IN) for line in lines), STAND_IN)
-    return ([cell.replace(STAND_IN, separator) for cell in cells] for cells in rows)
+    rows = _split((line.replace(separator, PLACEHOLDER) for line in lines), PLACEHOLDER)
+    return ([cell.replace(PLACEHOLDER, separator) for cell in cells] for cells in rows)
 
 
-def _layout(head: str, wanted: Wanted, separators: list[str]) -> Layout:
+def _layout(head: str, schema: Schema, separators: list[str]) -> Layout:
     """Without a header, the separator is the one that splits most lines furthest."""
     lines = list(islice(io.StringIO(head, newline=""), HEADER_WITHIN))
-    if wanted.headerless:
+    if schema.headerless:
         widths = {one: sorted(map(len, filter(None, _split(lines, one)))) for one in separators}
         best = max(separators, key=lambda one: widths[one][len(widths[one]) // 2])
         return Layout(best, 0, [str(at + 1) for at in range(widths[best][-1])])
@@ -70,7 +70,7 @@ def _layout(head: str, wanted: Wanted, separators: list[str]) -> Layout:
         for start in range(len(lines)):
             header = next(_split(rest := iter(lines[start:]), separator))
             layouts.append(Layout(separator, len(lines) - len(list(rest)), header))
-    return max(layouts, key=lambda layout: (wanted.fit(layout.header), -layout.line, len(layout.header)))
+    return max(layouts, key=lambda layout: (schema.fit(layout.header), -layout.line, len(layout.header)))
 
 
 def _read_at_once(

@@ -38,7 +38,7 @@ def check_expansion(name: str, packed: int, expanded: int) -> None:
         )
 
 
-class Unpacked(io.RawIOBase):
+class BoundedStream(io.RawIOBase):
     def __init__(self, name: str, packed: BinaryIO, stream: BinaryIO) -> None:
         self._name, self._packed, self._stream = name, packed, stream
         self._expanded = 0
@@ -65,7 +65,7 @@ def open_bytes(file: Path) -> Iterator[BinaryIO]:
             if start.startswith(b"PK\3\4"):
                 stream = _only_member(file, stack.enter_context(ZipFile(packed)))
                 packed.seek(0)
-            yield io.BufferedReader(Unpacked(str(file), packed, stream), 1 << 16) if stream else packed
+            yield io.BufferedReader(BoundedStream(str(file), packed, stream), 1 << 16) if stream else packed
         except DAMAGE as error:
             raise DataError(f"{file} is damaged or cut short: {error}") from None
 
@@ -107,3 +107,20 @@ def _only_member(file: Path, archive: ZipFile) -> Any:
         return archive.open(members[0])
     except RuntimeError as error:  # a password, or a method that Python lacks
         raise DataError(f"{file} cannot be unpacked: {error}") from None
+
+
+def encoding_error(file: Path, table: str, tried: str | None, start: bytes, error: UnicodeError) -> DataError:
+    """Returns the error for a file that is not in the encoding tried. `start` holds its first bytes."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        likely = "utf-16"
+    elif b"\0" in start[:2]:
+        likely = "utf-16-be" if start.startswith(b"\0") else "utf-16-le"
+    else:
+        likely = {None: "cp1252", "utf-8": "cp1252", "cp1252": "latin-1"}.get(tried, "utf-8")
+    near = getattr(error, "object", start)[max(getattr(error, "start", 0) - 20, 0) :][:40]
+    # Unqualified, an encoding would garble the other tables if they are UTF-8.
+    everywhere = f", or --encoding {likely} if every table is so" if table == "reviews" else ""
+    return DataError(
+        f"{file} is not {tried or 'UTF-8'} text, near {near!r}. Save it as UTF-8, or name its encoding: "
+        f"--encoding {table}={likely} is the likeliest{everywhere}."
+    )

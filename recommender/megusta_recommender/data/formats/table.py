@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from megusta_recommender.data.columns import Wanted
+from megusta_recommender.data.columns import Schema
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.formats.cells import Cells
-from megusta_recommender.data.formats.rows import SAMPLE, as_text
+from megusta_recommender.data.formats.cells import SAMPLE_ROWS, Cells, as_text
 from megusta_recommender.data.report import Remark, TableReport
-from megusta_recommender.data.values import known, number
+from megusta_recommender.data.values import clean_text, parse_number
 
 Mask = NDArray[np.bool_]
 LONGEST_ID = 1000
@@ -26,9 +25,9 @@ class Table:
     """Each of our columns starts as the first of its candidates that is not empty. `choose` changes that."""
 
     name: str
-    wanted: Wanted
+    schema: Schema
     header: Sequence[str]
-    loaded: dict[int, pa.ChunkedArray]  # by position; of a column that is not wanted, only the first rows
+    arrays: dict[int, pa.ChunkedArray]  # by position; of a column that is not schema, only the first rows
     lines: Sequence[int] | NDArray[np.int64]  # where each row begins, as its author counts
     unit: str = "line"
     other_sheets: Sequence[str] = ()
@@ -38,17 +37,17 @@ class Table:
         self.kept = np.ones(len(self.lines), bool)
         self.report = TableReport(self.name, len(self.lines))
         self.positions: dict[str, int] = {}  # by our name
-        self.candidates = self.wanted.candidates(self.header)
+        self.candidates = self.schema.candidates(self.header)
         for ours, positions in self.candidates.items():
-            filled = () if len(positions) == 1 or self.is_given(ours) else filter(self.sample, positions)
+            filled = () if len(positions) == 1 or self.is_mapped(ours) else filter(self.sample, positions)
             self.choose(ours, next(iter(filled), positions[0]))
 
     @property
     def columns(self) -> dict[str, pa.ChunkedArray]:
-        return {ours: self.loaded[at] for ours, at in self.positions.items()}
+        return {ours: self.arrays[at] for ours, at in self.positions.items()}
 
-    def is_given(self, ours: str) -> bool:
-        return bool(self.wanted.named_by_user(ours, self.header))
+    def is_mapped(self, ours: str) -> bool:
+        return bool(self.schema.named_by_user(ours, self.header))
 
     def choose(self, ours: str, at: int | None) -> None:
         """Reads the column at this position as ours. None leaves ours unread."""
@@ -63,11 +62,11 @@ class Table:
 
     def sample(self, at: int) -> list[str]:
         """Returns distinct texts from the start of any column, without blanks."""
-        found = (self.cells_at(at, rows).texts.to_pylist() for rows in (SAMPLE, None))
-        return next(filter(None, (list(filter(known, texts)) for texts in found)), [])
+        found = (self.cells_at(at, rows).texts.to_pylist() for rows in (SAMPLE_ROWS, None))
+        return next(filter(None, (list(filter(clean_text, texts)) for texts in found)), [])
 
     def cells_at(self, at: int, rows: int | None = None) -> Cells:
-        column = self.loaded[at][:rows]
+        column = self.arrays[at][:rows]
         try:
             if rows and pa.types.is_dictionary(column.type):  # whose slice still has every row's text
                 column = column.cast(column.type.value_type)
@@ -88,8 +87,8 @@ class Table:
     def subset(self, rows: NDArray[np.int64]) -> "Table":
         """Returns some rows of the chosen columns. Remarks on them go into this table's report."""
         part = copy.copy(self)
-        part.loaded = {
-            at: column.take(rows) for at, column in self.loaded.items() if len(column) > rows.max()
+        part.arrays = {
+            at: column.take(rows) for at, column in self.arrays.items() if len(column) > rows.max()
         }
         part.lines, part.kept = np.array([self.lines[row] for row in rows]), self.kept[rows]
         return part
@@ -97,16 +96,16 @@ class Table:
     def require(self, column: str, ids: Cells) -> None:
         """Sets aside the rows that have no id, or are not data: blank rows, a repeated header, the totals."""
         lacking = (ids.codes == 0) & self.kept
-        self.skip(self._holding(lacking, dict.fromkeys(self.positions, "")), "empty")
-        self.skip(ids.matching("^```"), "a code fence")
+        self.skip(self._rows_with(lacking, dict.fromkeys(self.positions, "")), "empty")
+        self.skip(ids.matches("^```"), "a code fence")
         self.skip(self._totals(), "the totals")
-        if not self.wanted.headerless:
-            heading = ids.holding(self.report.columns[column])
-            self.skip(self._holding(heading, self.report.columns), "the header again")
-        self.skip(lacking | ids.matching(r"^(#N/A|\\N)$"), f"no {column}")
+        if not self.schema.headerless:
+            heading = ids.equals(self.report.columns[column])
+            self.skip(self._rows_with(heading, self.report.columns), "the header again")
+        self.skip(lacking | ids.matches(r"^(#N/A|\\N)$"), f"no {column}")
         overlong = ids.by_row(pc.greater(pc.utf8_length(ids.texts), LONGEST_ID).to_numpy(False))
         self.refuse(overlong, column, f"is longer than {LONGEST_ID:,} characters, the limit for an id")
-        rounded = ids.matching(r"^\d([.,]\d+)?E\+\d\d$")
+        rounded = ids.matches(r"^\d([.,]\d+)?E\+\d\d$")
         self.refuse(rounded, column, "has lost digits by being kept as a number. Export the column as text")
 
     def skip(self, rows: Mask, why: str) -> None:
@@ -135,7 +134,7 @@ class Table:
         if self.short:
             why = "fewer cells than the header, so the last ones are taken as empty"
             self.note(np.isin(self.lines, self.short), why)
-        self.wanted.refuse_twins(self.header, self.positions, self.name)
+        self.schema.refuse_twins(self.header, self.positions, self.name)
         self.report.unread = [self.header[at].strip() for at in self.unread()]
         return self.report
 
@@ -146,12 +145,12 @@ class Table:
         value = f": {self.text(column, row)[:60]!r}" if column in self.positions else ""
         return [Remark(int(np.count_nonzero(rows)), what, self.where(row) + value)]
 
-    def _holding(self, rows: Mask, texts: dict[str, str]) -> Mask:
+    def _rows_with(self, rows: Mask, texts: dict[str, str]) -> Mask:
         """Narrows `rows` to those that hold just these texts."""
         for ours, text in texts.items():
             if rows.any():
                 rows = rows.copy()
-                rows[np.flatnonzero(rows)] = Cells.of(self.columns[ours].filter(rows)).holding(text)
+                rows[np.flatnonzero(rows)] = Cells.of(self.columns[ours].filter(rows)).equals(text)
         return rows
 
     def _totals(self) -> Mask:
@@ -161,6 +160,6 @@ class Table:
             last = len(self.kept) - 1 - int(self.kept[::-1].argmax())
             by_position = {at: self.text(ours, last) for ours, at in self.positions.items()}
             label, *sums = (by_position[at] for at in sorted(by_position))
-            numeric = all(number(text) is not None for text in sums if text)
+            numeric = all(parse_number(text) is not None for text in sums if text)
             totals[last] = label.casefold() in TOTALS and "" in sums and numeric
         return totals

@@ -9,17 +9,17 @@ from itertools import chain, islice
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
-from megusta_recommender.data.columns import Wanted
+from megusta_recommender.data.columns import Schema
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formats.cells import HEADER_WITHIN, Row, as_text, to_columns
 from megusta_recommender.data.formats.opening import check_expansion
-from megusta_recommender.data.formats.rows import HEADER_WITHIN, Row, as_text, gather
 from megusta_recommender.data.formats.table import Table
 
 FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
 FREE_CELLS = 4_000_000
 
 
-def read_workbook(name: str, content: bytes, wanted: Wanted, sheet: str | None) -> Table:
+def read_workbook(name: str, content: bytes, schema: Schema, sheet: str | None) -> Table:
     if content.startswith(b"PK"):
         _check_size(name, content)
     try:
@@ -27,17 +27,17 @@ def read_workbook(name: str, content: bytes, wanted: Wanted, sheet: str | None) 
         if not (sheets := book.sheet_names):
             raise DataError(f"{name} is empty.")
         load = cache(partial(book.get_sheet_by_name, load_merged_cells=False))
-        chosen = wanted.choose_sheet(name, sheets, lambda one: _header(_rows(load(one)), wanted)[1], sheet)
+        chosen = schema.choose_sheet(name, sheets, lambda one: _header(_rows(load(one)), schema)[1], sheet)
         rows = _rows(load(chosen))
-        line, header = _header(first := list(islice(rows, HEADER_WITHIN)), wanted)
+        line, header = _header(first := list(islice(rows, HEADER_WITHIN)), schema)
     except CalamineError as error:
         raise DataError(f"{name} cannot be read as a workbook: {error}") from None
     name = f"{name}, sheet {chosen!r}"
     if not header:
         raise DataError(f"{name} is empty.")
-    wanted.check(header, f"{name}, row {line or 1}")
-    loaded, lines = gather(chain(first[line:], rows), len(header), wanted.to_load(header))
-    return Table(name, wanted, header, loaded, lines, "row", [one for one in sheets if one != chosen])
+    schema.check(header, f"{name}, row {line or 1}")
+    arrays, lines = to_columns(chain(first[line:], rows), len(header), schema.to_load(header))
+    return Table(name, schema, header, arrays, lines, "row", [one for one in sheets if one != chosen])
 
 
 def _check_size(name: str, content: bytes) -> None:
@@ -67,7 +67,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
         yield number, [cell.value if isinstance(cell, CellError) else cell for cell in cells]
 
 
-def _header(rows: Iterable[Row], wanted: Wanted) -> tuple[int, list[str]]:
+def _header(rows: Iterable[Row], schema: Schema) -> tuple[int, list[str]]:
     texts = [(number, list(map(as_text, cells))) for number, cells in islice(rows, HEADER_WITHIN)]
-    line, header = max(texts, key=lambda row: wanted.fit(row[1]), default=(0, []))
-    return (0, [str(at + 1) for at in range(len(header))]) if wanted.headerless else (line, header)
+    line, header = max(texts, key=lambda row: schema.fit(row[1]), default=(0, []))
+    return (0, [str(at + 1) for at in range(len(header))]) if schema.headerless else (line, header)

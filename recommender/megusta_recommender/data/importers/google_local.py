@@ -14,8 +14,8 @@ from megusta_recommender.data.closures import says_closed
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.formats.json_records import json_records
 from megusta_recommender.data.hours import hours_by_day
-from megusta_recommender.data.importers.sink import Sink
-from megusta_recommender.data.importers.source import find_files
+from megusta_recommender.data.importers.importing import find_files
+from megusta_recommender.data.importers.writer import DataWriter
 from megusta_recommender.data.values import price_level
 
 EATERY = re.compile(
@@ -46,20 +46,20 @@ class Review(msgspec.Struct):
     text: str | None = None
 
 
-def convert(source: Path, sink: Sink) -> None:
+def convert(source: Path, writer: DataWriter) -> None:
     for file in find_files(source, r"meta.*\.jsonl?", "meta-STATE.json.gz"):
         for _, restaurant in track(json_records(file, shape=RestaurantFacts), "Places"):
             is_restaurant = any(
                 EATERY.fullmatch(name) and name != "Internet cafe" for name in restaurant.category or ()
             )
             attributes = chain.from_iterable((restaurant.features or {}).values())
-            sink.restaurant(
+            writer.restaurant(
                 _restaurant(restaurant), is_restaurant, restaurant.address, restaurant.description, attributes
             )
-    sink.check_cities()
+    writer.check_cities()
     for file in find_files(source, r"review.*\.jsonl?", "review-STATE.json.gz"):
         for _, review in track(json_records(file, shape=Review), "Reviews"):
-            sink.review(
+            writer.review(
                 str(review.user_id or ""), review.gmap_id, review.rating, review.time, text=review.text
             )
 

@@ -13,8 +13,8 @@ import msgspec
 from megusta_common.progress import track
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.formats.json_records import json_records
-from megusta_recommender.data.importers.sink import Sink
-from megusta_recommender.data.importers.source import find_files
+from megusta_recommender.data.importers.importing import find_files
+from megusta_recommender.data.importers.writer import DataWriter
 
 
 class Picture(msgspec.Struct):
@@ -29,8 +29,8 @@ class Review(msgspec.Struct):
     pics: list[Picture | str] | None = None  # the subset has bare ids
 
 
-def convert(source: Path, sink: Sink) -> None:
-    sink.check_cities()
+def convert(source: Path, writer: DataWriter) -> None:
+    writer.check_cities()
     files = {  # by photo id, and as text, since millions of Path objects would take gigabytes
         name.partition(".")[0]: f"{folder}/{name}"
         for folder, _, names in os.walk(source, followlinks=True)
@@ -41,11 +41,11 @@ def convert(source: Path, sink: Sink) -> None:
         restaurant, user = review.business_id, str(review.user_id or "")
         if restaurant not in seen:
             seen.add(restaurant)
-            sink.restaurant(Restaurant(restaurant))
+            writer.restaurant(Restaurant(restaurant))
         review_id = f"{user}_{restaurant}"
-        sink.review(user, restaurant, review.rating, None, review_id, review.review_text)
+        writer.review(user, restaurant, review.rating, None, review_id, review.review_text)
         for photo_id in dict.fromkeys(one if isinstance(one, str) else one.id for one in review.pics or ()):
-            sink.photo(Path(files.get(photo_id, "")), restaurant, photo_id, review_id)
+            writer.photo(Path(files.get(photo_id, "")), restaurant, photo_id, review_id)
 
 
 def _reviews(source: Path) -> Iterator[Review]:

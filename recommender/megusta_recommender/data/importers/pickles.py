@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from megusta_recommender.data.columns import Wanted
+from megusta_recommender.data.columns import Schema
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.formats.cells import as_texts
 from megusta_recommender.data.formats.opening import open_bytes
-from megusta_recommender.data.formats.rows import as_texts
 from megusta_recommender.data.formats.table import Table
 
 PACKAGES = frozenset({"pandas", "numpy", "pyarrow", "datetime", "pytz", "dateutil", "zoneinfo"})
@@ -52,18 +52,18 @@ class InertUnpickler(pickle.Unpickler):
         return None if name == "NA" else type(name, (Call,), {})
 
 
-def read_pickled_table(file: Path, wanted: Wanted) -> Table:
+def read_pickled_table(file: Path, schema: Schema) -> Table:
     with open_bytes(file) as stream:
         try:
             header, columns = _frame(InertUnpickler(stream, encoding="latin1").load())
-            wanted.check(header, str(file))
-            loaded = {at: pa.chunked_array([_texts(*columns[at])]) for at in wanted.to_load(header)}
-            (rows,) = {len(column) for column in loaded.values()}
+            schema.check(header, str(file))
+            arrays = {at: pa.chunked_array([_texts(*columns[at])]) for at in schema.to_load(header)}
+            (rows,) = {len(column) for column in arrays.values()}
         except DataError:
             raise
         except Exception as error:  # whatever a file of the wrong shape sets off
             raise DataError(f"{file} cannot be read as a pickled pandas table: {error}") from None
-    return Table(str(file), wanted, header, loaded, range(rows), "position")
+    return Table(str(file), schema, header, arrays, range(rows), "position")
 
 
 def _frame(frame: Call) -> tuple[list[str], dict[int, tuple[Call, int, int]]]:
@@ -97,10 +97,10 @@ def _texts(block: Call, at: int, width: int) -> pa.Array:
 def _values(array: Call) -> NDArray[Any]:
     match array.name, array.arguments, array.state:
         case "_reconstruct", _, (_, shape, dtype, fortran, content):
-            flat = np.fromiter(content, object) if isinstance(content, list) else _unpacked(content, dtype)
+            flat = np.fromiter(content, object) if isinstance(content, list) else _from_buffer(content, dtype)
             return flat.reshape(shape, order="F" if fortran else "C")
         case "_frombuffer", (content, dtype, shape, order, *_), _:
-            return _unpacked(content, dtype).reshape(shape, order=order)
+            return _from_buffer(content, dtype).reshape(shape, order=order)
         case "_new_Index", (_, {"data": values}), _:
             return _values(values)
         case (_, _, {"_codes": codes, "_dtype": Call(state={"categories": names})}) | (
@@ -134,7 +134,7 @@ def _cell(value: Any) -> object:
         return value
     match value.name, value.arguments:
         case "scalar", (dtype, content):
-            return _cell(_unpacked(content, dtype)[0])
+            return _cell(_from_buffer(content, dtype)[0])
         case "_unpickle_timestamp" | "Timestamp", (ticks, _, _, *resolution):
             return _cell(np.int64(ticks).view(f"M8[{('s', 'ms', 'us', 'ns')[(*resolution, 10)[0] - 7]}]"))
         case "date" | "datetime", (content, *_):
@@ -145,7 +145,7 @@ def _cell(value: Any) -> object:
     raise ValueError(f"a cell holds a {value.name}")
 
 
-def _unpacked(content: Any, dtype: Call) -> NDArray[Any]:
+def _from_buffer(content: Any, dtype: Call) -> NDArray[Any]:
     """NumPy refuses to make objects, and so pointers, out of a buffer."""
     code = dtype.arguments[0]
     unit = f"[{_bytes(dtype.state[8][1][0]).decode()}]" if code == "M8" else ""

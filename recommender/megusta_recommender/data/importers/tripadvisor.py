@@ -11,36 +11,36 @@ import msgspec
 
 from megusta_common.progress import track
 from megusta_embeddings.files import photo_files
-from megusta_recommender.data.columns import Wanted
+from megusta_recommender.data.columns import Schema
 from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.importers.importing import find_files
 from megusta_recommender.data.importers.pickles import read_pickled_table
-from megusta_recommender.data.importers.sink import Sink
-from megusta_recommender.data.importers.source import find_files
+from megusta_recommender.data.importers.writer import DataWriter
 from megusta_recommender.data.layouts import RESTAURANTS, REVIEWS
 from megusta_recommender.data.restaurants import read_restaurants
 
 MESES = "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre".split()  # noqa: SIM905
 COLUMNS = ("user_id", "restaurant_id", "rating", "date", "review_id", "title", "text")
-WITH_TEXT = Wanted(
+WITH_TEXT = Schema(
     "reviews", REVIEWS.required, {ours: REVIEWS.optional.get(ours, "") for ours in COLUMNS[2:]}
 )
 ANONYMOUS = "-1"  # the scraper's id for every reviewer without a profile
 PHOTO_FOLDERS = ("images/hd", "images_lowres", "images/sd")  # of a photo in several, the last is taken
 
 
-def convert(source: Path, sink: Sink) -> None:
+def convert(source: Path, writer: DataWriter) -> None:
     for file in find_files(source, r"reviews\.pkl", "reviews.pkl", depth=3):
         folder = file.parent.resolve()
         if folder.name == "pois":
-            sink.skip("reviews", "of sights, in pois", len(read_pickled_table(file, WITH_TEXT).lines))
+            writer.skip("reviews", "of sights, in pois", len(read_pickled_table(file, WITH_TEXT).lines))
             continue
         # Where restaurants name no city, the folder does: gijon/restaurants, gijon_data, or one of several.
         city = folder.parent.name if folder.name == "restaurants" else folder.name.removesuffix("_data")
-        _convert_city(file, city if city != folder.name or file.parent != source else None, sink)
-    sink.check_cities()
+        _convert_city(file, city if city != folder.name or file.parent != source else None, writer)
+    writer.check_cities()
 
 
-def _convert_city(file: Path, city: str | None, sink: Sink) -> None:
+def _convert_city(file: Path, city: str | None, writer: DataWriter) -> None:
     folder = file.parent
     table = read_pickled_table(file, WITH_TEXT)
     columns = [(table.ids if name.endswith("_id") else table.cells)(name).to_list() for name in COLUMNS]
@@ -54,10 +54,10 @@ def _convert_city(file: Path, city: str | None, sink: Sink) -> None:
         restaurants = read_restaurants(listed, ids)
         addresses = dict(zip(ids.to_list(), listed.cells("address").to_list(), strict=True))
         for remark in listed.report.skipped:
-            sink.skip("restaurants", remark.what, remark.count)
+            writer.skip("restaurants", remark.what, remark.count)
     for id_ in dict.fromkeys([*restaurants, *filter(None, columns[1])]):
         known = restaurants.get(id_, Restaurant(id_))
-        sink.restaurant(msgspec.structs.replace(known, city=known.city or city), address=addresses.get(id_))
+        writer.restaurant(msgspec.structs.replace(known, city=known.city or city), address=addresses.get(id_))
 
     photos: dict[str, dict[str, Path]] = {}  # by review and name; every layout ends in REVIEW/NUMBER.jpg
     for photo in (photo for name in PHOTO_FOLDERS for photo in photo_files(folder / name)):
@@ -65,11 +65,11 @@ def _convert_city(file: Path, city: str | None, sink: Sink) -> None:
     rows = track(zip(*columns, strict=True), "Reviews", len(columns[0]))
     for user, restaurant, rating, date, review, title, text in rows:
         words = ". ".join(filter(None, (title.rstrip("."), text)))
-        sink.review(None if user == ANONYMOUS else user, restaurant, rating, _date(date), review, words)
+        writer.review(None if user == ANONYMOUS else user, restaurant, rating, _date(date), review, words)
         for name, photo in photos.pop(review, {}).items():
-            sink.photo(photo, restaurant, f"{review}-{name}", review)
+            writer.photo(photo, restaurant, f"{review}-{name}", review)
     if strays := sum(map(len, photos.values())):
-        sink.skip("photos", "of no review", strays)
+        writer.skip("photos", "of no review", strays)
 
 
 def _date(text: str) -> str:

@@ -12,8 +12,8 @@ from megusta_common.progress import track
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.formats.json_records import json_records
 from megusta_recommender.data.hours import hours_of
-from megusta_recommender.data.importers.sink import Sink
-from megusta_recommender.data.importers.source import find_files
+from megusta_recommender.data.importers.importing import find_files
+from megusta_recommender.data.importers.writer import DataWriter
 
 WHOLE_DAY = "0:0-0:0"
 
@@ -45,22 +45,22 @@ class Photo(msgspec.Struct):
     business_id: str
 
 
-def convert(source: Path, sink: Sink) -> None:
+def convert(source: Path, writer: DataWriter) -> None:
     for file in find_files(source, r"[^.]*business\.json", "yelp_academic_dataset_business.json"):
         for _, business in json_records(file, shape=Business):
             restaurant, attributes = _restaurant(business), _attributes(business.attributes or {})
             is_restaurant = "Restaurants" in restaurant.categories
-            sink.restaurant(restaurant, is_restaurant, business.address, attributes=attributes)
-    sink.check_cities()
+            writer.restaurant(restaurant, is_restaurant, business.address, attributes=attributes)
+    writer.check_cities()
     for file in find_files(source, r"[^.]*review\.json", "yelp_academic_dataset_review.json"):
         for _, review in track(json_records(file, shape=Review), "Reviews"):
-            sink.review(
+            writer.review(
                 review.user_id, review.business_id, review.stars, review.date, review.review_id, review.text
             )
     for file in find_files(source, r"[^.]*photos?\.json"):
         for _, photo in track(json_records(file, shape=Photo), "Photos"):
             name = Path(f"{photo.photo_id}.jpg").name
-            sink.photo(file.parent / "photos" / name, photo.business_id, photo.photo_id)
+            writer.photo(file.parent / "photos" / name, photo.business_id, photo.photo_id)
 
 
 def _restaurant(business: Business) -> Restaurant:

@@ -14,8 +14,8 @@ import msgspec
 
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.formulas import inert
 from megusta_recommender.data.report import listed
+from megusta_recommender.data.values import escape_formula
 
 HEADERS = {
     "restaurants": (*Restaurant.__struct_fields__, "address", "description", "attributes"),
@@ -25,7 +25,7 @@ HEADERS = {
 UNLISTED = "of an unlisted place"
 
 
-class Sink:
+class DataWriter:
     """Restaurants come first. Only their ids are held, so memory does not grow with the reviews."""
 
     def __init__(self, folder: Path, cities: Sequence[str], files: ExitStack) -> None:
@@ -107,7 +107,7 @@ class Sink:
             file = (self._folder / f"{table}.csv").open("w", encoding="utf-8", errors="replace", newline="")
             self._writers[table] = csv.writer(self._files.enter_context(file))
             self._writers[table].writerow(HEADERS[table])
-        self._writers[table].writerow(map(inert, cells))
+        self._writers[table].writerow(map(escape_formula, cells))
         self.written[table] += 1
 
 

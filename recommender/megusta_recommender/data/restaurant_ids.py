@@ -1,7 +1,7 @@
-"""Ids for restaurants that a table only names, so that a chain's branches are not one restaurant.
+"""Settles what identifies a restaurant: the column that joins two tables, and ids for a chain's branches.
 
-An id is the name and the address, or else the position: `Chip Lantern @ 3 quay street`. Every restaurant
-gets one, with namesakes or not, so that it keeps its id when a second branch opens.
+Where a table only names its restaurants, an id is the name and the address, or else the position:
+`Chip Lantern @ 3 quay street`. Every restaurant gets one, so that it keeps its id when a second branch opens.
 """
 
 import re
@@ -11,16 +11,16 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from megusta_recommender.data.agreement import FIRST_ROWS, agreement_of_texts
-from megusta_recommender.data.columns import plain
+from megusta_recommender.data.columns import alphanumeric, match_columns
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Table
-from megusta_recommender.data.keys import holds_names
-from megusta_recommender.data.layouts import OF_RESTAURANT
+from megusta_recommender.data.layouts import OF_RESTAURANT, RESTAURANT_NAME
 from megusta_recommender.data.restaurants import degrees_in
-from megusta_recommender.data.values import known
+from megusta_recommender.data.values import clean_text
 
 LOCATIONS = (("address",), ("latitude", "longitude"))
 
@@ -29,7 +29,7 @@ def branch_columns(table: Table, users: Cells, names: Cells, listing: Table | No
     """Returns the columns that tell namesakes apart, which both tables must have. Ids need none."""
     if not holds_names(table, names):
         return []
-    if "name" not in table.wanted.given:
+    if "name" not in table.schema.mapping:
         table.candidates.setdefault("name", []).append(table.positions["restaurant_id"])
         table.choose("name", table.positions["restaurant_id"])
     if listing and not holds_names(listing, listing.ids("restaurant_id")):
@@ -83,7 +83,7 @@ def _texts(cells: Cells, spell: Callable[[str], str | None]) -> "pd.Series[str]"
 def _is_restaurants(table: Table, users: Cells, names: Cells, column: str) -> bool:
     """An address that follows its user from one restaurant to another is where the food was delivered."""
     heading = table.report.columns[column]
-    if table.is_given(column) or re.match(OF_RESTAURANT, plain(heading)):
+    if table.is_mapped(column) or re.match(OF_RESTAURANT, alphanumeric(heading)):
         return True
     cells = table.cells_at(table.positions[column], FIRST_ROWS)
     of_user = agreement_of_texts(users, names, cells, table.kept)
@@ -94,8 +94,8 @@ def _is_restaurants(table: Table, users: Cells, names: Cells, column: str) -> bo
     if names_repeat and len(cells.texts) > 0.9 * len(cells.codes):  # such as where the user's phone was
         raise DataError(
             f"{table.name}: hardly two rows share a {heading!r}. Is it the restaurant's? "
-            f"{table.wanted.flag(column, heading)} says so, "
-            f"and {table.wanted.flag(column, '')} leaves it out."
+            f"{table.schema.flag(column, heading)} says so, "
+            f"and {table.schema.flag(column, '')} leaves it out."
         )
     return True
 
@@ -109,5 +109,48 @@ def _filled(rows: pd.DataFrame, column: str, keys: list[str]) -> "pd.Series[str]
 
 def _folded(address: str) -> str | None:
     """Case, accents and punctuation make no difference to an address."""
-    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", known(address) or "")).casefold()
+    letters = re.sub(
+        "[\u0300-\u036f]", "", unicodedata.normalize("NFKD", clean_text(address) or "")
+    ).casefold()
     return re.sub(r"[\W_]+", " ", unicodedata.normalize("NFC", letters)).strip() or None
+
+
+def holds_names(table: Table, keys: Cells) -> bool:
+    """Whether the column read as `restaurant_id` holds names. One called `restaurant` may hold either."""
+    heading = [table.report.columns["restaurant_id"]]
+    if match_columns(f"{RESTAURANT_NAME} name title", heading):
+        return True
+    if match_columns(".*(id|code|key|slug|url|link)", heading) or match_columns(
+        RESTAURANT_NAME, table.header
+    ):
+        return False
+    if not (table.is_mapped("restaurant_id") or match_columns(OF_RESTAURANT, heading)):
+        return False
+    codes = keys.matches(r"^\S*\d\S*$") & table.kept
+    return bool(2 * codes.sum() < table.kept.sum())
+
+
+def choose_key(listing: Table, reviewed: Cells) -> None:
+    """Reads as the restaurants table's `restaurant_id` the column whose values the reviews use."""
+
+    def shared(at: int) -> int:
+        ids = listing.cells_at(at).as_ids().texts[1:]
+        return int(pc.sum(pc.is_in(ids, reviewed.texts), min_count=0).as_py())
+
+    if listing.is_mapped("restaurant_id") and "restaurant_id" not in listing.schema.shared:
+        return
+    # Row numbers and counts match some ids by accident, so a less likely column has to match far more.
+    counts = {
+        at: shared(at) for at in (listing.positions["restaurant_id"], *listing.candidates["restaurant_id"])
+    }
+    key = next(at for at, count in counts.items() if 10 * count >= max(counts.values()))
+    listing.choose("restaurant_id", key)
+    if counts[key] or not len(listing.lines):
+        return
+    best = max([key, *listing.unread()], key=shared)
+    if 2 * shared(best) > len(listing.arrays[best]) or holds_names(listing, listing.ids("restaurant_id")):
+        likely = listing.header[best]
+        raise DataError(
+            f"{listing.name}: no {listing.header[key]!r} is among the reviews' restaurants. Say which is "
+            f"the restaurant_id: {listing.schema.flag('restaurant_id', likely)} if it is {likely!r}."
+        )
