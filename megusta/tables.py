@@ -1,4 +1,4 @@
-"""DATA as pandas frames, just as training reads it."""
+"""Gives DATA as pandas frames, just as training reads it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -25,18 +25,16 @@ class Tables:
         restaurants = pd.DataFrame(
             map(msgspec.structs.astuple, dataset.restaurants), columns=list(Restaurant.__struct_fields__)
         )
-        users, restaurant_rows = (
-            np.array([*dataset.user_ids, None], object),
-            restaurants.restaurant_id.to_numpy(),
-        )
+        user_ids = np.array([*dataset.user_ids, None], object)
+        restaurant_ids = restaurants.restaurant_id.to_numpy()
         liked = pd.arrays.BooleanArray(
             is_like(dataset.scale.centred(reviews.rating)), np.isnan(reviews.rating)
         )
         return cls(
             pd.DataFrame(
                 {
-                    "user_id": users[reviews.user],
-                    "restaurant_id": restaurant_rows[reviews.restaurant],
+                    "user_id": user_ids[reviews.user],
+                    "restaurant_id": restaurant_ids[reviews.restaurant],
                     "rating": reviews.rating,
                     "like": liked,
                     "date": pd.to_datetime(np.round(reviews.day * 86_400), unit="s"),
@@ -46,9 +44,9 @@ class Tables:
             pd.DataFrame(
                 {
                     "path": [str(path) for path in photos.paths],
-                    "restaurant_id": restaurant_rows[photos.restaurant],
+                    "restaurant_id": restaurant_ids[photos.restaurant],
                     "photo_id": photos.ids,
-                    "user_id": users[photos.user],
+                    "user_id": user_ids[photos.user],
                 }
             ),
             [*report.lines(), str(Cost.of(dataset)), *advice(dataset), *training_warnings(dataset)],

@@ -1,4 +1,4 @@
-"""`megusta check`."""
+"""Defines `megusta check`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -27,12 +27,14 @@ def check(
     from megusta_recommender.data.diagnostics import Cost, advice, training_warnings
     from megusta_recommender.data.reader import read_data
 
+    needs_ratings = False
     if config:
         from megusta_training.settings import Settings
 
-        reading = Settings.read(config, reading).data
+        settings = Settings.read(config, reading)
+        reading, needs_ratings = settings.data, not settings.network.signals
     dataset, report = read_data(data, reading)
-    cost, gaps, warnings = Cost.of(dataset), advice(dataset), training_warnings(dataset)
+    cost, gaps, warnings = Cost.of(dataset), advice(dataset), training_warnings(dataset, needs_ratings)
     if as_json:
         scale = dataset.scale if report.visits < report.reviews else None
         diagnostics = {"scale": scale, "training": cost, "advice": gaps, "warnings": warnings}

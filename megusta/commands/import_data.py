@@ -1,4 +1,4 @@
-"""`megusta import`."""
+"""Defines `megusta import`."""
 
 from pathlib import Path
 from typing import Annotated

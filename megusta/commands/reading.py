@@ -1,4 +1,4 @@
-"""The flags that say how to read DATA, declared once for every command that reads it."""
+"""Declares the flags that say how to read DATA, once for every command that reads it."""
 
 import functools
 import inspect

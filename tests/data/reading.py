@@ -22,11 +22,11 @@ def reviews_of(dataset):
     return [
         (
             dataset.user_ids[user],
-            dataset.restaurants[place].restaurant_id,
+            dataset.restaurants[restaurant].restaurant_id,
             None if math.isnan(rating) else float(rating),
             None if math.isnan(day) else str(date(1970, 1, 1) + timedelta(day)),
         )
-        for user, place, rating, day in zip(
+        for user, restaurant, rating, day in zip(
             reviews.user, reviews.restaurant, reviews.rating, reviews.day, strict=True
         )
     ]
@@ -35,8 +35,8 @@ def reviews_of(dataset):
 def photos_of(dataset):
     photos = dataset.photos
     return [
-        (dataset.restaurants[place].restaurant_id, name, dataset.user_ids[user] if user >= 0 else None)
-        for name, place, user in zip(photos.ids, photos.restaurant, photos.user, strict=True)
+        (dataset.restaurants[restaurant].restaurant_id, name, dataset.user_ids[user] if user >= 0 else None)
+        for name, restaurant, user in zip(photos.ids, photos.restaurant, photos.user, strict=True)
     ]
 
 

@@ -96,3 +96,10 @@ def test_check_takes_the_config_file_of_train(tmp_path):
     (tmp_path / "reviews.csv").write_text(with_column("rating", 5, "none yet"))
     (config := tmp_path / "megusta.toml").write_text('[data]\nunrated = ["None yet"]')
     assert check(tmp_path, "--config", config)["visits"] == 1
+
+
+def test_check_foresees_that_the_thesis_preset_needs_ratings(tmp_path):
+    (tmp_path / "reviews.csv").write_text(PAIRS + "".join(f"u{n},r1\n" for n in range(8)))
+    (config := tmp_path / "megusta.toml").write_text('preset = "thesis"')
+    (refusal,) = check(tmp_path, "--config", config)["warnings"]
+    assert "only from ratings" in refusal

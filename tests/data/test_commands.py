@@ -43,7 +43,9 @@ def test_recommend_gives_the_recommenders_own_lists(home, tmp_path):
             user: [item.restaurant_id for item in reply.items] for user, reply in recommender.recommend_all(3)
         }
     assert [(row["user_id"], row["rank"], row["restaurant_id"]) for row in rows] == [
-        (user, rank, place) for user, places in lists.items() for rank, place in enumerate(places, 1)
+        (user, rank, restaurant)
+        for user, restaurants in lists.items()
+        for rank, restaurant in enumerate(restaurants, 1)
     ]
     user = rows[0]["user_id"]
     shown = run("recommend", "--home", home, "--user", user, "--limit", 3).stdout.splitlines()[1:]

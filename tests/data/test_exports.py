@@ -175,6 +175,95 @@ def test_an_average_is_never_the_reviews_rating():
         read_data(averages(2))
 
 
+def test_an_average_that_moves_loses_to_the_reviews_own_stars():
+    frame = averages(30, review_rating=[1, 4, 5] * 30)
+    for step in 0.1, 0.4:
+        moved = frame.assign(rating=frame.rating + step * (frame.index % 6 == 0))
+        assert read_data(moved)[1].likes == 60
+    assert read_data(averages(30).assign(rating=frame.rating + [0, 0, 0.1] * 30))[1].visits == 90
+
+
+def by_restaurant(column, values):
+    """Builds a frame from each restaurant's list of values, which come from different users."""
+    rows = [(user, item, value) for item, some in enumerate(values) for user, value in enumerate(some)]
+    return pd.DataFrame(rows, columns=["user", "item", column])
+
+
+@pytest.mark.parametrize(
+    ("column", "ratings", "likes"),
+    [
+        ("rating", [[5, 5], [4, 4], [5, 5], [2, 2], *[[3]] * 20], 6),
+        ("rating", [*[[5] * 4, [2] * 4] * 20, [5, 2]], 81),
+        ("rating", [[5] * 6] * 30, 180),
+        ("liked", [[1] * 3, [0] * 3] * 20, 60),
+    ],
+)
+def test_ratings_that_agree_are_still_ratings(column, ratings, likes):
+    assert read_data(by_restaurant(column, ratings))[1].likes == likes
+
+
+def test_whole_stars_are_dropped_only_where_several_reviews_agree():
+    assert read_data(by_restaurant("stars", [[5] * 3, [3] * 3] * 15))[1].visits == 90
+    with pytest.raises(DataError, match="like an average"):
+        read_data(by_restaurant("stars", [[5] * 2, [3] * 2] * 15))
+
+
+@pytest.mark.parametrize(
+    ("values", "closed"),
+    [
+        ([[True] * 3] * 4, 0),
+        ([[True, True, False], [True, None, True], [True] * 3], 0),
+        ([[f"2024-01-1{day}"] for day in range(9)], 0),
+        ([[True] * 3, [False] * 3, [True] * 2], 2),
+        ([[True], [False], [False]], 1),
+    ],
+)
+def test_a_closed_bill_closes_no_restaurant(values, closed):
+    assert read_data(by_restaurant("closed", values))[1].closed == closed
+
+
+@pytest.mark.parametrize(
+    ("columns", "position"),
+    [
+        ({"location": "43.01,-7.55"}, (43.01, -7.55)),
+        ({"coordinates": "(43.01, -7.55)"}, (43.01, -7.55)),
+        ({"geometry": "POINT (-7.55 43.01)"}, (43.01, -7.55)),
+        ({"location": {"type": "Point", "coordinates": [-7.55, 43.01]}}, (43.01, -7.55)),
+        ({"location/coordinates/0": -7.55, "location/coordinates/1": 43.01}, (43.01, -7.55)),
+        ({"location": [-7.55, 43.01]}, (None, None)),
+        ({"location": "Lugo, Spain"}, (None, None)),
+    ],
+)
+def test_a_position_in_one_column(tmp_path, columns, position):
+    flat, _ = read_text(tmp_path, json.dumps({"user": "a", "item": "r"} | columns))
+    (tmp_path / "restaurants.json").write_text(json.dumps([{"id": "r"} | columns]))
+    listed, _ = read_text(tmp_path, "user,item\na,r\n")
+    assert flat.restaurants == listed.restaurants == [Restaurant("r", None, *position)]
+
+
+def test_positions_a_few_metres_apart_are_one_branch(tmp_path):
+    rows = "a,Sol,43.0100,7\nb,Sol,43.0101,7\nc,Sol,43.02,7\nd,Mar,43.0101,7\ne,Luna,,\n"
+    dataset, _ = read_text(tmp_path, "user,venue,lat,lng\n" + rows)
+    assert [row[1] for row in reviews_of(dataset)] == [
+        *["Sol @ 43.0100 7.0000"] * 2,
+        "Sol @ 43.0200 7.0000",
+        "Mar @ 43.0101 7.0000",
+        "Luna",
+    ]
+
+
+def test_a_title_beside_a_position_is_a_name(tmp_path):
+    text = "user,item,name,title,lat,lng\na,r,Ana,Sol,43,7\n"
+    assert read_text(tmp_path, text)[0].restaurants == [Restaurant("r", "Sol", 43, 7)]
+    assert read_text(tmp_path, "user,item,title\na,r,Lovely\n")[0].restaurants == [Restaurant("r")]
+
+
+def test_subtypes_and_a_range_of_signs(tmp_path):
+    text = "user,item,category,subtypes,range\na,r,restaurants,Thai,$$\na,s,restaurants,Lao,3\n"
+    restaurants = read_text(tmp_path, text)[0].restaurants
+    assert [(one.categories, one.price) for one in restaurants] == [(("Thai",), 2), (("Lao",), None)]
+
+
 @settings(max_examples=30)
 @given(seed=st.integers(0, 1000), fives=st.floats(0.2, 0.99), restaurants=st.integers(30, 300))
 def test_real_ratings_are_read_however_alike_and_however_sorted(seed, fives, restaurants):
@@ -199,6 +288,7 @@ def test_real_ratings_are_read_however_alike_and_however_sorted(seed, fives, res
         ("rating,stars\n,5\n,1\n,4\n4/5,", [5, 1, 4, None]),
         ("stars_x,stars_y\n4.5,1\n4.5,5", [1, 5]),
         ("quantity,cost,avg_rating\n1,3,4\n4,2,5\n5,4,3", [None] * 3),
+        ("like,table\nfalse,2\nfalse,5", [None] * 2),
         ("rating,text\n,Good\n,Poor", [None] * 2),
     ],
 )
@@ -216,6 +306,7 @@ def test_where_the_ratings_are(tmp_path, text, ratings):
         ({"date": "", "order_placed_at": "2024-01-31"}, "2024-01-31"),
         ({"time": "2024-02-01 00:30:00.123456789 +0100 CET m=+0.004"}, "2024-01-31"),
         ({"time": "2024-02-01 05:00:00 +0800 +08"}, "2024-01-31"),
+        ({"order_no": 1706702400}, None),
         ({"scrapedAt": "2024-01-31", "order_id": 1706702400, "delivery_time": 25, "app": "1.2.10"}, None),
     ],
 )

@@ -120,13 +120,17 @@ ROWS = st.lists(
 ).map(lambda rows: [*rows, ("u", "r", 5, date(2024, 1, 1))])
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(rows=ROWS, write=st.sampled_from(WRITERS), pack=st.none() | st.sampled_from(PACKERS))
 def test_any_form_gives_the_latest_rating_of_each_pair(tmp_path_factory, rows, write, pack):
     file = tmp_path_factory.getbasetemp() / "export"
     file.write_bytes(pack(write(rows)) if pack else write(rows))
     by_merit = sorted(rows, key=lambda row: (row[2] is not None, row[3] or date.min))
-    latest = {(user, place): (user, place, rating, day and str(day)) for user, place, rating, day in by_merit}
+    latest = {
+        (user, restaurant): (user, restaurant, rating, day and str(day))
+        for user, restaurant, rating, day in by_merit
+    }
     for source in file, pd.DataFrame(rows, columns=HEADER):
         dataset, report = read_data(source)
         assert reviews_of(dataset) == [latest[pair] for pair in sorted(latest)]
@@ -200,12 +204,12 @@ def test_one_workbook_with_both_tables(tmp_path):
     book = openpyxl.Workbook()
     for row in HEADER, *EXPECTED:
         book.active.append(row)
-    places = book.create_sheet("Restaurants")
+    restaurants = book.create_sheet("Restaurants")
     for row in ["id", "name"], [12, "Sol"]:
-        places.append(row)
+        restaurants.append(row)
     book.save(file := tmp_path / "export.xlsx")
     assert read_data(file)[0].restaurants[1].name == "Sol"
-    places["CQ1048576"] = "stray"
+    restaurants["CQ1048576"] = "stray"
     book.save(file)
     with pytest.raises(DataError, match="reaches CQ1048576"):
         read_data(file)
@@ -221,6 +225,7 @@ def test_sheets(tmp_path):
         read_data(file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pack", PACKERS)
 def test_a_file_that_expands_enormously_is_refused(tmp_path, pack):
     (file := tmp_path / "reviews.csv").write_bytes(

@@ -56,14 +56,14 @@ def yelp(tmp_path):
     )
     reviews = (
         {
-            "review_id": place,
+            "review_id": restaurant,
             "user_id": "u",
-            "business_id": place,
+            "business_id": restaurant,
             "stars": 5.0,
             "text": 'Hot,\n"very" hot',
             "date": "2020-01-02 03:04:05",
         }
-        for place in ("-a", "b", "c", "d")
+        for restaurant in ("-a", "b", "c", "d")
     )
     write(source / "yelp_academic_dataset_review.json", *reviews)
     write(source / "photos.json", *({"photo_id": name, "business_id": "-a"} for name in ("p", "gone")))
@@ -74,7 +74,7 @@ def yelp(tmp_path):
 def test_yelp(yelp, tmp_path):
     assert import_data("yelp", yelp, tmp_path / "out", ["reno"]) == [
         "restaurants: 1 (skipped: 1 in another city, 1 not a restaurant)",
-        "reviews: 1 (skipped: 1 in another city, 1 not a restaurant, 1 of an unlisted place)",
+        "reviews: 1 (skipped: 1 in another city, 1 not a restaurant, 1 of an unlisted restaurant)",
         "photos: 1 (skipped: 1 no such file)",
     ]
     (yelp / "photos" / "p.jpg").unlink()
@@ -120,7 +120,7 @@ def test_a_failed_import_leaves_nothing_and_overwrites_nothing(yelp, tmp_path):
 
 
 def test_google_local(tmp_path):
-    place = {
+    restaurant = {
         "gmap_id": "0x1:0x2",
         "address": "Sol, 1 Main St, Stowe, VT 05672",
         "category": ["Thai restaurant"],
@@ -133,9 +133,9 @@ def test_google_local(tmp_path):
             ["Sunday", "6\u202fPM–12\u202fAM"],
         ],
     }
-    gone = place | {"gmap_id": "0x5:0x6", "state": "Permanently closed"}
+    gone = restaurant | {"gmap_id": "0x5:0x6", "state": "Permanently closed"}
     shop = {"gmap_id": "0x3:0x4", "category": ["Restaurant supply store"]}
-    write(tmp_path / "in" / "meta-Vermont.json.gz", place, place, shop, gone)
+    write(tmp_path / "in" / "meta-Vermont.json.gz", restaurant, restaurant, shop, gone)
     review = {"user_id": "117112345678901234567", "gmap_id": "0x1:0x2", "time": 1566331951619, "rating": 5}
     write(tmp_path / "in" / "review-Vermont.json.gz", review, review | {"user_id": None, "rating": None})
     assert import_data("google-local", tmp_path / "in", tmp_path / "out", ["Stowe"])[:2] == [
@@ -176,7 +176,7 @@ TRIPADVISOR = [("A", "5", 50, "2018-10-05"), ("B", "6", 20, "2019-01-02")]
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])
 @pytest.mark.parametrize(
-    ("place", "listing", "photo", "dates"),
+    ("id_column", "listing", "photo", "dates"),
     [
         (
             "restaurantId",
@@ -188,20 +188,20 @@ TRIPADVISOR = [("A", "5", 50, "2018-10-05"), ("B", "6", 20, "2019-01-02")]
         ("itemId", "items", "images/sd/5/11/0000.jpg", [date(2018, 10, 5), pd.Timestamp("2019-01-02")]),
     ],
 )
-def test_tripadvisor(tmp_path, protocol, place, listing, photo, dates):
+def test_tripadvisor(tmp_path, protocol, id_column, listing, photo, dates):
     source = tmp_path / "in" / "gijon_data"
     write(source / photo)
     reviews = {
         "reviewId": [11, 12],
         "userId": pd.Categorical(["A", "B"]),
-        place: [np.int64(5), "6"],
+        id_column: [np.int64(5), "6"],
         "date": dates,
         "rating": pd.array([50, 20], "Int64"),
         "images": [[{"image_url_lowres": ""}], []],
     }
     pd.DataFrame(reviews).to_pickle(source / "reviews.pkl", protocol=protocol)
-    places = pd.DataFrame({"id": ["5"], "name": ["Casa Ñ"], "priceInterval": ["€€ - €€€"]})
-    places.to_pickle(source / f"{listing}.pkl", protocol=protocol)
+    restaurants = pd.DataFrame({"id": ["5"], "name": ["Casa Ñ"], "priceInterval": ["€€ - €€€"]})
+    restaurants.to_pickle(source / f"{listing}.pkl", protocol=protocol)
     import_data("tripadvisor", source.parent, tmp_path / "out", ["Gijón"])
     dataset, _ = read_data(tmp_path / "out")
     assert reviews_of(dataset) == TRIPADVISOR

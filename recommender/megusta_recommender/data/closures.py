@@ -1,13 +1,13 @@
-"""Which restaurants have closed, for good or for the time being. Being shut for the night does not count."""
+"""Reads which restaurants have closed, for good or for a while. Being shut for the night does not count."""
 
 import re
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from megusta_recommender.data.columns import alphanumeric
-from megusta_recommender.data.formats.table import Table
+from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.table import Mask, Table
 
 # These patterns match a text as `alphanumeric` spells it, so CLOSED_PERMANENTLY is closedpermanently.
 CLOSED = re.compile(
@@ -23,11 +23,11 @@ COLUMNS = ("closed", "temporarily_closed", "is_open", "status")
 
 
 def says_closed(status: str | None) -> bool:
-    """Whether a status such as "Permanently closed" leaves no doubt. "Closed ⋅ Opens 9AM" does."""
+    """Tells whether a status such as "Permanently closed" leaves no doubt, unlike "Closed ⋅ Opens 9AM"."""
     return bool(CLOSED.fullmatch(alphanumeric(status or "")))
 
 
-def read_closed(table: Table) -> NDArray[np.bool_]:
+def read_closed(table: Table) -> Mask:
     """Returns the rows that any of the table's columns marks as closed."""
     for column in (column for column in COLUMNS if column in table.positions and not table.is_mapped(column)):
         telling = (
@@ -36,18 +36,23 @@ def read_closed(table: Table) -> NDArray[np.bool_]:
         table.choose(column, next(telling, None))
     closed = np.zeros(len(table.kept), bool)
     for column in (column for column in COLUMNS if column in table.positions):
-        cells = table.cells(column)
-        # Beside "Open now", a bare "Closed" is about the moment of the export too.
-        hourly = any(TIME_OF_DAY.fullmatch(alphanumeric(text)) for text in cells.texts.to_pylist())
-        marks, unreadable = cells.numbers(partial(_is_closed, column=column, hourly=hourly))
+        marks, unreadable = closed_rows(table.cells(column), column)
         table.note(unreadable, "as open, since this says neither open nor closed", column)
-        table.note((marks == 1) & ~closed, f"as closed, by {table.report.columns[column]!r}", column)
-        closed |= marks == 1
+        table.note(marks & ~closed, f"as closed, by {table.report.columns[column]!r}", column)
+        closed |= marks
     return closed
 
 
+def closed_rows(cells: Cells, column: str) -> tuple[Mask, Mask]:
+    """Returns the rows that one column marks as closed, and those of which it says neither."""
+    # Beside "Open now", a bare "Closed" is about the moment of the export too.
+    hourly = any(TIME_OF_DAY.fullmatch(alphanumeric(text)) for text in cells.texts.to_pylist())
+    marks, unreadable = cells.numbers(partial(_is_closed, column=column, hourly=hourly))
+    return marks == 1, unreadable
+
+
 def _holds_status(table: Table, at: int, column: str) -> bool:
-    """`state` usually holds US states, and `open` or `closed` may hold hours of the day."""
+    """Tells whether a column holds closures. `state` may hold US states, and `closed` an hour of the day."""
     texts = [text.casefold() for text in table.cells_at(at).texts.to_pylist()]
     if any(re.fullmatch(r"[2-9]|[12]\d", text) for text in texts):
         return False

@@ -1,21 +1,20 @@
-"""Which of a table's columns could be which, going by their names, and what to say when one is missing."""
+"""Matches a table's columns to ours by their names, and suggests an option where one is missing."""
 
 import functools
 import re
 import shlex
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.report import listed
-from megusta_recommender.data.values import parse_number
+from megusta_recommender.data.values import fold_case, parse_number
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns asked of one kind of table.
+    """Describes the columns of one kind of table.
 
     Each of our names maps to its aliases: regular expressions separated by spaces, likeliest first, which
     match a whole name as `alphanumeric` spells it. Our own name comes before them all.
@@ -25,7 +24,7 @@ class Schema:
     required: Mapping[str, str]
     optional: Mapping[str, str]
     shared: tuple[str, ...] = ()  # columns whose mapping may have been meant for another table
-    possible: Mapping[str, str] = field(default_factory=dict)  # names that count only if the values agree
+    weak_aliases: Mapping[str, str] = field(default_factory=dict)  # names that count only if the values agree
     mapping: Mapping[str, str] = field(default_factory=dict)  # by the user
     headerless: bool = False  # its columns are then called 1, 2, 3
 
@@ -50,6 +49,7 @@ class Schema:
         return f"--column {shlex.quote(f'{table}{ours}={theirs}')}"
 
     def named_by_user(self, ours: str, header: Sequence[str]) -> list[int]:
+        """Returns the positions of the column that `--column` gives for ours."""
         if not (theirs := self.mapping.get(ours)):
             return []
         exact = [at for at, name in enumerate(header) if name == theirs]
@@ -74,7 +74,9 @@ class Schema:
     def to_load(self, header: Sequence[str]) -> set[int]:
         """Returns the positions of the columns that have to be read in full."""
         possible = (
-            match_columns(names, header) for ours, names in self.possible.items() if ours not in self.mapping
+            match_columns(names, header)
+            for ours, names in self.weak_aliases.items()
+            if ours not in self.mapping
         )
         return set().union(*self.candidates(header).values(), *possible)
 
@@ -156,8 +158,8 @@ class Schema:
 
 @functools.lru_cache(1 << 14)
 def alphanumeric(name: str) -> str:
-    """`User ID`, `userId` and `user.id` are one name."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
+    """Keeps a name's letters and digits in lower case, so that `User ID` and `user.id` are one name."""
+    return re.sub(r"[\W_]+", "", fold_case(name)) or name.strip()
 
 
 def match_columns(aliases: str, header: Sequence[str]) -> list[int]:
@@ -173,7 +175,7 @@ def _alias_pattern(aliases: str) -> re.Pattern[str]:
 
 
 def _is_data(names: Sequence[str], header: Sequence[str]) -> bool:
-    """Whether some of a header's names are numbers or dates. A numbering, as pandas writes, is none."""
+    """Tells whether some names are numbers or dates, other than the 0, 1, 2 that pandas writes."""
     if any(list(header) == [str(at + first) for at in range(len(header))] for first in (0, 1)):
         return False
     return any(parse_number(name.strip()) is not None or re.match(r"\d{4}-\d\d-\d\d", name) for name in names)

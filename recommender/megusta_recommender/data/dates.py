@@ -1,7 +1,6 @@
-"""Dates in the ways that people and programs write them, as days since 1970 in UTC."""
+"""Reads dates in the ways that people and programs write them, as days since 1970 in UTC."""
 
 import re
-import time
 import warnings
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.agreement import fullest
 from megusta_recommender.data.columns import alphanumeric, match_columns
+from megusta_recommender.data.dataset import SECONDS_A_DAY, today
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Table
@@ -20,7 +20,6 @@ from megusta_recommender.data.values import BLANKS, parse_number
 
 Days = NDArray[np.float64]
 
-SECONDS = 24 * 60 * 60
 LAST_DAY = 47_482  # the year 2100
 DAYS_AHEAD = 731  # room for bookings; one date from the far future would skew every trend
 SERIAL_OF_1970 = 25_569  # a spreadsheet counts days from 1899-12-30
@@ -60,14 +59,14 @@ def choose_date(table: Table) -> None:
 
 
 def _holds_dates(texts: list[str], name: str) -> bool:
-    """Whether most texts are dates. A bare number needs a name that speaks of time, or to be Unix time."""
+    """Tells whether most texts are dates. A number must be Unix time, unless the name speaks of time."""
     timed = bool(re.search(r"date|time|day|^ts$|ed(at|on)?$", alphanumeric(name)))
     numbers = np.array([value for text in texts if (value := parse_number(text)) is not None], np.float64)
     days = _from_numbers(numbers)
-    dates = (days >= 0) & (days < time.time() / SECONDS + DAYS_AHEAD)
+    dates = (days >= 0) & (days < today() + DAYS_AHEAD)
     if not timed:
         dates &= (numbers >= FIRST_UNIX_TIME) & (
-            not re.search("id$|phone|mobile|number|code", alphanumeric(name))
+            not re.search("id$|no$|phone|mobile|number|code", alphanumeric(name))
         )
     written = [
         text
@@ -79,7 +78,7 @@ def _holds_dates(texts: list[str], name: str) -> bool:
 
 
 def read_days(table: Table, day_first: bool | None) -> Days:
-    """NaN where there is no date. A time without a zone is taken as UTC."""
+    """Returns each row's day, or NaN where there is no date. A time without a zone is taken as UTC."""
     if "date" not in table.columns:
         return np.full(len(table.kept), np.nan)
     days = _cast_days(table.columns["date"])
@@ -87,7 +86,7 @@ def read_days(table: Table, day_first: bool | None) -> Days:
         cells = table.cells("date")
         days = _parse_texts(table, cells, day_first)[cells.codes]
     table.refuse(
-        (days < 0) | (days > time.time() / SECONDS + DAYS_AHEAD),
+        (days < 0) | (days > today() + DAYS_AHEAD),
         "date",
         "is not a date from 1970 to two years from now. Write it like 2024-01-31, "
         "or let --column date= leave dates out",
@@ -96,7 +95,7 @@ def read_days(table: Table, day_first: bool | None) -> Days:
 
 
 def _cast_days(column: pa.ChunkedArray) -> Days | None:
-    """A column that is all times, all ISO dates or all numbers, as most large ones are."""
+    """Converts a column that is all times, all ISO dates or all numbers at once. Any other gives None."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return _from_numbers(column.cast(pa.float64(), safe=False).to_numpy())
     if pa.types.is_string(column.type) and pc.min(pc.binary_length(column)).as_py() == 0:
@@ -109,19 +108,19 @@ def _cast_days(column: pa.ChunkedArray) -> Days | None:
             continue
         if kind == pa.float64():
             return _from_numbers(cast.to_numpy())
-        days = pc.divide(cast.cast(pa.int64()).cast(pa.float64(), safe=False), SECONDS * 1e6).to_numpy()
+        days = pc.divide(cast.cast(pa.int64()).cast(pa.float64(), safe=False), SECONDS_A_DAY * 1e6).to_numpy()
         return None if (days < 0).any() else days
     return None
 
 
 def _from_numbers(numbers: NDArray[np.float64]) -> Days:
-    """Unix time in any unit, 20240131 or a spreadsheet's serial, told apart by size; -1 for any other."""
+    """Tells Unix time in any unit, 20240131 and a spreadsheet's serial apart by size. Others give -1."""
     days = np.where(np.isnan(numbers) | (numbers == 0), np.nan, -1.0)
     for per_second in (1, 1e3, 1e6, 1e9):
         unix = (numbers >= 1e8 * per_second) & (numbers < 1e10 * per_second)
-        np.divide(numbers, SECONDS * per_second, out=days, where=unix)
+        np.divide(numbers, SECONDS_A_DAY * per_second, out=days, where=unix)
     serial = (numbers >= SERIAL_OF_1970) & (numbers < SERIAL_OF_1970 + LAST_DAY)
-    days[serial] = np.round((numbers[serial] - SERIAL_OF_1970) * SECONDS) / SECONDS
+    days[serial] = np.round((numbers[serial] - SERIAL_OF_1970) * SECONDS_A_DAY) / SECONDS_A_DAY
     for digits, layout in ((8, "%Y%m%d"), (14, "%Y%m%d%H%M%S")):
         compact = (numbers >= 1970 * 10 ** (digits - 4)) & (numbers < 2100 * 10 ** (digits - 4))
         if compact.any():
@@ -131,7 +130,7 @@ def _from_numbers(numbers: NDArray[np.float64]) -> Days:
 
 
 def _parse_texts(table: Table, cells: Cells, day_first: bool | None) -> Days:
-    """For each distinct text; -1 where it is not a date."""
+    """Returns the day of each distinct text, or -1 where it is not a date."""
     texts = cells.texts.to_pandas().str.replace("[\xa0\u202f ]+", " ", regex=True)
     blank = texts.str.lower().isin(BLANKS) | texts.str.fullmatch(PLACEHOLDERS)
     texts = _year_first(table, cells, texts, day_first)
@@ -165,8 +164,7 @@ def _year_first(
     found = parts.is_valid().to_numpy(zero_copy_only=False)
     if not (cells.by_row(found) & table.kept).any():
         return texts
-    first, second, year, clock = parts.flatten()
-    a, b = (part.cast(pa.int8()).fill_null(0).to_numpy() for part in (first, second))
+    a, b = (part.cast(pa.int8()).fill_null(0).to_numpy() for part in parts.flatten()[:2])
     if day_first is None:
         days_lead, months_lead = (cells.by_row(part > 12) & table.kept for part in (a, b))
         if days_lead.any() and months_lead.any():
@@ -184,10 +182,9 @@ def _year_first(
         day_first = bool(days_lead.any())
     order = "day first" if day_first else "month first"
     table.report.meanings["date"] = order
-    day, month = (first, second) if day_first else (second, first)
     table.refuse(cells.by_row((b if day_first else a) > 12), "date", f"cannot have the {order}")
-    year = pc.replace_substring_regex(
-        pc.replace_substring_regex(year, r"^([7-9]\d)$", r"19\1"), r"^(\d\d)$", r"20\1"
+    dates = texts[found].str.replace(EITHER_ORDER, r"\3-\2-\1\4" if day_first else r"\3-\1-\2\4", regex=True)
+    dates = dates.str.replace(r"^([7-9]\d-)", r"19\1", regex=True).str.replace(
+        r"^(\d\d-)", r"20\1", regex=True
     )
-    date = pc.binary_join_element_wise(year, pc.utf8_lpad(month, 2, "0"), pc.utf8_lpad(day, 2, "0"), "-")
-    return texts.mask(found, pc.binary_join_element_wise(date, clock, "").to_pandas())
+    return texts.mask(found, dates)

@@ -1,4 +1,4 @@
-"""What training on a data set will cost, refuse or skip, and what would make its model better."""
+"""Foresees what training on a data set will cost, refuse or skip, and what would make its model better."""
 
 import heapq
 from pathlib import Path
@@ -14,7 +14,7 @@ PHOTOS_TRIED = 100
 
 
 class Cost(msgspec.Struct, frozen=True):
-    """Of a first training on two cores. Photos are embedded once, so later ones are quicker."""
+    """Estimates a first training on two cores. Photos are embedded once, so later ones are quicker."""
 
     seconds: int
     disk_bytes: int
@@ -35,20 +35,22 @@ class Cost(msgspec.Struct, frozen=True):
         return f"Training will take about {time} on two cores, and {disk} of disk."
 
 
-def too_little_data(dataset: Dataset) -> str | None:
-    """Returns why there is not enough to train on, or None."""
+def too_little_data(dataset: Dataset, needs_ratings: bool = False) -> str | None:
+    """Returns why there is not enough to train on, or None. A network without signals needs ratings."""
     reviews, restaurants = len(dataset.reviews), np.count_nonzero(np.bincount(dataset.reviews.restaurant))
-    if reviews >= FEWEST_REVIEWS and restaurants >= 2:
-        return None
-    return (
-        f"There are {reviews} reviews of {restaurants} restaurants. "
-        f"Training needs at least {FEWEST_REVIEWS} reviews and 2 restaurants."
-    )
+    if reviews < FEWEST_REVIEWS or restaurants < 2:
+        return (
+            f"There are {reviews} reviews of {restaurants} restaurants. "
+            f"Training needs at least {FEWEST_REVIEWS} reviews and 2 restaurants."
+        )
+    if needs_ratings and np.isnan(dataset.reviews.rating).all():
+        return "The thesis' network learns only from ratings, and the reviews have none."
+    return None
 
 
-def training_warnings(dataset: Dataset) -> list[str]:
+def training_warnings(dataset: Dataset, needs_ratings: bool = False) -> list[str]:
     """Returns a line for each thing that training would refuse or skip."""
-    lines = [f"`train` will refuse this. {why}"] if (why := too_little_data(dataset)) else []
+    lines = [f"`train` will refuse this. {why}"] if (why := too_little_data(dataset, needs_ratings)) else []
     if all(restaurant.closed for restaurant in dataset.restaurants):
         lines.append("Every restaurant is closed, so every list will be empty.")
     # Failed downloads and stray files are the smallest, which are also the quickest to decode.
@@ -72,16 +74,15 @@ def _photo_fault(photo: Path) -> str | None:
 
 
 def advice(dataset: Dataset) -> list[str]:
-    """A line for each thing that most of the data lacks."""
+    """Returns a line for each thing that most of the data lacks."""
     reviews, restaurants = dataset.reviews, dataset.restaurants
     centred_ratings = dataset.scale.centred(reviews.rating)
+    unrated = np.isnan(centred_ratings).mean()
     shares = {
         "Longer histories: {} of users have a single review, which says little of their taste.": (
             np.mean(np.bincount(reviews.user, minlength=len(dataset.user_ids)) <= 1)
         ),
-        "Ratings: {} of visits have none, and the like score learns from ratings alone.": np.isnan(
-            centred_ratings
-        ).mean(),
+        "Ratings: {} of visits have none, and the like score learns from ratings alone.": unrated,
         "Dates: {} of reviews have none. They tell what is popular now, and which review is the latest.": (
             np.isnan(reviews.day).mean()
         ),
@@ -91,7 +92,7 @@ def advice(dataset: Dataset) -> list[str]:
         "Categories in restaurants.csv: {} of restaurants have none. They carry a taste for a cuisine.": (
             np.mean([not restaurant.categories for restaurant in restaurants])
         ),
-        "Photos in photos/RESTAURANT_ID/: {} of restaurants have none. They speak for new places.": (
+        "Photos in photos/RESTAURANT_ID/: {} of restaurants have none. They help rank new restaurants.": (
             1 - len(np.unique(dataset.photos.restaurant)) / len(restaurants)
         ),
     }

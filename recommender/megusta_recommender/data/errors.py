@@ -1,4 +1,4 @@
-"""The error for files that cannot be read as they are."""
+"""Defines the error for files that cannot be read as they are."""
 
 from megusta_common.errors import MegustaError
 

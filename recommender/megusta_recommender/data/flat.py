@@ -1,13 +1,14 @@
-"""What the reviews' own rows say of their restaurants, as in an export that is one flat table."""
+"""Reads restaurants from the reviews' own rows, as in an export that is one flat table."""
 
 import re
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from megusta_recommender.data.agreement import FIRST_ROWS, agreement_of_texts
-from megusta_recommender.data.closures import COLUMNS, says_closed
+from megusta_recommender.data.agreement import FIRST_ROWS, agreement, follows_user
+from megusta_recommender.data.closures import COLUMNS, closed_rows, says_closed
 from megusta_recommender.data.columns import alphanumeric
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.dates import LAST_DAY
@@ -25,7 +26,7 @@ def facts_in_reviews(
     table: Table, users: Cells, restaurants: Cells, day: NDArray[np.float64]
 ) -> dict[str, Restaurant]:
     """Reads each restaurant from its fullest row, and of those the latest."""
-    is_own = partial(_is_restaurants, table, users, restaurants)
+    is_own = partial(_describes_restaurant, table, users, restaurants)
     for ours in FACTS.keys() & table.positions.keys() - {"address"}:
         if not table.is_mapped(ours):
             table.choose(ours, next((at for at in table.candidates[ours] if is_own(ours, at)), None))
@@ -34,13 +35,8 @@ def facts_in_reviews(
         return {}
     # A status is often empty while the restaurant is open, so it does not make a row fuller.
     filled = sum(~table.cells(ours).equals("") for ours in facts if ours not in COLUMNS)
-    rows = np.flatnonzero(table.kept)
-    merit, codes = (filled * 2 * LAST_DAY + np.nan_to_num(day, nan=-1))[rows], restaurants.codes[rows]
-    best = np.full(len(restaurants.texts), -np.inf)
-    np.maximum.at(best, codes, merit)
-    last = np.full(len(best), -1)
-    np.maximum.at(last, codes, np.where(merit == best[codes], rows, -1))
-    rows = np.sort(last[last >= 0])
+    merit = pd.Series(filled * 2 * LAST_DAY + np.nan_to_num(day, nan=-1))[table.kept][::-1]
+    rows = np.sort(merit.groupby(restaurants.codes[merit.index]).idxmax().to_numpy())
     part = table.subset(rows)
     part.candidates = {ours: [at] for ours, at in table.positions.items()}  # the others are ruled out
     found = read_restaurants(part, restaurants[rows])
@@ -48,8 +44,8 @@ def facts_in_reviews(
     return found
 
 
-def _is_restaurants(table: Table, users: Cells, restaurants: Cells, ours: str, at: int) -> bool:
-    """Whether a column is about the restaurant, and not about the user or the review."""
+def _describes_restaurant(table: Table, users: Cells, restaurants: Cells, ours: str, at: int) -> bool:
+    """Tells whether a column is about the restaurant, and not about the user or the review."""
     name = alphanumeric(table.header[at])
     if not table.sample(at) or at == table.positions["user_id"]:
         return False
@@ -60,8 +56,14 @@ def _is_restaurants(table: Table, users: Cells, restaurants: Cells, ours: str, a
     if ours in COLUMNS and name not in ("closed", "isclosed"):
         return True
     cells = table.cells_at(at, FIRST_ROWS)
-    within = agreement_of_texts(restaurants, users, cells, table.kept)
-    if agreement_of_texts(users, restaurants, cells, table.kept).share > within.share + 0.1:
+    if ours in COLUMNS:  # a bill or a ticket is closed too, as nearly all are by the time of an export
+        closed, _ = closed_rows(cells, ours)
+        kappa = agreement(restaurants, users, closed.astype(int), table.kept[: len(closed)]).kappa
+        return bool(closed.mean() < 0.75 if np.isnan(kappa) else kappa > 0.5)
+    is_users, within = follows_user(users, restaurants, cells, table.kept)
+    # People do keep to one city or cuisine, so that alone shows nothing.
+    if is_users and (within.pairs or ours in ("name", "latitude", "longitude")):
         return False
-    # A bare `name` or `title` is as often the reviewer's or the review's, so it needs evidence.
+    if ours == "name" and not within.pairs:  # as often the reviewer's or the review's, but not on a map
+        return name == "title" and "latitude" in table.candidates
     return within.share > 0.5 or (ours != "name" and within.pairs < FEWEST_PAIRS)

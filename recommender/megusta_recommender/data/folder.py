@@ -1,4 +1,4 @@
-"""Which file in a DATA folder is which."""
+"""Finds which file in a DATA folder is which."""
 
 import re
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ EVENT_LOGS = ("interactions", "feedback")  # as Amazon Personalize and Gorse cal
 
 @dataclass(frozen=True)
 class Parts:
+    """Says where each of DATA's tables is, and its photos."""
+
     reviews: Path | pd.DataFrame
     folder: Path = Path()  # where a manifest's paths start
     restaurants: Path | None = None
@@ -26,7 +28,7 @@ class Parts:
 
 
 def find_parts(source: Path) -> Parts:
-    """`source` is a DATA folder, or the reviews file alone."""
+    """Finds the tables and photos of `source`, which is a DATA folder or the reviews file alone."""
     if not source.is_dir():
         return Parts(source, source.parent)
     entries = sorted(source.iterdir())
@@ -46,7 +48,7 @@ def find_parts(source: Path) -> Parts:
 
 
 def _tables(entries: list[Path], *names: str) -> list[Path]:
-    """The files that go by these names, the one to read first."""
+    """Returns the files that go by these names, starting with the one to read."""
     by_name = [[one for one in entries if re.fullmatch(name + TABLE, one.name, re.I)] for name in names]
     first = next(filter(None, by_name), [])
     if len(first) > 1:

@@ -1,4 +1,4 @@
-"""Opening hours in the common part of OpenStreetMap's syntax: `Mo-Fr 12:00-15:00,19:00-01:00; Su off`.
+"""Parses opening hours in OpenStreetMap's syntax, such as `Mo-Fr 12:00-15:00,19:00-01:00; Su off`.
 
 https://wiki.openstreetmap.org/wiki/Key:opening_hours/specification
 """
@@ -33,7 +33,7 @@ class HoursError(MegustaError):
 
 
 def weekly_spans(hours: str) -> list[tuple[int, int]]:
-    """When a restaurant is open: sorted, disjoint, half-open spans of minutes from Monday 00:00.
+    """Returns when a restaurant is open, as sorted, disjoint, half-open spans of minutes from Monday 00:00.
 
     A rule after `;` replaces the hours of its days, and one after `,` adds to them. Hours past midnight
     belong to the day on which they start. Rules for holidays (PH, SH) are passed over.
@@ -60,7 +60,7 @@ def weekly_spans(hours: str) -> list[tuple[int, int]]:
 
 
 def hours_of(days: dict[str, str]) -> str | None:
-    """OpenStreetMap's syntax, from each day's English name and its spans. A day left out is closed."""
+    """Writes each day's English name and spans in OpenStreetMap's syntax. A day left out is closed."""
     spans = {name[:2].title(): text for name, text in days.items()}
     return "; ".join(f"{day} {spans[day]}" for day in DAYS if day in spans) or None
 

@@ -1,4 +1,4 @@
-"""The columns of each table in DATA, and the other names that they usually go by.
+"""Lists the columns of each table in DATA, and the other names that they usually go by.
 
 A name is matched in lower case and without punctuation, so `location.lat` is `locationlat`. The aliases are
 regular expressions, likeliest first.
@@ -11,6 +11,11 @@ from megusta_recommender.data.errors import DataError
 
 OF_RESTAURANT = "(restaurant|business|place|venue|store|merchant|vendor|shop|placeinfo)"
 POSITION = "(geometry)?(location|coordinates|gpscoordinates|geo|geocodesmain|position|address)?"
+GEOJSON_POSITION = f"{OF_RESTAURANT}*(geometry|location|geo|position)coordinates"
+WHOLE_POSITION = (
+    f"{GEOJSON_POSITION} {OF_RESTAURANT}*(geo)?(location|position|(gps)?coordinates|geometry|geo|gps) "
+    "lat(itude)?(lng|lon|long|longitude)"
+)
 
 NUMBERED_CATEGORY = r"categories\d+(name|title)?"  # an array, as a CSV export spreads it out
 
@@ -38,13 +43,12 @@ def _facts(aliases: Mapping[str, str]) -> dict[str, str]:
 # What either the restaurants table or the reviews' own rows may say of a restaurant.
 FACTS = {"name": f"{RESTAURANT_NAME} title"} | _facts(
     {
-        "latitude": f"{POSITION}lat(itude)?",
-        "longitude": f"{POSITION}(lon|lng|long|longitude)",
-        "categories": f"{NUMBERED_CATEGORY} category cuisines? cuisine(style|types?) categoryname "
-        "tags subtypes genres? "
-        f"{OF_RESTAURANT}types?",
+        "latitude": f"{POSITION}lat(itude)? (geometry|location)coordinates1",
+        "longitude": f"{POSITION}(lon|lng|long|longitude) (geometry|location)coordinates0",
+        "categories": f"{NUMBERED_CATEGORY} subtypes category cuisines? cuisine(style|types?) categoryname "
+        f"(fsq)?categorylabels tags genres? {OF_RESTAURANT}types?",
         "city": "town locality (location|address|addressobj)(city|locality)",
-        "price": "pricelevel pricerange pricetier priceinterval",
+        "price": "pricelevel pricerange pricetier priceinterval range",
         "hours": "openinghours openhours workinghours",
         "timezone": "tz timezone(name|id) ianatimezone",
         "closed": "isclosed (is)?permanentlyclosed closedpermanently dateclosed closed(at|date) ishidden",
@@ -84,13 +88,14 @@ REVIEWS = Schema(
         **FACTS,
     },
     shared=tuple(FACTS),
-    possible={"rating": f"{ABOUT_RATING} {EVENT_VALUE}", "date": DATE_WORDS},
+    weak_aliases={"rating": f"{ABOUT_RATING} {EVENT_VALUE}", "date": DATE_WORDS, "latitude": WHOLE_POSITION},
 )
 RESTAURANTS = Schema(
     "restaurants",
     required={"restaurant_id": f"{RESTAURANT_ID} {ID_OR_NAME} id googleid {RESTAURANT_NAME} name title"},
     optional=FACTS | {"categories": f"{FACTS['categories']} types?"},
     shared=("restaurant_id", *FACTS),
+    weak_aliases={"latitude": WHOLE_POSITION},
 )
 PHOTOS = Schema(
     "photos",
@@ -111,6 +116,7 @@ LISTS = Schema(
 
 
 def check_mapping(columns: Mapping[str, str]) -> None:
+    """Refuses a `--column` whose left side is no column of ours."""
     layouts = (REVIEWS, RESTAURANTS, PHOTOS, LISTS)
     known = dict.fromkeys(ours for layout in layouts for ours in layout.aliases)
     qualified = {f"{layout.table}.{ours}" for layout in layouts for ours in layout.aliases}

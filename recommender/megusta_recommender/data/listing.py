@@ -13,7 +13,7 @@ from megusta_recommender.data.reviews import ReviewRows
 
 
 def share_mapping(reviews: Table, listing: Table | None) -> None:
-    """A mapping such as `--column name=X` may be meant for either table. One of them must have the column."""
+    """Checks that one table has the column of a mapping that may be meant for either, such as `name=X`."""
     for ours, theirs in reviews.schema.mapping.items():
         if not theirs or ours not in reviews.schema.shared:
             continue
@@ -59,7 +59,7 @@ def unlisted_as_closed(
 
 
 def merge_facts(listed: dict[str, Restaurant], facts: dict[str, Restaurant]) -> dict[str, Restaurant]:
-    """The reviews' rows fill the gaps in the restaurants table, but do not overrule it on `closed`."""
+    """Fills the restaurants table's gaps from the reviews' rows, which do not overrule it on `closed`."""
     restaurants = facts | listed
     for id_ in listed.keys() & facts.keys():
         fields = msgspec.structs.asdict(listed[id_])

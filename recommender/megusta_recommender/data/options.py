@@ -1,4 +1,4 @@
-"""What a user may have to say about their files. It is also the `[data]` table of a config file."""
+"""Holds what a user may have to say about their files. It is also the `[data]` table of a config file."""
 
 import msgspec
 
@@ -17,7 +17,7 @@ class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     unrated: tuple[str, ...] = ()  # what stands for no rating, such as "Not given"
 
     def over(self, base: "ReadOptions") -> "ReadOptions":
-        """These options, with whatever they leave unsaid taken from `base`."""
+        """Returns these options, with whatever they leave unsaid taken from `base`."""
         given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
         both = {"columns": base.columns | self.columns, "unrated": (*base.unrated, *self.unrated)}
         return msgspec.structs.replace(base, **given | both)
@@ -27,7 +27,7 @@ class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
         return named.get(table) or named.get("") or None
 
     def on_scale(self, scale: RatingScale) -> "ReadOptions":
-        """For a held-out file, which takes the scale of the training data and infers none of its own."""
+        """Returns the options for a held-out file, which takes the training data's scale and infers none."""
         return msgspec.structs.replace(self, like_from=scale.like_from, scale=(scale.low, scale.high))
 
 

@@ -26,7 +26,7 @@ class Photo:
 
 
 def photos_in_folder(folder: Path, known: Container[str]) -> tuple[list[Photo], TableReport]:
-    """`known` holds the ids of the restaurants that the tables name."""
+    """Lists the photos in restaurants' folders. `known` holds the ids that the tables name."""
     files = photo_files(folder)
     photos, loose, strangers = [], [], []
     for file in files:
@@ -48,7 +48,7 @@ def photos_in_folder(folder: Path, known: Container[str]) -> tuple[list[Photo], 
 
 
 def photos_in_manifest(table: Table, folder: Path) -> list[Photo]:
-    """A relative path starts from `folder`, or from `photos` within it."""
+    """Lists the photos of a manifest. A relative path starts from `folder`, or from `photos` within it."""
     restaurants = table.ids("restaurant_id")
     table.require("restaurant_id", restaurants)
     paths = table.cells("path")
@@ -73,7 +73,7 @@ def photos_in_manifest(table: Table, folder: Path) -> list[Photo]:
 
 
 def with_authors(photos: list[Photo], reviews: ReviewRows, report: TableReport) -> list[Photo]:
-    """Each photo of a review gets that review's user."""
+    """Gives each photo of a review that review's user."""
     asked = {photo.review_id for photo in photos if photo.review_id and not photo.user_id}
     authors = reviews.authors(asked | set(map(unquote, asked)))
 
@@ -92,7 +92,7 @@ def with_authors(photos: list[Photo], reviews: ReviewRows, report: TableReport) 
 
 
 def with_unique_ids(photos: list[Photo]) -> list[Photo]:
-    """In order. Of a restaurant's photos that share an id, the later ones are numbered."""
+    """Sorts the photos, and numbers the later ones of a restaurant's photos that share an id."""
     unique: dict[tuple[str, str], Photo] = {}
     for photo in sorted(photos, key=lambda photo: (photo.restaurant_id, photo.photo_id, photo.path.parts)):
         name, copy = photo.photo_id, 1
@@ -103,7 +103,7 @@ def with_unique_ids(photos: list[Photo]) -> list[Photo]:
 
 
 def _id_from(*names: str) -> str:
-    """It fits in a URL. Deletions go by id, so it takes in the folder: many reviews have a 0.jpg."""
+    """Makes an id that fits in a URL. It takes in the folder, as many reviews have a 0.jpg."""
     return re.sub(r"[\\?#%\s\0-\x1f]", "_", "-".join(names))
 
 
@@ -112,12 +112,12 @@ def _remarks(files: list[Path], what: str) -> list[Remark]:
 
 
 def _locate(folder: Path, path: str) -> Path | None:
-    """The path may have been written on Windows, or its file named on macOS."""
+    """Finds a file whose path may have been written on Windows, or whose name was given on macOS."""
     spellings = (path, path.replace("\\", "/"), unicodedata.normalize("NFD", path))
     files = (start / spelling for start in (folder, folder / "photos") for spelling in spellings)
     return next(filter(os.path.isfile, files), None)  # which takes any text, unlike Path.is_file
 
 
 def _text(name: str) -> str:
-    """A file's name as the tables would spell it: macOS keeps accents as separate characters."""
+    """Spells a file's name as the tables would. macOS keeps accents as separate characters."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))

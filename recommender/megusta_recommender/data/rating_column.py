@@ -1,4 +1,4 @@
-"""Which column holds the reviews' own ratings. Its values count as well as its name."""
+"""Chooses the column that holds the reviews' own ratings, by its values as well as its name."""
 
 import re
 from enum import Enum, auto
@@ -15,21 +15,23 @@ from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import ABOUT_RATING, EVENT_VALUE, OF_RESTAURANT, RATING_WORDS
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.ratings import answer_in, is_rated_event, rating_in, verdict_in
+from megusta_recommender.data.values import parse_number
 
 MANY_RESTAURANTS = 20
+AVERAGE_DRIFT = 0.25  # how far an average may move between the days of one export
 # Under such a name, 1 to 5 is a count, a code or somebody's average.
 NOT_A_RATING = re.compile(
     r"avg|average|mean|aggregate|total|count|perscore|^num|number|qty|quantity|size|party|guests|covers|people|"
     r"persons|seats|items|id$|day|month|hour|price|cost|photos|pictures|likes|votes|useful|helpful|funny|cool|"
-    rf"rank|position|level|tier|reviews$|visits|^{OF_RESTAURANT}(rating|stars|score)"
+    rf"table|rank|position|level|tier|reviews$|visits|^{OF_RESTAURANT}(rating|stars|score)"
 )
 
 
 class Variation(Enum):
-    """How a column's values lie within restaurants."""
+    """Says how a column's values vary within restaurants."""
 
     VARIES = auto()
-    UNKNOWN = auto()  # too few restaurants have several reviews
+    UNKNOWN = auto()  # the values could as well be ratings that happen to agree
     SEEMS_CONSTANT = auto()
     CONSTANT = auto()  # so it is the restaurant's average
 
@@ -40,43 +42,61 @@ def choose_rating(table: Table, users: Cells, restaurants: Cells, options: ReadO
     if "rating" in table.schema.mapping:
         return
     table.choose("rating", None)
-    spread_of = partial(_spread, table, users, restaurants, scale_known=bool(options.scale))
-    usual = [at for at in table.candidates.get("rating", []) if table.sample(at)]
+    variation_of = partial(_variation, table, users, restaurants, scale_known=bool(options.scale))
+    usual = [at for at in table.candidates.get("rating", []) if _holds_values(table, at)]
     agreeing = [
-        at for at in match_columns(RATING_WORDS, table.header) if at not in usual and _named_so(table, at)
+        at
+        for at in match_columns(RATING_WORDS, table.header)
+        if at not in usual and _named_as_rating(table, at)
     ]
-    spreads = {at: spread_of(at) for at in (*usual, *agreeing)}
-    plausible = [at for at in spreads if spreads[at] in (Variation.VARIES, Variation.UNKNOWN)]
+    variations = {at: variation_of(at) for at in (*usual, *agreeing)}
+    plausible = [at for at in variations if variations[at] in (Variation.VARIES, Variation.UNKNOWN)]
     values = [at for at in match_columns(EVENT_VALUE, table.header) if table.sample(at)]
     types = table.cells("type").texts.to_pylist()
 
     if plausible and plausible[0] not in usual:
-        plausible = [at for at in plausible if spreads[at] is Variation.VARIES] or plausible
+        plausible = [at for at in plausible if variations[at] is Variation.VARIES] or plausible
         if len(plausible) > 1:
             raise _question(table, plausible[0], f"{table.header[plausible[1]]!r} could be too. ")
     if plausible:
-        table.choose("rating", _reviews_own(table, plausible, spreads[plausible[0]]))
+        table.choose("rating", _most_specific(table, plausible, variations[plausible[0]]))
     elif values and any(map(is_rated_event, types)):
         table.choose("rating", values[0])
     elif not any(map(_is_verdict, types)):
         for at in table.unread():
-            if at not in spreads and _could_be_ratings(table, at) and spread_of(at) is not Variation.CONSTANT:
+            if (
+                at not in variations
+                and _could_be_ratings(table, at)
+                and variation_of(at) is not Variation.CONSTANT
+            ):
                 raise _question(table, at)
-        for at, spread in spreads.items():
-            if spread is Variation.SEEMS_CONSTANT:
+        for at, variation in variations.items():
+            if variation is Variation.SEEMS_CONSTANT:
                 raise _question(table, at, "It is the same in all of a restaurant's rows, like an average. ")
             why = f"{table.header[at]!r} is the same in all of a restaurant's rows, so it is no review's own"
             table.note(table.kept, f"as visits, since {why}")
 
 
-def _reviews_own(table: Table, plausible: list[int], spread: Variation) -> int:
-    """Returns the first column, unless it is sparse or unproven beside `review_rating` or `stars`."""
+def _holds_values(table: Table, at: int) -> bool:
+    """Tells whether a column is in use. A `like` that is never true is a button that nobody pressed."""
+    is_button = alphanumeric(table.header[at]) == "like"
+    return bool(table.sample(at)) and not (is_button and table.cells_at(at).matches("(?i)^(false)?$").all())
+
+
+def _most_specific(table: Table, plausible: list[int], variation: Variation) -> int:
+    """Returns the first column, unless it is sparse or doubtful beside `review_rating` or `stars`."""
     own = [at for at in match_columns("review.* user.* star.*", table.header) if at in plausible]
-    return fullest(table, [*own, plausible[0]] if spread is Variation.UNKNOWN else [plausible[0], *own])
+    order = [*own, plausible[0]] if variation is Variation.UNKNOWN else [plausible[0], *own]
+    return fullest(table, sorted(order, key=lambda at: _has_fractions(table.sample(at))))
 
 
-def _named_so(table: Table, at: int) -> bool:
-    """Whether a column's name speaks of a rating, and most of its values could be one."""
+def _has_fractions(texts: list[str]) -> bool:
+    """Tells whether there are values such as 4.3, which averages have and few people give."""
+    return any((parse_number(text) or 0) % 0.5 for text in texts)
+
+
+def _named_as_rating(table: Table, at: int) -> bool:
+    """Tells whether a column's name speaks of a rating, and most of its values could be one."""
     if at not in table.unread() or not match_columns(ABOUT_RATING, [table.header[at]]):
         return False
     texts = table.sample(at)
@@ -86,11 +106,11 @@ def _named_so(table: Table, at: int) -> bool:
 def _could_be_ratings(table: Table, at: int) -> bool:
     if NOT_A_RATING.search(alphanumeric(table.header[at])):
         return False
-    return _named_so(table, at) or _plainly_ratings(table.sample(at))
+    return _named_as_rating(table, at) or _look_like_ratings(table.sample(at))
 
 
 def _choose_type(table: Table) -> None:
-    """An event's type is read only for what it says of ratings."""
+    """Chooses the column of event types, which is read only for what it says of ratings."""
     telling = (
         at
         for at in table.candidates.get("type", [])
@@ -99,20 +119,27 @@ def _choose_type(table: Table) -> None:
     table.choose("type", None if table.schema.mapping.get("rating") == "" else next(telling, None))
 
 
-def _spread(table: Table, users: Cells, restaurants: Cells, at: int, scale_known: bool) -> Variation:
+def _variation(table: Table, users: Cells, restaurants: Cells, at: int, scale_known: bool) -> Variation:
+    """Judges whether a column is the restaurants' average. Real ratings often agree, so it takes evidence."""
     for rows in (FIRST_ROWS, None):  # the first rows nearly always show that ratings vary
         ratings: NDArray[np.float64] = table.cells_at(at, rows).numbers(_value)[0]
         rated = table.kept[: len(ratings)] & ~np.isnan(ratings)
-        found = agreement(restaurants, users, ratings, rated)
-        # An average may move a little between two days of one export.
-        if 1 - found.share > 0.1 * (1 - found.chance):
+        fractional = (ratings[rated] % 0.5).any()
+        found = agreement(restaurants, users, ratings, rated, AVERAGE_DRIFT)
+        if found.kappa < 0.9:
             return Variation.VARIES
+    # Whole stars that ever differ within a restaurant are no average, and nor are likes.
+    whole = not (ratings[rated] % 1).any()
+    if not found.pairs or (whole and (found.share < 1 or ratings[rated].max() <= 1)):
+        return Variation.UNKNOWN
     by_luck = found.chance**found.pairs
-    if found.groups >= MANY_RESTAURANTS and by_luck < 0.001:
+    several_alike = found.share == 1 and found.pairs >= 1.5 * found.groups
+    if found.groups >= MANY_RESTAURANTS and by_luck < 0.001 and (fractional or several_alike):
         return Variation.CONSTANT
     # A known scale, as that of a held-out file, vouches for whole stars that happen to agree.
-    suspect = (ratings[rated] % 0.5).any() or (by_luck < 0.1 and not scale_known)
-    return Variation.SEEMS_CONSTANT if found.pairs and suspect else Variation.UNKNOWN
+    return (
+        Variation.SEEMS_CONSTANT if fractional or (by_luck < 0.01 and not scale_known) else Variation.UNKNOWN
+    )
 
 
 def _value(text: str) -> float | None:
@@ -124,8 +151,8 @@ def _is_verdict(text: str) -> bool:
     return verdict_in(text) is not None
 
 
-def _plainly_ratings(texts: list[str]) -> bool:
-    """Whether the texts are stars, or likes and dislikes, whatever their column is called."""
+def _look_like_ratings(texts: list[str]) -> bool:
+    """Tells whether the texts are stars, or likes and dislikes, whatever their column is called."""
     stars = [value for text in texts if (value := rating_in(text.casefold())) is not None and value >= 0]
     if len(set(stars)) >= 2 and len(stars) >= len(texts) - 2:
         return 4 <= max(stars) <= 5 and not any(value % 0.5 for value in stars)

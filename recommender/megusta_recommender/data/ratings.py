@@ -1,9 +1,8 @@
-"""Ratings and their scale. Stars and words are understood; any other scale has to be given."""
+"""Reads ratings and their scale. Stars and words are understood, and any other scale has to be given."""
 
 import math
 import re
 import shlex
-import unicodedata
 from collections.abc import Sequence
 from functools import partial
 
@@ -17,7 +16,7 @@ from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Mask, Table
 from megusta_recommender.data.layouts import EVENT_VALUE
 from megusta_recommender.data.options import ReadOptions
-from megusta_recommender.data.values import NUMBER, parse_number
+from megusta_recommender.data.values import NUMBER, fold_case, parse_number
 
 LIKES = ("like", "liked", "likes", "thumbsup", "upvote", "positive", "👍")
 DISLIKES = ("dislike", "disliked", "dislikes", "thumbsdown", "downvote", "negative", "👎")
@@ -35,7 +34,10 @@ MOST_UNRATED = 5  # words that an error offers to take as no rating
 
 
 def read_ratings(table: Table, options: ReadOptions) -> tuple[NDArray[np.float32], RatingScale]:
-    """NaN is a visit without a rating. A like is the top of the scale, and a dislike its bottom."""
+    """Returns each row's rating, NaN for a visit, and the scale.
+
+    A like is its top, and a dislike its bottom.
+    """
     cells = table.cells("rating")
     ratings, unreadable = cells.numbers(partial(rating_in, unrated=options.unrated), np.float32)
     if "type" in table.positions and match_columns(EVENT_VALUE, [table.report.columns.get("rating", "")]):
@@ -70,7 +72,7 @@ def read_ratings(table: Table, options: ReadOptions) -> tuple[NDArray[np.float32
 
 def rating_in(text: str, unrated: Sequence[str] = ()) -> float | None:
     """Returns the number in a case-folded text, NaN if it stands for no rating, and else None."""
-    nothing = [unicodedata.normalize("NFKC", word).casefold().strip() for word in unrated]
+    nothing = [fold_case(word).strip() for word in unrated]
     if text in UNRATED or text in nothing:
         return math.nan
     if re.fullmatch("[★⭐]{1,5}☆*", stars := text.replace("\ufe0f", "")):
@@ -89,7 +91,7 @@ def verdict_in(text: str) -> float | None:
 
 
 def answer_in(text: str) -> float | None:
-    """As `verdict_in`, and takes yes and no too."""
+    """Returns 1 for a like or a yes, 0 for a dislike or a no, and else None."""
     return ANSWERS.get(alphanumeric(text), verdict_in(text))
 
 
@@ -146,6 +148,7 @@ def _scale_from_options(options: ReadOptions) -> RatingScale:
 
 
 def _infer_scale(table: Table, ratings: NDArray[np.float32], like_from: float | None) -> RatingScale:
+    """Returns the scale that the ratings show, or asks for it where they are not stars."""
     rated = ratings[~np.isnan(ratings) & table.kept]
     low, high = float(str(rated.min())), float(str(rated.max()))  # by str, 4.1 does not become 4.0999999
     for stars in STARS:

@@ -1,4 +1,4 @@
-"""DATA, read into a Dataset. `check`, `train` and `evaluate` all come through here."""
+"""Reads DATA into a Dataset. `check`, `train` and `evaluate` all come through here."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from megusta_recommender.data.photos import (
     with_unique_ids,
 )
 from megusta_recommender.data.report import ReadReport
+from megusta_recommender.data.restaurants import choose_position
 from megusta_recommender.data.reviews import read_reviews
 
 
@@ -46,6 +47,8 @@ def read_data(
         listing = parts.reviews
     listed_in = None if listing is None else read_table(listing, RESTAURANTS, options)
     share_mapping(reviews, listed_in)
+    for table in filter(None, (reviews, listed_in)):
+        choose_position(table)
     rows = read_reviews(reviews, options, listed_in)
     listed = read_listing(listed_in, rows) if listed_in else {}
     reports = [table.finish() for table in (reviews, listed_in) if table]

@@ -13,16 +13,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from megusta_recommender.data.agreement import FIRST_ROWS, agreement_of_texts
+from megusta_recommender.data.agreement import FIRST_ROWS, follows_user
 from megusta_recommender.data.columns import alphanumeric, match_columns
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Table
+from megusta_recommender.data.ids import unaccented
 from megusta_recommender.data.layouts import OF_RESTAURANT, RESTAURANT_NAME
 from megusta_recommender.data.restaurants import degrees_in
 from megusta_recommender.data.values import clean_text
 
 LOCATIONS = (("address",), ("latitude", "longitude"))
+SAME_SPOT = 0.0003  # degrees, or about 30 metres
 
 
 def branch_columns(table: Table, users: Cells, names: Cells, listing: Table | None) -> list[str]:
@@ -41,13 +43,13 @@ def branch_columns(table: Table, users: Cells, names: Cells, listing: Table | No
 
     found: list[str] = []
     for columns in (columns for columns in LOCATIONS if all(map(in_both, columns))):
-        if _is_restaurants(table, users, names, columns[0]):
+        if _locates_restaurant(table, users, names, columns[0]):
             found += columns
         else:
             for column in columns:
                 table.choose(column, None)
     # Two towns may each have a branch at 1 Main Street.
-    if "address" in found and in_both("city") and _is_restaurants(table, users, names, "city"):
+    if "address" in found and in_both("city") and _locates_restaurant(table, users, names, "city"):
         found.append("city")
     return found
 
@@ -58,21 +60,37 @@ def branch_ids(table: Table, names: Cells, columns: list[str]) -> Cells:
         return names
     every = pd.DataFrame({"name": _texts(names, str)})
     for column in ("address", "city"):
-        every[column] = _texts(table.cells(column), _folded) if column in columns else None
+        every[column] = _texts(table.cells(column), _normalise_address) if column in columns else None
     for column in ("latitude", "longitude"):
         every[column] = degrees_in(table, column)[0].round(4) if column in columns else np.nan
     codes = every.groupby(list(every), dropna=False, sort=False).ngroup().to_numpy().astype(np.int32)
     rows = every.drop_duplicates().astype({"address": "str", "city": "str"})
+    if "latitude" in columns:
+        _merge_near_positions(rows)
 
     position = rows.latitude.map("{:.4f}".format) + " " + rows.longitude.map("{:.4f}".format)
     rows["position"] = position.where(rows.latitude.abs() + rows.longitude.abs() > 0)  # 0, 0 is unknown
-    rows["address"] = _filled(rows, "address", ["name", "position"])
-    city = (", " + _filled(rows, "city", ["name", "address"])).fillna("")
+    rows["address"] = _fill_gaps(rows, "address", ["name", "position"])
+    city = (", " + _fill_gaps(rows, "city", ["name", "address"])).fillna("")
     rows["location"] = (rows.address + city).fillna(rows.position)
-    ids = (rows.name + " @ " + _filled(rows, "location", ["name"])).fillna(rows.name)
+    ids = (rows.name + " @ " + _fill_gaps(rows, "location", ["name"])).fillna(rows.name)
     by = "address" if "address" in columns else "position"
     table.report.meanings["restaurant_id"] = f"a name, with the {by} for its branch"
     return Cells(codes, pa.array([*ids, ""], pa.string())).as_ids()
+
+
+def _merge_near_positions(rows: pd.DataFrame) -> None:
+    """Gives namesakes a few metres apart the first one's position, as geocoders and phones waver so far."""
+    # SciPy takes longer to import than most tables do to read.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    located = rows.dropna(subset=["latitude", "longitude"])
+    points = np.column_stack([located.name.factorize()[0], located.latitude, located.longitude])
+    near = KDTree(points).query_pairs(SAME_SPOT, output_type="ndarray")
+    _, spot = connected_components(coo_array((np.ones(len(near)), near.T), shape=(len(points), len(points))))
+    rows.update(located[["latitude", "longitude"]].groupby(spot).transform("first"))
 
 
 def _texts(cells: Cells, spell: Callable[[str], str | None]) -> "pd.Series[str]":
@@ -80,15 +98,14 @@ def _texts(cells: Cells, spell: Callable[[str], str | None]) -> "pd.Series[str]"
     return pd.Series(spelled.take(cells.codes), dtype="str")
 
 
-def _is_restaurants(table: Table, users: Cells, names: Cells, column: str) -> bool:
-    """An address that follows its user from one restaurant to another is where the food was delivered."""
+def _locates_restaurant(table: Table, users: Cells, names: Cells, column: str) -> bool:
+    """Tells a restaurant's address from a delivery address, which follows its user between restaurants."""
     heading = table.report.columns[column]
     if table.is_mapped(column) or re.match(OF_RESTAURANT, alphanumeric(heading)):
         return True
     cells = table.cells_at(table.positions[column], FIRST_ROWS)
-    of_user = agreement_of_texts(users, names, cells, table.kept)
-    of_name = agreement_of_texts(names, users, cells, table.kept)
-    if of_user.share > 0.5 and not of_name.share >= of_user.share:
+    is_users, of_name = follows_user(users, names, cells, table.kept)
+    if is_users:
         return False
     names_repeat = of_name.pairs >= max(100, 4 * of_name.groups)
     if names_repeat and len(cells.texts) > 0.9 * len(cells.codes):  # such as where the user's phone was
@@ -100,23 +117,21 @@ def _is_restaurants(table: Table, users: Cells, names: Cells, column: str) -> bo
     return True
 
 
-def _filled(rows: pd.DataFrame, column: str, keys: list[str]) -> "pd.Series[str]":
+def _fill_gaps(rows: pd.DataFrame, column: str, keys: list[str]) -> "pd.Series[str]":
     """Returns the column, with each gap filled if the rows that share its keys have just one value."""
     groups = rows.groupby(keys)[column]
     only = groups.transform("first").where(groups.transform("nunique") == 1)
     return rows[column].fillna(only).astype("str")
 
 
-def _folded(address: str) -> str | None:
-    """Case, accents and punctuation make no difference to an address."""
-    letters = re.sub(
-        "[\u0300-\u036f]", "", unicodedata.normalize("NFKD", clean_text(address) or "")
-    ).casefold()
-    return re.sub(r"[\W_]+", " ", unicodedata.normalize("NFC", letters)).strip() or None
+def _normalise_address(address: str) -> str | None:
+    """Drops case, accents and punctuation, which make no difference to an address."""
+    letters = unicodedata.normalize("NFC", unaccented(clean_text(address) or ""))
+    return re.sub(r"[\W_]+", " ", letters).strip() or None
 
 
 def holds_names(table: Table, keys: Cells) -> bool:
-    """Whether the column read as `restaurant_id` holds names. One called `restaurant` may hold either."""
+    """Tells whether `restaurant_id` holds names. A column called `restaurant` may hold names or ids."""
     heading = [table.report.columns["restaurant_id"]]
     if match_columns(f"{RESTAURANT_NAME} name title", heading):
         return True

@@ -1,35 +1,51 @@
-"""The restaurants table. A detail that cannot be read is left out and counted; the restaurant stays."""
+"""Reads restaurants' details. One that cannot be read is left out and counted, and the restaurant stays."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.closures import read_closed
-from megusta_recommender.data.columns import match_columns
+from megusta_recommender.data.columns import alphanumeric, match_columns
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Mask, Table
 from megusta_recommender.data.hours import HoursError, hours_by_day, weekly_spans
-from megusta_recommender.data.layouts import NUMBERED_CATEGORY, OF_RESTAURANT
+from megusta_recommender.data.layouts import (
+    GEOJSON_POSITION,
+    NUMBERED_CATEGORY,
+    OF_RESTAURANT,
+    WHOLE_POSITION,
+)
 from megusta_recommender.data.values import (
     category_names,
     clean_text,
+    fold_case,
     parse_number,
     price_level,
     timezone_named,
 )
 
+T = TypeVar("T")
+
 LIMITS = {"latitude": 90, "longitude": 180}
 COMPASS = {"latitude": "ns", "longitude": "ew"}
+LEVEL, AMOUNT = r"^[1-4]([.,]00?)?$", r"^[\d.,]+$"
+DEGREES = r"[-+]?\d+\.\d+"
+LATITUDE_FIRST = re.compile(rf"\(?(?P<latitude>{DEGREES}) ?[,; ] ?(?P<longitude>{DEGREES})\)?")
+# GeoJSON's array, and the point of a spatial database.
+LONGITUDE_FIRST = re.compile(
+    rf"(?i)(?:\[|point ?\()(?P<longitude>{DEGREES})[, ] ?(?P<latitude>{DEGREES})[])]"
+)
 NAME_IN_OBJECT = re.compile(r"""["'](?:name|title)["']: (["'])(.+?)\1[,}]""")
 
 
 def read_restaurants(table: Table, ids: Cells) -> dict[str, Restaurant]:
-    """`ids` holds each row's restaurant. Of a restaurant's rows, the last counts."""
+    """Returns the restaurants by id. `ids` holds each row's, and of a restaurant's rows the last counts."""
     rows = np.flatnonzero(table.kept)
     last = np.full(len(ids.texts), -1)
     np.maximum.at(last, ids.codes[rows], rows)
@@ -46,20 +62,36 @@ def read_restaurants(table: Table, ids: Cells) -> dict[str, Restaurant]:
         _categories(table),
         map(clean_text, table.cells("city")[kept].to_list()),
         _prices(table),
-        _hours(table),
-        _timezones(table),
+        _read_detail(table, "hours", _readable_hours, "are not like 'Mo-Fr 12:00-22:00; Su off'"),
+        _read_detail(table, "timezone", timezone_named, "is not a name like Europe/Madrid"),
         read_closed(table)[kept].tolist(),
     )
     return {restaurant.restaurant_id: restaurant for restaurant in restaurants}
 
 
+def choose_position(table: Table) -> None:
+    """Reads a column that holds whole positions, where the table has none for the latitude alone."""
+    if "latitude" in table.positions or "latitude" in table.schema.mapping:
+        return
+    for at in match_columns(WHOLE_POSITION, table.header):
+        texts = table.sample(at)
+        # Outside GeoJSON, an array comes in either order.
+        is_geojson = match_columns(GEOJSON_POSITION, [table.header[at]])
+        positions = [text for text in texts if _whole_position(text) and (is_geojson or text[0] != "[")]
+        if 2 * len(positions) > len(texts):
+            for column in LIMITS:
+                table.candidates[column] = [at]
+                table.choose(column, at)
+            return
+
+
 def degrees_in(table: Table, column: str) -> tuple[NDArray[np.float64], Mask]:
     """Returns each row's latitude or longitude, and the rows where it cannot be read."""
-    return table.cells(column).numbers(partial(_degrees, limit=LIMITS[column], ends=COMPASS[column]))
+    return table.cells(column).numbers(partial(_degrees, column=column))
 
 
 def _categories(table: Table) -> list[tuple[str, ...]]:
-    """Categories may be objects that have names, or be spread over `categories/0` and so on."""
+    """Reads categories, which may be objects that have names, or be spread over `categories/0` and so on."""
     columns = ["categories"]
     numbered = match_columns(f"{OF_RESTAURANT}*{NUMBERED_CATEGORY}", table.header)
     if table.positions.get("categories") in numbered:
@@ -75,33 +107,24 @@ def _names_in(text: str) -> Sequence[str]:
 
 
 def _prices(table: Table) -> list[int | None]:
+    """Reads price levels. Among amounts 3 is an amount too, and under `range` it may be a distance."""
     cells = table.cells("price")
-    levels, unreadable = cells.numbers(price_level)
-    numeric = cells.matches(r"^[\d.,]+$") & table.kept
-    if np.count_nonzero(numeric & unreadable) > np.count_nonzero(numeric & ~unreadable):
-        levels[numeric], unreadable = np.nan, unreadable | numeric  # among amounts, 3 is an amount too
-    table.note(unreadable, "without its price, which is not a level from 1 to 4 or $ to $$$$", "price")
-    return [None if np.isnan(level) else int(level) for level in levels[table.kept].tolist()]
+    levels, numbers = (cells.matches(pattern)[table.kept].sum() for pattern in (LEVEL, AMOUNT))
+    amounts = 2 * levels < numbers or alphanumeric(table.report.columns.get("price", "")) == "range"
+
+    def parse(text: str) -> int | None:
+        return None if amounts and re.match(AMOUNT, text) else price_level(fold_case(text))
+
+    return _read_detail(table, "price", parse, "is not a level from 1 to 4 or $ to $$$$")
 
 
-def _hours(table: Table) -> list[str | None]:
-    cells = table.cells("hours")
-    hours = [_readable_hours(text) for text in cells.texts.to_pylist()]
-    unreadable = [
-        one is None and bool(clean_text(text))
-        for one, text in zip(hours, cells.texts.to_pylist(), strict=True)
-    ]
-    why = "without its hours, which are not like 'Mo-Fr 12:00-22:00; Su off'"
-    table.note(cells.by_row(np.array(unreadable)), why, "hours")
-    return [hours[code] for code in cells.codes[table.kept]]
-
-
-def _timezones(table: Table) -> list[str | None]:
-    """Returns the IANA name of each kept row's zone, in its proper case."""
-    cells = table.cells("timezone")
-    _, unreadable = cells.numbers(lambda text: bool(timezone_named(text)) or None)
-    table.note(unreadable, "without its timezone, which is not a name like Europe/Madrid", "timezone")
-    return [timezone_named(text) if text else None for text in cells[table.kept].to_list()]
+def _read_detail(table: Table, column: str, parse: Callable[[str], T | None], fault: str) -> list[T | None]:
+    """Returns each kept row's value, and notes the rows for which `parse` gives None."""
+    cells = table.cells(column)
+    values = [parse(text) if clean_text(text) else None for text in cells.texts.to_pylist()]
+    unreadable = cells.filled() & cells.by_row(np.array([value is None for value in values]))
+    table.note(unreadable, f"without its {column}, which {fault}", column)
+    return [values[code] for code in cells.codes[table.kept]]
 
 
 def _positions(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -122,12 +145,17 @@ def _positions(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return latitudes, longitudes
 
 
-def _degrees(text: str, limit: int, ends: str) -> float | None:
-    """Takes `-77.01` and `77.01° W`."""
-    degrees = parse_number(text.rstrip(ends).rstrip("° "))
-    if degrees is None or abs(degrees) > limit:
+def _whole_position(text: str) -> re.Match[str] | None:
+    return LATITUDE_FIRST.fullmatch(text) or LONGITUDE_FIRST.fullmatch(text)
+
+
+def _degrees(text: str, column: str) -> float | None:
+    """Parses `-77.01` or `77.01° W`, or takes this column's half of a whole position."""
+    whole = _whole_position(text)
+    degrees = parse_number(whole[column] if whole else text.rstrip(COMPASS[column]).rstrip("° "))
+    if degrees is None or abs(degrees) > LIMITS[column]:
         return None
-    return -abs(degrees) if text.endswith(ends[1]) else degrees
+    return -abs(degrees) if text.endswith(COMPASS[column][1]) else degrees
 
 
 def _readable_hours(text: str) -> str | None:

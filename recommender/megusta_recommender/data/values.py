@@ -1,6 +1,7 @@
 """Parses single values as people write them, for files and requests alike, and escapes them for CSV."""
 
 import re
+import unicodedata
 import zoneinfo
 from collections.abc import Sequence
 from functools import cache
@@ -17,17 +18,26 @@ ESCAPED_FORMULA = (
 
 
 def clean_text(text: str) -> str | None:
+    """Returns the text with single spaces, or None if it is a blank such as `n/a`."""
     return None if text.strip().casefold() in BLANKS else " ".join(text.split())
 
 
+def fold_case(text: str) -> str:
+    """Returns the text in lower case, with full-width and similar characters as ordinary ones."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def parse_number(text: str) -> float | None:
-    """With a decimal point or comma, and a minus sign as typesetters and accountants write it."""
+    """Parses a number with a decimal point or comma, and a minus as typesetters or accountants write it."""
     text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text.replace("−", "-"))  # noqa: RUF001
     return float(text.replace(",", ".")) if re.fullmatch(NUMBER, text) else None
 
 
 def price_level(price: str | int) -> int | None:
-    """1 to 4, from a number, a word or currency signs. TripAdvisor's `$$ - $$$` is 2."""
+    """Returns 1 to 4 for a number, a word or currency signs.
+
+    A range such as `$$ - $$$` gives its lower end.
+    """
     if isinstance(price, int):
         level: float | None = price
     elif signs := re.fullmatch(r"([$€£¥₩₹]{1,4})(?: ?[-–] ?[$€£¥₩₹]{1,4})?", price):
@@ -40,7 +50,7 @@ def price_level(price: str | int) -> int | None:
 
 
 def category_names(categories: str | Sequence[str]) -> tuple[str, ...]:
-    """One text is separated by commas, semicolons or bars, or is a list as JSON or Python prints one."""
+    """Splits categories at commas, semicolons or bars. A text may be a list as JSON or Python prints one."""
     if isinstance(categories, str):
         inside = categories[1:-1] if categories.startswith("[") and categories.endswith("]") else categories
         categories = [name.strip().strip("'\"") for name in re.split(r"[,;|\n]", inside)]
@@ -58,5 +68,5 @@ def _names() -> dict[str, str]:
 
 
 def escape_formula(cell: object) -> object:
-    """The apostrophe is how spreadsheets mark text. Our own reader takes it off again."""
+    """Puts an apostrophe before text that a spreadsheet would run. Our own reader takes it off again."""
     return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell

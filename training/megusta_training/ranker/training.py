@@ -53,10 +53,8 @@ class Split:
             training_set.settings,
             training_set.everything,
         )
-        if why := too_little_data(training_set.dataset):
+        if why := too_little_data(training_set.dataset, needs_ratings=not settings.network.signals):
             raise TooLittleData(why)
-        if not settings.network.signals and np.isnan(reviews.rating).all():
-            raise TooLittleData("The thesis' network learns only from ratings, and the reviews have none.")
         # The more restaurants have no review, the more the network practises on such restaurants.
         hiding = float(np.clip((interactions.counts[:-1] == 0).mean(), LEAST_HIDDEN, MOST_HIDDEN))
         hiding *= any(signal.reads_content for signal in training_set.signals.values())

@@ -1,1 +1,1 @@
-"""Any table that people keep, read by the columns that are wanted of it. Start at `read.read_table`."""
+"""Reads a table in any form by the columns of a schema. Start at `read.read_table`."""

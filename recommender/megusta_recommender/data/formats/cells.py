@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from megusta_recommender.data.ids import PADDING
-from megusta_recommender.data.values import BLANKS, ESCAPED_FORMULA
+from megusta_recommender.data.values import BLANKS, ESCAPED_FORMULA, clean_text, fold_case
 
 HEADER_WITHIN = 50  # rows; titles and export details may stand above it
-SAMPLE_ROWS = 1000  # rows that are kept of a column that is not schema, to see what it holds
+SAMPLE_ROWS = 1000  # rows that are kept of a column outside the schema, to see what it holds
 BATCH = 1 << 14
 
 Row = tuple[int, Sequence[Any]]  # its line and its cells
@@ -43,12 +43,15 @@ def to_columns(rows: Iterable[Row], width: int, full: Container[int]) -> tuple[d
 
 
 def as_text(value: object) -> str:
+    """Returns a value as a CSV file would hold it, with "" for a missing one."""
     match value:
         case int() | str():  # first, as nearly every value is one
             return str(value)
         case float() if value.is_integer():
             # Past 15 digits a float has lost some: the exponent lets a reader of ids see that.
             return str(int(value)) if abs(value) < 1e15 else f"{value:.15E}"
+        case list() | tuple() | np.ndarray() if len(value) == 2 and isinstance(value[0], float):
+            return f"[{value[0]}, {value[1]}]"  # a position, whose order as an array is not that of a text
         case list() | tuple() | np.ndarray():
             return ", ".join(map(as_text, value))
         case dict():
@@ -63,9 +66,16 @@ def as_texts(values: Sequence[object]) -> pa.Array:
         return pa.array([as_text(value).encode(errors="replace") for value in values], pa.string())
 
 
+def text_column(values: Sequence[object]) -> pa.ChunkedArray:
+    return pa.chunked_array([as_texts(values)])
+
+
 @dataclass(frozen=True)
 class Cells:
-    """Row `i` holds `texts[codes[i]]`: trimmed, with composed accents, and "" where the cell is empty."""
+    """Holds a column as its distinct texts, so that each is parsed once however many rows have it.
+
+    Row `i` holds `texts[codes[i]]`, which is trimmed, has composed accents, and is "" for an empty cell.
+    """
 
     codes: NDArray[np.int32]
     texts: pa.Array
@@ -73,7 +83,7 @@ class Cells:
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> "Cells":
         if pa.types.is_nested(column.type) or column.type in (pa.uuid(), pa.null()):
-            column = pa.chunked_array([as_texts(list(map(as_text, column.to_pylist())))])
+            column = text_column(list(map(as_text, column.to_pylist())))
         encoded = column.dictionary_encode().combine_chunks()
         values = encoded.dictionary
         if pa.types.is_floating(values.type):
@@ -105,16 +115,21 @@ class Cells:
     def matches(self, pattern: str) -> NDArray[np.bool_]:
         return self.by_row(pc.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False))
 
+    def filled(self) -> NDArray[np.bool_]:
+        """Marks the rows that hold more than a blank such as `n/a`."""
+        return self.by_row(np.array([bool(clean_text(text)) for text in self.texts.to_pylist()]))
+
     def by_row(self, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """The rows that hold a marked text."""
+        """Turns a mask of the distinct texts into a mask of the rows."""
         return marked[self.codes] if marked.any() else np.zeros(len(self.codes), bool)
 
     def numbers(
         self, parse: Callable[[str], float | None], dtype: Any = np.float64
     ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        """Each row's number, NaN where it has none, and the rows for which `parse` gave None."""
-        spelled = [unicodedata.normalize("NFKC", text).casefold() for text in self.texts.to_pylist()]
-        parsed = [math.nan if text in BLANKS else parse(text) for text in spelled]
+        """Returns each row's number, NaN where it has none, and the rows for which `parse` gave None."""
+        parsed = [
+            math.nan if text in BLANKS else parse(text) for text in map(fold_case, self.texts.to_pylist())
+        ]
         return np.array(parsed, dtype)[self.codes], self.by_row(np.array([one is None for one in parsed]))
 
     def to_list(self) -> list[str]:

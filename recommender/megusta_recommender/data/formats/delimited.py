@@ -1,4 +1,8 @@
-"""CSV and its kin. pyarrow reads a regular file; one with ragged rows or multi-line cells goes row by row."""
+"""Reads CSV and its kin.
+
+pyarrow reads a regular file. One with ragged rows or multi-line cells goes row by row, as the readers of
+pyarrow, pandas and DuckDB cannot give a row's line and let a stray quote swallow rows.
+"""
 
 import csv
 import io
@@ -59,7 +63,10 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 def _layout(head: str, schema: Schema, separators: list[str]) -> Layout:
-    """Without a header, the separator is the one that splits most lines furthest."""
+    """Finds the separator and header that fit best.
+
+    Without a header, that which splits most lines furthest wins.
+    """
     lines = list(islice(io.StringIO(head, newline=""), HEADER_WITHIN))
     if schema.headerless:
         widths = {one: sorted(map(len, filter(None, _split(lines, one)))) for one in separators}
@@ -76,7 +83,7 @@ def _layout(head: str, schema: Schema, separators: list[str]) -> Layout:
 def _read_at_once(
     file: Path, layout: Layout, full: set[int], encoding: str | None
 ) -> tuple[dict[int, pa.ChunkedArray], range] | None:
-    """Returns None unless each line is one whole row. Counting shows up a stray quote that swallows rows."""
+    """Returns columns and lines if each line is one whole row. Counting shows up a stray quote."""
     types = {str(at): pa.string() for at in full}
     with open_native(file, encoding) as native:
         try:
@@ -97,7 +104,7 @@ def _read_at_once(
 
 
 def _rows(file: Path, text: io.TextIOWrapper, layout: Layout, short: list[int]) -> Iterator[Row]:
-    """Adds to `short` the lines that have fewer cells than the header."""
+    """Yields each row with its line, and adds to `short` the lines with fewer cells than the header."""
     width, line = len(layout.header), layout.line + 1
     last, number = "", 0
 
@@ -129,5 +136,5 @@ def _rows(file: Path, text: io.TextIOWrapper, layout: Layout, short: list[int]) 
 
 
 def _closes_quote(line: str, separator: str) -> bool:
-    """Whether the last line of a multi-line cell ends that cell, rather than meeting another stray quote."""
+    """Tells whether the last line of a multi-line cell ends it, rather than meeting another stray quote."""
     return line.replace('""', "").partition('"')[2].lstrip(" ")[:1] in (separator[0], "\r", "\n", "")

@@ -49,7 +49,7 @@ def json_records(file: Path, encoding: str | None = None, shape: Any = Record) -
 
 
 def read_json(file: Path, schema: Schema, encoding: str | None, unit: str, sheet: str | None) -> Table:
-    """A lone object's arrays are like the sheets of a workbook."""
+    """Reads the objects as rows. A lone object's arrays are like the sheets of a workbook."""
     name, records = str(file), json_records(file, encoding)
     first = list(islice(records, 2))
     arrays = arrays_in(first[0][1], schema) if len(first) == 1 and unit == "line" else {}
@@ -128,7 +128,7 @@ def _rows(record: Record, key: str, owner: str) -> list[Record]:
 
 
 def _flatten(record: Record, prefix: str = "") -> Record:
-    """Opening hours stay whole, as their keys are days."""
+    """Joins inner objects' keys with dots. Opening hours stay whole, as their keys are days."""
     flat: Record = {}
     for key, value in record.items():
         if isinstance(value, dict) and prefix.count(".") < MAX_DEPTH and not key.lower().endswith("hours"):

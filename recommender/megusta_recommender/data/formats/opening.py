@@ -1,4 +1,4 @@
-"""A file's bytes, unpacked as they are read, and refused as soon as they expand beyond reason."""
+"""Opens a file, unpacks it as it is read, and refuses it as soon as it expands beyond reason."""
 
 import bz2
 import codecs
@@ -39,6 +39,8 @@ def check_expansion(name: str, packed: int, expanded: int) -> None:
 
 
 class BoundedStream(io.RawIOBase):
+    """Passes on an unpacked stream while it stays within the limit on expansion."""
+
     def __init__(self, name: str, packed: BinaryIO, stream: BinaryIO) -> None:
         self._name, self._packed, self._stream = name, packed, stream
         self._expanded = 0
@@ -97,7 +99,7 @@ def open_native(file: Path, encoding: str | None = None) -> Iterator[pa.NativeFi
 
 
 def _only_member(file: Path, archive: ZipFile) -> Any:
-    """None for a workbook, which is a zip itself."""
+    """Opens the one file in a zip. A workbook, which is a zip itself, gives None."""
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         return None
     members = [m for m in archive.infolist() if not m.is_dir() and PurePosixPath(m.filename).name[0] != "."]

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 
 from megusta_recommender.data.columns import Schema
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.formats.cells import SAMPLE_ROWS, as_texts
+from megusta_recommender.data.formats.cells import SAMPLE_ROWS, text_column
 from megusta_recommender.data.formats.delimited import read_delimited
 from megusta_recommender.data.formats.json_records import read_json
 from megusta_recommender.data.formats.opening import (
@@ -26,7 +27,7 @@ from megusta_recommender.data.options import DEFAULTS, ReadOptions
 
 
 def read_table(source: Path | pd.DataFrame, schema: Schema, options: ReadOptions = DEFAULTS) -> Table:
-    """The form of a file is told by its first bytes, as exports are often misnamed."""
+    """Reads a file or frame. A file's form is told by its first bytes, as exports are often misnamed."""
     schema = schema.with_options(options)
     if not isinstance(source, Path):
         return read_frame(source, schema)
@@ -63,10 +64,15 @@ def read_parquet(file: Path, schema: Schema) -> Table:
         parquet = pq.ParquetFile(
             native, read_dictionary={leaf.path for leaf in described.schema} & set(names)
         )
-        full, first = _flatten(parquet.read(names)), next(parquet.iter_batches(SAMPLE_ROWS), None)
-    sample = _flatten(pa.table(first)) if first else full
-    arrays = {at: full[name] if name in names else _texts(sample, at) for at, name in enumerate(header)}
-    return Table(str(file), schema, header, arrays, range(1, len(full) + 1), "row")
+        columns = _flatten(parquet.read(names))
+        first = _flatten(
+            pa.Table.from_batches(islice(parquet.iter_batches(SAMPLE_ROWS), 1), parquet.schema_arrow)
+        )
+    arrays = {
+        at: columns[name] if name in names else text_column(first[at].to_pylist())
+        for at, name in enumerate(header)
+    }
+    return Table(str(file), schema, header, arrays, range(1, len(columns) + 1), "row")
 
 
 def read_frame(frame: pd.DataFrame, schema: Schema) -> Table:
@@ -80,12 +86,8 @@ def read_frame(frame: pd.DataFrame, schema: Schema) -> Table:
 
 
 def _flatten(table: pa.Table) -> pa.Table:
-    """A struct's fields become columns, such as `location.lat`."""
+    """Turns each struct's fields into columns, such as `location.lat`."""
     return _flatten(table.flatten()) if any(map(pa.types.is_struct, table.schema.types)) else table
-
-
-def _texts(sample: pa.Table, at: int) -> pa.ChunkedArray:
-    return pa.chunked_array([as_texts(sample[at].to_pylist() if len(sample) else [])])
 
 
 def _column(series: "pd.Series", in_full: bool) -> pa.ChunkedArray:
@@ -93,4 +95,4 @@ def _column(series: "pd.Series", in_full: bool) -> pa.ChunkedArray:
         with suppress(pa.ArrowException, OverflowError):  # mixed types, paths, or ids too long for 64 bits
             return pa.table([pa.array(series, from_pandas=True)], ["values"])[0]
     series = series if in_full else series.iloc[:SAMPLE_ROWS]
-    return pa.chunked_array([as_texts(series.astype(object).where(series.notna(), None).tolist())])
+    return text_column(series.astype(object).where(series.notna(), None).tolist())

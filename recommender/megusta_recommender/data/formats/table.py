@@ -1,4 +1,4 @@
-"""The wanted columns of one table, with a record of every row that is set aside."""
+"""Holds the columns that were read of one table, with a record of every row that is set aside."""
 
 import copy
 from collections.abc import Sequence
@@ -22,12 +22,15 @@ TOTALS = frozenset({"total", "totals", "total:", "grand total", "sum"})
 
 @dataclass
 class Table:
-    """Each of our columns starts as the first of its candidates that is not empty. `choose` changes that."""
+    """Gives a table's columns by our names, and collects what is skipped or noted in its report.
+
+    Each of our columns starts as the first of its candidates that is not empty. `choose` changes that.
+    """
 
     name: str
     schema: Schema
     header: Sequence[str]
-    arrays: dict[int, pa.ChunkedArray]  # by position; of a column that is not schema, only the first rows
+    arrays: dict[int, pa.ChunkedArray]  # by position; of a column outside the schema, only the first rows
     lines: Sequence[int] | NDArray[np.int64]  # where each row begins, as its author counts
     unit: str = "line"
     other_sheets: Sequence[str] = ()
@@ -75,7 +78,7 @@ class Table:
             raise DataError(f"{self.name}: cannot read {self.header[at]!r}: {error}") from None
 
     def cells(self, column: str) -> Cells:
-        """An optional column that is not there is all empty."""
+        """Returns one of our columns. An optional one that the table lacks is all empty."""
         if (at := self.positions.get(column)) is None:
             return Cells(np.zeros(len(self.kept), np.int32), pa.array([""]))
         return self.cells_at(at)
@@ -97,12 +100,11 @@ class Table:
         """Sets aside the rows that have no id, or are not data: blank rows, a repeated header, the totals."""
         lacking = (ids.codes == 0) & self.kept
         self.skip(self._rows_with(lacking, dict.fromkeys(self.positions, "")), "empty")
-        self.skip(ids.matches("^```"), "a code fence")
         self.skip(self._totals(), "the totals")
         if not self.schema.headerless:
             heading = ids.equals(self.report.columns[column])
             self.skip(self._rows_with(heading, self.report.columns), "the header again")
-        self.skip(lacking | ids.matches(r"^(#N/A|\\N)$"), f"no {column}")
+        self.skip(lacking | ids.matches(r"^(#N/A|\\N|```)$"), f"no {column}")
         overlong = ids.by_row(pc.greater(pc.utf8_length(ids.texts), LONGEST_ID).to_numpy(False))
         self.refuse(overlong, column, f"is longer than {LONGEST_ID:,} characters, the limit for an id")
         rounded = ids.matches(r"^\d([.,]\d+)?E\+\d\d$")
@@ -114,6 +116,7 @@ class Table:
             self.kept &= ~rows
 
     def note(self, rows: Mask, what: str, column: str | None = None) -> None:
+        """Records something about rows that are kept all the same."""
         self.report.notes += self._remarks(rows, what, column)
 
     def refuse(self, rows: Mask, column: str, why: str) -> None:
@@ -131,6 +134,7 @@ class Table:
         return as_text(self.columns[column][row].as_py()).strip()
 
     def finish(self) -> TableReport:
+        """Makes the checks that wait until every column is chosen, and returns the report."""
         if self.short:
             why = "fewer cells than the header, so the last ones are taken as empty"
             self.note(np.isin(self.lines, self.short), why)

@@ -1,4 +1,4 @@
-"""Workbooks: xlsx, xls and ods."""
+"""Reads one sheet of an xlsx, xls or ods workbook."""
 
 import io
 import re
@@ -41,7 +41,7 @@ def read_workbook(name: str, content: bytes, schema: Schema, sheet: str | None) 
 
 
 def _check_size(name: str, content: bytes) -> None:
-    """A sheet is held as one rectangle, so a single cell in a far corner could take gigabytes."""
+    """Refuses a huge workbook. A sheet is held as a rectangle, so one far cell could take gigabytes."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_expansion(name, len(content), sum(member.file_size for member in archive.infolist()))

@@ -1,4 +1,4 @@
-"""Public data sets, turned into DATA folders. An importer is a module with `convert(source, writer)`."""
+"""Turns public data sets into DATA folders. An importer is a module with `convert(source, writer)`."""
 
 IMPORTERS = {
     "yelp": "yelp",

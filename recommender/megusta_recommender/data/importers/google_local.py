@@ -1,4 +1,4 @@
-"""Google Local (Li, Shang and McAuley, 2022): for each state, JSON Lines of reviews and of restaurants.
+"""Imports Google Local (Li, Shang and McAuley, 2022), which is JSON Lines of businesses and reviews.
 
 Its photos are web addresses, and nothing is downloaded.
 """
@@ -19,12 +19,12 @@ from megusta_recommender.data.importers.writer import DataWriter
 from megusta_recommender.data.values import price_level
 
 EATERY = re.compile(
-    r"(?i).*\brestaurant|(.* )?(bistro|brasserie|cafe|cafeteria|deli|diner|gastropub|grill|steak house)"
-    r"|(bagel|sandwich|noodle) shop"
+    r"(?i).*\brestaurant|(?!internet cafe)(.* )?(bistro|brasserie|cafe|cafeteria|deli|diner|gastropub|grill)"
+    r"|(.* )?steak house|(bagel|sandwich|noodle) shop"
 )
 
 
-class RestaurantFacts(msgspec.Struct):
+class Business(msgspec.Struct):
     gmap_id: str
     name: str | None = None
     address: str | None = None
@@ -48,35 +48,31 @@ class Review(msgspec.Struct):
 
 def convert(source: Path, writer: DataWriter) -> None:
     for file in find_files(source, r"meta.*\.jsonl?", "meta-STATE.json.gz"):
-        for _, restaurant in track(json_records(file, shape=RestaurantFacts), "Places"):
-            is_restaurant = any(
-                EATERY.fullmatch(name) and name != "Internet cafe" for name in restaurant.category or ()
-            )
-            attributes = chain.from_iterable((restaurant.features or {}).values())
-            writer.restaurant(
-                _restaurant(restaurant), is_restaurant, restaurant.address, restaurant.description, attributes
+        for _, business in track(json_records(file, shape=Business), "Businesses"):
+            is_restaurant = any(map(EATERY.fullmatch, business.category or ()))
+            attributes = chain.from_iterable((business.features or {}).values())
+            writer.add_restaurant(
+                _restaurant(business), is_restaurant, business.address, business.description, attributes
             )
     writer.check_cities()
     for file in find_files(source, r"review.*\.jsonl?", "review-STATE.json.gz"):
         for _, review in track(json_records(file, shape=Review), "Reviews"):
-            writer.review(
+            writer.add_review(
                 str(review.user_id or ""), review.gmap_id, review.rating, review.time, text=review.text
             )
 
 
-def _restaurant(restaurant: RestaurantFacts) -> Restaurant:
-    city = re.search(
-        r"([^,]+), [A-Z]{2}(?: \d{5}(?:-\d{4})?)?(?:, United States)?$", restaurant.address or ""
-    )
-    hours = "; ".join(map(" ".join, restaurant.hours or ()))
+def _restaurant(business: Business) -> Restaurant:
+    city = re.search(r"([^,]+), [A-Z]{2}(?: \d{5}(?:-\d{4})?)?(?:, United States)?$", business.address or "")
+    hours = "; ".join(map(" ".join, business.hours or ()))
     return Restaurant(
-        restaurant.gmap_id,
-        restaurant.name,
-        restaurant.latitude,
-        restaurant.longitude,
-        tuple(restaurant.category or ()),
+        business.gmap_id,
+        business.name,
+        business.latitude,
+        business.longitude,
+        tuple(business.category or ()),
         city[1].strip() if city else None,
-        price_level(restaurant.price or ""),
+        price_level(business.price or ""),
         hours_by_day(hours) or hours,  # what is not understood is passed on, for the reader to count
-        closed=says_closed(restaurant.state),
+        closed=says_closed(business.state),
     )

@@ -1,4 +1,4 @@
-"""Google Restaurants (Yan, He, Li, Zhang and McAuley, 2022): reviews, each with the ids of its own photos.
+"""Imports Google Restaurants (Yan, He, Li, Zhang and McAuley, 2022), whose reviews name their own photos.
 
 The whole set is JSON Lines. Its filtered subset is one object, whose arrays `train`, `val` and `test` are
 imported together. Neither file has dates, or any fact about a restaurant but its id.
@@ -41,11 +41,11 @@ def convert(source: Path, writer: DataWriter) -> None:
         restaurant, user = review.business_id, str(review.user_id or "")
         if restaurant not in seen:
             seen.add(restaurant)
-            writer.restaurant(Restaurant(restaurant))
+            writer.add_restaurant(Restaurant(restaurant))
         review_id = f"{user}_{restaurant}"
-        writer.review(user, restaurant, review.rating, None, review_id, review.review_text)
+        writer.add_review(user, restaurant, review.rating, None, review_id, review.review_text)
         for photo_id in dict.fromkeys(one if isinstance(one, str) else one.id for one in review.pics or ()):
-            writer.photo(Path(files.get(photo_id, "")), restaurant, photo_id, review_id)
+            writer.add_photo(Path(files.get(photo_id, "")), restaurant, photo_id, review_id)
 
 
 def _reviews(source: Path) -> Iterator[Review]:

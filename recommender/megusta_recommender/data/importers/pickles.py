@@ -1,7 +1,7 @@
 """Reads a pickled pandas frame, of pandas 0.x to 3, without running anything that the file names.
 
 Unpickling calls whatever a file asks for. Here each name stands for an inert `Call` that only records its
-arguments, and the wanted columns are then rebuilt from those records. Not even NumPy's constructors run.
+arguments, and the needed columns are then rebuilt from those records. Not even NumPy's constructors run.
 """
 
 import datetime
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.columns import Schema
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.formats.cells import as_texts
+from megusta_recommender.data.formats.cells import as_texts, text_column
 from megusta_recommender.data.formats.opening import open_bytes
 from megusta_recommender.data.formats.table import Table
 
@@ -24,7 +24,7 @@ NAMES = frozenset({"slice", "set", "frozenset", "bytes", "bytearray", "encode", 
 
 
 class Call:
-    """What the file would have called, with which arguments, and the state that it then set."""
+    """Records what the file would have called, with which arguments, and the state that it then set."""
 
     arguments: tuple[Any, ...]
     state: Any = None
@@ -57,7 +57,7 @@ def read_pickled_table(file: Path, schema: Schema) -> Table:
         try:
             header, columns = _frame(InertUnpickler(stream, encoding="latin1").load())
             schema.check(header, str(file))
-            arrays = {at: pa.chunked_array([_texts(*columns[at])]) for at in schema.to_load(header)}
+            arrays = {at: _column(*columns[at]) for at in schema.to_load(header)}
             (rows,) = {len(column) for column in arrays.values()}
         except DataError:
             raise
@@ -67,7 +67,7 @@ def read_pickled_table(file: Path, schema: Schema) -> Table:
 
 
 def _frame(frame: Call) -> tuple[list[str], dict[int, tuple[Call, int, int]]]:
-    """The header, and for each column its block, its restaurant in the block and the block's width."""
+    """Returns the header, and for each column its block, its position in the block and the block's width."""
     if not isinstance(frame, Call) or frame.name != "DataFrame":
         raise ValueError("it holds something else")
     manager = frame.state.get("_mgr") or frame.state["_data"]
@@ -79,19 +79,14 @@ def _frame(frame: Call) -> tuple[list[str], dict[int, tuple[Call, int, int]]]:
     header = as_texts(_values(axes[0]).tolist()).to_pylist()
     columns: dict[int, tuple[Call, int, int]] = {}
     for block, placement in blocks:
-        restaurants = (
-            range(len(header))[slice(*placement.arguments)]
-            if placement.name == "slice"
-            else _values(placement)
-        )
-        columns |= {
-            int(restaurant): (block, at, len(restaurants)) for at, restaurant in enumerate(restaurants)
-        }
+        is_slice = placement.name == "slice"
+        positions = range(len(header))[slice(*placement.arguments)] if is_slice else _values(placement)
+        columns |= {int(position): (block, at, len(positions)) for at, position in enumerate(positions)}
     return header, columns
 
 
-def _texts(block: Call, at: int, width: int) -> pa.Array:
-    return as_texts([_cell(value) for value in _values(block).reshape(width, -1)[at]])
+def _column(block: Call, at: int, width: int) -> pa.ChunkedArray:
+    return text_column([_cell(value) for value in _values(block).reshape(width, -1)[at]])
 
 
 def _values(array: Call) -> NDArray[Any]:
@@ -146,7 +141,7 @@ def _cell(value: Any) -> object:
 
 
 def _from_buffer(content: Any, dtype: Call) -> NDArray[Any]:
-    """NumPy refuses to make objects, and so pointers, out of a buffer."""
+    """Rebuilds an array of numbers. NumPy refuses to make objects, and so pointers, out of a buffer."""
     code = dtype.arguments[0]
     unit = f"[{_bytes(dtype.state[8][1][0]).decode()}]" if code == "M8" else ""
     return np.frombuffer(_bytes(content), np.dtype(f"{dtype.state[1]}{code}{unit}"))

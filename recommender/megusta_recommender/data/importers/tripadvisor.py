@@ -1,4 +1,4 @@
-"""The TripAdvisor sets of Pérez-Núñez et al.: for each city, pickled frames and a folder of photos.
+"""Imports the TripAdvisor sets of Pérez-Núñez et al., which have pickled frames and photos for each city.
 
 The published sets are folders such as `gijon_data`. The authors' scraper, TripAdvisor-review-downloader,
 writes `out/CITY/restaurants`, and sights in the same layout in `out/CITY/pois`.
@@ -57,7 +57,9 @@ def _convert_city(file: Path, city: str | None, writer: DataWriter) -> None:
             writer.skip("restaurants", remark.what, remark.count)
     for id_ in dict.fromkeys([*restaurants, *filter(None, columns[1])]):
         known = restaurants.get(id_, Restaurant(id_))
-        writer.restaurant(msgspec.structs.replace(known, city=known.city or city), address=addresses.get(id_))
+        writer.add_restaurant(
+            msgspec.structs.replace(known, city=known.city or city), address=addresses.get(id_)
+        )
 
     photos: dict[str, dict[str, Path]] = {}  # by review and name; every layout ends in REVIEW/NUMBER.jpg
     for photo in (photo for name in PHOTO_FOLDERS for photo in photo_files(folder / name)):
@@ -65,9 +67,9 @@ def _convert_city(file: Path, city: str | None, writer: DataWriter) -> None:
     rows = track(zip(*columns, strict=True), "Reviews", len(columns[0]))
     for user, restaurant, rating, date, review, title, text in rows:
         words = ". ".join(filter(None, (title.rstrip("."), text)))
-        writer.review(None if user == ANONYMOUS else user, restaurant, rating, _date(date), review, words)
+        writer.add_review(None if user == ANONYMOUS else user, restaurant, rating, _date(date), review, words)
         for name, photo in photos.pop(review, {}).items():
-            writer.photo(photo, restaurant, f"{review}-{name}", review)
+            writer.add_photo(photo, restaurant, f"{review}-{name}", review)
     if strays := sum(map(len, photos.values())):
         writer.skip("photos", "of no review", strays)
 

@@ -1,9 +1,8 @@
-"""Where an importer pours its rows: it filters them, counts them, and writes the DATA folder."""
+"""Filters and counts an importer's rows, and writes them as a DATA folder."""
 
 import csv
 import os
 import shutil
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -12,8 +11,10 @@ from typing import Any
 
 import msgspec
 
+from megusta_recommender.data.columns import alphanumeric
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.errors import DataError
+from megusta_recommender.data.ids import folded_name
 from megusta_recommender.data.report import listed
 from megusta_recommender.data.values import escape_formula
 
@@ -22,22 +23,22 @@ HEADERS = {
     "reviews": ("user_id", "restaurant_id", "rating", "date", "review_id", "text"),
     "photos": ("path", "restaurant_id", "photo_id", "review_id"),
 }
-UNLISTED = "of an unlisted place"
+UNLISTED = "of an unlisted restaurant"
 
 
 class DataWriter:
-    """Restaurants come first. Only their ids are held, so memory does not grow with the reviews."""
+    """Takes restaurants, then reviews and photos. It holds only ids, so memory does not grow with reviews."""
 
     def __init__(self, folder: Path, cities: Sequence[str], files: ExitStack) -> None:
         self._folder, self._files = folder, files
-        self._cities = {_folded(city): city for city in cities}
+        self._cities = {_city_key(city): city for city in cities}
         self._writers: dict[str, Any] = {}
         self._left_out: dict[str, str] = {}  # a restaurant's id to why; "" for one that is kept
         self._cities_seen: Counter[str] = Counter()
         self.written: Counter[str] = Counter()
         self._skipped: Counter[tuple[str, str]] = Counter()
 
-    def restaurant(
+    def add_restaurant(
         self,
         restaurant: Restaurant,
         is_restaurant: bool = True,
@@ -50,7 +51,7 @@ class DataWriter:
         why, city = "" if is_restaurant else "not a restaurant", restaurant.city or ""
         if is_restaurant:
             self._cities_seen[city] += 1
-            why = "in another city" if self._cities and _folded(city) not in self._cities else ""
+            why = "in another city" if self._cities and _city_key(city) not in self._cities else ""
         self._left_out[restaurant.restaurant_id] = why
         if why:
             return self.skip("restaurants", why)
@@ -58,7 +59,7 @@ class DataWriter:
         named = ", ".join(dict.fromkeys(name.replace(",", "") for name in attributes))
         return self._write("restaurants", *row.values(), _one_line(address), _one_line(description), named)
 
-    def review(
+    def add_review(
         self,
         user_id: str | None,
         restaurant_id: str,
@@ -71,7 +72,7 @@ class DataWriter:
             return self.skip("reviews", why)
         return self._write("reviews", user_id, restaurant_id, rating, date, review_id, _one_line(text))
 
-    def photo(self, file: Path, restaurant: str, photo_id: str, review_id: str = "") -> None:
+    def add_photo(self, file: Path, restaurant: str, photo_id: str, review_id: str = "") -> None:
         """Links the file into DATA where the file system allows, and copies it where not."""
         absent = "" if os.path.isfile(file) else "no such file"  # noqa: PTH113
         if why := self._left_out.get(restaurant, UNLISTED) or absent:
@@ -86,9 +87,9 @@ class DataWriter:
         return self._write("photos", path.as_posix(), restaurant, photo_id, review_id)
 
     def check_cities(self) -> None:
-        """Called after the restaurants, so that a misspelt city is refused before the reviews are read."""
-        seen = {_folded(city) for city in self._cities_seen}
-        if missing := [city for folded, city in self._cities.items() if folded not in seen]:
+        """Refuses a misspelt city. Call it after the restaurants, so that no time is spent on the reviews."""
+        seen = {_city_key(city) for city in self._cities_seen}
+        if missing := [city for key, city in self._cities.items() if key not in seen]:
             largest = listed((city for city, _ in self._cities_seen.most_common()), 10) or "none"
             raise DataError(f"There is no restaurant in {listed(missing)}. The cities are: {largest}.")
 
@@ -116,6 +117,6 @@ def _one_line(text: str | None) -> str:
     return " ".join((text or "").split())
 
 
-def _folded(city: str) -> str:
-    """Gijón and gijon are one city."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", city).casefold()))
+def _city_key(city: str) -> str:
+    """Returns what all spellings of a city share, such as Gijón and gijon, or New York and newyork."""
+    return alphanumeric(folded_name(city))

@@ -1,4 +1,4 @@
-"""The Yelp Open Dataset: JSON Lines of businesses, reviews and photos, and a folder of the photos."""
+"""Imports the Yelp Open Dataset, which is JSON Lines of businesses, reviews and photos."""
 
 import re
 import statistics
@@ -14,6 +14,7 @@ from megusta_recommender.data.formats.json_records import json_records
 from megusta_recommender.data.hours import hours_of
 from megusta_recommender.data.importers.importing import find_files
 from megusta_recommender.data.importers.writer import DataWriter
+from megusta_recommender.data.values import category_names, price_level
 
 WHOLE_DAY = "0:0-0:0"
 
@@ -50,29 +51,28 @@ def convert(source: Path, writer: DataWriter) -> None:
         for _, business in json_records(file, shape=Business):
             restaurant, attributes = _restaurant(business), _attributes(business.attributes or {})
             is_restaurant = "Restaurants" in restaurant.categories
-            writer.restaurant(restaurant, is_restaurant, business.address, attributes=attributes)
+            writer.add_restaurant(restaurant, is_restaurant, business.address, attributes=attributes)
     writer.check_cities()
     for file in find_files(source, r"[^.]*review\.json", "yelp_academic_dataset_review.json"):
         for _, review in track(json_records(file, shape=Review), "Reviews"):
-            writer.review(
+            writer.add_review(
                 review.user_id, review.business_id, review.stars, review.date, review.review_id, review.text
             )
     for file in find_files(source, r"[^.]*photos?\.json"):
         for _, photo in track(json_records(file, shape=Photo), "Photos"):
             name = Path(f"{photo.photo_id}.jpg").name
-            writer.photo(file.parent / "photos" / name, photo.business_id, photo.photo_id)
+            writer.add_photo(file.parent / "photos" / name, photo.business_id, photo.photo_id)
 
 
 def _restaurant(business: Business) -> Restaurant:
-    price = str((business.attributes or {}).get("RestaurantsPriceRange2"))
     return Restaurant(
         business.business_id,
         business.name,
         business.latitude,
         business.longitude,
-        tuple(name.strip() for name in (business.categories or "").split(",")),
+        category_names(business.categories or ""),
         business.city,
-        int(price) if price in ("1", "2", "3", "4") else None,
+        price_level(str((business.attributes or {}).get("RestaurantsPriceRange2"))),
         _hours(business.hours or {}),
         closed=not business.is_open,
     )
