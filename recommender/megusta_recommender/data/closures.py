@@ -29,11 +29,9 @@ def says_closed(status: str | None) -> bool:
 
 def read_closed(table: Table) -> Mask:
     """Returns the rows that any of the table's columns marks as closed."""
-    for column in (column for column in COLUMNS if column in table.positions and not table.is_mapped(column)):
-        telling = (
-            at for at in table.candidates[column] if at in table.arrays and _holds_status(table, at, column)
-        )
-        table.choose(column, next(telling, None))
+    for column in COLUMNS:
+        if column in table.positions and not table.is_mapped(column):
+            table.choose_first(column, partial(_holds_status, table, column))
     closed = np.zeros(len(table.kept), bool)
     for column in (column for column in COLUMNS if column in table.positions):
         marks, unreadable = closed_rows(table.cells(column), column)
@@ -51,9 +49,9 @@ def closed_rows(cells: Cells, column: str) -> tuple[Mask, Mask]:
     return marks == 1, unreadable
 
 
-def _holds_status(table: Table, at: int, column: str) -> bool:
+def _holds_status(table: Table, column: str, at: int) -> bool:
     """Tells whether a column holds closures. `state` may hold US states, and `closed` an hour of the day."""
-    texts = [text.casefold() for text in table.cells_at(at).texts.to_pylist()]
+    texts = [text.casefold() for text in table.cells_at(at).texts.to_pylist()] if at in table.arrays else []
     if any(re.fullmatch(r"[2-9]|[12]\d", text) for text in texts):
         return False
     return any(_is_closed(text, column, False) is not None for text in texts)

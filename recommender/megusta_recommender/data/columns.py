@@ -73,12 +73,8 @@ class Schema:
 
     def to_load(self, header: Sequence[str]) -> set[int]:
         """Returns the positions of the columns that have to be read in full."""
-        possible = (
-            match_columns(names, header)
-            for ours, names in self.weak_aliases.items()
-            if ours not in self.mapping
-        )
-        return set().union(*self.candidates(header).values(), *possible)
+        weak = [names for ours, names in self.weak_aliases.items() if ours not in self.mapping]
+        return set().union(*self.candidates(header).values(), *(match_columns(one, header) for one in weak))
 
     def fit(self, header: Sequence[str]) -> tuple[int, int, int]:
         """Returns how much a row looks like the header, to tell it from the titles above it."""
@@ -119,13 +115,8 @@ class Schema:
             return self._no_header(header, where)
         claimed = {found[one][0] for one in (*self.required, "rating", "date", "review_id") if one in found}
         free = [name for at, name in enumerate(header) if name.strip() and at not in claimed]
-        hints = [
-            *self.aliases[ours].split(),
-            "^title$" if ours == "restaurant_id" else "^name$",
-            "name",
-            "id$",
-            "",
-        ]
+        bare_name = "^title$" if ours == "restaurant_id" else "^name$"
+        hints = [*self.aliases[ours].split(), bare_name, "name", "id$", ""]
         likely = next((name for hint in hints for name in free if re.search(hint, alphanumeric(name))), None)
         if likely is None:
             return DataError(f"{lacks} Add it to the table.")

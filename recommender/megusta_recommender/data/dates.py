@@ -52,10 +52,7 @@ def choose_date(table: Table) -> None:
     for at in () if "date" in table.positions else table.unread():
         name = table.header[at]
         if not OTHER_DATES.search(alphanumeric(name)) and _holds_dates(table.sample(at), name):
-            raise DataError(
-                f"{table.name}: is {name!r} the date? {table.schema.flag('date', name)} says so, "
-                "and --column date= leaves dates out."
-            )
+            raise table.question("date", at, "leaves dates out")
 
 
 def _holds_dates(texts: list[str], name: str) -> bool:
@@ -68,12 +65,9 @@ def _holds_dates(texts: list[str], name: str) -> bool:
         dates &= (numbers >= FIRST_UNIX_TIME) & (
             not re.search("id$|no$|phone|mobile|number|code", alphanumeric(name))
         )
-    written = [
-        text
-        for text in texts
-        if len(text) < 70 and parse_number(text) is None and (timed or re.search(r"\b(19|20)\d\d", text))
-    ]
-    count = dates.sum() + sum(bool(re.search(f"{WHOLE_DATE}|{EITHER_ORDER}", text)) for text in written)
+    words = [text for text in texts if parse_number(text) is None]
+    short = [text for text in words if len(text) < 70 and (timed or re.search(r"\b(19|20)\d\d", text))]
+    count = dates.sum() + sum(bool(re.search(f"{WHOLE_DATE}|{EITHER_ORDER}", text)) for text in short)
     return bool(2 * count > len(texts))
 
 

@@ -26,10 +26,9 @@ def facts_in_reviews(
     table: Table, users: Cells, restaurants: Cells, day: NDArray[np.float64]
 ) -> dict[str, Restaurant]:
     """Reads each restaurant from its fullest row, and of those the latest."""
-    is_own = partial(_describes_restaurant, table, users, restaurants)
     for ours in FACTS.keys() & table.positions.keys() - {"address"}:
         if not table.is_mapped(ours):
-            table.choose(ours, next((at for at in table.candidates[ours] if is_own(ours, at)), None))
+            table.choose_first(ours, partial(_describes_restaurant, table, users, restaurants, ours))
     facts = [ours for ours in FACTS if ours in table.positions and ours != "address"]
     if not facts:
         return {}

@@ -38,9 +38,8 @@ def read_listing(table: Table, rows: ReviewRows) -> dict[str, Restaurant]:
         table.choose("address", None)
     listed = read_restaurants(table, branch_ids(table, ids, rows.branches_by))
     unlisted = np.array([id_ not in listed for id_ in rows.restaurants.texts.to_pylist()])
-    rows.table.note(
-        rows.restaurants.by_row(unlisted), f"of a restaurant not in {table.name}", "restaurant_id"
-    )
+    why = f"of a restaurant not in {table.name}"
+    rows.table.note(rows.restaurants.by_row(unlisted), why, "restaurant_id")
     return listed
 
 

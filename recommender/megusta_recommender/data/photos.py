@@ -78,12 +78,8 @@ def with_authors(photos: list[Photo], reviews: ReviewRows, report: TableReport) 
     authors = reviews.authors(asked | set(map(unquote, asked)))
 
     def author(photo: Photo) -> str:
-        restaurant, review = photo.restaurant_id, photo.review_id
-        return (
-            photo.user_id
-            or authors.get((restaurant, review))
-            or authors.get((restaurant, unquote(review)), "")
-        )
+        keys = ((photo.restaurant_id, review) for review in (photo.review_id, unquote(photo.review_id)))
+        return photo.user_id or next(filter(None, map(authors.get, keys)), "")
 
     photos = [replace(photo, user_id=author(photo)) for photo in photos]
     orphans = [photo.path for photo in photos if photo.review_id and not photo.user_id]

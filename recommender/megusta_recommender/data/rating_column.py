@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.agreement import FIRST_ROWS, agreement, fullest
 from megusta_recommender.data.columns import alphanumeric, match_columns
-from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import ABOUT_RATING, EVENT_VALUE, OF_RESTAURANT, RATING_WORDS
@@ -38,17 +37,16 @@ class Variation(Enum):
 
 def choose_rating(table: Table, users: Cells, restaurants: Cells, options: ReadOptions) -> None:
     """Chooses the columns of ratings and of event types, or asks where the table leaves a doubt."""
-    _choose_type(table)
+    declined = table.schema.mapping.get("rating") == ""
+    table.choose_first("type", lambda at: not declined and _speaks_of_ratings(table, at))
     if "rating" in table.schema.mapping:
         return
     table.choose("rating", None)
+    question = partial(table.question, "rating", otherwise="takes each row as a visit")
     variation_of = partial(_variation, table, users, restaurants, scale_known=bool(options.scale))
     usual = [at for at in table.candidates.get("rating", []) if _holds_values(table, at)]
-    agreeing = [
-        at
-        for at in match_columns(RATING_WORDS, table.header)
-        if at not in usual and _named_as_rating(table, at)
-    ]
+    others = [at for at in match_columns(RATING_WORDS, table.header) if at not in usual]
+    agreeing = [at for at in others if _named_as_rating(table, at)]
     variations = {at: variation_of(at) for at in (*usual, *agreeing)}
     plausible = [at for at in variations if variations[at] in (Variation.VARIES, Variation.UNKNOWN)]
     values = [at for at in match_columns(EVENT_VALUE, table.header) if table.sample(at)]
@@ -57,22 +55,18 @@ def choose_rating(table: Table, users: Cells, restaurants: Cells, options: ReadO
     if plausible and plausible[0] not in usual:
         plausible = [at for at in plausible if variations[at] is Variation.VARIES] or plausible
         if len(plausible) > 1:
-            raise _question(table, plausible[0], f"{table.header[plausible[1]]!r} could be too. ")
+            raise question(plausible[0], doubt=f"{table.header[plausible[1]]!r} could be too. ")
     if plausible:
         table.choose("rating", _most_specific(table, plausible, variations[plausible[0]]))
     elif values and any(map(is_rated_event, types)):
         table.choose("rating", values[0])
     elif not any(map(_is_verdict, types)):
-        for at in table.unread():
-            if (
-                at not in variations
-                and _could_be_ratings(table, at)
-                and variation_of(at) is not Variation.CONSTANT
-            ):
-                raise _question(table, at)
+        for at in (at for at in table.unread() if at not in variations and _could_be_ratings(table, at)):
+            if variation_of(at) is not Variation.CONSTANT:
+                raise question(at)
         for at, variation in variations.items():
             if variation is Variation.SEEMS_CONSTANT:
-                raise _question(table, at, "It is the same in all of a restaurant's rows, like an average. ")
+                raise question(at, doubt="It is the same in all of a restaurant's rows, like an average. ")
             why = f"{table.header[at]!r} is the same in all of a restaurant's rows, so it is no review's own"
             table.note(table.kept, f"as visits, since {why}")
 
@@ -109,14 +103,9 @@ def _could_be_ratings(table: Table, at: int) -> bool:
     return _named_as_rating(table, at) or _look_like_ratings(table.sample(at))
 
 
-def _choose_type(table: Table) -> None:
-    """Chooses the column of event types, which is read only for what it says of ratings."""
-    telling = (
-        at
-        for at in table.candidates.get("type", [])
-        if any(_is_verdict(text) or is_rated_event(text) for text in table.cells_at(at).texts.to_pylist())
-    )
-    table.choose("type", None if table.schema.mapping.get("rating") == "" else next(telling, None))
+def _speaks_of_ratings(table: Table, at: int) -> bool:
+    """Tells whether a column of event types has likes, dislikes or ratings, for which alone it is read."""
+    return any(_is_verdict(text) or is_rated_event(text) for text in table.cells_at(at).texts.to_pylist())
 
 
 def _variation(table: Table, users: Cells, restaurants: Cells, at: int, scale_known: bool) -> Variation:
@@ -124,22 +113,22 @@ def _variation(table: Table, users: Cells, restaurants: Cells, at: int, scale_kn
     for rows in (FIRST_ROWS, None):  # the first rows nearly always show that ratings vary
         ratings: NDArray[np.float64] = table.cells_at(at, rows).numbers(_value)[0]
         rated = table.kept[: len(ratings)] & ~np.isnan(ratings)
-        fractional = (ratings[rated] % 0.5).any()
-        found = agreement(restaurants, users, ratings, rated, AVERAGE_DRIFT)
+        values = ratings[rated]
+        drift = min(AVERAGE_DRIFT, np.ptp(values) / 10) if len(values) else 0
+        found = agreement(restaurants, users, ratings, rated, drift)
         if found.kappa < 0.9:
             return Variation.VARIES
     # Whole stars that ever differ within a restaurant are no average, and nor are likes.
-    whole = not (ratings[rated] % 1).any()
-    if not found.pairs or (whole and (found.share < 1 or ratings[rated].max() <= 1)):
+    whole, fractional = not (values % 1).any(), (values % 0.5).any()
+    if not found.pairs or (whole and (found.share < 1 or values.max() <= 1)):
         return Variation.UNKNOWN
     by_luck = found.chance**found.pairs
     several_alike = found.share == 1 and found.pairs >= 1.5 * found.groups
     if found.groups >= MANY_RESTAURANTS and by_luck < 0.001 and (fractional or several_alike):
         return Variation.CONSTANT
     # A known scale, as that of a held-out file, vouches for whole stars that happen to agree.
-    return (
-        Variation.SEEMS_CONSTANT if fractional or (by_luck < 0.01 and not scale_known) else Variation.UNKNOWN
-    )
+    suspect = fractional or (by_luck < 0.01 and not scale_known)
+    return Variation.SEEMS_CONSTANT if suspect else Variation.UNKNOWN
 
 
 def _value(text: str) -> float | None:
@@ -157,11 +146,3 @@ def _look_like_ratings(texts: list[str]) -> bool:
     if len(set(stars)) >= 2 and len(stars) >= len(texts) - 2:
         return 4 <= max(stars) <= 5 and not any(value % 0.5 for value in stars)
     return 2 * sum(map(_is_verdict, texts)) > len(texts) > 1
-
-
-def _question(table: Table, at: int, doubt: str = "") -> DataError:
-    name = table.header[at]
-    return DataError(
-        f"{table.name}: is {name!r} the rating? {doubt}{table.schema.flag('rating', name)} says that it is, "
-        "and --column rating= takes each row as a visit."
-    )

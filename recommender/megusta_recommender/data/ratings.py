@@ -173,9 +173,9 @@ def _infer_scale(table: Table, ratings: NDArray[np.float32], like_from: float | 
             "rating a like. If that is right, give the ends of the scale too, "
             f"as --scale {min(low, like_from - 1):g} {max(high, like_from):g} does."
         )
-    threshold = f"--like-from {_likely_threshold(low, high):g}" + f" --scale {low - 1:g} {high:g}" * (
-        low == high
-    )
+    threshold = f"--like-from {_likely_threshold(low, high):g}"
+    if low == high:
+        threshold += f" --scale {low - 1:g} {high:g}"
     stars_too = " If they are stars, --scale 1 5 says so." * (1 <= low <= high <= 5)
     if low == 0 and high == 5 and not ((rated > 0) & (rated < 0.5)).any():
         stars_too = " If 0 stands for no rating, --unrated 0 says so."

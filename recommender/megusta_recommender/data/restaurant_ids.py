@@ -80,13 +80,13 @@ def branch_ids(table: Table, names: Cells, columns: list[str]) -> Cells:
 
 
 def _merge_near_positions(rows: pd.DataFrame) -> None:
-    """Gives namesakes a few metres apart the first one's position, as geocoders and phones waver so far."""
+    """Gives namesakes a few metres apart the southernmost position, as geocoders and phones waver so far."""
     # SciPy takes longer to import than most tables do to read.
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
-    located = rows.dropna(subset=["latitude", "longitude"])
+    located = rows.dropna(subset=["latitude", "longitude"]).sort_values(["latitude", "longitude"])
     points = np.column_stack([located.name.factorize()[0], located.latitude, located.longitude])
     near = KDTree(points).query_pairs(SAME_SPOT, output_type="ndarray")
     _, spot = connected_components(coo_array((np.ones(len(near)), near.T), shape=(len(points), len(points))))
@@ -100,21 +100,15 @@ def _texts(cells: Cells, spell: Callable[[str], str | None]) -> "pd.Series[str]"
 
 def _locates_restaurant(table: Table, users: Cells, names: Cells, column: str) -> bool:
     """Tells a restaurant's address from a delivery address, which follows its user between restaurants."""
-    heading = table.report.columns[column]
-    if table.is_mapped(column) or re.match(OF_RESTAURANT, alphanumeric(heading)):
+    at = table.positions[column]
+    if table.is_mapped(column) or re.match(OF_RESTAURANT, alphanumeric(table.header[at])):
         return True
-    cells = table.cells_at(table.positions[column], FIRST_ROWS)
+    cells = table.cells_at(at, FIRST_ROWS)
     is_users, of_name = follows_user(users, names, cells, table.kept)
-    if is_users:
-        return False
-    names_repeat = of_name.pairs >= max(100, 4 * of_name.groups)
+    names_repeat = not is_users and of_name.pairs >= max(100, 4 * of_name.groups)
     if names_repeat and len(cells.texts) > 0.9 * len(cells.codes):  # such as where the user's phone was
-        raise DataError(
-            f"{table.name}: hardly two rows share a {heading!r}. Is it the restaurant's? "
-            f"{table.schema.flag(column, heading)} says so, "
-            f"and {table.schema.flag(column, '')} leaves it out."
-        )
-    return True
+        raise table.question(column, at, "leaves it out", "Hardly two rows of a restaurant share it. ")
+    return not is_users
 
 
 def _fill_gaps(rows: pd.DataFrame, column: str, keys: list[str]) -> "pd.Series[str]":
@@ -135,11 +129,9 @@ def holds_names(table: Table, keys: Cells) -> bool:
     heading = [table.report.columns["restaurant_id"]]
     if match_columns(f"{RESTAURANT_NAME} name title", heading):
         return True
-    if match_columns(".*(id|code|key|slug|url|link)", heading) or match_columns(
-        RESTAURANT_NAME, table.header
-    ):
-        return False
-    if not (table.is_mapped("restaurant_id") or match_columns(OF_RESTAURANT, heading)):
+    could_be_names = table.is_mapped("restaurant_id") or match_columns(OF_RESTAURANT, heading)
+    names_elsewhere = match_columns(RESTAURANT_NAME, table.header)
+    if not could_be_names or names_elsewhere or match_columns(".*(id|code|key|slug|url|link)", heading):
         return False
     codes = keys.matches(r"^\S*\d\S*$") & table.kept
     return bool(2 * codes.sum() < table.kept.sum())
@@ -155,9 +147,8 @@ def choose_key(listing: Table, reviewed: Cells) -> None:
     if listing.is_mapped("restaurant_id") and "restaurant_id" not in listing.schema.shared:
         return
     # Row numbers and counts match some ids by accident, so a less likely column has to match far more.
-    counts = {
-        at: shared(at) for at in (listing.positions["restaurant_id"], *listing.candidates["restaurant_id"])
-    }
+    columns = listing.positions["restaurant_id"], *listing.candidates["restaurant_id"]
+    counts = {at: shared(at) for at in columns}
     key = next(at for at, count in counts.items() if 10 * count >= max(counts.values()))
     listing.choose("restaurant_id", key)
     if counts[key] or not len(listing.lines):

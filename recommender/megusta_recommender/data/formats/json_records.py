@@ -58,7 +58,7 @@ def read_json(file: Path, schema: Schema, encoding: str | None, unit: str, sheet
         name, unit, first = f"{name}, key {key!r}", "object", list(enumerate(arrays.pop(key), 1))
     lines, chunks = array("q"), dict[str, list[pa.Array]]()
     for numbers, rows in flat_rows(batches(chain(first, records)), schema):
-        for key in dict.fromkeys(chain.from_iterable(rows)):  # which may first appear on any line
+        for key in _keys(rows):  # which may first appear on any line
             chunks[key] = chunks.get(key) or [pa.nulls(len(lines), pa.string())]
         if len(chunks) > MOST_KEYS:
             raise DataError(f"{file} has more than {MOST_KEYS:,} keys. Each object should be one row.")

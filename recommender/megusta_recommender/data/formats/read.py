@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -55,23 +54,19 @@ def read_table(source: Path | pd.DataFrame, schema: Schema, options: ReadOptions
 def read_parquet(file: Path, schema: Schema) -> Table:
     with open_native(file) as native:
         described = pq.read_metadata(native)
-        header = _flatten(described.schema.to_arrow_schema().empty_table()).column_names
+        empty = described.schema.to_arrow_schema().empty_table()
+        header = _flatten(empty).column_names
         schema.check(header, str(file))
         unpacked = sum(described.row_group(at).total_byte_size for at in range(described.num_row_groups))
         check_expansion(str(file), native.size(), max(unpacked, 8 * described.num_rows))
         names = [header[at] for at in schema.to_load(header)]
         # As dictionaries, so that one long text in a million rows is held once.
-        parquet = pq.ParquetFile(
-            native, read_dictionary={leaf.path for leaf in described.schema} & set(names)
-        )
+        leaves = {leaf.path for leaf in described.schema}
+        parquet = pq.ParquetFile(native, read_dictionary=leaves & set(names))
         columns = _flatten(parquet.read(names))
-        first = _flatten(
-            pa.Table.from_batches(islice(parquet.iter_batches(SAMPLE_ROWS), 1), parquet.schema_arrow)
-        )
-    arrays = {
-        at: columns[name] if name in names else text_column(first[at].to_pylist())
-        for at, name in enumerate(header)
-    }
+        first = _flatten(pa.table(next(parquet.iter_batches(SAMPLE_ROWS), empty)))
+    samples = {at: text_column(first[at].to_pylist()) for at, name in enumerate(header) if name not in names}
+    arrays = samples | {at: columns[name] for at, name in enumerate(header) if name in names}
     return Table(str(file), schema, header, arrays, range(1, len(columns) + 1), "row")
 
 

@@ -1,7 +1,7 @@
 """Holds the columns that were read of one table, with a record of every row that is set aside."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,10 +58,21 @@ class Table:
         self.positions = {name: one for name, one in chosen.items() if one is not None}
         self.report.columns = {name: self.header[one].strip() for name, one in self.positions.items()}
 
+    def choose_first(self, ours: str, fits: Callable[[int], bool]) -> None:
+        """Reads as ours the likeliest candidate that fits, if any does."""
+        self.choose(ours, next(filter(fits, self.candidates.get(ours, [])), None))
+
+    def question(self, ours: str, at: int, otherwise: str, doubt: str = "") -> DataError:
+        """Returns the error that asks whether a column is ours, with an option for either answer."""
+        name = self.header[at]
+        return DataError(
+            f"{self.name}: is {name!r} the {ours}? {doubt}{self.schema.flag(ours, name)} says that it is, "
+            f"and {self.schema.flag(ours, '')} {otherwise}."
+        )
+
     def unread(self) -> list[int]:
-        return [
-            at for at, name in enumerate(self.header) if name.strip() and at not in self.positions.values()
-        ]
+        read = self.positions.values()
+        return [at for at, name in enumerate(self.header) if name.strip() and at not in read]
 
     def sample(self, at: int) -> list[str]:
         """Returns distinct texts from the start of any column, without blanks."""
