@@ -1,10 +1,10 @@
-"""Every expected error. Each kind has an HTTP status of its own."""
+"""Defines every expected error. Each kind has an HTTP status of its own."""
 
 from typing import Literal
 
 
 class MegustaError(Exception):
-    """What the user can put right. The message names the cause, and is shown without a traceback."""
+    """The user can put this right. The message names the cause, and is shown without a traceback."""
 
 
 class InvalidRequest(MegustaError):
@@ -12,7 +12,7 @@ class InvalidRequest(MegustaError):
 
 
 class NotFound(MegustaError):
-    """No such restaurant, photo, review or version."""
+    """There is no such restaurant, photo, review or version."""
 
 
 class Conflict(MegustaError):

@@ -1,4 +1,4 @@
-"""Locking files, and writing them so that a kill or a power cut leaves the old content or the new."""
+"""Locks files, and writes them so that a kill or a power cut leaves the old content or the new."""
 
 import errno
 import fcntl
@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 
 def flush(path: Path) -> None:
-    """To the disk: a file's content, or a folder's list of names."""
+    """Syncs a file's content, or a folder's list of names, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -22,12 +22,13 @@ def flush(path: Path) -> None:
 
 
 def draft_of(path: Path) -> Path:
+    """Returns a new name beside `path`, to write under until the content is whole."""
     return path.with_name(f"{path.name}.{secrets.token_hex(4)}.draft")
 
 
 @contextmanager
 def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` if the block succeeds."""
+    """Yields a draft to write, which atomically replaces `path` if the block succeeds."""
     draft = draft or draft_of(path)
     try:
         yield draft

@@ -1,4 +1,4 @@
-"""How long work reports on itself: log lines, and a bar where a terminal is watching."""
+"""Reports on long work, with log lines and, where a terminal is watching, a progress bar."""
 
 import logging
 import sys
@@ -16,12 +16,14 @@ log = logging.getLogger("megusta")
 
 @cache
 def console() -> "Console":
+    """Returns the one console that log lines and progress bars share."""
     from rich.console import Console  # which a serving worker never needs
 
     return Console(stderr=True)
 
 
 def track(steps: Iterable[Step], description: str, total: int | None = None) -> Iterable[Step]:
+    """Passes `steps` through, with a progress bar if standard error is a terminal."""
     if not sys.stderr.isatty():
         return steps
     import rich.progress

@@ -1,1 +1,1 @@
-"""Photos to vectors: decoding, exported encoders, the cache and the index."""
+"""Turns photos into vectors: decoding, exported encoders, the vector cache and the FAISS index."""

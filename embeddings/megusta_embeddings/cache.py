@@ -1,4 +1,4 @@
-"""Embedding many photos, through a cache that holds one small file for each encoder and content.
+"""Embeds many photos, through a cache that holds one small file for each encoder and content.
 
 A file is the vector in little-endian float16, at CACHE/ENCODER_KEY/ab/abcdef…. So there is no lock to
 hold, a killed run keeps all that it made, and a deleted vector lingers in no journal or free page.
@@ -31,17 +31,20 @@ Outcome = tuple[str, NDArray[np.float16]] | PhotoError  # a photo's digest and v
 
 @dataclass(frozen=True)
 class Embedded:
+    """The vectors of some photos, without those that could not be read."""
+
     readable: NDArray[np.bool_]  # one for each path
     digests: list[str]  # of the readable photos, in order
     vectors: NDArray[np.float16]  # [readable photos, width]
 
 
 def digest(photo: bytes) -> str:
+    """Returns the SHA-256 of a photo's bytes, which names it in the cache and in HOME."""
     return hashlib.sha256(photo).hexdigest()
 
 
 def embed_photos(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> Embedded:
-    """A vector for every readable photo. The others are named in a warning and skipped."""
+    """Returns a vector for every readable photo. The others are named in a warning and skipped."""
     readable = np.zeros(len(paths), bool)
     digests: list[str] = []
     vectors = np.empty((len(paths), encoder.width), np.float16)
@@ -49,28 +52,28 @@ def embed_photos(paths: Sequence[Path], encoder: Encoder, cache: Path | None) ->
         if isinstance(outcome, PhotoError):
             log.warning("Skipped %s: %s", paths[row], outcome)
         else:
-            content, vectors[len(digests)] = outcome
+            photo_digest, vectors[len(digests)] = outcome
             readable[row] = True
-            digests.append(content)
+            digests.append(photo_digest)
     return Embedded(readable, digests, vectors[: len(digests)])
 
 
-def remember(folder: Path, content: str, vector: NDArray[np.floating]) -> Path:
-    """Keeps the vector of the photo with this digest in one encoder's folder, and returns its file."""
-    entry = _entry(folder, content)
+def remember(folder: Path, photo_digest: str, vector: NDArray[np.floating]) -> Path:
+    """Caches the vector of the photo with this digest in one encoder's folder, and returns its file."""
+    entry = _entry(folder, photo_digest)
     entry.parent.mkdir(parents=True, exist_ok=True)
     entry.write_bytes(vector.astype(STORED).tobytes())
     return entry
 
 
-def recall(folder: Path, content: str, width: int) -> NDArray[np.float16] | None:
-    """Returns None for a vector that is missing, cut short by a kill or zeroed by a power cut."""
+def recall(folder: Path, photo_digest: str, width: int) -> NDArray[np.float16] | None:
+    """Returns a cached vector, or None if it is missing, cut short by a kill or zeroed by a power cut."""
     try:
-        data = _entry(folder, content).read_bytes()
+        data = _entry(folder, photo_digest).read_bytes()
     except FileNotFoundError:
         return None
-    whole = len(data) == width * STORED.itemsize and any(data)
-    return np.frombuffer(data, STORED) if whole else None
+    is_whole = len(data) == width * STORED.itemsize and any(data)
+    return np.frombuffer(data, STORED) if is_whole else None
 
 
 def forget(cache: Path, digests: Iterable[str]) -> None:
@@ -79,52 +82,51 @@ def forget(cache: Path, digests: Iterable[str]) -> None:
     Delete the photos first: a run that is embedding one just then will see that, and drop its vector.
     """
     encoders = list(cache.glob("*/"))
-    for content in digests:
+    for photo_digest in digests:
         for folder in encoders:
-            _entry(folder, content).unlink(missing_ok=True)
+            _entry(folder, photo_digest).unlink(missing_ok=True)
 
 
-def _entry(folder: Path, content: str) -> Path:
-    return folder / content[:2] / content
+def _entry(folder: Path, photo_digest: str) -> Path:
+    return folder / photo_digest[:2] / photo_digest
 
 
 def _outcomes(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> Iterator[Outcome]:
-    """One a path, in order."""
+    """Yields one outcome for each path, in order."""
     # Handing a batch to a thread costs more than reading a cached vector does.
     threads, size = THREADS, min(len(paths) // 1000 + 1, LARGEST_BATCH)
     batches: Iterable[list[Path]] = (list(paths[at : at + size]) for at in range(0, len(paths), size))
-    embed: Callable[[list[bytes]], remote.Vectors] = partial(remote.embed_each, encoder)
+    embed: Callable[[list[bytes]], remote.Vectors] = partial(remote.embed_batch, encoder)
     if workers := cluster.current():
         threads, batches = min(THREADS + 2 * workers.count("CPU"), MOST_REMOTE), remote.batches(paths)
-        embed = remote.RemoteEncoder(encoder, workers).embed_each
+        embed = remote.RemoteEncoder(encoder, workers).embed_batch
     folder = cache / encoder.key if cache else None
-    for outcomes in in_threads(
-        lambda batch: _embed_batch(batch, embed, folder, encoder.width), batches, threads
-    ):
+    read_or_embed = partial(_read_or_embed, embed=embed, folder=folder, width=encoder.width)
+    for outcomes in in_threads(read_or_embed, batches, threads):
         yield from outcomes
 
 
-def _embed_batch(
+def _read_or_embed(
     paths: list[Path], embed: Callable[[list[bytes]], remote.Vectors], folder: Path | None, width: int
 ) -> list[Outcome]:
     outcomes: dict[Path, Outcome] = {}
-    unknown: dict[Path, tuple[str, bytes]] = {}
+    uncached: dict[Path, tuple[str, bytes]] = {}
     for path in paths:
         try:
             photo = read_photo(path)
         except PhotoError as error:
             outcomes[path] = error
             continue
-        content = digest(photo)
-        if folder and (kept := recall(folder, content, width)) is not None:
-            outcomes[path] = content, kept
+        photo_digest = digest(photo)
+        if folder and (cached := recall(folder, photo_digest, width)) is not None:
+            outcomes[path] = photo_digest, cached
         else:
-            unknown[path] = content, photo
-    vectors = embed([photo for _, photo in unknown.values()]) if unknown else []
-    for (path, (content, _)), vector in zip(unknown.items(), vectors, strict=True):
-        outcomes[path] = vector if isinstance(vector, PhotoError) else (content, vector.astype(STORED))
+            uncached[path] = photo_digest, photo
+    vectors = embed([photo for _, photo in uncached.values()]) if uncached else []
+    for (path, (photo_digest, _)), vector in zip(uncached.items(), vectors, strict=True):
+        outcomes[path] = vector if isinstance(vector, PhotoError) else (photo_digest, vector.astype(STORED))
         if folder and not isinstance(vector, PhotoError):
-            entry = remember(folder, content, vector)
+            entry = remember(folder, photo_digest, vector)
             if not path.exists():  # erased meanwhile: see `forget`
                 entry.unlink(missing_ok=True)
     return [outcomes[path] for path in paths]

@@ -1,4 +1,4 @@
-"""A Ray cluster to hand work to. Ray is an extra, and is imported only to connect."""
+"""Hands work to a Ray cluster. Ray is an extra, and is imported only to connect."""
 
 import os
 import socket
@@ -20,28 +20,28 @@ CONNECT_SECONDS = 5
 
 
 class ClusterError(MegustaError):
-    """The cluster's fault, not that of the work."""
+    """The cluster failed, and not the work that it was given."""
 
 
 class Cluster:
-    """Threads may share one."""
+    """A connection to a Ray cluster, which threads may share."""
 
     def __init__(self, ray: Any) -> None:
         self._ray = ray
         self._tasks = {gpus: ray.remote(num_gpus=gpus, max_retries=RETRIES)(_on_worker) for gpus in (0, 1)}
 
     def count(self, resource: str) -> int:
-        """How many of "CPU" or "GPU" it has just now."""
+        """Returns how many of "CPU" or "GPU" the cluster has just now."""
         return int(self._ray.cluster_resources().get(resource, 0))
 
     def shared(self, value: Any) -> Any:
-        """A stand-in for an argument of many calls, which is then sent to each node only once."""
+        """Returns a reference to an argument of many calls, which is then sent to each node only once."""
         return self._ray.put(value)
 
     def start(
         self, function: Callable[..., Result], *arguments: Any, gpu: bool = False
     ) -> Callable[[], Result]:
-        """Begins a call on a worker, and gives what waits for its result."""
+        """Starts a call on a worker, and returns a function that waits for its result."""
         return partial(self._result, self._tasks[gpu].remote(_release(), function, *arguments))
 
     def _result(self, call: Any) -> Any:
@@ -58,15 +58,16 @@ _current: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 
 
 def current() -> Cluster | None:
+    """Returns the cluster that this thread's work goes to, if there is one."""
     return _current.get()
 
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """Within it, this thread's work goes to the cluster at `address`, if one is given."""
+    """Sends this thread's work to the cluster at `address` during the block, if one is given."""
     with ExitStack() as stack:
         if address is not None:
-            ray = _imported()
+            ray = _import_ray()
             if not ray.is_initialized():
                 _connect(ray, address)
                 stack.callback(ray.shutdown)
@@ -76,7 +77,7 @@ def connected(address: str | None) -> Iterator[None]:
         yield
 
 
-def _imported() -> Any:
+def _import_ray() -> Any:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # Despite its name this works everywhere. Without it, Ray swaps a loopback address for this machine's
     # own, which it finds by connecting a socket to a public DNS server.

@@ -48,11 +48,11 @@ class _Outcome(msgspec.Struct):
 
 
 class Decoder:
-    """The photos of one request share its memory and time. Past either, a call raises `PhotoTooLarge`."""
+    """Decodes one request's photos within its memory and time, or else raises `PhotoTooLarge`."""
 
     def __init__(self, photos: Sequence[bytes]) -> None:
         self._memory = MEMORY - sum(map(len, photos))
-        self._allowed = self._seconds = SECONDS + SECONDS_A_PHOTO * len(photos)
+        self._time_limit = self._seconds = SECONDS + SECONDS_A_PHOTO * len(photos)
 
     def squashed(self, photo: bytes, side: int, margin: float) -> bytes:
         """Returns the bytes of the array that `decoding.squashed` gives."""
@@ -63,59 +63,60 @@ class Decoder:
         return self._run(photo, _Job(longest_side, None, self._memory, self._seconds))
 
     def _run(self, photo: bytes, job: _Job) -> bytes:
-        child = _Child.take()
+        child = _ChildProcess.acquire()
         try:
-            outcome = child.ask(job, photo) or self._after_death(child.process.wait())
+            outcome = child.run(job, photo) or self._outcome_of_exit(child.process.wait())
             if outcome.refusal:
                 raise (PhotoTooLarge if outcome.too_large else PhotoError)(outcome.refusal)
         except BaseException:
             child.close()  # a decoder that failed may have leaked
             raise
-        child.give_back()
+        child.release()
         self._memory -= len(outcome.content)
         self._seconds -= outcome.seconds
         return outcome.content
 
-    def _after_death(self, status: int) -> _Outcome:
+    def _outcome_of_exit(self, status: int) -> _Outcome:
         if status == -signal.SIGPROF:
-            late = f"decoding is past this request's limit of {self._allowed:g} seconds"
-            return _Outcome(refusal=f"{late}: send smaller photos, or fewer", too_large=True)
+            cause = f"decoding is past this request's limit of {self._time_limit:g} seconds"
+            return _Outcome(refusal=f"{cause}: send smaller photos, or fewer", too_large=True)
         if status in (-signal.SIGABRT, -signal.SIGSEGV):  # as some decoders end when they get no memory
             return _Outcome(refusal=f"{NO_MEMORY}, or is damaged", too_large=True)
         raise ChildProcessError(f"The process that decodes photos ended with status {status}.")
 
 
-class _Child:
-    """It ends when its connection closes, and so does not outlive its parent."""
+class _ChildProcess:
+    """A process that decodes. It ends when its connection closes, and so does not outlive its parent."""
 
     def __init__(self) -> None:
-        self._connection, theirs = Pipe()
+        self._connection, child_end = Pipe()
         # A fixed threshold makes glibc give a large photo's memory back, so the next has the same room.
         environment = {"PYTHONPATH": os.pathsep.join(sys.path), "MALLOC_MMAP_THRESHOLD_": "1000000"}
-        with theirs:
+        with child_end:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
-                stdin=theirs.fileno(),
+                stdin=child_end.fileno(),
                 env=os.environ | environment,
                 process_group=0,  # Ctrl-C must not fail a request that is under way
             )
 
     @classmethod
-    def take(cls) -> "_Child":
+    def acquire(cls) -> "_ChildProcess":
+        """Returns an idle process that is still alive, or else a new one."""
         with suppress(IndexError):
             while (child := _idle.pop()).process.poll() is not None:
                 child.close()
             return child
         return cls()
 
-    def give_back(self) -> None:
+    def release(self) -> None:
         if len(_idle) < MOST_IDLE:
             _idle.append(self)
         else:
             self.close()
 
-    def ask(self, job: _Job, photo: bytes) -> _Outcome | None:
-        """Returns None if the process died."""
+    def run(self, job: _Job, photo: bytes) -> _Outcome | None:
+        """Returns the job's outcome, or None if the process died."""
         try:
             self._connection.send_bytes(msgspec.msgpack.encode(job))
             self._connection.send_bytes(photo)
@@ -129,7 +130,7 @@ class _Child:
         self.process.wait()
 
 
-_idle: list[_Child] = []
+_idle: list[_ChildProcess] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
@@ -151,13 +152,13 @@ def _serve(parent: Connection) -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             job = msgspec.msgpack.decode(parent.recv_bytes(), type=_Job)
-            parent.send_bytes(msgspec.msgpack.encode(_within_limits(job, parent.recv_bytes())))
+            parent.send_bytes(msgspec.msgpack.encode(_decode_within_limits(job, parent.recv_bytes())))
 
 
-def _within_limits(job: _Job, photo: bytes) -> _Outcome:
-    usual, started = resource.getrlimit(resource.RLIMIT_AS), time.process_time()
+def _decode_within_limits(job: _Job, photo: bytes) -> _Outcome:
+    old_limits, started = resource.getrlimit(resource.RLIMIT_AS), time.process_time()
     with suppress(ValueError):  # the limit is lower already, or this is macOS, which has none
-        resource.setrlimit(resource.RLIMIT_AS, (job.memory, usual[1]))
+        resource.setrlimit(resource.RLIMIT_AS, (job.memory, old_limits[1]))
     signal.setitimer(signal.ITIMER_PROF, max(job.seconds, 0.001))  # 0 would turn the timer off
     try:
         image = decoded(photo, job.side, MEGAPIXELS)
@@ -172,7 +173,7 @@ def _within_limits(job: _Job, photo: bytes) -> _Outcome:
         return _Outcome(refusal=str(error), too_large=isinstance(error, PhotoTooLarge))
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-        resource.setrlimit(resource.RLIMIT_AS, usual)
+        resource.setrlimit(resource.RLIMIT_AS, old_limits)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A photo's bytes, in any usual form, to upright sRGB pixels.
+"""Decodes a photo's bytes, in any usual format, to upright sRGB pixels.
 
 Pillow is imported with the first photo, and NumPy only for an array, as a `Decoder`'s child needs none.
 """
@@ -42,6 +42,7 @@ class PhotoTooLarge(PhotoError):
 
 
 def read_photo(path: Path) -> bytes:
+    """Returns a file's bytes, and raises `PhotoError` if it is unreadable or too long."""
     try:
         if not path.is_file():
             raise PhotoError("no such file")
@@ -52,7 +53,7 @@ def read_photo(path: Path) -> bytes:
 
 
 def decoded(photo: bytes, side: int, megapixels: Mapping[str, int] = {}) -> Image:
-    """An upright RGB image, shrunk only so far that it still resizes well to `side` pixels either way.
+    """Returns an upright RGB image, shrunk only so far that it still resizes well to `side` pixels a side.
 
     `megapixels` lowers the limit for some kinds of photo, named as `_kind` names them.
     """
@@ -63,9 +64,9 @@ def decoded(photo: bytes, side: int, megapixels: Mapping[str, int] = {}) -> Imag
     try:
         if photo[8:12] == b"WEBP":  # Pillow allocates its pixels as it opens one
             _check_size(_webp_size(photo), "WebP", megapixels)
-        with contextlib.closing(Image.open(io.BytesIO(photo), formats=FORMATS)) as opened:
-            _check_size(opened.size, _kind(opened), megapixels)
-            image = _shrunk(opened, side)
+        with contextlib.closing(Image.open(io.BytesIO(photo), formats=FORMATS)) as original:
+            _check_size(original.size, _kind(original), megapixels)
+            image = _shrink(original, side)
     except Image.DecompressionBombError:
         raise PhotoTooLarge(TOO_MANY_PIXELS) from None
     except UnidentifiedImageError:
@@ -76,14 +77,14 @@ def decoded(photo: bytes, side: int, megapixels: Mapping[str, int] = {}) -> Imag
         if isinstance(error, MemoryError) or "memory" in str(error).lower():
             raise PhotoTooLarge(NO_MEMORY) from error
         raise PhotoError(f"the photo is damaged: {str(error).strip()}") from error
-    image = _in_srgb(image)
+    image = _to_srgb(image)
     with contextlib.suppress(Exception):  # broken EXIF is common, and no reason to lose the picture
         ImageOps.exif_transpose(image, in_place=True)
     return image
 
 
 def squashed(photo: bytes, side: int, margin: float) -> NDArray[np.uint8]:
-    """[side, side, 3]: the photo without a `margin`, which is a share of it, at each edge."""
+    """Returns the photo as [side, side, 3], less a `margin` at each edge, which is a share of its size."""
     import numpy as np
 
     return np.array(square_of(decoded(photo, side), side, margin))
@@ -98,7 +99,7 @@ def square_of(image: Image, side: int, margin: float) -> Image:
 
 
 def reencoded(photo: bytes, longest_side: int) -> bytes:
-    """An upright JPEG of at most `longest_side` pixels, with no metadata: no position, camera or date."""
+    """Returns an upright JPEG of at most `longest_side` pixels, with no position or other metadata."""
     return jpeg_of(decoded(photo, longest_side), longest_side)
 
 
@@ -144,49 +145,49 @@ def _webp_size(photo: bytes) -> tuple[int, int]:
     return bits(start, 0, count) + 1, bits(start, count, count) + 1
 
 
-def _kind(opened: Image) -> str:
-    if opened.info.get("progressive"):
-        return "progressive CMYK JPEG" if opened.mode == "CMYK" else "progressive JPEG"
-    return {"WEBP": "WebP", "HEIF": "HEIC"}.get(str(opened.format), str(opened.format))
+def _kind(original: Image) -> str:
+    if original.info.get("progressive"):
+        return "progressive CMYK JPEG" if original.mode == "CMYK" else "progressive JPEG"
+    return {"WEBP": "WebP", "HEIF": "HEIC"}.get(str(original.format), str(original.format))
 
 
-def _shrunk(opened: Image, side: int) -> Image:
+def _shrink(original: Image, side: int) -> Image:
     """Converts and reduces a strip at a time, so that only one copy of the full picture is ever held."""
     from PIL import Image
 
     def factor() -> int:
-        return max(1, min(opened.size) // (2 * side), max(opened.size) // max(2 * side, PANORAMA_SIDE))
+        return max(1, min(original.size) // (2 * side), max(original.size) // max(2 * side, PANORAMA_SIDE))
 
-    least_width, least_height = (min(2 * side, max(1, length // factor())) for length in opened.size)
-    opened.draft(None, (least_width, least_height))  # a JPEG is then shrunk as it is read
-    opened.load()
-    (width, height), step = opened.size, factor()
-    mode = _in_8_bit_channels(opened.crop((0, 0, 1, 1))).mode
+    least_width, least_height = (min(2 * side, max(1, length // factor())) for length in original.size)
+    original.draft(None, (least_width, least_height))  # a JPEG is then shrunk as it is read
+    original.load()
+    (width, height), step = original.size, factor()
+    mode = _to_8_bit(original.crop((0, 0, 1, 1))).mode
     image = Image.new(mode, (math.ceil(width / step), math.ceil(height / step)))
     rows = step * math.ceil(STRIP_PIXELS / width / step)
     for top in range(0, height, rows):
-        strip = opened.crop((0, top, width, min(top + rows, height)))
-        image.paste(_in_8_bit_channels(strip).reduce(step), (0, top // step))
-    image.info = opened.info
+        strip = original.crop((0, top, width, min(top + rows, height)))
+        image.paste(_to_8_bit(strip).reduce(step), (0, top // step))
+    image.info = original.info
     return image
 
 
-def _in_8_bit_channels(image: Image) -> Image:
-    """L, RGB or CMYK, with what is transparent shown on white."""
+def _to_8_bit(image: Image) -> Image:
+    """Converts to L, RGB or CMYK, with what is transparent laid over white."""
     from PIL import Image
 
     if image.mode == "I;16":  # `convert` would clip, not scale
         return Image.frombytes("L", image.size, image.tobytes()[1::2])
     if image.has_transparency_data:
         layer = image if image.mode == "RGBA" else image.convert("RGBA")
-        page = Image.new("RGB", image.size, "white")
-        page.paste(layer, mask=layer)
-        return page
+        background = Image.new("RGB", image.size, "white")
+        background.paste(layer, mask=layer)
+        return background
     return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
 
 
-def _in_srgb(original: Image) -> Image:
-    """RGB through the original's colour profile, with its metadata."""
+def _to_srgb(original: Image) -> Image:
+    """Converts to RGB through the original's colour profile, and keeps its metadata."""
     from PIL import ImageCms
 
     image = original

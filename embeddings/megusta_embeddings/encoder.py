@@ -1,4 +1,4 @@
-"""An exported encoder: a folder with an OpenVINO graph and the way that photos are prepared for it."""
+"""Runs an exported encoder: a folder with an OpenVINO graph, and a spec of how photos are prepared for it."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 SPEC, GRAPH, WEIGHTS = "encoder.json", "encoder.xml", "encoder.bin"
 LEARNED = "-learned-"  # in the key of an encoder whose weights were learned from one data set
 
-_loading = threading.Lock()
+_compile_lock = threading.Lock()
 
 
 class EncoderSpec(msgspec.Struct, frozen=True):
@@ -31,11 +31,12 @@ class EncoderSpec(msgspec.Struct, frozen=True):
     width: int
 
     def pixels(self, photo: bytes) -> NDArray[np.uint8]:
+        """Decodes a photo into the picture that the graph takes."""
         return squashed(photo, self.side, self.margin)
 
 
 class Encoder:
-    """Cheap to construct, as the runtime loads with the first photo. Threads may share one."""
+    """Turns photos into vectors. Its runtime loads only with the first photo, and threads may share it."""
 
     def __init__(self, folder: Path) -> None:
         try:
@@ -48,19 +49,19 @@ class Encoder:
         self._compiled: Any = None
 
     def embed(self, photo: bytes) -> NDArray[np.float32]:
-        """The photo's vector, rounded to half precision so that the cache holds it exactly."""
+        """Returns the photo's vector, rounded to half precision so that the cache holds it exactly."""
         return self.embed_picture(self.spec.pixels(photo))
 
     def embed_picture(self, picture: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """Likewise, of what `spec.pixels` gave."""
-        return _run(self._runtime(), picture).astype(np.float16).astype(np.float32)
+        """Returns the rounded vector of a picture from `spec.pixels`."""
+        return _run(self._compile(), picture).astype(np.float16).astype(np.float32)
 
     def copy_to(self, folder: Path) -> None:
-        """A real copy, so that damage to one version's weights leaves the others whole."""
+        """Copies the files without linking, so that damage to one version leaves the others whole."""
         shutil.copytree(self.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
 
-    def _runtime(self) -> Any:
-        with _loading:
+    def _compile(self) -> Any:
+        with _compile_lock:
             if self._compiled is None:
                 import openvino
 

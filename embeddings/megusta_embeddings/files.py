@@ -1,4 +1,4 @@
-"""Which files in a folder are photos."""
+"""Finds the files in a folder that may be photos."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ SYSTEM_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "
 
 
 def photo_files(folder: Path) -> list[Path]:
-    """Every file under `folder`, sorted, but for hidden ones and those that operating systems leave.
+    """Returns every file under `folder`, sorted, except hidden ones and those that operating systems leave.
 
     The suffix plays no part: downloads often have none, and a file that turns out not to be a photo
     is named when it is decoded rather than passed over in silence.
@@ -17,7 +17,7 @@ def photo_files(folder: Path) -> list[Path]:
     found = []
     for parent, folders, files in os.walk(folder, onerror=_warn, followlinks=True):
         here = Path(parent)
-        folders[:] = [name for name in folders if _is_wanted(name) and not _loops(here / name)]
+        folders[:] = [name for name in folders if _is_wanted(name) and not _is_link_loop(here / name)]
         found += [here / name for name in files if _is_wanted(name)]
     return sorted(found, key=lambda path: path.parts)
 
@@ -31,5 +31,5 @@ def _is_wanted(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in SYSTEM_NAMES
 
 
-def _loops(folder: Path) -> bool:
+def _is_link_loop(folder: Path) -> bool:
     return folder.is_symlink() and any(folder.samefile(parent) for parent in folder.parents)

@@ -1,4 +1,4 @@
-"""Nearest vectors by cosine, in FAISS, which is imported on first use."""
+"""Finds the nearest vectors by cosine, in FAISS, which is imported on first use."""
 
 import math
 from pathlib import Path
@@ -8,33 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_common.errors import MegustaError
+from megusta_embeddings import inverted
 from megusta_embeddings.gpu import GpuSearch
-from megusta_embeddings.inverted import (
-    CHUNK,
-    at_length_one,
-    empty_index,
-    inverted_file,
-    narrowed,
-    tune,
-    unit_chunks,
-)
+from megusta_embeddings.inverted import CHUNK
 
 # Scanning this many numbers takes a few milliseconds: 9,765 photo vectors, or 312,500 that are 64 wide.
 EXACT_UP_TO = 20_000_000
 LEAST_EXTRA = 100  # rows compared in full beyond those asked for, as a query may be unlike any indexed
 
-Found = tuple[list[NDArray[np.int64]], list[NDArray[np.float32]]]
+Hits = tuple[list[NDArray[np.int64]], list[NDArray[np.float32]]]
 
 
 class PhotoIndex:
-    """Immutable, so threads may share one.
+    """A nearest-neighbour index of photo vectors. It is immutable, so threads may share one.
 
     A small index is scanned whole. A large one is an inverted file, which probes as many of its lists as it
     took, when it was built, to find the true ten nearest. Wide vectors' best are then compared in full.
     """
 
     def __init__(self, index: Any) -> None:
-        self._index, self._inverted = index, inverted_file(index)
+        self._index, self._inverted = index, inverted.inverted_file(index)
         self._gpu = GpuSearch(self._inverted)
 
     def __len__(self) -> int:
@@ -44,15 +37,15 @@ class PhotoIndex:
     def build(
         cls, vectors: NDArray[Any], exact_up_to: int = EXACT_UP_TO, order: NDArray[Any] | None = None
     ) -> "PhotoIndex":
-        """Of `vectors`, or of `vectors[order]` without making that copy."""
+        """Indexes `vectors`, or `vectors[order]` without making that copy."""
         import faiss
 
         exact = vectors.size <= exact_up_to
-        index = faiss.IndexFlatIP(vectors.shape[1]) if exact else empty_index(vectors)
-        for chunk in unit_chunks(vectors, np.arange(len(vectors)) if order is None else order):
+        index = faiss.IndexFlatIP(vectors.shape[1]) if exact else inverted.empty_index(vectors)
+        for chunk in inverted.unit_chunks(vectors, np.arange(len(vectors)) if order is None else order):
             index.add(chunk)
         if not exact:
-            tune(index, vectors)
+            inverted.tune(index, vectors)
         return cls(index)
 
     def take(self, kept: NDArray[np.bool_]) -> "PhotoIndex":
@@ -61,10 +54,10 @@ class PhotoIndex:
 
         index = faiss.deserialize_index(faiss.serialize_index(self._index))  # a mapped one cannot be changed
         index.reset()
-        whole = self._index.refine_index if isinstance(self._index, faiss.IndexRefine) else self._index
+        full = self._index.refine_index if isinstance(self._index, faiss.IndexRefine) else self._index
         for start in range(0, len(self), CHUNK):
             chunk = kept[start : start + CHUNK]
-            index.add(whole.reconstruct_n(start, len(chunk))[chunk])
+            index.add(full.reconstruct_n(start, len(chunk))[chunk])
         return PhotoIndex(index)
 
     def save(self, path: Path) -> None:
@@ -74,7 +67,7 @@ class PhotoIndex:
 
     @classmethod
     def load(cls, path: Path) -> "PhotoIndex":
-        """Memory-mapped, so that workers share one copy."""
+        """Memory-maps a saved index, so that workers share one copy."""
         import faiss
 
         try:
@@ -82,68 +75,66 @@ class PhotoIndex:
         except RuntimeError as error:
             raise MegustaError(f"The index {path} is missing or damaged.") from error
 
-    def search(self, vectors: NDArray[Any], count: int, allowed: NDArray[np.bool_] | None = None) -> Found:
-        """For each of `vectors`, the nearest rows and their cosines, best first.
+    def search(self, vectors: NDArray[Any], count: int, allowed: NDArray[np.bool_] | None = None) -> Hits:
+        """Returns, for each of `vectors`, the nearest rows and their cosines, best first.
 
         If `count` rows are `allowed`, `count` come back.
         """
         import faiss
 
-        queries = at_length_one(vectors)
+        queries = inverted.normalise(vectors)
         if allowed is not None and len(allowed) != len(self):
             raise ValueError(f"`allowed` has {len(allowed)} rows, and the index {len(self)}")
         eligible = len(self) if allowed is None else int(np.count_nonzero(allowed))
         count = min(count, eligible)
         if count < 1:
             return list(np.empty((len(queries), 0), np.int64)), list(np.empty((len(queries), 0), np.float32))
-        selector = (
-            None if allowed is None else faiss.IDSelectorBitmap(np.packbits(allowed, bitorder="little"))
-        )
+        bitmap = None if allowed is None else np.packbits(allowed, bitorder="little")
+        selector = None if bitmap is None else faiss.IDSelectorBitmap(bitmap)
         # OpenMP keeps this setting for each thread, so it is made here, and put back for whoever trains.
         threads = faiss.omp_get_max_threads()
         faiss.omp_set_num_threads(1)
         try:
             if self._inverted is None:
-                cosines, rows = self._index.search(
-                    queries, count, params=faiss.SearchParameters(sel=selector)
-                )
+                settings = faiss.SearchParameters(sel=selector)
+                cosines, rows = self._index.search(queries, count, params=settings)
                 return list(rows), list(cosines)
             if not isinstance(self._index, faiss.IndexRefine):
                 return self._probe(queries, count, allowed, selector, eligible)
             wanted = min(max(int(count * self._index.k_factor), count + LEAST_EXTRA), eligible)
-            likely, _ = self._probe(narrowed(self._index, queries), wanted, allowed, selector, eligible)
-            return self._compared(queries, likely, count)
+            projected = inverted.project(self._index, queries)
+            candidates, _ = self._probe(projected, wanted, allowed, selector, eligible)
+            return self._rerank(queries, candidates, count)
         finally:
             faiss.omp_set_num_threads(threads)
 
-    def _compared(self, queries: NDArray[np.float32], likely: list[NDArray[np.int64]], count: int) -> Found:
-        """The best of each query's likely rows, by their whole vectors."""
-        found: Found = [], []
-        for query, rows in zip(queries, likely, strict=True):
-            parts = map(
-                self._index.refine_index.reconstruct_batch, np.array_split(rows, len(rows) // CHUNK + 1)
-            )
-            cosines = np.concatenate([np.einsum("rw,w", part, query) for part in parts])
+    def _rerank(self, queries: NDArray[np.float32], candidates: list[NDArray[np.int64]], count: int) -> Hits:
+        """Returns the best of each query's candidates, by their full vectors."""
+        hits: Hits = [], []
+        for query, rows in zip(queries, candidates, strict=True):
+            chunks = np.array_split(rows, len(rows) // CHUNK + 1)
+            vectors = map(self._index.refine_index.reconstruct_batch, chunks)
+            cosines = np.concatenate([np.einsum("rw,w", chunk, query) for chunk in vectors])
             best = np.argsort(-cosines, kind="stable")[:count]
-            found[0].append(rows[best])
-            found[1].append(cosines[best])
-        return found
+            hits[0].append(rows[best])
+            hits[1].append(cosines[best])
+        return hits
 
-    def _probes(self, count: int, eligible: int) -> int:
-        """More lists for a long answer or a narrow filter."""
+    def _probe_count(self, count: int, eligible: int) -> int:
+        """Returns how many lists to probe, which is more for a long answer or a narrow filter."""
         lists: int = self._inverted.nlist
         share = max(self._inverted.nprobe / lists * len(self), 10 * count) / eligible
         return min(lists, math.ceil(share * lists))
 
     def _probe(
         self, queries: NDArray[np.float32], count: int, allowed: Any, selector: Any, eligible: int
-    ) -> Found:
-        """Probes all the lists if the answer is short."""
+    ) -> Hits:
+        """Searches the inverted file, and again in all its lists if too few rows are found."""
         import faiss
 
-        if found := self._gpu.search(queries, count, self._probes(count, eligible), allowed):
-            return found
-        for probes in (self._probes(count, eligible), self._inverted.nlist):
+        if hits := self._gpu.search(queries, count, self._probe_count(count, eligible), allowed):
+            return hits
+        for probes in (self._probe_count(count, eligible), self._inverted.nlist):
             settings = faiss.SearchParametersIVF(sel=selector, nprobe=probes)
             cosines, rows = self._inverted.search(queries, count, params=settings)
             if (rows >= 0).all():

@@ -1,4 +1,4 @@
-"""An encoder on a cluster's workers. They are sent its graph and the photos, and read no file of ours."""
+"""Runs an encoder on a cluster's workers, which are sent its graph and the photos and share no disk."""
 
 import tempfile
 import threading
@@ -23,8 +23,8 @@ Files = dict[str, NDArray[np.uint8]]  # by path; arrays, which a node's workers 
 _loaded: dict[str, Encoder] = {}  # on a worker: the encoder that it ran last, by key
 
 
-def embed_each(encoder: Encoder, photos: list[bytes]) -> Vectors:
-    """What runs on a batch, here or on a worker."""
+def embed_batch(encoder: Encoder, photos: list[bytes]) -> Vectors:
+    """Returns each photo's vector, or the error that it raised. It runs here or on a worker."""
     vectors: Vectors = []
     for photo in photos:
         try:
@@ -36,16 +36,17 @@ def embed_each(encoder: Encoder, photos: list[bytes]) -> Vectors:
 
 class RemoteEncoder:
     def __init__(self, encoder: Encoder, cluster: Cluster) -> None:
-        self._encoder, self._cluster, self._sending = encoder, cluster, threading.Lock()
+        self._encoder, self._cluster, self._lock = encoder, cluster, threading.Lock()
         self._files: Any = None
 
-    def embed_each(self, photos: list[bytes]) -> Vectors:
-        with self._sending:  # only now, as every vector may be in the cache
-            self._files = self._files or self._cluster.shared(_packed(self._encoder.folder))
+    def embed_batch(self, photos: list[bytes]) -> Vectors:
+        with self._lock:  # only now, as every vector may be in the cache
+            self._files = self._files or self._cluster.shared(_read_files(self._encoder.folder))
         return self._cluster.start(_on_worker, self._encoder.key, self._files, photos)()
 
 
 def batches(paths: Iterable[Path]) -> Iterator[list[Path]]:
+    """Groups the paths into batches that are each worth one call to a worker."""
     batch: list[Path] = []
     size = 0
     for path in paths:
@@ -59,7 +60,7 @@ def batches(paths: Iterable[Path]) -> Iterator[list[Path]]:
         yield batch
 
 
-def _packed(folder: Path) -> Files:
+def _read_files(folder: Path) -> Files:
     return {str(f.relative_to(folder)): np.fromfile(f, np.uint8) for f in folder.rglob("*") if f.is_file()}
 
 
@@ -74,4 +75,4 @@ def _on_worker(key: str, files: Files, photos: list[bytes]) -> Vectors:
             side = encoder.spec.side
             encoder.embed_picture(np.zeros((side, side, 3), np.uint8))  # loads the graph, so its files can go
         _loaded[key] = encoder
-    return embed_each(_loaded[key], photos)
+    return embed_batch(_loaded[key], photos)

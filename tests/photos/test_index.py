@@ -36,7 +36,7 @@ def to_stand_in(index, ngpu):
 def index(request, tmp_path_factory):
     path, on_gpu = tmp_path_factory.mktemp("index") / "photos.faiss", "GPU" in request.param
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(inverted, "NARROW", 16 if "narrowed" in request.param else 24)
+        patch.setattr(inverted, "PROJECTED_WIDTH", 16 if "narrowed" in request.param else 24)
         patch.setattr(faiss, "get_num_gpus", lambda: int(on_gpu))
         patch.setattr(faiss, "index_cpu_to_all_gpus", to_stand_in)
         PhotoIndex.build(VECTORS * 7, exact_up_to=VECTORS.size if request.param == "exact" else 0).save(path)
