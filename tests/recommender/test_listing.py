@@ -75,3 +75,13 @@ def test_an_offset_is_refused_where_time_zones_are_not_known(with_facts, places,
         recommender.recommend(open_at="2026-05-01T20:30Z", among=["r1", "r2"])
     with pytest.raises(InvalidRequest, match="open_at"):
         recommender.recommend(open_at="0001-01-01T00:00+09:00")
+
+
+def test_the_overview_counts_a_names_spellings_as_one(with_facts):
+    cities = {"r1": "gijon", "r2": "Gijón", "r3": "Gijón", "r4": "GIJON"}
+    cities |= dict.fromkeys(("r5", "r6", "r7"), "Oviedo")
+    overview = with_facts(
+        lambda id_: {"city": cities.get(id_), "categories": (cities.get(id_, "Bar"),)}
+    ).overview()
+    assert overview.cities == ["Gijón", "Oviedo"]
+    assert overview.categories == ["Bar", "Gijón", "Oviedo"]

@@ -51,9 +51,8 @@ def train(
             record = Record(fingerprint, msgspec.to_builtins(trained_model.curves))
             report, refusals = gate.judge(folder.name, trained_model, record, given, home)
             served = replace(training_set.dataset, reviews=given.whole.reviews)
-            write_version(
-                folder, served, trained_model.refit(), given.overlay.change, gate.facts(report, refusals)
-            )
+            model, facts = trained_model.refit(), gate.facts(report, refusals)
+            write_version(folder, served, model, given.overlay.change, facts, has_photos=bool(digests))
             write_sources(folder, given.overlay.sources)
             home.photos.make_thumbnails(digests, training_set.dataset.photos.paths)
             write_record(folder, settings, record)

@@ -1,1 +1,1 @@
-"""HOME: its versions and photos, their rewriting and migration, and backups."""
+"""Keeps HOME: its versions and photos, their rewriting and migration, and its backups."""

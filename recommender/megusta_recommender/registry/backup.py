@@ -1,4 +1,4 @@
-"""A consistent copy of HOME and its store, taken while it serves and trains."""
+"""Takes a consistent copy of HOME and its store, while it serves and trains."""
 
 import tarfile
 from contextlib import closing, suppress
@@ -16,7 +16,7 @@ ORIGIN = "origin.json"
 
 
 class Origin(msgspec.Struct, frozen=True):
-    """Where a restore looks for the deletions made since."""
+    """The HOME that a backup is of, where a restore looks for the deletions made since."""
 
     home: str
     binding: Binding

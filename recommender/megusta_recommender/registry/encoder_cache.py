@@ -1,4 +1,4 @@
-"""The part of HOME where encoders learn from the data, before a version has a copy of them."""
+"""Keeps the encoders that are trained on the data, with their checkpoints, until a version has a copy."""
 
 import os
 import shutil
@@ -17,31 +17,31 @@ ENCODER, CHECKPOINT = "encoder", "checkpoint.safetensors"
 
 
 class EncoderCache:
-    """A bench is a folder named by a hash of the data and settings. It holds a checkpoint, or the result."""
+    """Each entry is a folder named by a hash of the data and settings, with a checkpoint or the result."""
 
     def __init__(self, home: Path) -> None:
-        self._benches, self._vectors = home / "learning", PhotoFiles(home).vectors
+        self._entries, self._vectors = home / "learning", PhotoFiles(home).vectors
 
     @contextmanager
-    def bench(self, subject: str) -> Iterator[Path]:
-        """Waits for whoever else is at it."""
-        folder = self._benches / subject
+    def bench(self, key: str) -> Iterator[Path]:
+        """Yields an entry's folder under its lock, waiting for any other process that holds it."""
+        folder = self._entries / key
         with FileLock(folder / "lock"):
             os.utime(folder)
             yield folder
 
     def clear(self, versions: Iterable[Version], keep: int = 0) -> None:
-        """Removes the idle benches but the `keep` latest, and the vectors of learned encoders now gone."""
+        """Removes the idle entries but the `keep` latest, and the vectors of learned encoders now gone."""
         cached = list(self._vectors.glob(f"*{LEARNED}*"))
-        used = {}
-        for bench in self._benches.glob("*/"):
+        last_used = {}
+        for entry in self._entries.glob("*/"):
             with suppress(FileNotFoundError):  # cleared by another process
-                used[bench] = bench.stat().st_mtime
-        for bench in sorted(used, key=used.__getitem__, reverse=True)[keep:]:
-            with suppress(Timeout), FileLock(bench / "lock", blocking=False):
-                shutil.rmtree(bench, ignore_errors=True)
+                last_used[entry] = entry.stat().st_mtime
+        for entry in sorted(last_used, key=last_used.__getitem__, reverse=True)[keep:]:
+            with suppress(Timeout), FileLock(entry / "lock", blocking=False):
+                shutil.rmtree(entry, ignore_errors=True)
         keys = set()
-        for folder in *used, *(version.folder for version in versions):
+        for folder in *last_used, *(version.folder for version in versions):
             with suppress(MegustaError):  # it has none
                 keys.add(Encoder(folder / ENCODER).key)
         for folder in cached:

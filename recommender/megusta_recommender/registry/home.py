@@ -1,4 +1,4 @@
-"""HOME: the versions, the pointer to the current one, and where the store and the photos lie."""
+"""Manages HOME: the versions, the pointer to the current one, and the paths of the store and the photos."""
 
 import os
 import shutil
@@ -37,11 +37,15 @@ REPLICAS_PATIENCE = 10.0  # seconds that workers on other machines get to take u
 
 
 class Pointer(msgspec.Struct, frozen=True):
+    """The content of current.json, which says which version is current."""
+
     promoted: list[str]  # the current version last, and before it those that rollbacks lead back through
     at: datetime  # so that promoting a repaired version again is a change, which workers notice
 
 
 class Home:
+    """The model registry: a folder into which training publishes versions, and from which they are served."""
+
     def __init__(self, path: Path, database: str | None = None) -> None:
         """`database` is the URL of its live store, if that is in PostgreSQL."""
         self.path = Path(path).absolute()
@@ -55,17 +59,17 @@ class Home:
         self._pointer_name = os.fsencode(self.pointer)
         self._versions = self.folders.path
         self._unfinished = self.path / "unfinished"
-        self._training = FileLock(self.path / "training.lock", blocking=False)
-        self._pointing = FileLock(self.path / "current.lock")
+        self._training_lock = FileLock(self.path / "training.lock", blocking=False)
+        self._pointer_lock = FileLock(self.path / "current.lock")
 
     def open_store(self) -> "SqliteStore | PostgresStore":
         """Opens the live store, and migrates whatever an earlier release wrote."""
         store = self.stores.open()
         try:
-            if self._outdated():
+            if self._outdated_names():
                 with self.folders.rewriting():
                     sources = sources_of(self.readable_versions(), store)
-                    for name in self._outdated():
+                    for name in self._outdated_names():
                         self._rewrite(name, partial(write_upgraded, store=store, sources=sources))
         except BaseException:
             store.close()
@@ -73,11 +77,11 @@ class Home:
         return store
 
     def names(self) -> list[str]:
-        """Of every version, oldest first."""
+        """Returns the name of every version, oldest first."""
         return self.folders.names()
 
     def pointer_bytes(self) -> bytes:
-        """Read before every answer, so with no more system calls than it takes."""
+        """Reads the pointer with as few system calls as it takes, since every request does so."""
         try:
             descriptor = os.open(self._pointer_name, os.O_RDONLY)
         except FileNotFoundError:
@@ -88,7 +92,7 @@ class Home:
             os.close(descriptor)
 
     def promoted(self) -> list[str]:
-        """See `Pointer.promoted`."""
+        """Returns the versions that rollbacks lead back through, with the current one last."""
         text = self.pointer_bytes()
         try:
             return msgspec.json.decode(text, type=Pointer).promoted if text else []
@@ -104,14 +108,14 @@ class Home:
         return self.version(self.require_current_name())
 
     def version(self, name: str) -> Version:
-        """Checked against its checksums, and fit to use even if it is rewritten meanwhile."""
-        if (version := self.verified(name)).manifest.format < FORMAT:
+        """Opens a version, verified and migrated. It stays fit to use even if it is rewritten meanwhile."""
+        if (version := self.open_verified(name)).manifest.format < FORMAT:
             self.open_store().close()
-            return self.verified(name)
+            return self.open_verified(name)
         return version
 
-    def verified(self, name: str) -> Version:
-        """Likewise, but in whichever format it has."""
+    def open_verified(self, name: str) -> Version:
+        """Opens a version and verifies its checksums, but leaves it in whichever format it has."""
         with self.folders.unchanging():
             version = Version(self.folder(name))
             verify(version.folder)
@@ -125,40 +129,40 @@ class Home:
         return self._versions / name
 
     def readable_versions(self) -> list[Version]:
-        """Those whose manifests can be read. Their other files are not checked.
+        """Returns the versions whose manifests can be read. Their other files are not checked.
 
         Read those within `folders.unchanging`, or a rewrite may come between two of them.
         """
-        return [found for found in map(self._opened, self.names()) if isinstance(found, Version)]
+        return [version for version in map(self._try_open, self.names()) if isinstance(version, Version)]
 
     def refuse_newer(self) -> None:
-        """Before anything that would pass over a later release's version, or remove what it needs."""
-        for found in map(self._opened, self.names()):
-            if isinstance(found, NewerVersion):
-                raise found
+        """Raises if a later release wrote a version, which this one would pass over or damage."""
+        for version in map(self._try_open, self.names()):
+            if isinstance(version, NewerVersion):
+                raise version
 
     def summaries(self) -> list[VersionSummary]:
-        """Newest first."""
+        """Returns a summary of each version, newest first."""
         promoted = self.promoted()
-        return [_summary(name, self._opened(name), promoted) for name in reversed(self.names())]
+        return [_summary(name, self._try_open(name), promoted) for name in reversed(self.names())]
 
     @contextmanager
     def training_lock(self) -> Iterator[None]:
-        """Held by one process at a time, and freed by its death."""
+        """Holds the lock that lets one process train at a time. The process's death frees it."""
         self.refuse_newer()
         self._versions.mkdir(parents=True, exist_ok=True)
         try:
-            held = self._training.acquire()
+            lock = self._training_lock.acquire()
         except Timeout:
             raise Conflict(f"Another training is running in {self.path}. Wait for it to end.") from None
-        with held:
-            if self._training.lock_counter == 1:
+        with lock:
+            if self._training_lock.lock_counter == 1:
                 shutil.rmtree(self._unfinished, ignore_errors=True)
             yield
 
     @contextmanager
     def workspace(self, name: str) -> Iterator[Path]:
-        """A new folder, under the training lock. If a kill leaves it, the next training clears it."""
+        """Yields a scratch folder under the training lock. The next training clears one that a kill left."""
         with self.training_lock():
             folder = self._unfinished / name
             folder.mkdir(parents=True)
@@ -169,31 +173,29 @@ class Home:
 
     @contextmanager
     def new_version(self) -> Iterator[Path]:
-        """A folder to fill, which becomes the version of its name if the block succeeds."""
-        with (
-            self.training_lock(),
-            self.workspace(f"v{max(map(number_of, self.names()), default=0) + 1}") as folder,
-        ):
+        """Yields a folder to fill, which becomes the version of its name if the block succeeds."""
+        with self.training_lock(), self.workspace(self._next_name()) as folder:
             yield folder
             seal(folder)
             folder.rename(self._versions / folder.name)
             flush(self._versions)
 
     def promote(self, name: str) -> None:
-        version = self.verified(name)
-        with self._pointing:
+        """Makes a version the current one, once its checksums are verified."""
+        version = self.open_verified(name)
+        with self._pointer_lock:
             kept = set(self.names()) - {name}
             self._point_at([*(earlier for earlier in self.promoted() if earlier in kept), version.name])
 
     def rollback(self) -> str:
         """Goes back to the version that was current before this one, and returns its name."""
         current = self.require_current_name()
-        with self._pointing:
+        with self._pointer_lock:
             kept = self.names()
             earlier = [name for name in self.promoted()[:-1] if name in kept]
             if not earlier:
                 raise Conflict(f"No version that was current before {current} is left to roll back to.")
-            version = self.verified(earlier[-1])
+            version = self.open_verified(earlier[-1])
             self._point_at(earlier)
         return version.name
 
@@ -204,7 +206,7 @@ class Home:
         The others are rewritten without the users who were erased since their training.
         """
         with self.training_lock(), closing(self.open_store()) as store, self._rewriting():
-            with self._pointing:
+            with self._pointer_lock:
                 # The newest always stays, so that its name is never given to another.
                 spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:]}
                 removed = [name for name in self.names() if name not in spared and self.folders.remove(name)]
@@ -228,14 +230,17 @@ class Home:
         with closing(self.open_store()) as store, self._rewriting():
             self._remove_erased(store)
 
-    def _opened(self, name: str) -> Version | DamagedVersion:
+    def _next_name(self) -> str:
+        return f"v{max(map(number_of, self.names()), default=0) + 1}"
+
+    def _try_open(self, name: str) -> Version | DamagedVersion:
         try:
             with self.folders.unchanging():
                 return Version(self._versions / name)
         except DamagedVersion as error:
             return error
 
-    def _outdated(self) -> list[str]:
+    def _outdated_names(self) -> list[str]:
         return [version.name for version in self.readable_versions() if version.manifest.format < FORMAT]
 
     def _rewriting(self) -> AbstractContextManager[None]:
@@ -263,13 +268,13 @@ class Home:
 
     def _rewrite(self, name: str, write: Callable[[Version, Path], None]) -> bool:
         try:
-            version = self.verified(name)
+            version = self.open_verified(name)
         except DamagedVersion as error:  # new checksums would hide the damage
             log.warning("%s It cannot be rewritten, and may hold erased users. Restore or delete it.", error)
             return False
         with self.folders.draft_of(name) as draft:
             write(version, draft)
-        with self._pointing, suppress(Conflict):
+        with self._pointer_lock, suppress(Conflict):
             if promoted := self.promoted():
                 self._point_at(promoted)  # on which workers load it again
         return True
@@ -286,12 +291,11 @@ class Home:
             draft.write_bytes(msgspec.json.encode(Pointer(promoted[-100:], datetime.now(UTC))))
 
 
-def _summary(name: str, found: Version | DamagedVersion, promoted: list[str]) -> VersionSummary:
-    if isinstance(found, DamagedVersion):
-        return VersionSummary(name, found.state, None, False, {})
-    summary = VersionSummary(
-        name, "retired", found.manifest.created, (found.folder / REPORT).exists(), found.facts
-    )
+def _summary(name: str, version: Version | DamagedVersion, promoted: list[str]) -> VersionSummary:
+    if isinstance(version, DamagedVersion):
+        return VersionSummary(name, version.state, None, False, {})
+    has_report = (version.folder / REPORT).exists()
+    summary = VersionSummary(name, "retired", version.manifest.created, has_report, version.facts)
     if name in promoted[-2:]:
         summary.state = "current" if name == promoted[-1] else "rollback target"
     elif not promoted or number_of(name) > number_of(promoted[-1]):

@@ -1,4 +1,4 @@
-"""The pictures in HOME, and which may leave it. Each is named by its content, and shared by every version."""
+"""Keeps HOME's photo files, which versions share by digest, and finds those that may be removed."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +21,8 @@ UPLOAD_SIDE = 1024
 
 
 class PhotoFiles:
+    """The uploads, thumbnails and cached vectors in one HOME."""
+
     def __init__(self, home: Path) -> None:
         self.uploads = home / "uploads"
         self.thumbnails = home / "thumbnails"
@@ -38,16 +40,14 @@ class PhotoFiles:
 
     def make_thumbnails(self, digests: Sequence[str], paths: Sequence[Path]) -> None:
         missing = {d: path for d, path in zip(digests, paths, strict=True) if not self.thumbnail(d).exists()}
-        made = in_threads(
-            lambda digest: self._make_thumbnail(digest, missing[digest]), missing, cache.THREADS
-        )
-        list(track(made, "Thumbnails", len(missing)))
+        done = in_threads(self._make_thumbnail, missing.items(), cache.THREADS)
+        list(track(done, "Thumbnails", len(missing)))
 
     def pictures(self) -> list[Path]:
         return [*self.uploads.glob("*/*.jpg"), *self.thumbnails.glob("*/*.jpg")]
 
     def digests(self) -> set[str]:
-        """Of every picture that has a file, be it only a draft or a vector that a killed training left."""
+        """Returns the digest of every photo with a file, be it only a draft or a leftover vector."""
         folders = self.uploads, self.thumbnails, *self.vectors.glob("*/")
         return {file.name.partition(".")[0] for folder in folders for file in folder.glob("*/*")}
 
@@ -58,7 +58,8 @@ class PhotoFiles:
                     copy.unlink(missing_ok=True)
         cache.forget(self.vectors, digests)
 
-    def _make_thumbnail(self, digest: str, path: Path) -> None:
+    def _make_thumbnail(self, photo: tuple[str, Path]) -> None:
+        digest, path = photo
         try:
             _write(self.thumbnail(digest), reencoded(read_photo(path), THUMBNAIL_SIDE))
         except PhotoError as error:  # deleted or changed since it was embedded
@@ -74,29 +75,28 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def voided_by(tombstone: Tombstone, versions: Iterable[Version]) -> set[str]:
-    """The digests of the versions' photos that it covers."""
+    """Returns the digests of the versions' photos that the tombstone deletes."""
     digests: set[str] = set()
-    for version in _with_galleries(versions):
+    for version in _with_photos(versions):
         voided = version.photo_table.voided({tombstone}, version.restaurant_ids)
         digests.update(version.photo_table.columns.digest[voided].astype(str).tolist())
     return digests
 
 
 def unreferenced(digests: set[str], versions: Iterable[Version], store: Connection) -> set[str]:
-    """Those of `digests` that belong to no photo any more. Only a writer's connection keeps uploads out."""
-    left = set(digests)
-    for version in _with_galleries(versions):
-        if left:
-            voided = version.photo_table.voided(
-                set(tombstones_since(store, version.change)), version.restaurant_ids
-            )
-            shown = version.photo_table.columns.digest[~voided]
-            left.difference_update(shown[np.isin(shown, np.array(list(left), "S64"))].astype(str).tolist())
-    return left - uploaded_among(store, left)
+    """Returns those of `digests` that no photo has any more. Only a writer's connection keeps uploads out."""
+    remaining = set(digests)
+    for version in _with_photos(versions):
+        if remaining:
+            tombstones = set(tombstones_since(store, version.change))
+            voided = version.photo_table.voided(tombstones, version.restaurant_ids)
+            kept = version.photo_table.columns.digest[~voided]
+            remaining -= set(kept[np.isin(kept, np.array(list(remaining), "S64"))].astype(str).tolist())
+    return remaining - uploaded_among(store, remaining)
 
 
-def _with_galleries(versions: Iterable[Version]) -> Iterator[Version]:
-    """A damaged version shows nothing, and must not stand in the way of an erasure."""
+def _with_photos(versions: Iterable[Version]) -> Iterator[Version]:
+    """Skips damaged versions too, which show nothing and must not stand in the way of an erasure."""
     for version in versions:
         with suppress(*UNREADABLE):
             if len(version.photo_table) and len(version.restaurant_ids):

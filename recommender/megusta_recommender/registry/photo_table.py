@@ -1,4 +1,4 @@
-"""The photos that a version was trained with, grouped by restaurant."""
+"""Holds the photos that a version was trained with, grouped by restaurant."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from megusta_recommender.store.records import Tombstone, tombstones_over
 
 
 def mean_features(photo_features: Floats) -> Floats:
-    """Returns a restaurant's look from its photos'. One that could not be embedded has a look of zeros."""
+    """Returns the mean of a restaurant's photo features, without the zeros of any that were not embedded."""
     embedded = photo_features[photo_features.any(axis=1)]
     return np.asarray(embedded.sum(axis=0) / max(len(embedded), 1), np.float32)
 
@@ -38,25 +38,18 @@ class PhotoTable:
     def of(
         cls, dataset: Dataset, digests: Sequence[str], owners: Sequence[str], photo_features: Floats
     ) -> Self:
-        """The dataset's photos must be in the order of their restaurants."""
+        """Builds the table of a dataset, whose photos must be in the order of their restaurants."""
         photos = dataset.photos
         starts = starts_of(np.bincount(photos.restaurant, minlength=len(dataset.restaurants)))
-        return cls(
-            Texts.of([photo_id.encode() for photo_id in photos.ids]),
-            PhotoColumns(
-                starts, photos.restaurant, np.array(digests, "S64"), np.array(owners, "S32"), photo_features
-            ),
-        )
+        keys = np.array(digests, "S64"), np.array(owners, "S32")
+        columns = PhotoColumns(starts, photos.restaurant, *keys, photo_features)
+        return cls(Texts.of([photo_id.encode() for photo_id in photos.ids]), columns)
 
     def take(self, kept: Mask) -> Self:
         old = self.columns
         starts = starts_of(np.bincount(old.restaurant[kept], minlength=len(old.starts) - 1))
-        return type(self)(
-            self.ids.take(kept),
-            PhotoColumns(
-                starts, old.restaurant[kept], old.digest[kept], old.owner[kept], old.photo_features[kept]
-            ),
-        )
+        columns = old.restaurant[kept], old.digest[kept], old.owner[kept], old.photo_features[kept]
+        return type(self)(self.ids.take(kept), PhotoColumns(starts, *columns))
 
     def save(self, folder: Path) -> None:
         self.ids.save(folder / "ids")
@@ -70,21 +63,19 @@ class PhotoTable:
         return len(self.ids)
 
     def rows_of(self, restaurant: int) -> range:
-        """Empty for a restaurant that the version does not have."""
+        """Returns a restaurant's rows, which are none for one that the version does not have."""
         starts = self.columns.starts
-        return (
-            range(starts.item(restaurant), starts.item(restaurant + 1))
-            if 0 <= restaurant < len(starts) - 1
-            else range(0)
-        )
+        if not 0 <= restaurant < len(starts) - 1:
+            return range(0)
+        return range(starts.item(restaurant), starts.item(restaurant + 1))
 
     def voided(self, tombstones: set[Tombstone], restaurant_ids: Ids) -> Mask:
+        """Marks the photos that any of the tombstones deletes."""
         erased = [tombstone.user_key for tombstone in tombstones if tombstone.is_erasure]
         voided = np.isin(self.columns.owner, np.array(erased, "S32"))
         for restaurant_id in {tombstone.restaurant_id for tombstone in tombstones}:
             for row in self.rows_of(restaurant_ids.row(restaurant_id)):
-                if tombstones & tombstones_over(
-                    self.columns.owner[row].decode(), restaurant_id, self.ids[row]
-                ):
+                owner = self.columns.owner[row].decode()
+                if tombstones & tombstones_over(owner, restaurant_id, self.ids[row]):
                     voided[row] = True
         return voided

@@ -1,5 +1,6 @@
-"""Gives a HOME its store: from a backup, where nothing is replaced and nothing deleted returns, or
-by a move.
+"""Restores a HOME from a backup, and moves its live store to PostgreSQL.
+
+A restore replaces nothing, and nothing that was deleted since the backup returns.
 """
 
 import shutil
@@ -20,16 +21,16 @@ from megusta_recommender.store.user_keys import SECRET, UserKeys, require_secret
 
 
 def restore(file: Path, home: Home) -> None:
-    """Into a new folder, or into the HOME that the backup is of. A kill leaves it to be run again."""
+    """Restores into a new folder, or into the HOME that the backup is of. After a kill, run it again."""
     with home.workspace("backup") as folder:
         backup, origin = Home(folder), _unpack(file, folder)
         own = home.stores.binding()
         if own.lineage != origin.binding.lineage if own else home.names() and not _is_at(home, origin):
             raise Conflict(f"{file} is a backup of another HOME than {home.path}. Name a new folder.")
-        old = _surviving(origin)
+        old = _source_home(origin)
         homes = [home, backup, *filter(None, [old])]
         user_keys = _shared_secret(homes, file)
-        _tell_what_is_unchecked(home, own is not None, old)
+        _warn_of_missing_deletions(home, own is not None, old)
         # The backup's store is migrated in its own folder, if it must be, and needs both there too.
         deletions = {deletion for each in homes for deletion in each.stores.deletions.after(0)}
         for stores in home.stores, backup.stores:
@@ -38,13 +39,13 @@ def restore(file: Path, home: Home) -> None:
             stores.deletions.add(sorted(deletions.difference(stores.deletions.after(0))))
         # A version that HOME no longer needs was pruned, and erased users with it.
         wanted = home.promoted()[-2:] or backup.names()
-        versions = [backup.verified(name).folder for name in backup.names() if name in wanted]
+        versions = [backup.open_verified(name).folder for name in backup.names() if name in wanted]
         if home.stores.address:
             _restore_database(backup, home, own, origin, old)
         else:
             _restore_sqlite(backup, home, own)
         for path in track([*backup.photos.pictures(), *versions, backup.pointer], "Restoring"):
-            _put_back(path, home.path / path.relative_to(folder))
+            _move_if_missing(path, home.path / path.relative_to(folder))
     home.prune(keep=len(home.names()))  # for the photos that were deleted since
 
 
@@ -72,8 +73,8 @@ def _is_at(home: Home, origin: Origin) -> bool:
     return home.path.resolve() == Path(origin.home).resolve()
 
 
-def _surviving(origin: Origin) -> Home | None:
-    """The HOME that was backed up, if it is still where it was."""
+def _source_home(origin: Origin) -> Home | None:
+    """Returns the HOME that was backed up, if it is still where it was."""
     old = Home(Path(origin.home))
     with suppress(OSError, Conflict):
         if (binding := old.stores.binding()) and binding.lineage == origin.binding.lineage:
@@ -82,20 +83,23 @@ def _surviving(origin: Origin) -> Home | None:
 
 
 def _shared_secret(homes: list[Home], file: Path) -> UserKeys | None:
-    """Takes the HOME to fill, the backup, and any HOME that it is of. Only early backups have no secret."""
-    own, packed, *others = (UserKeys.read(each.stores.secret) for each in homes)
-    if own and packed and own.secret_id != packed.secret_id:
+    """Returns the secret that the HOME to fill, the backup and any source HOME must share.
+
+    Only early backups have none.
+    """
+    own, in_backup, *others = (UserKeys.read(each.stores.secret) for each in homes)
+    if own and in_backup and own.secret_id != in_backup.secret_id:
         raise Conflict(
             f"{file} has another {SECRET} than {homes[0].path}, so their users cannot be matched. "
             "Restore a backup of this HOME, or name a new folder."
         )
-    user_keys = next(filter(None, (own, packed, *others)), None)
+    user_keys = next(filter(None, (own, in_backup, *others)), None)
     for each in homes:
         each.stores.require_matching(user_keys)
     return user_keys
 
 
-def _tell_what_is_unchecked(home: Home, is_repair: bool, old: Home | None) -> None:
+def _warn_of_missing_deletions(home: Home, is_repair: bool, old: Home | None) -> None:
     file = home.stores.deletions.file
     if old and old.stores.deletions.file.exists():
         return
@@ -119,9 +123,9 @@ def _restore_sqlite(backup: Home, home: Home, own: Binding | None) -> None:
         log.info("Kept %s, which is newer than the backup's.", stores.file)
     else:
         sqlite_files.remove(stores.file)
-        _put_back(backup.stores.file, stores.file)
+        _move_if_missing(backup.stores.file, stores.file)
         log.info("The live store is the backup's, in SQLite.")
-    _put_back(backup.stores.record, stores.record)
+    _move_if_missing(backup.stores.record, stores.record)
 
 
 def _restore_database(
@@ -149,7 +153,7 @@ def _restore_database(
     stores.bind(binding)
 
 
-def _put_back(source: Path, target: Path) -> None:
+def _move_if_missing(source: Path, target: Path) -> None:
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         source.rename(target)
@@ -157,7 +161,7 @@ def _put_back(source: Path, target: Path) -> None:
 
 
 def move_store(home: Home) -> str:
-    """To the database that `home` was given, whose name it returns.
+    """Moves the live store to the database that `home` was given, and returns that database's name.
 
     SQLite is closed to writes first and removed last, so a kill at any point loses nothing.
     """

@@ -1,4 +1,4 @@
-"""Taking users out of a trained version: their ids, histories, embeddings and photos.
+"""Takes users out of a trained version: their ids, histories, embeddings and photos.
 
 What the model learned from them in sum stays, so everyone else's answers are the same as before.
 """
@@ -31,19 +31,18 @@ def write_without(
     authors = np.arange(len(users)).repeat(np.diff(old.offsets))
     kept = ~users[authors] if reviews is None else ~users[authors] & ~reviews
     offsets = starts_of(np.bincount(authors[kept], minlength=len(users))[~users])
-    save_anew(
-        StoredHistories(offsets, old.restaurant[kept], old.rating[kept], old.day[kept]), draft / "reviews"
-    )
-    save_anew(version.user_ids.take(~users), draft / "user_ids")
+    histories = StoredHistories(offsets, old.restaurant[kept], old.rating[kept], old.day[kept])
+    replace_arrays(histories, draft / "reviews")
+    replace_arrays(version.user_ids.take(~users), draft / "user_ids")
     for folder in [table.parent for table in draft.glob("model/*/users.npy")]:
         if len((ranker := Ranker.load(folder)).users):
-            save_anew(replace(ranker, users=ranker.users[np.append(~users, True)]), folder)
+            replace_arrays(replace(ranker, users=ranker.users[np.append(~users, True)]), folder)
     if photos.any():
         _write_without_photos(version, draft, photos)
 
 
-def save_anew(arrays: Arrays, folder: Path) -> None:
-    """Leaves the old files as they are, for the version that they also belong to."""
+def replace_arrays(arrays: Arrays, folder: Path) -> None:
+    """Saves into new files, and leaves the old ones as they are for the version that links to them."""
     shutil.rmtree(folder)
     arrays.save(folder)
 
@@ -54,9 +53,9 @@ def _write_without_photos(version: Version, draft: Path, photos: Mask) -> None:
     photo_table.save(draft / "photos")
     if len(photo_table):
         version.photo_index.take(~photos).save(draft / PHOTO_INDEX)
-    # These are the looks that the restaurants have been served with since the photos were deleted.
+    # These are the features that the restaurants have been served with since the photos were deleted.
     catalogue = Catalogue.load(draft / CATALOGUE)
     photo_features = catalogue.photo_features.copy()
     for row in np.unique(version.photo_table.columns.restaurant[photos]).tolist():
         photo_features[row] = mean_features(photo_table.columns.photo_features[photo_table.rows_of(row)])
-    save_anew(replace(catalogue, photo_features=photo_features), draft / CATALOGUE)
+    replace_arrays(replace(catalogue, photo_features=photo_features), draft / CATALOGUE)

@@ -1,4 +1,4 @@
-"""Where a backup keeps its copy of the store: in HOME, so that erasure reaches what a killed one leaves."""
+"""Keeps a running backup's copy of the store in HOME, so that erasure reaches what a killed one leaves."""
 
 import os
 import secrets
@@ -18,7 +18,7 @@ class UnfinishedBackups:
 
     @contextmanager
     def folder(self, draft: Path) -> Iterator[Path]:
-        """A new folder. Whatever clears it after a kill also removes `draft`."""
+        """Yields a new scratch folder. Whatever clears it after a kill also removes `draft`."""
         self.clear()
         try:
             with locked(self._lock, shared=True):

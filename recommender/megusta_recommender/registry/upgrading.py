@@ -23,7 +23,7 @@ from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.ranking.dislikes import DISLIKE_COST
 from megusta_recommender.registry.photo_table import PhotoColumns
-from megusta_recommender.registry.rewriting import save_anew, write_without
+from megusta_recommender.registry.rewriting import replace_arrays, write_without
 from megusta_recommender.registry.version import (
     CATALOGUE,
     FORMAT,
@@ -62,6 +62,7 @@ RENAMED = [
 
 
 def ids_in(versions: Iterable[Version]) -> KnownIds:
+    """Returns every user and restaurant id that the versions hold, for the store's migration."""
     users, restaurants, change = set[str](), set[str](), 0
     for version in versions:
         change = max(change, version.change)
@@ -91,11 +92,11 @@ def sources_of(versions: Sequence[Version], store: Store) -> dict[str, Source]:
 
 
 def write_upgraded(_: Version, draft: Path, store: Store, sources: dict[str, Source]) -> None:
-    """Changes `draft`, a copy of the version."""
-    _lay_out_anew(draft)
+    """Rewrites `draft`, a copy of the version, in the current format."""
+    _update_layout(draft)
     (version := Version(draft)).open_personal_parts()
     user_ids, columns = list(version.user_ids), version.photo_table.columns
-    restaurants = _trimmed([version.restaurant(row) for row in range(len(version.restaurant_ids))])
+    restaurants = _trim_ids([version.restaurant(row) for row in range(len(version.restaurant_ids))])
     padded = np.array(list(map(is_padded, version.restaurant_ids)), bool)
     duplicates = np.array([is_padded(restaurant.restaurant_id) for restaurant in restaurants], bool)
     owners = np.array([plain_hash(user_id).hex() for user_id in user_ids if is_padded(user_id)], "S32")
@@ -109,19 +110,19 @@ def write_upgraded(_: Version, draft: Path, store: Store, sources: dict[str, Sou
 
     columns = PhotoColumns.load(draft / "photos" / "columns")
     keys = [store.user_key.of_hash(bytes.fromhex(old)) if old else "" for old in columns.owner.astype(str)]
-    save_anew(replace(columns, owner=np.array(keys, "S32")), draft / "photos" / "columns")
-    save_anew(Ids.of([each.restaurant_id.encode() for each in restaurants]), draft / "restaurant_ids")
-    save_anew(Texts.of(list(map(msgspec.json.encode, restaurants))), draft / "restaurants")
-    save_anew(Facets.of(restaurants), draft / "facets")
+    replace_arrays(replace(columns, owner=np.array(keys, "S32")), draft / "photos" / "columns")
+    replace_arrays(Ids.of([each.restaurant_id.encode() for each in restaurants]), draft / "restaurant_ids")
+    replace_arrays(Texts.of(list(map(msgspec.json.encode, restaurants))), draft / "restaurants")
+    replace_arrays(Facets.of(restaurants), draft / "facets")
     catalogue = Catalogue.load(draft / CATALOGUE)
     cities = Catalogue.of(restaurants, version.model.text_projection, catalogue.photo_features).city
-    save_anew(replace(catalogue, city=cities), draft / CATALOGUE)
+    replace_arrays(replace(catalogue, city=cities), draft / CATALOGUE)
 
     write_sources(draft, sources if version.change else {})
     write_manifest(draft, msgspec.structs.replace(version.manifest, format=FORMAT))
 
 
-def _lay_out_anew(draft: Path) -> None:
+def _update_layout(draft: Path) -> None:
     """Renames the arrays, and gives retrieval and `similar` their own copies of those that they shared."""
     for old, new in RENAMED:
         if (draft / old).exists():
@@ -160,8 +161,8 @@ def _lay_out_anew(draft: Path) -> None:
     file.write_text(json.dumps(summary))
 
 
-def _trimmed(restaurants: list[Restaurant]) -> list[Restaurant]:
-    """A duplicate must keep its row in the model. It is closed, and keeps an id that no request can name."""
+def _trim_ids(restaurants: list[Restaurant]) -> list[Restaurant]:
+    """Trims padded ids. A duplicate must keep its row, so it is closed and keeps its unusable id."""
     taken, trimmed = {"", *(restaurant.restaurant_id for restaurant in restaurants)}, []
     for restaurant in restaurants:
         if is_padded(restaurant.restaurant_id):

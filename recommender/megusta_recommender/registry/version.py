@@ -1,9 +1,9 @@
-"""One model version on disk: the model, and all else that is needed to serve it without DATA."""
+"""Reads and writes one version: the model, and all else that is needed to serve it without DATA."""
 
 import fcntl
 import os
 import weakref
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -22,6 +22,7 @@ from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.query import Histories, StoredHistories
 from megusta_recommender.core.texts import Ids, Texts
 from megusta_recommender.data.dataset import Dataset, RatingScale, Restaurant
+from megusta_recommender.data.ids import folded_name
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.registry.photo_table import PhotoTable
@@ -44,6 +45,8 @@ class Format(msgspec.Struct, frozen=True):
 
 
 class Manifest(Format, frozen=True):
+    """The content of version.json."""
+
     created: datetime
     change: int  # the store's changes up to this number are in the version
     scale: RatingScale
@@ -61,12 +64,12 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Version:
-    """Each part is opened on first use. While this object lives, no process prunes its folder."""
+    """One published model. Each part is opened on first use, and no process prunes it while this lives."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name
         try:
-            self._manifest_file = self._held(MANIFEST)
+            self._manifest_file = self._hold_open(MANIFEST)
             fcntl.flock(self._manifest_file, fcntl.LOCK_SH)
             text = (folder / MANIFEST).read_bytes()
             if not OLDEST_FORMAT <= (written := msgspec.json.decode(text, type=Format).format) <= FORMAT:
@@ -85,13 +88,14 @@ class Version:
         _ = self.model, self.user_ids, self.reviews, len(self.photo_table) and self._index_file
 
     def is_rewritten(self) -> bool:
-        """Whether another folder has taken its name since it was opened."""
+        """Returns whether another folder has taken the version's name since it was opened."""
         try:
             return not os.path.samestat(os.fstat(self._manifest_file), (self.folder / MANIFEST).stat())
         except OSError:
             return False
 
     def source(self, restaurant_id: str) -> Source:
+        """Returns what DATA said of a restaurant at this version's training."""
         row = self.restaurant_ids.row(restaurant_id)
         return self._sources.get(restaurant_id) or Source(self.restaurant(row) if row >= 0 else None)
 
@@ -117,12 +121,12 @@ class Version:
 
     @cached_property
     def restaurant_row(self) -> Callable[[str], int]:
-        """`place_ids.row`, for requests, which name the same restaurants again and again."""
+        """Finds an id's row through a cache, as requests name the same restaurants again and again."""
         return lru_cache(MOST_DECODED)(self.restaurant_ids.row)
 
     @cached_property
     def restaurant(self) -> Callable[[int], Restaurant]:
-        """By restaurant row."""
+        """Decodes the restaurant in a row, through a cache."""
         restaurants, decode = Texts.load(self.folder / "restaurants"), msgspec.json.Decoder(Restaurant).decode
         return lru_cache(MOST_DECODED)(lambda row: decode(restaurants.raw(row)))
 
@@ -140,27 +144,29 @@ class Version:
 
     @cached_property
     def photo_index(self) -> PhotoIndex:
-        """By photo table row. An empty photo table has none."""
+        """The index of the photo table's vectors, by row. An empty photo table has none."""
         return PhotoIndex.load(Path(f"/dev/fd/{self._index_file}"))
 
     @cached_property
     def _index_file(self) -> int:
-        """Holding it open costs nothing, unlike the library that reads it."""
-        return self._held(PHOTO_INDEX)
+        """The index's open file, which costs nothing to hold, unlike the library that reads it."""
+        return self._hold_open(PHOTO_INDEX)
 
     @cached_property
     def _sources(self) -> dict[str, Source]:
         file = self.folder / SOURCES
         return msgspec.json.decode(file.read_bytes(), type=dict[str, Source]) if file.exists() else {}
 
-    def _held(self, name: str) -> int:
+    def _hold_open(self, name: str) -> int:
         descriptor = os.open(self.folder / name, os.O_RDONLY)
         weakref.finalize(self, os.close, descriptor)
         return descriptor
 
 
-def write_version(folder: Path, dataset: Dataset, model: Model, change: int, facts: dict[str, Any]) -> None:
-    """It has no photos, unless `write_photos` came first."""
+def write_version(
+    folder: Path, dataset: Dataset, model: Model, change: int, facts: dict[str, Any], has_photos: bool = False
+) -> None:
+    """Writes a version. Its photo table is empty, unless `has_photos` says that `write_photos` wrote one."""
     folder.mkdir(parents=True, exist_ok=True)
     restaurants = dataset.restaurants
     model.save(folder / "model")
@@ -172,16 +178,16 @@ def write_version(folder: Path, dataset: Dataset, model: Model, change: int, fac
     StoredHistories(as_given.offsets, as_given.restaurant, as_given.centred_rating, as_given.day).save(
         folder / "reviews"
     )
-    if not (folder / "photos").exists():
-        unphotographed = replace(dataset, photos=dataset.photos[np.arange(0)])
+    if not has_photos:
+        without_photos = replace(dataset, photos=dataset.photos[np.arange(0)])
         photo_features = np.zeros((0, model.photo_projection.width), np.float32)
-        PhotoTable.of(unphotographed, [], [], photo_features).save(folder / "photos")
+        PhotoTable.of(without_photos, [], [], photo_features).save(folder / "photos")
     manifest = Manifest(
         FORMAT,
         datetime.now(UTC),
         change,
         dataset.scale,
-        dataset.reviews.day.size > np.isnan(dataset.reviews.day).sum().item(),
+        not np.isnan(dataset.reviews.day).all(),
         _commonest(restaurant.city for restaurant in restaurants if restaurant.city),
         _commonest(category for restaurant in restaurants for category in restaurant.categories),
         facts,
@@ -194,7 +200,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def write_sources(folder: Path, sources: dict[str, Source]) -> None:
-    """Only restaurants that were edited or deleted need one. For any other, the version has DATA's row."""
+    """Writes the sources of edited or deleted restaurants. For any other, the version has DATA's row."""
     if sources:
         (folder / SOURCES).write_bytes(msgspec.json.encode(sources, order="sorted"))
 
@@ -207,17 +213,21 @@ def write_photos(
     photo_features: Floats,
     user_key: UserKeys,
 ) -> None:
-    """`embedded` and `photo_features` have a row for each of the dataset's photos."""
+    """Writes the encoder, photo table and index. `embedded` and `photo_features` have a row a photo."""
     encoder.copy_to(folder / "encoder")
     if embedded.digests:
         order = dataset.photos.restaurant.argsort(kind="stable")
         photos, digests = dataset.photos[order], [embedded.digests[row] for row in order]
         owners = [user_key(dataset.user_ids[user]) if user >= 0 else "" for user in photos.user.tolist()]
-        PhotoTable.of(replace(dataset, photos=photos), digests, owners, photo_features[order]).save(
-            folder / "photos"
-        )
+        table = PhotoTable.of(replace(dataset, photos=photos), digests, owners, photo_features[order])
+        table.save(folder / "photos")
         PhotoIndex.build(embedded.vectors, order=order).save(folder / PHOTO_INDEX)
 
 
 def _commonest(names: Iterable[str]) -> list[str]:
-    return [name for name, _ in Counter(names).most_common(200)]
+    """Returns the commonest names, each in its commonest spelling. Filters treat all its spellings alike."""
+    spellings = defaultdict[str, Counter[str]](Counter)
+    for name, count in Counter(names).items():
+        spellings[folded_name(name)][name] = count
+    commonest = sorted(spellings.values(), key=Counter.total, reverse=True)[:200]
+    return [counts.most_common(1)[0][0] for counts in commonest]

@@ -1,6 +1,4 @@
-"""The folders of HOME's versions: their checksums, and how one is exchanged for a copy while others
-read it.
-"""
+"""Keeps the folders of HOME's versions: checksums them, and swaps one for a copy while others read it."""
 
 import fcntl
 import hashlib
@@ -19,6 +17,7 @@ from megusta_common.errors import DamagedVersion
 from megusta_common.files import flush, locked
 from megusta_recommender.registry.version import MANIFEST
 
+CHECKSUMS = "checksums.json"
 _NAME = re.compile(r"v[1-9][0-9]*")
 _REPLACED = ".replaced"
 
@@ -30,37 +29,37 @@ def number_of(name: str) -> int:
 class VersionFolders:
     def __init__(self, home: Path) -> None:
         self.path, self._drafts = home / "versions", home / "rewriting"
-        self._exchanging, self._rewriting = home / "versions.lock", home / "rewriting.lock"
+        self._swap_lock, self._rewrite_lock = home / "versions.lock", home / "rewriting.lock"
 
     def names(self) -> list[str]:
-        """Of every version, oldest first."""
+        """Returns the name of every version, oldest first."""
         with self.unchanging():
             names = [folder.name for folder in self.path.glob("v*") if _NAME.fullmatch(folder.name)]
         return sorted(names, key=number_of)
 
     @contextmanager
     def unchanging(self) -> Iterator[None]:
-        """No version is exchanged within the block, so what it opens of one fits together."""
+        """Keeps versions from being swapped during the block, so that what it opens fits together."""
         with ExitStack() as stack:
             if self.path.exists():
                 with suppress(OSError):  # a HOME that cannot be written is not rewritten either
-                    stack.enter_context(locked(self._exchanging, shared=True))
-                self._finish_exchanges()
+                    stack.enter_context(locked(self._swap_lock, shared=True))
+                self._finish_swaps()
             yield
 
     @contextmanager
-    def rewriting(self, readers_patience: float = 0) -> Iterator[None]:
+    def rewriting(self, wait_seconds: float = 0) -> Iterator[None]:
         """Waits for whoever else rewrites or removes versions. At the end, the replaced ones are deleted.
 
         A deleted file stays readable where it is open, but only on this machine. So for a HOME that machines
         share, give the seconds that their processes get to change over.
         """
-        with locked(self._rewriting):
+        with locked(self._rewrite_lock):
             self._clear_drafts()
             try:
                 yield
             finally:
-                deadline = time.monotonic() + readers_patience
+                deadline = time.monotonic() + wait_seconds
                 for folder in list(self._drafts.glob(f"*/*{_REPLACED}")):
                     while time.monotonic() < deadline and _is_loaded(folder):
                         time.sleep(0.05)
@@ -68,7 +67,7 @@ class VersionFolders:
 
     @contextmanager
     def draft_of(self, name: str) -> Iterator[Path]:
-        """A copy to change, within `rewriting`. It takes the version's place if the block succeeds.
+        """Yields a copy to change, within `rewriting`. It replaces the version if the block succeeds.
 
         Its files are links to the version's, so one must be removed before it is written anew.
         """
@@ -80,26 +79,26 @@ class VersionFolders:
         seal(draft)
         for parent in draft.parents[:3]:  # or a power cut could lose the draft, and with it the version
             flush(parent)
-        with locked(self._exchanging):
+        with locked(self._swap_lock):
             folder.rename(draft.with_suffix(_REPLACED))
             draft.rename(folder)
         flush(self.path)
 
     def remove(self, name: str) -> bool:
-        """Call it within `rewriting`. It returns False for a version that a process has loaded."""
-        folder, condemned = self.path / name, self._new_folder() / name
-        with _unloaded(folder) as unloaded:
+        """Removes a version, within `rewriting`, and returns False if a process has it loaded."""
+        folder, trash = self.path / name, self._new_folder() / name
+        with _lock_if_unloaded(folder) as unloaded:
             if unloaded:
-                folder.rename(condemned)  # so that a kill never leaves half a version in sight
+                folder.rename(trash)  # so that a kill never leaves half a version in sight
         return unloaded
 
     def _new_folder(self) -> Path:
-        """A network file system keeps an old one for as long as a file in it is open."""
+        """Makes a new folder, as a network file system keeps an old one while a file in it is open."""
         (folder := self._drafts / secrets.token_hex(4)).mkdir(parents=True)
         return folder
 
-    def _finish_exchanges(self) -> None:
-        """An exchange is two renames. After a kill between them, whoever looks next makes the second."""
+    def _finish_swaps(self) -> None:
+        """Makes the second of a swap's two renames, where a kill came between them."""
         for replaced in self._drafts.glob(f"*/*{_REPLACED}"):
             with suppress(FileNotFoundError):
                 replaced.with_suffix("").rename(self.path / replaced.stem)
@@ -110,7 +109,7 @@ class VersionFolders:
 
 
 @contextmanager
-def _unloaded(folder: Path) -> Iterator[bool]:
+def _lock_if_unloaded(folder: Path) -> Iterator[bool]:
     with (folder / MANIFEST).open("ab") as manifest:
         try:
             fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -121,7 +120,7 @@ def _unloaded(folder: Path) -> Iterator[bool]:
 
 
 def _is_loaded(folder: Path) -> bool:
-    with _unloaded(folder) as unloaded:
+    with _lock_if_unloaded(folder) as unloaded:
         return not unloaded
 
 
@@ -130,9 +129,6 @@ def _link(source: str, target: str) -> None:
         os.link(source, target)
     except OSError:  # not every file system has links
         shutil.copyfile(source, target)
-
-
-CHECKSUMS = "checksums.json"
 
 
 def seal(folder: Path) -> None:
@@ -145,6 +141,7 @@ def seal(folder: Path) -> None:
 
 
 def verify(folder: Path) -> None:
+    """Raises `DamagedVersion` unless every file matches the checksum that `seal` recorded."""
     try:
         sums = msgspec.json.decode((folder / CHECKSUMS).read_bytes(), type=dict[str, str])
         changed = [name for name, checksum in sums.items() if _checksum(folder / name) != checksum]
