@@ -56,9 +56,9 @@ def train(
     from megusta_training import pipeline
     from megusta_training.settings import Settings
 
-    chosen = Settings.read(Path(config) if config else None, reading, **settings)
+    validated = Settings.read(Path(config) if config else None, reading, **settings)
     with connected(ray):
-        return pipeline.train(data, Home(Path(home), database), chosen, promote, restaurants, photos)
+        return pipeline.train(data, Home(Path(home), database), validated, promote, restaurants, photos)
 
 
 def evaluate(
@@ -74,7 +74,7 @@ def evaluate(
     photos: "DataFrame | None" = None,
     reading: ReadOptions | None = None,
 ) -> "Report":
-    """The offline report on a version, by default the current one. `out` gets report.html and report.json.
+    """Returns the offline report on a version, by default the current one. `out` gets it as HTML and JSON.
 
     megusta.evaluate("city", "home", test="later.csv").figures["ndcg10"]
     """
@@ -112,15 +112,16 @@ def experiment(
     from megusta_training.experiments import pipeline
     from megusta_training.experiments.grid import Grid
 
-    read = Grid.read(grid)
+    parsed = Grid.read(grid)
     # The file's tests are of the file's data.
-    tests = [test] if isinstance(test, str | Path) else test or (() if data else read.tests)
+    tests = [test] if isinstance(test, str | Path) else test or (() if data else parsed.tests)
+    folders = [*map(Path, data or parsed.data)]
     with connected(ray):
-        return pipeline.run(read, [*map(Path, data or read.data)], [*map(Path, tests)], reading, Path(out))
+        return pipeline.run(parsed, folders, [*map(Path, tests)], reading, Path(out))
 
 
 def load(home: str | Path, *, database: str | None = None) -> "Recommender":
-    """The recommender that `megusta serve` runs, with the same answers, following new versions and feedback.
+    """Opens the recommender that `megusta serve` runs, which follows new versions and feedback.
 
         megusta.load("home").recommend(user_id="u1", limit=5).items
 
@@ -132,7 +133,7 @@ def load(home: str | Path, *, database: str | None = None) -> "Recommender":
 
 
 def read(data: "str | Path | DataFrame", *, reading: ReadOptions | None = None) -> "Tables":
-    """DATA as training reads it: frames of `reviews`, `restaurants` and `photos`, and `findings` on them."""
+    """Returns DATA as training reads it: frames of `reviews`, `restaurants` and `photos`, and `findings`."""
     from megusta.tables import Tables
     from megusta_recommender.data.reader import read_data
 
@@ -140,7 +141,10 @@ def read(data: "str | Path | DataFrame", *, reading: ReadOptions | None = None) 
 
 
 def write_sample_city(folder: str | Path, **sizes: int) -> Path:
-    """An invented city, in a new DATA folder. Give `users`, `restaurants`, `reviews`, `photos` or `seed`."""
+    """Writes an invented city into a new DATA folder, and returns that folder.
+
+    Its size can be given as `users`, `restaurants`, `reviews` and `photos`, and its randomness as `seed`.
+    """
     from megusta_training import sample_city
 
     folder = Path(folder)

@@ -1,4 +1,4 @@
-"""`python -m megusta`."""
+"""Runs the command line as `python -m megusta`."""
 
 from megusta.cli import main
 

@@ -1,4 +1,4 @@
-"""The command line: every command in `commands/`, and the one restaurant where errors become messages."""
+"""Builds the command line from `commands/`, and is the one place where errors become messages."""
 
 import importlib
 import logging

@@ -1,1 +1,1 @@
-"""One file for each command. Each imports what it needs only when it runs."""
+"""Defines the commands. Each imports what it needs only when it runs."""

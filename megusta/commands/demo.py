@@ -1,4 +1,4 @@
-"""`megusta demo`."""
+"""Defines `megusta demo`, which generates a city, trains on it and serves it."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import megusta
-from megusta.commands.serve import PortOption
+from megusta.commands.options import PortOption
 from megusta_common.progress import log
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 LABEL = "GENERATED.txt"
-LABEL_TEXT = """Made by `megusta demo`. The diners, restaurants, reviews and photos in city/ are generated:
+LABEL_TEXT = """Made by `megusta demo`. The users, restaurants, reviews and photos in city/ are generated:
 they show that megusta runs, not how well it recommends. home/ holds the model trained on them.
 Delete this folder to start afresh.
 """
@@ -40,21 +40,20 @@ def demo(
 
     city, home = folder / "city", folder / "home"
     # A port in use is better found before the training than after it.
-    settings = Settings(home, "127.0.0.1", port, workers=2, keys=Keys.read_from(os.environ)).on_free_address()
-    _claim(folder)
+    settings = Settings(home, "127.0.0.1", port, 2, Keys.from_environment(os.environ)).with_free_address()
+    _claim_folder(folder)
     if not Home(home).current_name():
         if not city.exists():
-            _generate(city)
+            _generate_city(city)
         # In a process of its own, which takes TensorFlow's memory with it.
         # It keeps to SQLite, whatever MEGUSTA_DATABASE names.
-        if subprocess.call(
-            [sys.executable, "-P", "-m", "megusta", "train", city, "--home", home, "--database="]
-        ):
+        arguments: list[str | Path] = ["train", city, "--home", home, "--database="]
+        if subprocess.call([sys.executable, "-P", "-m", "megusta", *arguments]):
             raise typer.Exit(1)
-    server.serve(settings, when_ready=_invite)
+    server.serve(settings, when_ready=_print_instructions)
 
 
-def _claim(folder: Path) -> None:
+def _claim_folder(folder: Path) -> None:
     if (folder / LABEL).exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
@@ -63,7 +62,7 @@ def _claim(folder: Path) -> None:
     (folder / LABEL).write_text(LABEL_TEXT)
 
 
-def _generate(city: Path) -> None:
+def _generate_city(city: Path) -> None:
     from megusta_training.sample_city import write_sample_city
 
     log.info("Generating a sample city in %s", city)
@@ -73,7 +72,7 @@ def _generate(city: Path) -> None:
     draft.rename(city)
 
 
-def _invite(settings: "Settings") -> None:
+def _print_instructions(settings: "Settings") -> None:
     with closing(megusta.load(settings.home)) as recommender:
         body = json.dumps({"user_id": recommender.some_users().user_ids[0], "limit": 3, "explain": True})
     key = ' -H "Authorization: Bearer $MEGUSTA_API_KEY"' if settings.keys.full else ""

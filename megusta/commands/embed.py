@@ -1,11 +1,12 @@
-"""`megusta embed`: photos to vectors, for use elsewhere."""
+"""Defines `megusta embed`, which turns photos into vectors for use elsewhere."""
 
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from megusta.commands.cluster import RayOption
+from megusta.commands.options import RayOption
 from megusta_common.errors import MegustaError
 from megusta_common.progress import log
 
@@ -30,13 +31,12 @@ def embed(
     ray: RayOption = None,
 ) -> None:
     """Turn photos into vectors."""
-    import tempfile
-
     import numpy as np
 
     from megusta_embeddings.cache import embed_photos
     from megusta_embeddings.cluster import connected
     from megusta_embeddings.files import photo_files
+    from megusta_recommender.registry.home import Home
     from megusta_training.encoders import AUTOENCODER, exported
 
     if encoder and home:
@@ -45,22 +45,19 @@ def embed(
     if not paths:
         raise MegustaError(f"There are no photos in {photos}.")
     if home:
-        from megusta_recommender.registry.home import Home
-
-        chosen = Home(home).current().encoder
-        if chosen is None:
+        if (model := Home(home).current().encoder) is None:
             raise MegustaError(
                 f"The current model in {home} was trained without photos, so it has no encoder."
             )
     elif encoder == AUTOENCODER:
-        chosen = None
+        model = None
     else:
-        chosen = exported(encoder) if encoder else exported()
+        model = exported(encoder) if encoder else exported()
 
     # Made before the long work, so that a folder which cannot be written to is found out at once.
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch, connected(ray):
-        embedded = embed_photos(paths, chosen or _autoencoder(paths, Path(scratch)), cache=None)
+        embedded = embed_photos(paths, model or _train_autoencoder(paths, Path(scratch)), cache=None)
         if not embedded.digests:
             raise MegustaError(f"No photo in {photos} could be read.")
         draft = Path(scratch) / "vectors.npz"
@@ -70,7 +67,7 @@ def embed(
     log.info("Wrote the vectors of %s of %s photos to %s.", f"{len(readable):,}", f"{len(paths):,}", out)
 
 
-def _autoencoder(paths: list[Path], scratch: Path) -> "Encoder":
+def _train_autoencoder(paths: list[Path], scratch: Path) -> "Encoder":
     from megusta_recommender.registry.home import Home
     from megusta_training.finetuning import encoder_cache
     from megusta_training.settings import Settings

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import megusta
+from megusta.commands.options import DatabaseOption, HomeOption
 from megusta.commands.reading import with_reading_flags
-from megusta.commands.versions import DatabaseOption, HomeOption
 from megusta_recommender.data.options import ReadOptions
 
 app = typer.Typer()

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import megusta
-from megusta.commands.cluster import RayOption
+from megusta.commands.options import RayOption
 from megusta.commands.reading import with_reading_flags
 from megusta_recommender.data.options import ReadOptions
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from megusta.commands.versions import DatabaseOption
+from megusta.commands.options import DatabaseOption
 from megusta_common.errors import MegustaError
 from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.inspection.settings import SMALLEST_SIZE, InspectSettings
@@ -24,7 +24,7 @@ BlocksOption = Annotated[
     typer.Option(
         min=1,
         max=10,
-        help="How many of its last.",
+        help="How many of its last blocks to train.",
         show_default=str(DEFAULTS.blocks),
         rich_help_panel=FINETUNING,
     ),
@@ -53,7 +53,7 @@ def inspect(
     ] = None,
     home: Annotated[Path | None, typer.Option(help="Instead, inspect the encoder of a version here.")] = None,
     version: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which.", show_default="the current")
+        str | None, typer.Option(metavar="NAME", help="The version to inspect.", show_default="the current")
     ] = None,
     out: Annotated[Path, typer.Option(dir_okay=False, help="The page to write.")] = Path("inspection.html"),
     layer: Annotated[
@@ -61,7 +61,7 @@ def inspect(
     ] = None,
     channel: Annotated[
         list[int] | None,
-        typer.Option(min=0, help="Of each layer. Repeat as needed.", show_default="a sample"),
+        typer.Option(min=0, help="A channel of each layer. Repeat as needed.", show_default="a sample"),
     ] = None,
     sample: Annotated[
         int, typer.Option(min=0, help="How many random channels of each layer.")
@@ -69,7 +69,7 @@ def inspect(
     size: Annotated[
         int, typer.Option(min=SMALLEST_SIZE, max=512, help="The side of each picture, in pixels.")
     ] = InspectSettings.size,
-    steps: Annotated[int, typer.Option(min=1, help="Of Adam, for each picture.")] = InspectSettings.steps,
+    steps: Annotated[int, typer.Option(min=1, help="Adam's steps for each picture.")] = InspectSettings.steps,
     seed: SeedOption = 0,
     user: Annotated[str | None, typer.Option(metavar="ID", help="Whose score.", rich_help_panel=HEAT)] = None,
     photo: Annotated[

@@ -1,4 +1,4 @@
-"""`megusta recommend`."""
+"""Defines `megusta recommend`, which prints or exports users' lists."""
 
 import sys
 from contextlib import closing
@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import megusta
-from megusta.commands.versions import DatabaseOption, HomeOption
+from megusta.commands.options import DatabaseOption, HomeOption
 from megusta_common.progress import log, track
 from megusta_recommender.schemas.replies import Items
 from megusta_recommender.schemas.requests import MOST_ITEMS
@@ -30,16 +30,18 @@ def recommend(
 ) -> None:
     """Show one user's recommendations, or write everyone's as CSV or Parquet."""
     with closing(megusta.load(home, database=database)) as recommender:
-        if user is not None:
+        if user is not None and not out:
             reply = recommender.recommend(user_id=user, limit=limit)
-            if not reply.personalized:
-                log.warning("Nothing is known of %r, so this is the list for a stranger.", user)
-            if not out:
-                _show(reply)
-                return
+            _warn_if_unknown(user, reply.personalized)
+            _print_list(reply)
+            return
         from megusta_recommender.api.export import write_csv, write_lists
 
         batches = recommender.batches(limit, None if user is None else [user])
+        if user is not None:
+            (batch,) = batches
+            _warn_if_unknown(user, batch.profiles[0].is_known)
+            batches = iter([batch])
         if out:
             write_lists(track(batches, "Recommending"), out)
             log.info("Wrote %s.", out)
@@ -47,7 +49,12 @@ def recommend(
             write_csv(batches, sys.stdout.buffer)
 
 
-def _show(reply: Items) -> None:
+def _warn_if_unknown(user_id: str, is_known: bool) -> None:
+    if not is_known:
+        log.warning("Nothing is known of %r, so this is the list for a stranger.", user_id)
+
+
+def _print_list(reply: Items) -> None:
     width = max(map(len, ["restaurant_id", *(item.restaurant_id for item in reply.items)]))
     typer.echo(f"rank  relevance  score  {'restaurant_id':<{width}}  name")
     for rank, item in enumerate(reply.items, 1):

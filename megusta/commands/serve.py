@@ -1,15 +1,13 @@
-"""`megusta serve`."""
+"""Defines `megusta serve`, which answers over HTTP."""
 
 import os
 from typing import Annotated
 
 import typer
 
-from megusta.commands.versions import DatabaseOption, HomeOption
+from megusta.commands.options import DatabaseOption, HomeOption, PortOption
 
 app = typer.Typer()
-
-PortOption = Annotated[int, typer.Option(envvar="MEGUSTA_PORT", min=0, max=65535, help="0 takes a free one.")]
 
 
 @app.command()
@@ -36,4 +34,4 @@ def serve(
     from megusta_service.access import Keys
     from megusta_service.settings import Settings
 
-    server.serve(Settings(home, host, port, workers, Keys.read_from(os.environ), access_log, database))
+    server.serve(Settings(home, host, port, workers, Keys.from_environment(os.environ), access_log, database))

@@ -1,10 +1,18 @@
-"""Defines `megusta stylize`, which gives photos the style of another picture."""
+"""Defines `megusta stylize`, which restyles photos, and `learn-styles`, which trains its recogniser."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from megusta.commands.inspect import (
+    BlocksOption,
+    EncoderOption,
+    EpochsOption,
+    SeedOption,
+    finetuning_settings,
+)
 from megusta_common.errors import MegustaError
 from megusta_training.style_transfer.settings import (
     SMALLEST_SIDE,
@@ -80,3 +88,28 @@ def stylize(
         pipeline.stylize(content, style, out, settings)
     else:
         raise MegustaError("Name a STYLE after the CONTENT: the picture whose look to give it.")
+
+
+@app.command()
+def learn_styles(
+    paintings: Annotated[
+        Path,
+        typer.Argument(metavar="PAINTINGS", exists=True, file_okay=False, help="A subfolder for each style."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", file_okay=False, help="Where the recogniser goes.")],
+    encoder: EncoderOption = None,
+    blocks: BlocksOption = None,
+    epochs: EpochsOption = None,
+    seed: SeedOption = 0,
+) -> None:
+    """Fine-tune the style recogniser for `stylize --recogniser`, and test it on unseen paintings."""
+    from megusta_training.style_transfer import recogniser
+
+    predictions = recogniser.learn_styles(
+        paintings, out, encoder or "resnet50", finetuning_settings(blocks, epochs), seed
+    )
+    correct = sum(prediction.style == prediction.predicted for prediction in predictions)
+    typer.echo(f"It named the style of {correct} of {len(predictions)} paintings that it never saw.")
+    for (style, predicted), count in sorted(Counter(predictions).items()):
+        typer.echo(f"  {count} × {style}" + (f", taken for {predicted}" if predicted != style else ""))
+    typer.echo(f"Wrote {out}.")

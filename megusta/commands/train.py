@@ -1,4 +1,4 @@
-"""`megusta train`."""
+"""Defines `megusta train`, which trains on DATA and publishes a version."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 import megusta
-from megusta.commands.cluster import RayOption
+from megusta.commands.options import DatabaseOption, RayOption
 from megusta.commands.reading import with_reading_flags
-from megusta.commands.versions import DatabaseOption
 from megusta_recommender.data.options import ReadOptions
 
 app = typer.Typer()

@@ -1,34 +1,25 @@
-"""Looking after HOME: its versions, its backups and its live store."""
+"""Defines the commands that look after HOME: its versions, its backups and its live store."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from megusta.commands.options import DatabaseOption, HomeOption
+
 if TYPE_CHECKING:
     from megusta_recommender.registry.home import Home
 
 app = typer.Typer()
 
-HomeOption = Annotated[Path, typer.Option(envvar="MEGUSTA_HOME", help="The folder that `train` wrote.")]
-DatabaseOption = Annotated[
-    str | None,
-    typer.Option(
-        envvar="MEGUSTA_DATABASE",
-        metavar="URL",
-        help="PostgreSQL as the live store: postgresql://USER@HOST/NAME.",
-        show_default="SQLite, in HOME",
-    ),
-]
 
-
-def _open(home: Path, database: str | None = None) -> "Home":
+def _open(path: Path, database: str | None = None) -> "Home":
     from megusta_recommender.registry.home import Home
 
-    opened = Home(home, database)
-    if not opened.names():
-        opened.require_current_name()  # its error says what to do
-    return opened
+    home = Home(path, database)
+    if not home.names():
+        home.require_current_name()  # its error says what to do
+    return home
 
 
 @app.command()
@@ -87,10 +78,10 @@ def restore(
     database: DatabaseOption = None,
 ) -> None:
     """Put back from a backup all that HOME lacks. Nothing is replaced, and nothing deleted since returns."""
-    from megusta_recommender.registry import restore as restoring
     from megusta_recommender.registry.home import Home
+    from megusta_recommender.registry.restore import restore as restore_backup
 
-    restoring.restore(file, Home(home, database))
+    restore_backup(file, Home(home, database))
     typer.echo(f"Restored {home}.")
 
 
@@ -99,6 +90,5 @@ def move(home: HomeOption, database: DatabaseOption = None) -> None:
     """Move HOME's live store from SQLite to the PostgreSQL database. A running server loses no write."""
     from megusta_recommender.registry.restore import move_store
 
-    typer.echo(
-        f"The live store is now in {move_store(_open(home, database))}. Start servers with --database."
-    )
+    name = move_store(_open(home, database))
+    typer.echo(f"The live store is now in {name}. Start servers with --database.")

@@ -1,4 +1,4 @@
-"""Who may ask what: the two keys, and the rules that stand in for a key on loopback."""
+"""Decides what a request may do, by its key or, on a server without keys, by where it comes from."""
 
 import hmac
 import ipaddress
@@ -34,6 +34,8 @@ _SET_BY_PROXIES = frozenset(
 
 
 class Access(IntEnum):
+    """A level of access. Each level includes those below it."""
+
     OPEN = 0  # the probes and the console's shell
     READ = 1  # scores and lists
     FULL = 2
@@ -48,6 +50,8 @@ class Access(IntEnum):
 
 @dataclass(frozen=True)
 class Keys:
+    """The server's two API keys. An empty one is not set."""
+
     full: str = field(default="", repr=False)
     read: str = field(default="", repr=False)
 
@@ -62,24 +66,24 @@ class Keys:
             raise MegustaError(f"{API_KEY} and {READ_KEY} travel in a header, so must be printable ASCII.")
 
     @classmethod
-    def read_from(cls, environment: Mapping[str, str]) -> Self:
+    def from_environment(cls, environment: Mapping[str, str]) -> Self:
         return cls(environment.get(API_KEY, "").strip(), environment.get(READ_KEY, "").strip())
 
     def grant(self, environ: dict[str, Any]) -> Access:
-        """What the WSGI request may do."""
+        """Returns the access that a WSGI request has earned by its key or its origin."""
         if not self.full:
             return _local_access(environ)
         scheme, _, key = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() == "bearer" and (given := key.strip().encode()):
-            if hmac.compare_digest(given, self.full.encode()):
+        if scheme.lower() == "bearer" and (token := key.strip().encode()):
+            if hmac.compare_digest(token, self.full.encode()):
                 return Access.FULL
-            if hmac.compare_digest(given, self.read.encode()):
+            if hmac.compare_digest(token, self.read.encode()):
                 return Access.READ
         return Access.OPEN
 
 
 def _local_access(environ: dict[str, Any]) -> Access:
-    """Loopback alone keeps out neither a proxy on this machine nor a page in its browser."""
+    """Grants full access to a local client, but none to a proxy on this machine or a page in its browser."""
     host = environ.get("HTTP_HOST", "")
     if not _SET_BY_PROXIES.isdisjoint(environ):
         raise _needs_key("a request that came through a proxy")
@@ -104,5 +108,5 @@ def _names_loopback(host: str) -> bool:
         return False
 
 
-def _needs_key(refused: str) -> Forbidden:
-    return Forbidden(f"A server without a key refuses {refused}. Set {API_KEY} and start it again.")
+def _needs_key(cause: str) -> Forbidden:
+    return Forbidden(f"A server without a key refuses {cause}. Set {API_KEY} and start it again.")

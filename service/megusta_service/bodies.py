@@ -1,4 +1,4 @@
-"""Reads requests' bodies, with limits on their pace, on the threads that wait and on the bytes held."""
+"""Reads request bodies, with limits on their pace, on the threads that wait and on the bytes held."""
 
 import threading
 from collections.abc import Iterator
@@ -19,19 +19,19 @@ CHUNK, CHUNK_SECONDS = 100_000, 10  # so many bytes, or the body's end, must arr
 GRACE_SECONDS = 0.5  # a shorter wait is usual, and is not counted
 MOST_WAITING = 128  # threads
 SMALL = 1_000_000  # bytes of each body that are not counted, so that uploads never crowd out a list
-MOST_HELD = 200_000_000  # bytes
+MOST_RESERVED = 200_000_000  # bytes
 MOST_DRAINED = 500_000_000  # bytes
 
-_Arrival = SimpleQueue[bytes | None]  # gets the chunk, or None if the wait is cut short
+_ChunkQueue = SimpleQueue[bytes | None]  # gets the chunk, or None if the wait is cut short
 
 
-class Bodies:
-    """What the bodies in one worker share."""
+class BodyReader:
+    """Reads chunks for all of a worker's requests, and enforces the limits that they share."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._waiting: dict[_Arrival, None] = {}  # the longest wait first
-        self._held = 0
+        self._waiting: dict[_ChunkQueue, None] = {}  # the longest wait first
+        self._reserved = 0
 
     def read(self, stream: Any, count: int) -> bytes:
         """Returns fewer than `count` bytes only at the body's end.
@@ -39,83 +39,87 @@ class Bodies:
         Granian has no timeout for a body, and its `read` cannot be interrupted. `_read_cb`, on which its
         gevent support is built, can: it calls back with the bytes, and returns a way to cancel if it waits.
         """
-        arrival = _Arrival()
-        if (cancel := stream._read_cb(count, arrival.put)) is None:
-            return arrival.get() or b""
+        chunks = _ChunkQueue()
+        if (cancel := stream._read_cb(count, chunks.put)) is None:
+            return chunks.get() or b""
         try:
             with suppress(Empty):
-                return arrival.get(timeout=GRACE_SECONDS) or b""
-            return self._wait(arrival)
+                return chunks.get(timeout=GRACE_SECONDS) or b""
+            return self._wait(chunks)
         except HTTPException:
             cancel()
             raise
 
-    def _wait(self, arrival: _Arrival) -> bytes:
+    def _wait(self, chunks: _ChunkQueue) -> bytes:
         with self._lock:
             # The longest wait gives way. Refusing the newest would let stalled clients keep all others out.
             if len(self._waiting) >= MOST_WAITING:
                 longest = next(iter(self._waiting))
                 del self._waiting[longest]
                 longest.put(None)
-            self._waiting[arrival] = None
+            self._waiting[chunks] = None
         try:
-            chunk = arrival.get(timeout=CHUNK_SECONDS)
+            chunk = chunks.get(timeout=CHUNK_SECONDS)
         except Empty:
             pace = f"{CHUNK // 1000} kB in {CHUNK_SECONDS} seconds"
             raise RequestTimeout(f"The body stopped, or came more slowly than {pace}.") from None
         finally:
             with self._lock:
-                self._waiting.pop(arrival, None)
+                self._waiting.pop(chunks, None)
         if chunk is None:
             raise ServiceUnavailable("This worker is waiting for too many bodies. Send the request again.")
         return chunk
 
-    def check_room(self, count: int) -> None:
-        if self._held + count > MOST_HELD:
+    def check_capacity(self, count: int) -> None:
+        if self._reserved + count > MOST_RESERVED:
             raise ServiceUnavailable("This worker holds too many large bodies. Send the request again.")
 
-    def hold(self, count: int) -> None:
+    def reserve(self, count: int) -> None:
         with self._lock:
-            self.check_room(count)
-            self._held += count
+            self.check_capacity(count)
+            self._reserved += count
 
     def release(self, count: int) -> None:
         with self._lock:
-            self._held -= count
+            self._reserved -= count
 
 
 class Body:
-    """One request's body. Its bytes count as held from their arrival until `release`."""
+    """One request's body. Its bytes are reserved from their arrival until `release`."""
 
-    def __init__(self, bodies: Bodies, environ: dict[str, Any]) -> None:
-        self._bodies, self._stream = bodies, environ["wsgi.input"]
-        self._declared = int(environ.get("CONTENT_LENGTH") or 0)
-        self._received = self._held = 0
+    def __init__(self, reader: BodyReader, environ: dict[str, Any]) -> None:
+        self._reader, self._stream = reader, environ["wsgi.input"]
+        self._content_length = int(environ.get("CONTENT_LENGTH") or 0)
+        self._received = self._reserved = 0
         self._ended = False
         self.abandoned = False  # the wait for it was given up, so its connection cannot be used again
 
     def read(self, limit: int) -> bytes:
-        _check_length(self._declared, limit)
-        if self._declared > SMALL:
-            self._bodies.check_room(self._declared - SMALL)
+        """Returns the whole body, and refuses one of more than `limit` bytes."""
+        _check_length(self._content_length, limit)
+        if self._content_length > SMALL:
+            self._reader.check_capacity(self._content_length - SMALL)
         with BytesIO() as content:  # closed on a refusal too, whose traceback would keep the bytes
             while not self._ended:
                 count = content.write(self._next_chunk())
                 _check_length(self._received, limit)
                 if self._received > SMALL:
-                    self._bodies.hold(count)
-                    self._held += count
-            if self._received < self._declared:
+                    self._reader.reserve(count)
+                    self._reserved += count
+            if self._received < self._content_length:
                 raise BadRequest("The body ended before its Content-Length.")
             return content.getvalue()
 
     def release(self) -> None:
-        if self._held:
-            self._bodies.release(self._held)
-            self._held = 0
+        if self._reserved:
+            self._reader.release(self._reserved)
+            self._reserved = 0
 
-    def drained_after(self, reply: bytes) -> Iterator[bytes]:
-        """A client that sends its whole body before it reads would otherwise see only a broken pipe."""
+    def send_then_drain(self, reply: bytes) -> Iterator[bytes]:
+        """Yields the reply, and then discards the rest of the body.
+
+        A client that sends its whole body before it reads would otherwise see only a broken pipe.
+        """
         yield reply
         with suppress(HTTPException):
             while not self._ended and self._received < MOST_DRAINED:
@@ -123,14 +127,14 @@ class Body:
 
     def _next_chunk(self) -> bytes:
         # Asking for no more than is due spares a small body the wait for its end, and a list 5% of its time.
-        count = min(CHUNK, self._declared - self._received) if self._declared else CHUNK
+        count = min(CHUNK, self._content_length - self._received) if self._content_length else CHUNK
         try:
-            chunk = self._bodies.read(self._stream, count)
+            chunk = self._reader.read(self._stream, count)
         except HTTPException:
             self.abandoned = True
             raise
         self._received += len(chunk)
-        self._ended = len(chunk) < count or self._received == self._declared
+        self._ended = len(chunk) < count or self._received == self._content_length
         return chunk
 
 

@@ -21,7 +21,7 @@ _DATABASE = "MEGUSTA_DATABASE"  # other users can read a command line, but not a
 
 
 class ErasureSweeps:
-    """HOME records when the last one began, so workers, replicas and restarts share one schedule."""
+    """Schedules the sweeps by a stamp in HOME, so that workers, replicas and restarts share one schedule."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._stamp = settings, Home(settings.home).last_erasure_sweep
@@ -36,17 +36,18 @@ class ErasureSweeps:
         return False
 
     def run(self) -> None:
-        ended = subprocess.run(
+        """Runs one sweep in a child process, and logs what went wrong."""
+        process = subprocess.run(
             [sys.executable, "-P", "-m", __name__, self._settings.home],
             env=os.environ | {_DATABASE: self._settings.database or ""},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
         )
-        if ended.returncode > 0:
-            log.error("Erased users could not be removed from old versions. %s", ended.stderr.strip())
-        elif ended.stderr:
-            log.warning("%s", ended.stderr.strip())
+        if process.returncode > 0:
+            log.error("Erased users could not be removed from old versions. %s", process.stderr.strip())
+        elif process.stderr:
+            log.warning("%s", process.stderr.strip())
 
     def _is_due(self) -> bool:
         try:

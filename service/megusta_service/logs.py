@@ -1,4 +1,4 @@
-"""The service's log: one JSON object a line, on standard error."""
+"""Formats the service's log as one JSON object a line, on standard error."""
 
 import logging
 import traceback
@@ -8,7 +8,7 @@ import msgspec
 
 
 class JsonLines(logging.Formatter):
-    """A record's `extra={"fields": {...}}` joins its object."""
+    """Formats a record as a JSON object, which includes the record's `extra={"fields": {...}}`."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {

@@ -35,12 +35,13 @@ def count_reply(reply: object) -> None:
         _EVENTS.inc(reply.accepted)
 
 
-def show_state(stamp: replies.Stamp) -> None:
+def set_version_state(stamp: replies.Stamp) -> None:
     _VERSION.set(int(stamp["version"].removeprefix("v")))
     _STALE.set(stamp["stale"])
 
 
-def summed() -> bytes:
+def collect() -> bytes:
+    """Returns the metrics, summed over all workers, in Prometheus' text format."""
     registry = CollectorRegistry()
     MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     return generate_latest(registry)

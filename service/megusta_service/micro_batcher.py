@@ -1,4 +1,4 @@
-"""Requests that come in while one is being ranked are ranked together, in the next turn."""
+"""Ranks the requests that arrive during one batch together, as the next batch."""
 
 import ctypes
 import threading
@@ -8,67 +8,68 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-Asked = TypeVar("Asked")
-Answered = TypeVar("Answered")
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
 
 LONGEST_WAIT = 0.05  # seconds
-LARGEST_TURN = 16  # requests, past which no more are waited for
-BUSY_TURNS = 20  # for so many after a shared turn, more requests are likely to be on their way
+LARGEST_BATCH = 16  # requests, past which no more are waited for
+BUSY_BATCHES = 20  # for so many after a shared batch, more requests are likely to be on their way
 # Unlike `os.sched_yield` in Python 3.11, this lets go of the interpreter's lock too.
 _yield_core = ctypes.CDLL(None).sched_yield
 
 
 @dataclass(slots=True, eq=False)
-class _Job(Generic[Asked, Answered]):
-    request: Asked
-    reply: Answered | None = None
+class _Job(Generic[Request, Reply]):
+    request: Request
+    reply: Reply | None = None
 
 
-class MicroBatcher(Generic[Asked, Answered]):
-    """Half of a lone request's work is the same for ten.
+class MicroBatcher(Generic[Request, Reply]):
+    """Batches concurrent calls, as half of a lone request's work is the same for ten.
 
-    `answer_each` must only read, as a request may be answered twice.
+    `process_batch` must only read, as a request may be processed twice.
     """
 
-    def __init__(self, answer_each: Callable[[Sequence[Asked]], Sequence[Answered]]) -> None:
-        self._answer_each = answer_each
-        self._waiting: deque[_Job[Asked, Answered]] = deque()
-        self._turn, self._busy = threading.Lock(), 0
+    def __init__(self, process_batch: Callable[[Sequence[Request]], Sequence[Reply]]) -> None:
+        self._process_batch = process_batch
+        self._waiting: deque[_Job[Request, Reply]] = deque()
+        self._lock, self._busy = threading.Lock(), 0
 
-    def answer(self, request: Asked) -> Answered:
-        own: _Job[Asked, Answered] = _Job(request)
-        self._waiting.append(own)
-        if self._turn.acquire(timeout=LONGEST_WAIT):
+    def submit(self, request: Request) -> Reply:
+        """Returns the request's reply. Whichever thread gets the lock processes all that are waiting."""
+        own_job: _Job[Request, Reply] = _Job(request)
+        self._waiting.append(own_job)
+        if self._lock.acquire(timeout=LONGEST_WAIT):
             try:
-                if own.reply is None:
-                    self._answer_waiting(own)
+                if own_job.reply is None:
+                    self._process_waiting(own_job)
             finally:
-                self._turn.release()
+                self._lock.release()
         else:
             with suppress(ValueError):
-                self._waiting.remove(own)
-        # After a turn that was slow, or that some request failed, each is answered or fails alone.
-        return self._answer_each([request])[0] if own.reply is None else own.reply
+                self._waiting.remove(own_job)
+        # After a batch that was slow, or that some request failed, each is answered or fails alone.
+        return self._process_batch([request])[0] if own_job.reply is None else own_job.reply
 
-    def _answer_waiting(self, own: _Job[Asked, Answered]) -> None:
-        self._let_others_in()
+    def _process_waiting(self, own_job: _Job[Request, Reply]) -> None:
+        self._wait_for_arrivals()
         jobs = []
         with suppress(IndexError):
             while True:
                 jobs.append(self._waiting.popleft())
-        self._busy = BUSY_TURNS if len(jobs) > 1 else max(self._busy - 1, 0)
+        self._busy = BUSY_BATCHES if len(jobs) > 1 else max(self._busy - 1, 0)
         try:
-            replies = self._answer_each([job.request for job in jobs]) if jobs else []
+            replies = self._process_batch([job.request for job in jobs]) if jobs else []
         except Exception:
-            if jobs == [own]:
+            if jobs == [own_job]:
                 raise
             return
         for job, reply in zip(jobs, replies, strict=True):
             job.reply = reply
 
-    def _let_others_in(self) -> None:
-        """With every core busy, requests that have arrived wait for one, and would each miss the turn."""
-        seen = 0
-        while self._busy and seen < (seen := len(self._waiting)) < LARGEST_TURN:
+    def _wait_for_arrivals(self) -> None:
+        """With every core busy, requests that have arrived wait for one, and would each miss the batch."""
+        count = 0
+        while self._busy and count < (count := len(self._waiting)) < LARGEST_BATCH:
             _yield_core()
             _yield_core()  # the first runs the server's own thread, and the second those that it woke

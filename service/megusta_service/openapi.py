@@ -1,4 +1,4 @@
-"""OpenAPI 3.1, generated from the routes' signatures and the schemas that validate requests."""
+"""Generates the OpenAPI 3.1 document from the routes' signatures and the schemas that validate requests."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -26,7 +26,7 @@ def document(routes: Sequence[Route]) -> Schema:
     paths: dict[str, Schema] = {}
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas, components)
-    keys = {name: {"type": "http", "scheme": "bearer", "description": may} for name, may in _KEYS.items()}
+    keys = {name: {"type": "http", "scheme": "bearer", "description": text} for name, text in _KEYS.items()}
     return {
         "openapi": "3.1.0",
         "info": {"title": "megusta", "version": version("megusta")},
@@ -40,13 +40,11 @@ def _operation(route: Route, schemas: dict[Any, Schema], components: dict[str, S
     parameters = [{"name": name, "in": "path", "required": True, "schema": schemas[Id]} for name in route.ids]
     if "query" in types:
         fields = components[types["query"].__name__]["properties"]
-        parameters += [
-            {"name": name, "in": "query", "schema": _not_null(one)} for name, one in fields.items()
-        ]
+        parameters += [{"name": name, "in": "query", "schema": _not_null(fields[name])} for name in fields]
     reply = schemas[types["return"]] if route.media is JSON else _BINARY
     operation: Schema = {
-        "operationId": route.answer.__name__,
-        "summary": route.answer.__doc__,
+        "operationId": route.handler.__name__,
+        "summary": route.handler.__doc__,
         "security": [{key: []} for key in _SECURITY[route.access]],
         "parameters": parameters,
         "responses": {
@@ -68,9 +66,9 @@ def _operation(route: Route, schemas: dict[Any, Schema], components: dict[str, S
 
 
 def _not_null(schema: Schema) -> Schema:
-    """A query has no null: a parameter is left out instead."""
+    """Removes null from a schema, as a query leaves a parameter out instead."""
     if "anyOf" not in schema:
         return schema
     choices = [choice for choice in schema["anyOf"] if choice != {"type": "null"}]
-    notes = {word: value for word, value in schema.items() if word not in ("anyOf", "default")}
-    return notes | (choices[0] if len(choices) == 1 else {"anyOf": choices})
+    keywords = {keyword: value for keyword, value in schema.items() if keyword not in ("anyOf", "default")}
+    return keywords | (choices[0] if len(choices) == 1 else {"anyOf": choices})

@@ -1,4 +1,4 @@
-"""The console's files, and what a browser may do with each page."""
+"""Loads the console's files, each with the content security policy that a browser must apply to it."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -27,13 +27,12 @@ class Page(NamedTuple):
 
 
 def console_pages() -> dict[str, Page]:
-    """By path."""
+    """Returns the console's files by the path that each is served at."""
     pages = {}
     for suffix, content_type in _TYPES.items():
         for file in Path(__file__).with_name("console").glob(f"*{suffix}"):
             policy = _REPORT_VIEWER_POLICY if file.name == "report.html" else _CONSOLE_POLICY
             media = Media(f"{content_type}; charset=utf-8", {"Content-Security-Policy": policy})
-            pages["/" if file.name == "index.html" else f"/console/{file.name}"] = Page(
-                file.read_bytes(), media
-            )
+            path = "/" if file.name == "index.html" else f"/console/{file.name}"
+            pages[path] = Page(file.read_bytes(), media)
     return pages

@@ -1,4 +1,4 @@
-"""A request's body, query and path, as the schemas' types."""
+"""Parses a request's body, query and path into the arguments of its route's handler."""
 
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -30,9 +30,9 @@ _ID_LISTS, _WORD_LISTS = ("among", "exclude"), ("categories", "price")
 
 
 def arguments(
-    route: Route, request: HttpRequest, body: Body, ids: dict[str, str], keyed: bool
+    route: Route, request: HttpRequest, body: Body, ids: dict[str, str], has_key: bool
 ) -> dict[str, Any]:
-    """Those of the route's parameters that come from the request."""
+    """Returns the handler's arguments that come from the request. `has_key` is true on a server with keys."""
     types, parsed = route.types, dict[str, Any](ids)
     try:  # Flask would put U+FFFD in an id, and an erasure would miss
         unquote_to_bytes(request.query_string).decode()
@@ -48,23 +48,23 @@ def arguments(
     elif query and route.path.startswith("/v1/"):
         raise InvalidRequest(f"This route takes no `{next(iter(query))}` in its query.")
     if "body" in types:
-        parsed["body"] = _json(request, body, types["body"], keyed)
+        parsed["body"] = _json(request, body, types["body"], has_key)
     if "photo" in types:
-        parsed["photo"] = _photo(request, body, keyed)
+        parsed["photo"] = _photo(request, body, has_key)
     return parsed
 
 
 # A form on another site cannot send these content types. Nor can it send a key, so with one any will do.
 
 
-def _json(request: HttpRequest, body: Body, schema: type[Request], keyed: bool) -> Request:
-    if not (keyed or request.environ.get("CONTENT_TYPE") == "application/json" or request.is_json):
+def _json(request: HttpRequest, body: Body, schema: type[Request], has_key: bool) -> Request:
+    if not (has_key or request.environ.get("CONTENT_TYPE") == "application/json" or request.is_json):
         raise UnsupportedMediaType(
             "Send JSON, and say so. With curl, add -H 'Content-Type: application/json'"
         )
     with_photos = schema in (ScoresRequest, FeedbackRequest)
     content = body.read(LARGEST_JSON_WITH_PHOTOS if with_photos else LARGEST_JSON)
-    _check_bulk(content)
+    _check_json_size(content)
     return schema.from_json(content)
 
 
@@ -78,8 +78,11 @@ class _Photos(msgspec.Struct):
         return len(self.photo) + sum(event.length() for event in self.events)
 
 
-def _check_bulk(content: bytes) -> None:
-    """The schema checks a list or a text only once it is built, which can take 15 times its JSON's memory."""
+def _check_json_size(content: bytes) -> None:
+    """Refuses JSON that is too large to decode.
+
+    The schema checks a list or a text only once it is built, which can take 15 times its JSON's memory.
+    """
     if content.count(b",") > MOST_COMMAS:
         raise InvalidRequest(
             f"The body has more than {MOST_COMMAS:,} commas. A list may hold at most {MOST_IDS:,} values."
@@ -95,10 +98,10 @@ def _check_bulk(content: bytes) -> None:
             )
 
 
-def _photo(request: HttpRequest, body: Body, keyed: bool) -> bytes:
+def _photo(request: HttpRequest, body: Body, has_key: bool) -> bytes:
     # Many clients give bytes no type. A form always gives one, and a script's request shows its Origin.
     as_bytes = request.mimetype.startswith("image/") or request.mimetype in ("application/octet-stream", "")
-    if not (as_bytes or keyed) or request.mimetype == "multipart/form-data":
+    if not (as_bytes or has_key) or request.mimetype == "multipart/form-data":
         raise UnsupportedMediaType(
             "Send the image's own bytes, as any image/ type. "
             "With curl: -H 'Content-Type: image/jpeg' --data-binary @photo.jpg"

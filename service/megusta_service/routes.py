@@ -1,6 +1,8 @@
-"""The API. Each route calls one method of `Recommender`; its docstring is its summary in OpenAPI."""
+"""Defines the routes. Each calls one method of `Recommender`, and its docstring is its summary in OpenAPI."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from megusta_recommender.schemas import replies
 from megusta_recommender.schemas.requests import (
@@ -14,13 +16,15 @@ from megusta_recommender.schemas.requests import (
     UserId,
     VersionName,
 )
+from megusta_service import metrics, openapi
 from megusta_service.access import Access
 from megusta_service.pages import REPORT_POLICY
-from megusta_service.routing import Media, route
+from megusta_service.routing import ROUTES, Media, route
 from megusta_service.worker import Worker
 
 Jpeg = Annotated[bytes, Media("image/jpeg")]
 Report = Annotated[bytes, Media("text/html; charset=utf-8", {"Content-Security-Policy": REPORT_POLICY})]
+PrometheusText = Annotated[bytes, Media("text/plain; version=0.0.4; charset=utf-8")]
 
 
 class VersionQuery(Request, frozen=True):
@@ -31,18 +35,51 @@ class UserQuery(VersionQuery, frozen=True):
     user_id: UserId = None
 
 
+class Alive(msgspec.Struct):
+    status: Literal["ok"]
+
+
+class Ready(Alive, omit_defaults=True):
+    version: str
+    stale: replies.Stale = False
+
+
+@route("GET", "/healthz", Access.OPEN)
+def health() -> Alive:
+    """Check that the process answers."""
+    return Alive("ok")
+
+
+@route("GET", "/readyz", Access.OPEN)
+def readiness(worker: Worker) -> Ready:
+    """Check that a model is loaded, and that HOME's live store is there and has been read."""
+    return Ready("ok", **worker.check_ready())
+
+
+@route("GET", "/metrics", Access.FULL)
+def prometheus_metrics() -> PrometheusText:
+    """Get the Prometheus metrics, summed over the workers."""
+    return metrics.collect()
+
+
+@route("GET", "/openapi.json", Access.READ)
+def description() -> dict[str, Any]:
+    """Get this document."""
+    return openapi.document(ROUTES)
+
+
 @route("POST", "/v1/scores", Access.READ)
 def scores(worker: Worker, body: ScoresRequest) -> replies.Scores:
     """Score restaurants for one user."""
-    return worker.scores.answer(body) if body.is_light else worker.recommender.scores(body)
+    return worker.scores.submit(body) if body.is_light else worker.recommender.scores(body)
 
 
 @route("POST", "/v1/recommendations", Access.READ)
-def recommend(worker: Worker, granted: Access, body: RecommendationsRequest) -> replies.Items:
+def recommend(worker: Worker, access: Access, body: RecommendationsRequest) -> replies.Items:
     """Recommend restaurants to a user, a newcomer or a group."""
     if body.explain:
-        granted.require(Access.FULL)  # reasons quote the user's reviews
-    return worker.lists.answer(body) if body.is_light else worker.recommender.recommend(body)
+        access.require(Access.FULL)  # reasons quote the user's reviews
+    return worker.lists.submit(body) if body.is_light else worker.recommender.recommend(body)
 
 
 @route("POST", "/v1/search", Access.READ)

@@ -3,7 +3,7 @@
 | parameter        | is given                                       |
 |------------------|------------------------------------------------|
 | `worker`         | this process's `Worker`                        |
-| `granted`        | the caller's `Access`                          |
+| `access`         | the caller's `Access`                          |
 | `body`, `query`  | the JSON, or the query, as the annotated class |
 | `photo`          | the body's bytes                               |
 | `{name}` in path | that id                                        |
@@ -21,13 +21,15 @@ from werkzeug.routing import BaseConverter
 
 from megusta_service.access import Access
 
-Answer = TypeVar("Answer", bound=Callable[..., object])
+Handler = TypeVar("Handler", bound=Callable[..., object])
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 @dataclass(frozen=True)
 class Media:
+    """The content type of a reply, and any headers that go with it."""
+
     content_type: str
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -37,28 +39,30 @@ JSON = Media("application/json")
 
 @dataclass(frozen=True)
 class Route:
+    """One operation of the API, with the access that it needs and the function that handles it."""
+
     method: str
     path: str
     access: Access
-    answer: Callable[..., object]
+    handler: Callable[..., object]
 
     @cached_property
     def name(self) -> str:
-        """For logs and metrics, which so hold no id."""
+        """The method and the path's pattern, which name the route in logs and metrics without any id."""
         return f"{self.method} {self.path}"
 
     @cached_property
     def types(self) -> dict[str, Any]:
-        """Of each parameter, and of "return"."""
-        return get_type_hints(self.answer, include_extras=True)
+        """The type of each of the handler's parameters, and of its "return"."""
+        return get_type_hints(self.handler, include_extras=True)
 
     @cached_property
     def media(self) -> Media:
-        return next((note for note in get_args(self.types["return"]) if isinstance(note, Media)), JSON)
+        return next((extra for extra in get_args(self.types["return"]) if isinstance(extra, Media)), JSON)
 
     @cached_property
     def writes(self) -> bool:
-        """Whether it may wait for the store's lock."""
+        """Whether the route may wait for the store's lock."""
         return self.method != "GET" and self.access is Access.FULL
 
     @property
@@ -71,7 +75,7 @@ class Route:
 
 
 class IdConverter(BaseConverter):
-    """Any text, slashes too, as WSGI decodes %2F before routing.
+    """Matches an id, which may hold slashes, as WSGI decodes %2F before routing.
 
     It stops at a word that begins a further route, so that `DELETE /v1/users/ana/reviews` is an error and not
     the erasure of "ana/reviews".
@@ -84,9 +88,11 @@ class IdConverter(BaseConverter):
 ROUTES: list[Route] = []
 
 
-def route(method: str, path: str, access: Access) -> Callable[[Answer], Answer]:
-    def listed(answer: Answer) -> Answer:
-        ROUTES.append(Route(method, path, access, answer))
-        return answer
+def route(method: str, path: str, access: Access) -> Callable[[Handler], Handler]:
+    """Returns a decorator that adds its handler to `ROUTES`."""
 
-    return listed
+    def register(handler: Handler) -> Handler:
+        ROUTES.append(Route(method, path, access, handler))
+        return handler
+
+    return register

@@ -31,21 +31,21 @@ SHUTDOWN_SECONDS = 25
 
 
 def serve(settings: Settings, when_ready: Callable[[Settings], None] | None = None) -> None:
-    """Returns after SIGINT or SIGTERM, once the requests under way are answered."""
-    settings = settings.on_free_address()
+    """Serves until SIGINT or SIGTERM, and returns once the requests under way are answered."""
+    settings = settings.with_free_address()
     with suppress(StoreUnreachable):  # workers wait for it, and are not ready meanwhile
         Recommender.open(settings.home, settings.database).close()  # one clear error here, not one a worker
     threading.Thread(target=_announce, args=(settings, when_ready), daemon=True).start()
     # Counters are memory-mapped files, and a write to one on a full disk would kill the worker.
-    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="megusta-metrics-", dir=memory) as counters:
+    shared_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="megusta-metrics-", dir=shared_memory) as counters:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
-        run_workers(partial(_app, settings), settings.host, settings.port, settings.workers)
+        run_workers(partial(_build_app, settings), settings.host, settings.port, settings.workers)
     log.info("Stopped.")
 
 
 def run_workers(build_app: Callable[[], Any], host: str, port: int, workers: int) -> None:
-    """Each is a new process, which calls `build_app` and listens when that returns."""
+    """Runs granian. Each worker is a new process, which calls `build_app` and listens when that returns."""
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     # With an arena a thread, glibc would keep a few megabytes more for each thread that loaded a version.
     os.environ.setdefault("MALLOC_ARENA_MAX", "1")
@@ -74,10 +74,11 @@ def _start_worker(build_app: Callable[[], Any]) -> Any:
 
 
 def _keep_stoppable(main_thread: int) -> None:
-    """Granian's worker sleeps in its main thread until a signal reaches that thread.
+    """Wakes the worker's main thread so that it sees signals, and stops it once its parent is gone.
 
-    Of two signals at once, as from Ctrl-C and the parent, both may go to another thread, so this one keeps
-    waking it. And a parent that was killed sends none, which would leave the port held for good.
+    Granian's worker sleeps in its main thread until a signal reaches that thread, and of two signals at once,
+    as from Ctrl-C and the parent, both may go to another. A parent that was killed sends none, which would
+    leave the port held for good.
     """
     parent = multiprocessing.parent_process()
     assert parent is not None
@@ -87,7 +88,7 @@ def _keep_stoppable(main_thread: int) -> None:
     signal.pthread_kill(main_thread, signal.SIGTERM)
 
 
-def _app(settings: Settings) -> Any:
+def _build_app(settings: Settings) -> Any:
     # prometheus-client reads its folder's name as it is imported, so only workers import it.
     from megusta_service.app import App
 
@@ -99,6 +100,7 @@ def _app(settings: Settings) -> Any:
 
 
 def _announce(settings: Settings, when_ready: Callable[[Settings], None] | None) -> None:
+    """Waits until a worker listens, then logs the address and calls `when_ready`."""
     while True:
         time.sleep(0.1)
         try:

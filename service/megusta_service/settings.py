@@ -1,4 +1,4 @@
-"""How one server runs."""
+"""Holds a server's settings, and checks the address that it is to listen on."""
 
 import ipaddress
 import socket
@@ -20,8 +20,8 @@ class Settings:
     access_log: bool = False
     database: str | None = field(default=None, repr=False)  # its URL may hold a password
 
-    def on_free_address(self) -> Self:
-        """With `host` as a number and `port` as one that nothing listens on.
+    def with_free_address(self) -> Self:
+        """Returns the settings with a numeric `host`, and a `port` that nothing listens on.
 
         Granian binds with SO_REUSEPORT, so left to itself it would share a port with another server.
         """
@@ -30,10 +30,10 @@ class Settings:
             address = str(socket.getaddrinfo(self.host, None, family)[0][4][0])
             if not self.keys.full and not ipaddress.ip_address(address).is_loopback:
                 raise MegustaError(f"Other machines could reach {self.host}. Set {API_KEY} to serve there.")
-            with socket.socket(family) as trial:
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                trial.bind((address, self.port))
-                return replace(self, host=address, port=trial.getsockname()[1])
+            with socket.socket(family) as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind((address, self.port))
+                return replace(self, host=address, port=probe.getsockname()[1])
         except (OSError, UnicodeError) as error:
             raise MegustaError(
                 f"Cannot listen on {self.host} port {self.port}: {error.args[-1]}. "
@@ -42,7 +42,7 @@ class Settings:
 
     @property
     def local_address(self) -> tuple[str, int]:
-        """Where this machine reaches the server."""
+        """The host and port at which this machine reaches the server."""
         return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port
 
     @property

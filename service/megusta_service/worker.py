@@ -1,4 +1,4 @@
-"""What one serving process holds."""
+"""Keeps one serving process's recommender open and up to date."""
 
 import threading
 import time
@@ -11,62 +11,61 @@ from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.schemas.replies import Items, Scores, Stamp
 from megusta_recommender.schemas.requests import RecommendationsRequest, ScoresRequest
 from megusta_service import metrics
-from megusta_service.admission import PhotoQueue
 from megusta_service.erasure import ErasureSweeps
 from megusta_service.micro_batcher import MicroBatcher
 from megusta_service.settings import Settings
 
-WATCH_SECONDS = 0.5
+POLL_SECONDS = 0.5
 
 
 class Worker:
+    """Holds the recommender and its micro-batchers, and polls HOME for changes in the background."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._recommender: Recommender | None = None
         self._stamp: Stamp | None = None
-        self._trouble = ""
-        self.photos = PhotoQueue()
-        self.lists: MicroBatcher[RecommendationsRequest, Items] = MicroBatcher(
-            lambda asked: self.recommender.recommend_each(asked)
+        self._error_message = ""
+        self.lists = MicroBatcher[RecommendationsRequest, Items](
+            lambda batch: self.recommender.recommend_batch(batch)
         )
-        self.scores: MicroBatcher[ScoresRequest, Scores] = MicroBatcher(
-            lambda asked: self.recommender.scores_each(asked)
-        )
+        self.scores = MicroBatcher[ScoresRequest, Scores](lambda batch: self.recommender.score_batch(batch))
         self._catch_up()
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._poll, daemon=True).start()
 
     @property
     def recommender(self) -> Recommender:
         if not self._recommender:
-            raise ServiceUnavailable(self._trouble)
+            raise ServiceUnavailable(self._error_message)
         return self._recommender
 
-    @property
-    def stamp(self) -> Stamp | None:
-        """None while it cannot answer."""
-        return None if self._recommender and self._recommender.has_lost_its_store else self._stamp
+    def check_ready(self) -> Stamp:
+        """Returns the version that the worker serves, or raises 503 if it cannot answer."""
+        if (stamp := self._stamp) is None or self.recommender.is_store_replaced():
+            raise ServiceUnavailable("This worker cannot read HOME or its live store. Its log says why.")
+        return stamp
 
-    def _watch(self) -> None:
+    def _poll(self) -> None:
         sweeps = ErasureSweeps(self._settings)
         while True:
-            time.sleep(WATCH_SECONDS)
+            time.sleep(POLL_SECONDS)
             self._catch_up()
             if self._stamp and not self._stamp["stale"] and sweeps.claim():
                 threading.Thread(target=sweeps.run, daemon=True).start()
 
     def _catch_up(self) -> None:
-        """An idle worker too takes in promotions and uploads, and lets go of old versions for pruning."""
+        """Takes in promotions and uploads even while idle, and so lets go of old versions for pruning."""
         try:
             if not self._recommender:
                 self._recommender = Recommender.open(self._settings.home, self._settings.database)
                 self._recommender.recommend(limit=1)  # loads the network before the first request
             self._stamp = self._recommender.catch_up()
-            metrics.show_state(self._stamp)
-        except Exception as error:  # the next look may go better
+            metrics.set_version_state(self._stamp)
+        except Exception as error:  # the next poll may go better
             expected = isinstance(error, MegustaError)
-            trouble = f"Not ready. {error if expected else 'The log says why.'}"
-            if trouble != self._trouble:
-                log.error("%s", trouble, exc_info=not expected)
-            self._stamp, self._trouble = None, trouble
+            message = f"Not ready. {error if expected else 'The log says why.'}"
+            if message != self._error_message:
+                log.error("%s", message, exc_info=not expected)
+            self._stamp, self._error_message = None, message
         else:
-            self._trouble = ""
+            self._error_message = ""

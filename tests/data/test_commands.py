@@ -52,6 +52,12 @@ def test_recommend_gives_the_recommenders_own_lists(home, tmp_path):
     assert [line.split()[3] for line in shown] == lists[user]
 
 
+def test_recommend_writes_one_users_list_and_warns_of_a_stranger(home, tmp_path):
+    written = run("recommend", "--home", home, "--user", "nobody", "--out", tmp_path / "one.parquet")
+    assert "Nothing is known of 'nobody'" in written.stderr
+    assert pq.read_table(tmp_path / "one.parquet")["user_id"].to_pylist() == ["nobody"] * 10
+
+
 @pytest.fixture
 def recommender(home):
     with closing(megusta.load(home)) as opened:

@@ -59,8 +59,8 @@ def test_it_takes_writes_and_photos(client, city):
     assert any(client.ok("POST", "/v1/embeddings", **upload)["vector"])
 
     assert client.review("ana", "new").ok
-    shown = {"user_id": "ana", "restaurant_ids": ["r2"], "photo": encoded.decode()}
-    assert client.ok("POST", "/v1/scores", json=shown)["personalized"]
+    with_photo = {"user_id": "ana", "restaurant_ids": ["r2"], "photo": encoded.decode()}
+    assert client.ok("POST", "/v1/scores", json=with_photo)["personalized"]
     client.ok("DELETE", "/v1/users/ana")
     client.ok("DELETE", "/v1/restaurants/new")
 

@@ -32,7 +32,7 @@ def assert_refuses(worker, picture, cause="removed or replaced"):
     ):
         with pytest.raises(StoreUnavailable, match=cause):
             call()
-    assert worker.has_lost_its_store
+    assert worker.is_store_replaced()
 
 
 @on_both_stores

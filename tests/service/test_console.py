@@ -50,7 +50,7 @@ def choose_user(page, user_id):
     expect(page.locator("#list-title")).to_have_text(f"For {user_id}")
 
 
-def test_a_newcomer_taps_a_place_on_a_phone(open_console, keyless, client):
+def test_a_newcomer_taps_a_restaurant_on_a_phone(open_console, keyless, client):
     page = open_console(keyless[1], width=360)
     tapped = expect_list(page, client)[1]
     page.locator("#list .like").nth(1).click()

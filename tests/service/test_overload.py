@@ -50,7 +50,7 @@ def reply_on(link):
         return reply.status, reply.getheader("Retry-After"), json.load(reply)
 
 
-def answered(links):
+def with_replies(links):
     poll = select.poll()
     for link in links:
         poll.register(link, select.POLLIN)
@@ -65,7 +65,7 @@ def assert_responsive(client):
 
 @contextmanager
 def decoders_paused(server, client, photo):
-    """Holds both of the worker's turns for photos, as two very slow photos would."""
+    """Holds both of the worker's slots for photos, as two very slow photos would."""
     (worker,) = server.workers()
     with ThreadPoolExecutor(2) as pool:
         while len(worker.children()) < 2:
@@ -86,7 +86,7 @@ def test_half_sent_bodies_hold_up_nobody_and_time_out(send, owner, picture):
     refused = [send("/v1/feedback", b"{", 900, key) for key in (READ, "wrong") * 25]
     assert_responsive(owner)
     assert owner.ok("POST", "/v1/search", data=picture(1))["items"]
-    assert len(answered(stalled)) < len(stalled)
+    assert len(with_replies(stalled)) < len(stalled)
 
     assert {reply_on(link)[:2] for link in stalled} == {(408, None), (503, "5")}
     assert {reply_on(link)[0] for link in refused} == {401, 403}
@@ -108,8 +108,8 @@ def test_a_body_may_come_in_pieces_but_not_end_early(send, owner):
 def test_photos_past_the_queue_are_refused_while_lists_go_on(served, send, owner, picture, eventually):
     with decoders_paused(served[1], owner, picture(1)):
         searches = [send("/v1/search", picture(1)) for _ in range(110)]
-        eventually(lambda: len(answered(searches)) == 110 - 32)
-        refused = answered(searches)
+        eventually(lambda: len(with_replies(searches)) == 110 - 32)
+        refused = with_replies(searches)
         assert {reply_on(link)[:2] for link in refused} == {(503, "5")}
         assert reply_on(send("/v1/search", b"", 900))[0] == 503  # before its body
         scores = {"restaurant_ids": ["r1"], "photo": base64.b64encode(picture(1)).decode()}
@@ -123,7 +123,7 @@ def test_waiting_bodies_take_bounded_memory(served, send, owner, picture, eventu
     photo = picture(1).ljust(30_000_000, b"\0")
     with decoders_paused(served[1], owner, picture(1)):
         searches = [send("/v1/search", photo) for _ in range(8)]
-        eventually(lambda: len(answered(searches)) == 2)
+        eventually(lambda: len(with_replies(searches)) == 2)
         assert_responsive(owner)
     assert sorted(reply_on(link)[0] for link in searches) == [200] * 6 + [503] * 2
     assert owner.ok("POST", "/v1/search", data=photo)["items"]
@@ -135,7 +135,7 @@ def test_writes_that_wait_for_the_store_leave_room_for_lists(served, send, owner
     with closing(sqlite3.connect(served[0] / "live.db", isolation_level=None)) as other_writer:
         other_writer.execute("BEGIN IMMEDIATE")
         writes = [send("/v1/feedback", body) for _ in range(140)]
-        eventually(lambda: len(answered(writes)) == 140 - 128)
+        eventually(lambda: len(with_replies(writes)) == 140 - 128)
         assert_responsive(owner)
         for costly in {"explain": True}, {"limit": 1000}, {"user_ids": ["u1", "u2"]}:
             assert owner.post("/v1/recommendations", json=costly).status_code == (503 if events > 1 else 200)
@@ -152,8 +152,8 @@ def test_another_worker_takes_in_uploads_without_an_encoder(serving_a_copy, clie
         uploader, other = client_of_each_worker(server)
         uploader.ok("PUT", "/v1/restaurants/nova", json={})
         uploader.ok("POST", "/v1/feedback", json={"events": events})
-        asked = {"user_id": "u1", "among": ["nova"]}
-        assert other.recommend(**asked) == uploader.recommend(**asked)
+        body = {"user_id": "u1", "among": ["nova"]}
+        assert other.recommend(**body) == uploader.recommend(**body)
         assert len(other.ok("GET", "/v1/restaurants/nova/photos")["items"]) == 5
         assert sorted(map(has_encoder, server.workers())) == [False, True]
         assert other.ok("POST", "/v1/search", data=picture(4))["items"][0]["restaurant_id"] == "nova"

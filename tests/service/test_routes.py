@@ -17,11 +17,11 @@ from megusta_recommender.data.ids import normalised_id
 def test_http_answers_as_python_does(client, keyless, picture, upload):
     photo, near = picture(1), {"latitude": 42.61, "longitude": -7.48, "radius_km": 50}
     scored = {"user_id": "u1", "restaurant_ids": ["r3", "nowhere", "r1"]}
-    asked = {"user_id": "u1", "limit": 7, "explain": True, "near": near}
+    body = {"user_id": "u1", "limit": 7, "explain": True, "near": near}
     query = {"user_id": "u1", "limit": 5, "price": "1,2", "exclude": ["r2", "r3"], **near}
     filters = {"user_id": "u1", "limit": 5, "price": [1, 2], "exclude": ["r2", "r3"], "near": near}
     over_http = [
-        client.recommend(**asked),
+        client.recommend(**body),
         client.ok("POST", "/v1/scores", json={**scored, "photo": base64.b64encode(photo).decode()}),
         client.ok("POST", "/v1/search", params=query, **upload(photo)),
         client.ok("POST", "/v1/embeddings", **upload(photo)),
@@ -33,7 +33,7 @@ def test_http_answers_as_python_does(client, keyless, picture, upload):
     ]
     with closing(megusta.load(keyless[0])) as loaded:
         in_python = [
-            loaded.recommend(**asked),
+            loaded.recommend(**body),
             loaded.scores(**scored, photo=photo),
             loaded.search(photo, **filters),
             loaded.embed(photo),

@@ -30,11 +30,11 @@ def test_the_document_is_valid_openapi(schema):
 def test_replies_about_real_things_keep_to_the_schema(schema, picture):
     """Generated ids name nothing, so generated requests alone would see mostly 404."""
     ids = {"restaurant_id": "r9", "user_id": "u1", "version": "v1"}
-    places = {"restaurant_ids": ["r1", "nowhere"]}
+    restaurants = {"restaurant_ids": ["r1", "nowhere"]}
     event = {"events": [{"user_id": "u1", "restaurant_id": "r9", "rating": 4}]}
     photo = {"body": picture(6), "media_type": "application/octet-stream"}
     extras = {
-        "scores": {"body": places},
+        "scores": {"body": restaurants},
         "recommend": {"body": {"user_id": "u1", "explain": True}},
         "feedback": {"body": event},
         "put_restaurant": {"body": {"name": "Casa"}},

@@ -6,7 +6,7 @@ import typer
 from PIL import Image
 from typer.testing import CliRunner
 
-from megusta.commands import inspect, learn_styles, stylize
+from megusta.commands import inspect, stylize
 from megusta_training import encoders
 
 
@@ -14,7 +14,7 @@ from megusta_training import encoders
 def run():
     """Runs the command line in this process, and raises what `main` would print."""
     app = typer.Typer()
-    for command in (inspect, learn_styles, stylize):
+    for command in (inspect, stylize):
         app.add_typer(command.app)
 
     def run(*arguments):

@@ -1,1 +1,1 @@
-"""What the service, the command line and Python call: `Recommender`, and the replies that it builds."""
+"""Holds `Recommender`, which the service, the command line and Python all call, and builds its replies."""

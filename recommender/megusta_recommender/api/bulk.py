@@ -1,8 +1,8 @@
-"""Lists and scores for many users at once, a batch at a time."""
+"""Ranks and scores for many users at once, a batch at a time."""
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from megusta_common.errors import InvalidRequest
 from megusta_common.threads import in_threads
-from megusta_recommender.core.arrays import Floats, Mask
+from megusta_recommender.core.arrays import Floats, Mask, padded
 from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.live.snapshot import Snapshot
-from megusta_recommender.live.users import USERS_AT_ONCE
+from megusta_recommender.live.users import USERS_AT_ONCE, UserLookup
 from megusta_recommender.ranking.lists import rank_alike
 from megusta_recommender.ranking.model import Ranked
 from megusta_recommender.ranking.variety import opening_chain, varied
@@ -22,54 +22,54 @@ from megusta_recommender.schemas.requests import RecommendationsRequest
 THREADS = min(os.cpu_count() or 1, 4)  # more would wait for the one that looks users up
 
 
-class Lists(NamedTuple):
+class ListBatch(NamedTuple):
+    """The lists of a batch of users, as arrays."""
+
     snapshot: Snapshot
     user_ids: tuple[str, ...]
     profiles: tuple[UserProfile, ...]
     ranked: Ranked  # [users, at most `limit`]
 
 
-def in_batches(
-    snapshot: Snapshot, everyone: Iterator[tuple[str, UserProfile]], request: RecommendationsRequest
-) -> Iterator[Lists]:
+def rank_in_batches(
+    snapshot: Snapshot, users: Iterator[tuple[str, UserProfile]], request: RecommendationsRequest
+) -> Iterator[ListBatch]:
+    """Yields a list for each of `users` under the same request, ranking batches in threads."""
     allowed = snapshot.allowed(request)
-    batches = iter(lambda: list(islice(everyone, USERS_AT_ONCE)), [])
-    return in_threads(lambda batch: _lists(snapshot, batch, request, allowed), batches, THREADS)
+    batches = iter(lambda: list(islice(users, USERS_AT_ONCE)), [])
+    return in_threads(lambda batch: _rank_batch(snapshot, batch, request, allowed), batches, THREADS)
 
 
-def _lists(
+def _rank_batch(
     snapshot: Snapshot,
     batch: list[tuple[str, UserProfile]],
     request: RecommendationsRequest,
     allowed: Mask | None,
-) -> Lists:
+) -> ListBatch:
     user_ids, profiles = zip(*batch, strict=True)
     model, query = snapshot.model, Query.of_profiles(profiles)
     ranked = rank_alike(model, query, request, allowed)
-    for person, chains in enumerate(model.catalogue.chain[ranked.rows].tolist()):
+    for number, chains in enumerate(model.catalogue.chain[ranked.rows].tolist()):
         if request.diversity or opening_chain(chains) >= 0:
-            own = varied(
-                snapshot, ranked.list_of(person), Query.of_profiles([profiles[person]]), request, allowed
-            )
-            for column, figures in zip(ranked, own, strict=True):
-                column[person, : len(figures)] = figures
-    return Lists(snapshot, user_ids, profiles, ranked)
+            own_query = Query.of_profiles([profiles[number]])
+            reordered = varied(snapshot, ranked.list_of(number), own_query, request, allowed)
+            for column, values in zip(ranked, reordered, strict=True):
+                column[number, : len(values)] = values
+    return ListBatch(snapshot, user_ids, profiles, ranked)
 
 
 class PairScores(NamedTuple):
-    """One entry a pair. Where `Score` has a null, these have NaN, and `like` has False."""
+    """The scores of user-restaurant pairs. Where `Score` has a null, these have NaN, and `like` False."""
 
     score: Floats
     like: Mask
     relevance: Floats
 
 
-def scored_pairs(
-    snapshot: Snapshot,
-    profile: Callable[[str], UserProfile],
-    user_ids: Sequence[str],
-    restaurant_ids: Sequence[str],
+def score_pairs(
+    snapshot: Snapshot, users: UserLookup, user_ids: Sequence[str], restaurant_ids: Sequence[str]
 ) -> PairScores:
+    """Scores each user with the restaurant at the same position."""
     if len(user_ids) != len(restaurant_ids):
         raise InvalidRequest("`user_ids` and `restaurant_ids` must be equally long.")
     rows = np.array([snapshot.listed_row(restaurant_id) for restaurant_id in restaurant_ids], np.int32)
@@ -79,19 +79,14 @@ def scored_pairs(
             pairs_of[user_id].append(pair)
 
     # Users with about as many pairs go together, so that little of a batch is padding.
-    users = sorted(pairs_of, key=lambda user_id: len(pairs_of[user_id]))
+    by_count = iter(sorted(pairs_of, key=lambda user_id: len(pairs_of[user_id])))
     score, relevance = np.full((2, len(rows)), np.nan, np.float32)
-    for start in range(0, len(users), USERS_AT_ONCE):
-        batch = users[start : start + USERS_AT_ONCE]
-        counts = np.array([len(pairs_of[user_id]) for user_id in batch])
-        pairs = np.concatenate([pairs_of[user_id] for user_id in batch])
-        filled = np.arange(counts[-1]) < counts[:, None]
-        candidates = np.full(filled.shape, -1, np.int32)
-        candidates[filled] = rows[pairs]
-        figures = snapshot.model.predict(
-            Query.of_profiles([profile(user_id) for user_id in batch]), candidates
-        )
-        score[pairs], relevance[pairs] = figures.score[filled], figures.relevance[filled]
+    while batch := list(islice(by_count, USERS_AT_ONCE)):
+        query = Query.of_profiles([profile for _, profile in users.profiles(snapshot, iter(batch))])
+        pairs = padded([pairs_of[user_id] for user_id in batch])
+        filled = pairs >= 0
+        ranked = snapshot.model.predict(query, np.where(filled, rows[pairs], -1))
+        score[pairs[filled]], relevance[pairs[filled]] = ranked.score[filled], ranked.relevance[filled]
 
     if (threshold := snapshot.model.threshold) is None:
         return PairScores(np.full_like(score, np.nan), np.zeros(len(rows), bool), relevance)

@@ -1,4 +1,4 @@
-"""Users' lists as a table, for a newsletter or a warehouse. They are written as they come."""
+"""Writes users' lists as a table, batch by batch, for a newsletter or a warehouse."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from megusta_common.errors import MegustaError
 from megusta_common.files import replacing
-from megusta_recommender.api.bulk import Lists
+from megusta_recommender.api.bulk import ListBatch
 from megusta_recommender.data.values import escape_formula
 
 SCHEMA = pa.schema(
@@ -32,8 +32,8 @@ SCHEMA = pa.schema(
 ROWS_A_GROUP = 100_000  # of a Parquet file
 
 
-def write_lists(batches: Iterable[Lists], file: Path) -> None:
-    """CSV or Parquet, by the file's suffix. It appears whole or not at all."""
+def write_lists(batches: Iterable[ListBatch], file: Path) -> None:
+    """Writes CSV or Parquet, by the file's suffix. The file appears whole or not at all."""
     suffix = file.suffix.lower()
     if suffix not in (".csv", ".parquet") or file.is_dir():
         raise MegustaError(f"{file} should be a file whose name ends in .csv or .parquet.")
@@ -42,53 +42,50 @@ def write_lists(batches: Iterable[Lists], file: Path) -> None:
         (write_csv if suffix == ".csv" else _write_parquet)(batches, stream)
 
 
-def write_csv(batches: Iterable[Lists], stream: IO[bytes]) -> None:
+def write_csv(batches: Iterable[ListBatch], stream: IO[bytes]) -> None:
     stream.write(f"{','.join(SCHEMA.names)}\n".encode())
-    for lists in batches:
-        table = _table(lists, for_spreadsheets=True)
-        pyarrow.csv.write_csv(
-            table, text := pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False)
-        )
+    for batch in batches:
+        table, text = _table(batch, for_spreadsheets=True), pa.BufferOutputStream()
+        pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=False))
         stream.write(text.getvalue())
 
 
-def _write_parquet(batches: Iterable[Lists], stream: IO[bytes]) -> None:
+def _write_parquet(batches: Iterable[ListBatch], stream: IO[bytes]) -> None:
     with pq.ParquetWriter(stream, SCHEMA) as writer:
         group = SCHEMA.empty_table()
-        for lists in batches:
+        for batch in batches:
             if len(group) >= ROWS_A_GROUP:
                 writer.write_table(group)
                 group = SCHEMA.empty_table()
-            group = pa.concat_tables([group, _table(lists, for_spreadsheets=False).cast(SCHEMA)])
+            group = pa.concat_tables([group, _table(batch, for_spreadsheets=False).cast(SCHEMA)])
         writer.write_table(group)
 
 
-def _table(lists: Lists, for_spreadsheets: bool) -> Any:
-    snapshot, listed = lists.snapshot, lists.ranked.rows >= 0
-    person, rank = listed.nonzero()
-    rows, restaurant = np.unique(lists.ranked.rows[listed], return_inverse=True)
+def _table(batch: ListBatch, for_spreadsheets: bool) -> Any:
+    snapshot, listed = batch.snapshot, batch.ranked.rows >= 0
+    user, rank = listed.nonzero()
+    rows, restaurant = np.unique(batch.ranked.rows[listed], return_inverse=True)
     restaurants = [snapshot.restaurant(row) for row in rows.tolist()]
-    score, threshold = lists.ranked.score[listed].astype(float), snapshot.model.threshold
+    score, threshold = batch.ranked.score[listed].astype(float), snapshot.model.threshold
 
-    def texts(distinct: Sequence[str | None], which: Any) -> Any:
-        return pa.array(
-            list(map(escape_formula, distinct)) if for_spreadsheets else distinct, pa.string()
-        ).take(which)
+    def texts(values: Sequence[str | None], indices: Any) -> Any:
+        cells = list(map(escape_formula, values)) if for_spreadsheets else values
+        return pa.array(cells, pa.string()).take(indices)
 
     def flags(values: Any) -> Any:
         return texts(["False", "True"], values.astype(np.int8)) if for_spreadsheets else values
 
     columns = [
-        texts(lists.user_ids, person),
+        texts(batch.user_ids, user),
         rank + 1,
         texts([each.restaurant_id for each in restaurants], restaurant),
         texts([each.name for each in restaurants], restaurant),
         texts([each.city for each in restaurants], restaurant),
         texts([", ".join(each.categories) or None for each in restaurants], restaurant),
-        lists.ranked.relevance[listed].astype(float),
+        batch.ranked.relevance[listed].astype(float),
         pa.nulls(len(score)) if threshold is None else score,
         pa.nulls(len(score)) if threshold is None else flags(score >= threshold),
-        flags(np.array([profile.is_known for profile in lists.profiles])[person]),
+        flags(np.array([profile.is_known for profile in batch.profiles])[user]),
         pa.repeat(snapshot.version.name, len(score)),
     ]
     return pa.table(columns, SCHEMA.names)

@@ -1,4 +1,4 @@
-"""Rows and figures as the items of a reply, each with the photo that should appeal most."""
+"""Builds the items of a reply from the model's predictions, each with the photo that should appeal most."""
 
 from collections.abc import Sequence
 
@@ -12,11 +12,11 @@ from megusta_recommender.ranking.model import Ranked
 from megusta_recommender.schemas.replies import Item, Score
 
 
-def scores_of(restaurant_ids: list[str], figures: Ranked, threshold: float | None) -> list[Score]:
-    """In `figures`, which may be padded, -1 is an unknown restaurant."""
+def build_scores(restaurant_ids: list[str], predictions: Ranked, threshold: float | None) -> list[Score]:
+    """Pairs each id with its prediction. In `predictions`, which may be padded, row -1 is unknown."""
     items = []
     for restaurant_id, row, score, relevance in zip(
-        map(normalised_id, restaurant_ids), *(each.tolist() for each in figures), strict=False
+        map(normalised_id, restaurant_ids), *(column.tolist() for column in predictions), strict=False
     ):
         if row < 0 or threshold is None:
             items.append(Score(restaurant_id, None, None, None if row < 0 else relevance))
@@ -25,7 +25,7 @@ def scores_of(restaurant_ids: list[str], figures: Ranked, threshold: float | Non
     return items
 
 
-def items_of(snapshot: Snapshot, ranked: Ranked, profiles: Sequence[UserProfile]) -> list[Item]:
+def build_items(snapshot: Snapshot, ranked: Ranked, profiles: Sequence[UserProfile]) -> list[Item]:
     threshold, rows = snapshot.model.threshold, ranked.rows.tolist()
     photo_ids = _best_photos(snapshot, rows, profiles)
     return [
@@ -43,24 +43,25 @@ def items_of(snapshot: Snapshot, ranked: Ranked, profiles: Sequence[UserProfile]
 
 
 def _best_photos(snapshot: Snapshot, rows: list[int], profiles: Sequence[UserProfile]) -> list[str | None]:
-    live_photos, taste = snapshot.live_photos, None
+    live_photos, preference = snapshot.live_photos, None
     best: list[str | None] = [None] * len(rows)
-    for number, (pictures, photo_features) in enumerate(
-        () if live_photos.are_empty else map(live_photos.of, rows)
-    ):
+    if live_photos.are_empty:
+        return best
+    for number, (pictures, photo_features) in enumerate(map(live_photos.of, rows)):
         if len(pictures) > 1:
-            taste = _taste(snapshot, profiles) if taste is None else taste
-            best[number] = live_photos.photo_id(pictures[photo_features.dot(taste).argmax()])
+            preference = _photo_preference(snapshot, profiles) if preference is None else preference
+            best[number] = live_photos.photo_id(pictures[photo_features.dot(preference).argmax()])
         elif pictures:
             best[number] = live_photos.photo_id(pictures[0])
     return best
 
 
 def photos_by_appeal(snapshot: Snapshot, row: int, profile: UserProfile) -> list[str]:
+    """Returns the ids of a restaurant's photos, the most appealing to this user first."""
     pictures, photo_features = snapshot.live_photos.of(row)
-    order = (-photo_features.dot(_taste(snapshot, [profile]))).argsort(kind="stable")
+    order = (-photo_features.dot(_photo_preference(snapshot, [profile]))).argsort(kind="stable")
     return [snapshot.live_photos.photo_id(pictures[number]) for number in order]
 
 
-def _taste(snapshot: Snapshot, profiles: Sequence[UserProfile]) -> Floats:
+def _photo_preference(snapshot: Snapshot, profiles: Sequence[UserProfile]) -> Floats:
     return snapshot.model.features.photo_preference(Query.of_profiles(profiles))

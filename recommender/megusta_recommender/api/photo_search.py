@@ -1,4 +1,4 @@
-"""The restaurants whose photos look most like a given one."""
+"""Finds the restaurants whose photos look most like a given one."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,19 +18,17 @@ class Match(NamedTuple):
 
 
 def nearest_restaurants(snapshot: Snapshot, vector: Floats, allowed: Mask | None, limit: int) -> list[Match]:
-    """Best first, each restaurant once, by its nearest photo."""
+    """Returns each restaurant once, by its nearest photo, best first."""
     restaurants = np.ones(len(snapshot), bool) if allowed is None else allowed
     version = snapshot.version
     matches: list[Match] = []
     if len(version.photo_table):
         restaurant = version.photo_table.columns.restaurant
-        shown = restaurants[restaurant] & ~snapshot.live_photos.hidden
-        matches += map(Match._make, _nearest(version.photo_index, restaurant, shown, vector, limit))
-    for live in snapshot.live_photos.index.segments:
-        for row, cosine, photo in _nearest(
-            live.index, live.restaurant, restaurants[live.restaurant], vector, limit
-        ):
-            matches.append(Match(row, cosine, live.uploads[photo]))
+        searchable = restaurants[restaurant] & ~snapshot.live_photos.hidden
+        matches += map(Match._make, _nearest(version.photo_index, restaurant, searchable, vector, limit))
+    for segment in snapshot.live_photos.index.segments:
+        nearest = _nearest(segment.index, segment.restaurant, restaurants[segment.restaurant], vector, limit)
+        matches += (Match(row, cosine, segment.uploads[photo]) for row, cosine, photo in nearest)
     best: dict[int, Match] = {}
     for match in sorted(matches, key=lambda match: -match.cosine):
         best.setdefault(match.row, match)
@@ -40,9 +38,7 @@ def nearest_restaurants(snapshot: Snapshot, vector: Floats, allowed: Mask | None
 def _nearest(
     index: PhotoIndex, restaurant: Rows, allowed: Mask, vector: Floats, limit: int
 ) -> Iterator[tuple[int, float, int]]:
-    """The restaurant, cosine and row of the nearest photos, until they are of `limit` restaurants
-    or run out.
-    """
+    """Returns the restaurant, cosine and row of enough nearest photos to cover `limit` restaurants."""
     count = 8 * limit
     while True:
         (photos,), (cosines,) = index.search(vector[np.newaxis], count, allowed)

@@ -1,4 +1,4 @@
-"""`Recommender`: one method for each thing that the service, the command line and Python can ask."""
+"""Defines `Recommender`, with one method for each request of the service, the command line and Python."""
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from megusta_common.errors import Conflict, NotFound
-from megusta_recommender.api.bulk import Lists, PairScores, in_batches, scored_pairs
-from megusta_recommender.api.items import items_of, photos_by_appeal, scores_of
+from megusta_recommender.api.bulk import ListBatch, PairScores, rank_in_batches, score_pairs
+from megusta_recommender.api.items import build_items, build_scores, photos_by_appeal
 from megusta_recommender.api.photo_search import nearest_restaurants
 from megusta_recommender.core.arrays import padded
 from megusta_recommender.core.query import Query, UserProfile
@@ -50,7 +48,7 @@ from megusta_recommender.store.records import Tombstone
 
 
 class Recommender:
-    """Threads may share one. A process must open its own, after any fork.
+    """Answers requests from a model. Threads may share one, but a process must open its own, after any fork.
 
     A method with a `request` takes either that, parsed already, or its fields as keywords:
 
@@ -60,7 +58,7 @@ class Recommender:
     def __init__(self, source: ModelCache | Snapshot) -> None:
         self._source: ModelCache | Snapshot | None = source
         self._users = UserLookup(source.store if isinstance(source, ModelCache) else None)
-        self._reopening = threading.Lock()
+        self._reopen_lock = threading.Lock()
 
     @classmethod
     def open(cls, home: Path | str, database: str | None = None) -> Self:
@@ -82,130 +80,119 @@ class Recommender:
         """Takes in promotions and live changes, and says which version answers and whether it is stale."""
         return self._snapshot().stamp
 
-    @property
-    def has_lost_its_store(self) -> bool:
-        """Whether HOME's store was removed or replaced. The next call opens the new one, or is refused."""
+    def is_store_replaced(self) -> bool:
+        """Returns whether HOME's store was removed or replaced. The next call opens the new one, or fails."""
         return isinstance(source := self._source, ModelCache) and source.is_replaced()
 
     # Scores and lists
 
     def scores(self, request: ScoresRequest | None = None, /, **fields: Any) -> replies.Scores:
-        request = ScoresRequest.of(request, fields)
-        if request.photo is None:
-            return self.scores_each([request])[0]
-        snapshot = self._snapshot(request.version)
-        model, profile = snapshot.model, self._users.profile(snapshot, request.user_id)
-        photo = model.photo_projection(photo_vector(request.photo, snapshot.version)[None])
-        figures = model.predict(Query.of_profiles([profile], photo), _rows(snapshot, [request])).take(0)
-        items = scores_of(request.restaurant_ids, figures, model.threshold_given_photo)
-        return replies.Scores(**snapshot.stamp, personalized=profile.is_known, items=items)
+        """Scores some restaurants for one user, and in the light of a photo if the request has one."""
+        return self.score_batch([ScoresRequest.of(request, fields)])[0]
 
-    def scores_each(self, requests: Sequence[ScoresRequest]) -> list[replies.Scores]:
-        """In one pass, for requests that name the same version and have no photo."""
+    def score_batch(self, requests: Sequence[ScoresRequest]) -> list[replies.Scores]:
+        """Answers in one pass several requests that name the same version. One with a photo comes alone."""
         snapshot = self._snapshot(requests[0].version)
+        model, photo, threshold = snapshot.model, None, snapshot.model.threshold
         profiles = [self._users.profile(snapshot, request.user_id) for request in requests]
-        figures = snapshot.model.predict(Query.of_profiles(profiles), _rows(snapshot, requests))
-        return [
-            replies.Scores(
-                **snapshot.stamp,
-                personalized=profile.is_known,
-                items=scores_of(request.restaurant_ids, figures.take(person), snapshot.model.threshold),
-            )
-            for person, (request, profile) in enumerate(zip(requests, profiles, strict=True))
-        ]
+        if requests[0].photo is not None:
+            photo = model.photo_projection(photo_vector(requests[0].photo, snapshot.version)[None])
+            threshold = model.threshold_given_photo
+        rows = padded([list(map(snapshot.listed_row, request.restaurant_ids)) for request in requests])
+        predictions, answers = model.predict(Query.of_profiles(profiles, photo), rows), []
+        for number, (request, profile) in enumerate(zip(requests, profiles, strict=True)):
+            items = build_scores(request.restaurant_ids, predictions.take(number), threshold)
+            answers.append(replies.Scores(**snapshot.stamp, personalized=profile.is_known, items=items))
+        return answers
 
     def score_pairs(self, user_ids: Sequence[str], restaurant_ids: Sequence[str]) -> PairScores:
-        """What `scores` gives for each user with the restaurant at the same position, as arrays."""
+        """Returns, as arrays, what `scores` gives for each user with the restaurant at that position."""
         user_ids, restaurant_ids = list(user_ids), list(restaurant_ids)
         check_arguments(list[Id], user_ids=user_ids, restaurant_ids=restaurant_ids)
         snapshot = self._snapshot()
-        return scored_pairs(
-            snapshot, lambda user_id: self._users.profile(snapshot, user_id), user_ids, restaurant_ids
-        )
+        return score_pairs(snapshot, self._users, user_ids, restaurant_ids)
 
     def recommend(self, request: RecommendationsRequest | None = None, /, **fields: Any) -> replies.Items:
+        """Recommends restaurants to a user, a newcomer or a group."""
         request = RecommendationsRequest.of(request, fields)
         if not request.user_ids:
-            return self.recommend_each([request])[0]
+            return self.recommend_batch([request])[0]
         snapshot = self._snapshot(request.version)
         members = dict.fromkeys(map(normalised_id, request.user_ids))
         profiles = [self._users.profile(snapshot, user_id) for user_id in members]
         query, allowed = Query.of_profiles(profiles), snapshot.allowed(request)
-        chosen = varied(
-            snapshot, rank_group(snapshot.model, query, request, allowed), query, request, allowed
-        )
-        return _list(snapshot, chosen, profiles, request.explain)
+        ranked = rank_group(snapshot.model, query, request, allowed)
+        ranked = varied(snapshot, ranked, query, request, allowed)
+        return _list_reply(snapshot, ranked, profiles, request.explain)
 
-    def recommend_each(self, requests: Sequence[RecommendationsRequest]) -> list[replies.Items]:
-        """In one pass, for requests that name the same version and are each for one person."""
+    def recommend_batch(self, requests: Sequence[RecommendationsRequest]) -> list[replies.Items]:
+        """Answers in one pass several requests that name the same version and are each for one user."""
         snapshot = self._snapshot(requests[0].version)
         profiles = [
-            self._users.profile(snapshot, each.user_id)
-            if each.history is None
-            else newcomer_profile(snapshot, each.history)
-            for each in requests
+            self._users.profile(snapshot, request.user_id)
+            if request.history is None
+            else newcomer_profile(snapshot, request.history)
+            for request in requests
         ]
-        asked = [
-            (Query.of_profiles([one]), each, snapshot.allowed(each))
-            for one, each in zip(profiles, requests, strict=True)
-        ]
-        ranked, lists = rank_each(snapshot.model, Query.of_profiles(profiles), asked), []
-        for person, (query, request, allowed) in enumerate(asked):
-            chosen = varied(snapshot, ranked.list_of(person, request.limit), query, request, allowed)
-            lists.append(_list(snapshot, chosen, [profiles[person]], request.explain))
+        queries = [Query.of_profiles([profile]) for profile in profiles]
+        inputs = list(zip(queries, requests, map(snapshot.allowed, requests), strict=True))
+        batch, lists = rank_each(snapshot.model, Query.of_profiles(profiles), inputs), []
+        for number, (query, request, allowed) in enumerate(inputs):
+            ranked = varied(snapshot, batch.list_of(number, request.limit), query, request, allowed)
+            lists.append(_list_reply(snapshot, ranked, [profiles[number]], request.explain))
         return lists
 
     def recommend_all(
         self, limit: int = 10, user_ids: Iterable[str] | None = None, **fields: Any
     ) -> Iterator[tuple[str, replies.Items]]:
-        """Each user's id with what `recommend` gives them. By default, all with a review."""
+        """Yields each user's id with what `recommend` gives them, by default for all with a review."""
+        explain = fields.get("explain", False)
         for snapshot, ids, profiles, ranked in self.batches(limit, user_ids, **fields):
-            for person, (user_id, profile) in enumerate(zip(ids, profiles, strict=True)):
-                yield (
-                    user_id,
-                    _list(snapshot, ranked.list_of(person), [profile], fields.get("explain", False)),
-                )
+            for number, (user_id, profile) in enumerate(zip(ids, profiles, strict=True)):
+                yield user_id, _list_reply(snapshot, ranked.list_of(number), [profile], explain)
 
     def batches(
         self, limit: int = 10, user_ids: Iterable[str] | None = None, **fields: Any
-    ) -> Iterator[Lists]:
-        """The same lists as arrays, for `megusta recommend` to write."""
+    ) -> Iterator[ListBatch]:
+        """Yields the lists of `recommend_all` as batches of arrays, for `megusta recommend` to write."""
         request = RecommendationsRequest.of(None, {**fields, "limit": limit, "history": []})
         snapshot = self._snapshot(request.version)
         if user_ids is None:
-            return in_batches(snapshot, self._users.everyone(snapshot), request)
-        asked = user_ids if isinstance(user_ids, str) else list(user_ids)
-        check_arguments(list[Id], user_ids=asked)
-        return in_batches(snapshot, self._users.profiles(snapshot, iter(asked)), request)
+            return rank_in_batches(snapshot, self._users.everyone(snapshot), request)
+        user_ids = user_ids if isinstance(user_ids, str) else list(user_ids)
+        check_arguments(list[Id], user_ids=user_ids)
+        return rank_in_batches(snapshot, self._users.profiles(snapshot, iter(user_ids)), request)
 
     def similar(self, restaurant_id: str, request: ListRequest | None = None, **fields: Any) -> replies.Items:
-        """The restaurants most like this one. `user_id` decides their scores and photos, not their order."""
+        """Lists the restaurants most like this one. `user_id` decides scores and photos, not the order."""
         check_arguments(Id, restaurant_id=restaurant_id)
         request = ListRequest.of(request, fields)
         snapshot = self._snapshot(request.version)
         row = snapshot.find(restaurant_id)
         rows, similarities = snapshot.model.similar(row, request.limit, snapshot.allowed(request))
-        return self._alike(snapshot, request.user_id, rows.tolist(), similarities.tolist())
+        return self._similarity_reply(snapshot, request.user_id, rows.tolist(), similarities.tolist())
 
     def search(self, photo: bytes, request: ListRequest | None = None, **fields: Any) -> replies.Items:
-        """The restaurants with a photo most like this one, visited or not."""
+        """Lists the restaurants with a photo most like this one, visited or not."""
         request = ListRequest.of(request, fields)
         snapshot = self._snapshot(request.version)
-        matches = nearest_restaurants(
-            snapshot, photo_vector(photo, snapshot.version), snapshot.allowed(request), request.limit
-        )
-        reply = self._alike(snapshot, request.user_id, [m.row for m in matches], [m.cosine for m in matches])
+        vector = photo_vector(photo, snapshot.version)
+        matches = nearest_restaurants(snapshot, vector, snapshot.allowed(request), request.limit)
+        rows, cosines = [match.row for match in matches], [match.cosine for match in matches]
+        reply = self._similarity_reply(snapshot, request.user_id, rows, cosines)
         photo_ids = [snapshot.live_photos.photo_id(match.picture) for match in matches]
-        reply.items = _with(reply.items, "photo_id", photo_ids)
+        reply.items = _with_field(reply.items, "photo_id", photo_ids)
         return reply
 
     def embed(self, photo: bytes, version: str | None = None) -> replies.Embedding:
+        """Returns the photo's vector, from the version's encoder."""
         snapshot = self._snapshot(version)
         return replies.Embedding(**snapshot.stamp, vector=photo_vector(photo, snapshot.version).tolist())
 
     # Restaurants and their photos
 
     def restaurant(self, restaurant_id: str, version: str | None = None) -> replies.RestaurantReply:
+        """Returns what is known of a restaurant, with the photo that a stranger would see."""
         check_arguments(Id, restaurant_id=restaurant_id)
         snapshot = self._snapshot(version)
         row = snapshot.find(restaurant_id)
@@ -216,9 +203,10 @@ class Recommender:
     def put_restaurant(
         self, restaurant_id: str, request: RestaurantRequest | None = None, **fields: Any
     ) -> replies.RestaurantReply:
+        """Adds a restaurant, or replaces all that is known of one but its photos."""
         check_arguments(Id, restaurant_id=restaurant_id)
         restaurant = RestaurantRequest.of(request, fields).restaurant(restaurant_id)
-        with self._models().store.writing() as writer:
+        with self._model_cache().store.writing() as writer:
             writer.put_restaurant(restaurant)
         return replies.RestaurantReply(**self.catch_up(), **msgspec.structs.asdict(restaurant))
 
@@ -227,7 +215,7 @@ class Recommender:
     ) -> replies.RestaurantReply:
         """Changes only the fields given, and clears those that are None."""
         check_arguments(Id, restaurant_id=restaurant_id)
-        restaurant_id, model_cache = normalised_id(restaurant_id), self._models()
+        restaurant_id, model_cache = normalised_id(restaurant_id), self._model_cache()
         changes = RestaurantPatch.of(request, fields).changes(restaurant_id)
         model_cache.writable().find(restaurant_id)
         if changes:
@@ -236,14 +224,15 @@ class Recommender:
         return self.restaurant(restaurant_id)
 
     def delete_restaurant(self, restaurant_id: str) -> replies.Deleted:
-        """With its photos. Its reviews belong to their authors, and stay."""
+        """Deletes a restaurant and its photos. Its reviews belong to their authors, and stay."""
         check_arguments(Id, restaurant_id=restaurant_id)
-        self._models().writable().find(restaurant_id)
+        self._model_cache().writable().find(restaurant_id)
         return self._apply_tombstone(restaurant_id=restaurant_id)
 
     def photos(
         self, restaurant_id: str, user_id: str | None = None, version: str | None = None
     ) -> replies.Photos:
+        """Lists a restaurant's photos, the most appealing to this user first."""
         check_arguments(Id, restaurant_id=restaurant_id)
         check_arguments(Id | None, user_id=user_id)
         snapshot = self._snapshot(version)
@@ -253,46 +242,49 @@ class Recommender:
         return replies.Photos(**snapshot.stamp, personalized=profile.is_known, items=items)
 
     def thumbnail(self, restaurant_id: str, photo_id: str, version: str | None = None) -> bytes:
-        """A JPEG."""
+        """Returns a photo's thumbnail, as a JPEG."""
         check_arguments(Id, restaurant_id=restaurant_id, photo_id=photo_id)
         digest = self._snapshot(version).digest(restaurant_id, photo_id)
         try:
-            return self._models().home.photos.thumbnail(digest).read_bytes()
+            return self._model_cache().home.photos.thumbnail(digest).read_bytes()
         except FileNotFoundError:
             raise NotFound(f"Photo {photo_id!r} has no thumbnail. The next training makes one.") from None
 
     def add_photo(self, restaurant_id: str, photo: bytes) -> replies.PhotoAdded:
+        """Embeds a photo and stores it as one of the restaurant's."""
         check_arguments(Id, restaurant_id=restaurant_id)
         check_arguments(Photo, photo=photo)
-        restaurant_id, model_cache = normalised_id(restaurant_id), self._models()
+        restaurant_id, model_cache = normalised_id(restaurant_id), self._model_cache()
         model_cache.writable().find(restaurant_id)
-        sent = SentPhoto("photo", photo, restaurant_id)
-        (received,) = receive_photos([sent], *model_cache.loaded_versions())
+        upload = SentPhoto("photo", photo, restaurant_id)
+        (received,) = receive_photos([upload], *model_cache.loaded_versions())
         writes.store_all(model_cache.home, model_cache.store, [], [received])
         photo_id = received.photo.photo_id
         return replies.PhotoAdded(**self.catch_up(), restaurant_id=restaurant_id, photo_id=photo_id)
 
     def delete_photo(self, restaurant_id: str, photo_id: str) -> replies.Deleted:
+        """Deletes a photo from every version and every later training."""
         check_arguments(Id, restaurant_id=restaurant_id, photo_id=photo_id)
-        self._models().writable().digest(restaurant_id, photo_id)
+        self._model_cache().writable().digest(restaurant_id, photo_id)
         return self._apply_tombstone(restaurant_id=restaurant_id, photo_id=photo_id)
 
     # Users and their reviews
 
     def feedback(self, request: FeedbackRequest | None = None, /, **fields: Any) -> replies.Accepted:
-        """A review of a restaurant that is not known is kept, and counts once the restaurant is."""
-        events, model_cache = FeedbackRequest.of(request, fields).events, self._models()
+        """Stores events. One for an unknown restaurant is kept, and counts once the restaurant is known."""
+        events, model_cache = FeedbackRequest.of(request, fields).events, self._model_cache()
         snapshot = model_cache.writable()
         check_ratings(events, snapshot.version.scale, "events")
         writes.store_feedback(model_cache.home, model_cache.store, events, *model_cache.loaded_versions())
-        named = dict.fromkeys(normalised_id(event.restaurant_id) for event in events)
-        unknown = [restaurant_id for restaurant_id in named if snapshot.listed_row(restaurant_id) < 0]
+        ids = dict.fromkeys(normalised_id(event.restaurant_id) for event in events)
+        unknown = [restaurant_id for restaurant_id in ids if snapshot.listed_row(restaurant_id) < 0]
         return replies.Accepted(**self.catch_up(), accepted=len(events), unknown_restaurants=unknown)
 
     def user(self, user_id: str, version: str | None = None) -> replies.User:
+        """Returns all that is held on a user: their reviews and their photos."""
         check_arguments(Id, user_id=user_id)
         snapshot = self._snapshot(version)
-        store = self._models().store
+        store = self._model_cache().store
         stored = live_changes(store, snapshot, user_id, since=0).reviews
         reviews = held_reviews(snapshot, self._users.profile(snapshot, user_id), stored)
         photos = [replies.Photo(*ids) for ids in snapshot.live_photos.by_user(store.user_key(user_id))]
@@ -301,101 +293,98 @@ class Recommender:
         return replies.User(**snapshot.stamp, user_id=normalised_id(user_id), reviews=reviews, photos=photos)
 
     def some_users(self) -> replies.Users:
-        """A few who have reviews, to try the recommender with."""
+        """Names a few users who have reviews, to try the recommender with."""
         snapshot = self._snapshot()
         user_ids = [user_id for user_id, _ in islice(self._users.everyone(snapshot), 20)]
         return replies.Users(**snapshot.stamp, user_ids=user_ids)
 
     def delete_review(self, user_id: str, restaurant_id: str) -> replies.Deleted:
-        """With its photos."""
+        """Deletes a user's review of one restaurant, and the photos that came with it."""
         check_arguments(Id, restaurant_id=restaurant_id)
-        self._models().writable()
+        self._model_cache().writable()
         if all(review.restaurant_id != normalised_id(restaurant_id) for review in self.user(user_id).reviews):
             raise NotFound(f"This user has no review of {restaurant_id!r}.")
         return self._apply_tombstone(user_id, restaurant_id)
 
     def erase_user(self, user_id: str) -> replies.Deleted:
-        """It succeeds for an unknown user too, who may be in DATA that is yet to be trained on."""
+        """Erases a user. It succeeds for an unknown one too, who may be in DATA not yet trained on."""
         check_arguments(Id, user_id=user_id)
         return self._apply_tombstone(user_id)
 
     # Versions
 
     def overview(self, version: str | None = None) -> replies.Overview:
+        """Returns the rating scale, and the cities and categories that a client can filter by."""
         snapshot = self._snapshot(version)
-        served = snapshot.version
+        trained = snapshot.version
         return replies.Overview(
             **snapshot.stamp,
-            lowest_rating=served.scale.low,
-            highest_rating=served.scale.high,
-            like_from=served.scale.like_from,
-            searches_photos=served.encoder is not None,
-            cities=served.manifest.cities,
-            categories=served.manifest.categories,
+            lowest_rating=trained.scale.low,
+            highest_rating=trained.scale.high,
+            like_from=trained.scale.like_from,
+            searches_photos=trained.encoder is not None,
+            cities=trained.manifest.cities,
+            categories=trained.manifest.categories,
         )
 
     def versions(self) -> replies.Versions:
-        return replies.Versions(**self.catch_up(), items=self._models().home.summaries())
+        """Lists HOME's versions, newest first."""
+        return replies.Versions(**self.catch_up(), items=self._model_cache().home.summaries())
 
     def report(self, version: str) -> bytes:
-        """The HTML page that training wrote on it."""
+        """Returns the HTML report that training wrote on a version."""
         try:
-            return (self._models().home.folder(version) / REPORT).read_bytes()
+            return (self._model_cache().home.folder(version) / REPORT).read_bytes()
         except FileNotFoundError:
             raise NotFound(f"Version {version} has no report.") from None
 
-    def _models(self) -> ModelCache:
+    def _model_cache(self) -> ModelCache:
         """Returns the model cache, opened anew if HOME's store was replaced."""
         if not isinstance(model_cache := self._source, ModelCache):
             raise Conflict("This recommender is closed, or has no HOME.")
         if not model_cache.is_replaced():
             return model_cache
-        with self._reopening:
+        with self._reopen_lock:
             if self._source is model_cache:
                 reopened = model_cache.reopened()
                 self._users, self._source = UserLookup(reopened.store), reopened
-        return self._models()
+        return self._model_cache()
 
     def _snapshot(self, version: str | None = None) -> Snapshot:
         if isinstance(self._source, Snapshot) and version in (None, self._source.version.name):
             return self._source
-        return self._models().snapshot(version)
+        return self._model_cache().snapshot(version)
 
-    def _alike(
+    def _similarity_reply(
         self, snapshot: Snapshot, user_id: str | None, rows: list[int], similarities: list[float]
     ) -> replies.Items:
         profile = self._users.profile(snapshot, user_id)
-        figures = snapshot.model.predict(Query.of_profiles([profile]), padded([rows])).take(0)
-        items = _with(items_of(snapshot, figures, [profile]), "similarity", similarities)
+        predictions = snapshot.model.predict(Query.of_profiles([profile]), padded([rows])).take(0)
+        items = _with_field(build_items(snapshot, predictions, [profile]), "similarity", similarities)
         return replies.Items(**snapshot.stamp, personalized=profile.is_known, items=items)
 
     def _apply_tombstone(
         self, user_id: str | None = None, restaurant_id: str = "", photo_id: str = ""
     ) -> replies.Deleted:
-        model_cache = self._models()
+        model_cache = self._model_cache()
         key = "" if user_id is None else model_cache.store.user_key(user_id)
-        writes.apply_tombstone(
-            model_cache.home,
-            model_cache.store,
-            Tombstone(key, normalised_id(restaurant_id), normalised_id(photo_id)),
-        )
+        tombstone = Tombstone(key, normalised_id(restaurant_id), normalised_id(photo_id))
+        writes.apply_tombstone(model_cache.home, model_cache.store, tombstone)
         return replies.Deleted(**self.catch_up())
 
 
-def _list(snapshot: Snapshot, chosen: Ranked, profiles: list[UserProfile], explain: bool) -> replies.Items:
-    items = items_of(snapshot, chosen, profiles)
+def _list_reply(
+    snapshot: Snapshot, ranked: Ranked, profiles: list[UserProfile], explain: bool
+) -> replies.Items:
+    items = build_items(snapshot, ranked, profiles)
     if explain and items:
-        reasons, effects = zip(*explained(snapshot, profiles, chosen.rows), strict=True)
-        items = _with(_with(items, "reasons", reasons), "effects", effects)
+        reasons, effects = zip(*explained(snapshot, profiles, ranked.rows), strict=True)
+        items = _with_field(_with_field(items, "reasons", reasons), "effects", effects)
     personalized = any(profile.is_known for profile in profiles)
     return replies.Items(**snapshot.stamp, personalized=personalized, items=items)
 
 
-def _with(items: list[replies.Item], field: str, values: Sequence[object]) -> list[replies.Item]:
+def _with_field(items: list[replies.Item], field: str, values: Sequence[object]) -> list[replies.Item]:
     return [
         msgspec.structs.replace(item, **{field: value}) for item, value in zip(items, values, strict=True)
     ]
-
-
-def _rows(snapshot: Snapshot, requests: Sequence[ScoresRequest]) -> NDArray[np.int32]:
-    return padded([list(map(snapshot.listed_row, request.restaurant_ids)) for request in requests])

@@ -1,1 +1,1 @@
-"""Requests and replies, which HTTP and Python share."""
+"""Defines the requests and replies that HTTP and Python share."""

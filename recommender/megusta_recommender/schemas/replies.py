@@ -1,4 +1,4 @@
-"""What is answered. Over HTTP, a field with a default is left out while it has that default."""
+"""Defines the replies. Over HTTP, a field with a default is left out while it has that default."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypedDict
@@ -16,7 +16,7 @@ Stale = Annotated[
 
 
 class Stamp(TypedDict):
-    """What every reply says of where it comes from."""
+    """The version that a reply comes from, and whether it may lack the latest changes."""
 
     version: str
     stale: bool
@@ -32,7 +32,7 @@ ReviewedId = Annotated[str | None, Meta(description="The restaurant that the use
 
 
 class Reason(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
-    """A fact about this person and restaurant that speaks for it, in words to show to the diner."""
+    """A fact about this user and restaurant that speaks for it, in words to show to the user."""
 
     kind: Literal["review", "signal"]
     text: str
@@ -77,10 +77,8 @@ class Item(RestaurantFacts, frozen=True, kw_only=True):
     like: bool | None
     relevance: float
     similarity: Annotated[float | None, Meta(description="To the photo or restaurant asked about.")] = None
-    reasons: Annotated[list[Reason] | None, Meta(description="For the diner, the strongest first.")] = None
-    effects: Annotated[list[Effect] | None, Meta(description="For debugging, the most favourable first.")] = (
-        None
-    )
+    reasons: Annotated[list[Reason] | None, Meta(description="For the user, the strongest first.")] = None
+    effects: Annotated[list[Effect] | None, Meta(description="For debugging, most favourable first.")] = None
 
 
 Personalized = Annotated[bool, Meta(description="False when nothing is known of the user.")]
@@ -172,4 +170,4 @@ class Overview(Reply, kw_only=True):
     like_from: float
     searches_photos: bool
     cities: Annotated[list[str], Meta(description="The commonest at training, commonest first.")]
-    categories: Annotated[list[str], Meta(description="Likewise.")]
+    categories: Annotated[list[str], Meta(description="The commonest at training, commonest first.")]

@@ -1,4 +1,4 @@
-"""What may be asked, with every limit. These schemas check HTTP and Python calls alike."""
+"""Defines the requests, with every limit. These schemas check HTTP and Python calls alike."""
 
 from collections.abc import Callable
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
@@ -38,8 +38,8 @@ VersionName = Annotated[
     Id | None, Meta(description="A staged version to answer in place of the current one.")
 ]
 
-_ECHOED = Meta(description="Passed over, so that what was read can be put back.")
-Echoed = Annotated[str | None, _ECHOED]
+_IGNORED = Meta(description="Passed over, so that what was read can be put back.")
+Ignored = Annotated[str | None, _IGNORED]
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -52,19 +52,19 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
     @classmethod
     def of(cls, request: Self | None, fields: dict[str, Any]) -> Self:
-        """`request` if one is parsed already, or else Python's keywords, checked as their JSON would be."""
+        """Returns `request` if it is parsed already, or else checks `fields` as their JSON would be."""
         if request is not None:
             if fields or not isinstance(request, cls):
                 raise InvalidRequest("Name every field, as in `user_id='ana'`.")
             return request
         try:
-            return cls.from_json(msgspec.json.encode(fields, enc_hook=_plain))
+            return cls.from_json(msgspec.json.encode(fields, enc_hook=_to_builtin))
         except (TypeError, ValueError) as error:
             raise InvalidRequest(str(error)) from None
 
 
 def check_arguments(schema: Any, **arguments: object) -> None:
-    """For what a call takes outside a JSON body: over HTTP, the path, the query and an image's bytes."""
+    """Checks what a call takes outside a JSON body: over HTTP, the path, the query and an image."""
     for name, value in arguments.items():
         try:
             msgspec.convert(value, schema, builtin_types=[bytes])
@@ -73,12 +73,12 @@ def check_arguments(schema: Any, **arguments: object) -> None:
 
 
 def cause_of(error: Exception) -> str:
-    """The message of a failed validation, in words where msgspec would quote a pattern."""
+    """Returns the message of a failed validation, in words where msgspec would quote a pattern."""
     return str(error).replace(f"`str` matching regex {_NOT_BLANK!r}", "an id that is not blank")
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's and pandas' values as Python's."""
+def _to_builtin(value: Any) -> Any:
+    """Converts NumPy's and pandas' values to Python's."""
     if isinstance(value, datetime):
         return value.isoformat() if value == value else None  # pandas' NaT is unequal to itself
     if not hasattr(value, "tolist"):
@@ -95,6 +95,7 @@ def _check(field: str, text: str | None, read: Callable[[str], object]) -> None:
 
 
 def past_moment(text: str) -> datetime:
+    """Parses an event's date into UTC, and refuses one in the future."""
     moment = datetime.fromisoformat(text)
     moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     # A day's grace covers every time zone. One review from the far future would skew every trend.
@@ -104,7 +105,7 @@ def past_moment(text: str) -> datetime:
 
 
 def opening_moment(text: str) -> datetime:
-    """The moment that `open_at` names. Without an offset, it is on each restaurant's own clock."""
+    """Parses `open_at`. Without an offset, the moment is on each restaurant's own clock."""
     if len(text) <= len("2026-05-01"):
         raise ValueError("give a date and a time, like 2026-05-01T20:30")
     moment = datetime.fromisoformat(text)
@@ -180,7 +181,7 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
         Annotated[list[Id], Meta(min_length=1, max_length=LARGEST_GROUP)] | None,
         Meta(description="A group. The list is ordered so that its least happy member is happiest."),
     ] = None
-    include_visited: Annotated[bool, Meta(description="Also list places already reviewed.")] = False
+    include_visited: Annotated[bool, Meta(description="Also list restaurants already reviewed.")] = False
     diversity: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,
         Meta(
@@ -198,7 +199,7 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
 
     @property
     def is_light(self) -> bool:
-        """For one person, from the current version, and so quick that others may wait for it."""
+        """Whether it may join a micro-batch: it is small, for one user and from the current version."""
         costly = self.user_ids or self.explain or self.diversity or self.version
         return not costly and max(self.limit, len(self.among or ()), len(self.history or ())) <= FEW
 
@@ -213,7 +214,7 @@ class ScoresRequest(Request, frozen=True, kw_only=True):
 
     @property
     def is_light(self) -> bool:
-        """From the current version, and so quick that others may wait for it."""
+        """Whether it may join a micro-batch: it is small, has no photo and is for the current version."""
         return not (self.photo or self.version) and len(self.restaurant_ids) <= FEW
 
 
@@ -270,9 +271,9 @@ class RestaurantFields(Request, frozen=True, kw_only=True):
         ),
     ] = UNSET
     closed: Annotated[bool | UnsetType | None, Meta(description="A closed restaurant is in no list.")] = UNSET
-    version: Echoed = None
-    photo_id: Echoed = None
-    stale: Annotated[bool, _ECHOED] = False
+    version: Ignored = None
+    photo_id: Ignored = None
+    stale: Annotated[bool, _IGNORED] = False
 
     def __post_init__(self) -> None:
         _check("hours", self.hours or None, hours.weekly_spans)

@@ -5,25 +5,25 @@ import { element, find, fromTemplate, onSingleClick, showImage } from "./dom.js"
 
 const REASONS_OF_A_KIND = 2;
 
-export const nameOf = (place) => place.name ?? place.restaurant_id;
+export const nameOf = (item) => item.name ?? item.restaurant_id;
 
 export function card(item, figure) {
-  const made = fromTemplate("card");
+  const node = fromTemplate("card");
   const facts = [...(item.categories ?? []).slice(0, 3), "$".repeat(item.price ?? 0), item.city];
-  find("h3", made).textContent = nameOf(item);
-  find(".initial", made).textContent = [...nameOf(item)][0];
-  find(".facts", made).textContent = facts.filter(Boolean).join(" · ");
-  find(".figure", made).textContent = figure;
-  find(".reasons", made).append(...reasons(item.reasons ?? []));
-  if (item.photo_id) showThumbnail(find("img", made), item);
-  return made;
+  find("h3", node).textContent = nameOf(item);
+  find(".initial", node).textContent = [...nameOf(item)][0];
+  find(".facts", node).textContent = facts.filter(Boolean).join(" · ");
+  find(".figure", node).textContent = figure;
+  find(".reasons", node).append(...reasons(item.reasons ?? []));
+  if (item.photo_id) showThumbnail(find("img", node), item);
+  return node;
 }
 
 /** One button for each whole rating of a short scale, or else five spread over it. */
-export function addStars(made, item, scale, rate) {
+export function addStars(node, item, scale, rate) {
   const { lowest_rating: low, highest_rating: high } = scale;
   const steps = Number.isInteger(high - low) && high - low <= 4 ? high - low : 4;
-  const stars = find(".stars", made);
+  const stars = find(".stars", node);
   stars.ariaLabel = `Rate ${nameOf(item)}`;
   for (let step = 0; step <= steps; step++) {
     const exact = low + (step * (high - low)) / steps;

@@ -5,8 +5,8 @@ import { addStars, card, nameOf } from "./cards.js";
 import { element, find, onSingleClick } from "./dom.js";
 
 const LIST_LENGTH = 12;
-const DINERS_OFFERED = 5;
-const REVIEWS_SHOWN = 50;
+const SAMPLE_USERS = 5;
+const MOST_REVIEWS = 50;
 
 const list = find("#list");
 const filters = find("#filters");
@@ -15,39 +15,39 @@ const nextSignal = latestOnly();
 let scale;
 let userId = ""; // empty for a newcomer
 let history = []; // the newcomer's, which only this page holds
-let shown = [];
+let listedItems = [];
 
 export async function start(overview, userIds) {
   scale = overview;
-  offer(filters.elements.city, overview.cities);
-  offer(filters.elements.category, overview.categories);
+  addOptions(filters.elements.city, overview.cities);
+  addOptions(filters.elements.category, overview.categories);
   find("#user-ids").replaceChildren(...userIds.map((value) => element("option", { value })));
-  find("#diners").replaceChildren(
-    ...["", ...userIds.slice(0, DINERS_OFFERED)].map((value) =>
-      element("button", { value, onclick: () => become(value) }, value || "Newcomer"),
+  find("#sample-users").replaceChildren(
+    ...["", ...userIds.slice(0, SAMPLE_USERS)].map((value) =>
+      element("button", { value, onclick: () => selectUser(value) }, value || "Newcomer"),
     ),
   );
-  find("#who").onsubmit = () => become(find("#who input").value);
+  find("#who").onsubmit = () => selectUser(find("#who input").value);
   filters.onchange = () => refresh();
   list.onpointermove = () => list.classList.remove("unmoved");
   find("#reviews").open = find("#narrow").open = matchMedia("(min-width: 50rem)").matches;
-  await become("");
+  await selectUser("");
 }
 
-function offer(select, names) {
+function addOptions(select, names) {
   select.append(...names.toSorted().map((value) => element("option", { value }, value)));
   select.parentElement.hidden = names.length < 2;
 }
 
-function become(id) {
+function selectUser(id) {
   userId = find("#who input").value = id;
-  for (const chip of find("#diners").children) chip.ariaPressed = String(chip.value === id);
+  for (const chip of find("#sample-users").children) chip.ariaPressed = String(chip.value === id);
   return refresh();
 }
 
 async function rate(item, rating) {
   const { restaurant_id } = item;
-  const position = shown.indexOf(item);
+  const position = listedItems.indexOf(item);
   if (userId) {
     await ask("feedback", { json: { events: [{ user_id: userId, restaurant_id, rating }] } });
   } else {
@@ -64,25 +64,25 @@ async function forget(review) {
   find("#reviews summary").focus();
 }
 
-/** With `news` of a rating, it marks the places that the rating moved up. */
+/** With `news` of a rating, it marks the restaurants that the rating moved up. */
 async function refresh(news) {
   const signal = nextSignal();
-  const diner = userId
+  const user = userId
     ? { user_id: userId }
     : { history: history.map(({ restaurant_id, rating }) => ({ restaurant_id, rating })) };
-  const json = { ...diner, ...chosenFilters(), limit: LIST_LENGTH, explain: true };
-  const [reply, reviews] = await Promise.all([ask("recommendations", { json, signal }), reviewsOfDiner(signal)]);
-  const before = news && shown.map((item) => item.restaurant_id);
-  shown = reply.items;
+  const json = { ...user, ...readFilters(), limit: LIST_LENGTH, explain: true };
+  const [reply, reviews] = await Promise.all([ask("recommendations", { json, signal }), fetchReviews(signal)]);
+  const before = news && listedItems.map((item) => item.restaurant_id);
+  listedItems = reply.items;
   list.classList.add("unmoved");
-  list.replaceChildren(...shown.map((item, position) => ratedCard(item, position, before)));
+  list.replaceChildren(...listedItems.map((item, position) => ratedCard(item, position, before)));
   showReviews(reviews);
   find("#list-title").textContent = `For ${userId || "a newcomer"}`;
   const order = `Model ${reply.version} orders them by the chance of both going and liking it.`;
   find("#list-note").textContent = [news, advice(reply), order].filter(Boolean).join(" ");
 }
 
-function chosenFilters() {
+function readFilters() {
   const { city, category, price, open_at, diversity } = Object.fromEntries(new FormData(filters));
   return {
     city: city || null,
@@ -99,7 +99,7 @@ function advice({ items, personalized }) {
   return `${personalized ? "" : "Nothing is known of this user yet. "}A rating here is stored as their review.`;
 }
 
-async function reviewsOfDiner(signal) {
+async function fetchReviews(signal) {
   if (!userId) return history;
   try {
     return (await ask("users/-", { query: { user_id: userId }, signal })).reviews;
@@ -111,18 +111,18 @@ async function reviewsOfDiner(signal) {
 
 function ratedCard(item, position, before) {
   const percent = Math.min(99, Math.round(100 * item.score));
-  const made = card(item, item.score === null ? "" : `${percent}% likely to please`);
-  addStars(made, item, scale, (rating) => rate(item, rating));
+  const node = card(item, item.score === null ? "" : `${percent}% likely to please`);
+  addStars(node, item, scale, (rating) => rate(item, rating));
   if (!userId) {
     const onclick = onSingleClick(() => rate(item, scale.highest_rating));
-    Object.assign(find(".like", made), { hidden: false, ariaLabel: `I like ${nameOf(item)}`, onclick });
+    Object.assign(find(".like", node), { hidden: false, ariaLabel: `I like ${nameOf(item)}`, onclick });
   }
   if (before) {
     const was = before.indexOf(item.restaurant_id);
-    // Every place below the one that left moves up by one, which is no news.
-    find(".moved", made).textContent = was < 0 ? "new" : was > position + 1 ? `up ${was - position}` : "";
+    // Every restaurant below the one that left moves up by one, which is no news.
+    find(".moved", node).textContent = was < 0 ? "new" : was > position + 1 ? `up ${was - position}` : "";
   }
-  return made;
+  return node;
 }
 
 function showReviews(reviews) {
@@ -132,5 +132,5 @@ function showReviews(reviews) {
     return element("li", {}, element("span", {}, nameOf(review)), rating, ...(userId ? [] : [undo]));
   };
   find("#reviews summary").textContent = `Reviews (${reviews.length})`;
-  find("#reviews ul").replaceChildren(...reviews.slice(-REVIEWS_SHOWN).reverse().map(row));
+  find("#reviews ul").replaceChildren(...reviews.slice(-MOST_REVIEWS).reverse().map(row));
 }

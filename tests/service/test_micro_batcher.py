@@ -7,7 +7,7 @@ from megusta_service.micro_batcher import MicroBatcher
 from tests.stored.test_stored_homes import assert_holds
 
 LISTS, SCORES = "/v1/recommendations", "/v1/scores"
-ASKED = [
+REQUESTS = [
     (LISTS, {"user_id": "u1"}),
     (LISTS, {"user_id": "u2", "limit": 40, "include_visited": True}),
     (LISTS, {"user_id": "u3", "limit": 3, "categories": "Pizza"}),
@@ -23,19 +23,19 @@ ASKED = [
 
 
 def test_a_crowd_of_requests_gets_the_answers_of_each_alone(serving_a_copy, connect):
-    def ask(asked, times):
+    def send(request, times):
         with connect(server) as client:
-            return [client.post(asked[0], json=asked[1]).json() for _ in range(times)]
+            return [client.post(request[0], json=request[1]).json() for _ in range(times)]
 
-    with serving_a_copy(workers=1) as (_, server), ThreadPoolExecutor(len(ASKED)) as pool:
-        alone = [ask(asked, 1)[0] for asked in ASKED]
+    with serving_a_copy(workers=1) as (_, server), ThreadPoolExecutor(len(REQUESTS)) as pool:
+        alone = [send(request, 1)[0] for request in REQUESTS]
         assert [reply.get("status") for reply in alone].count(400) == 1
-        for expected, replies in zip(alone, pool.map(ask, ASKED, [40] * len(ASKED)), strict=True):
+        for expected, replies in zip(alone, pool.map(send, REQUESTS, [40] * len(REQUESTS)), strict=True):
             for reply in replies:
                 assert_holds(reply, expected)
 
 
-def test_those_who_wait_share_the_next_turn(monkeypatch, eventually):
+def test_those_who_wait_share_the_next_batch(monkeypatch, eventually):
     monkeypatch.setattr("megusta_service.micro_batcher.LONGEST_WAIT", 60)
     batches, go_on = [], Event()
 
@@ -44,18 +44,18 @@ def test_those_who_wait_share_the_next_turn(monkeypatch, eventually):
         go_on.wait()
         return [2 * number for number in numbers]
 
-    turns = MicroBatcher(doubled)
+    batcher = MicroBatcher(doubled)
     with ThreadPoolExecutor(4) as pool:
-        first = pool.submit(turns.answer, 1)
+        first = pool.submit(batcher.submit, 1)
         eventually(lambda: batches)
-        others = pool.map(turns.answer, [2, 3, 4])
-        eventually(lambda: len(turns._waiting) == 3)
+        others = pool.map(batcher.submit, [2, 3, 4])
+        eventually(lambda: len(batcher._waiting) == 3)
         go_on.set()
         assert [first.result(), *others] == [2, 4, 6, 8]
     assert batches == [[1], [2, 3, 4]]
 
 
-def test_a_slow_turn_holds_up_nobody_else(eventually):
+def test_a_slow_batch_holds_up_nobody_else(eventually):
     begun, go_on = Event(), Event()
 
     def echoed(words):
@@ -64,10 +64,10 @@ def test_a_slow_turn_holds_up_nobody_else(eventually):
             go_on.wait()
         return words
 
-    turns = MicroBatcher(echoed)
+    batcher = MicroBatcher(echoed)
     with ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(turns.answer, "slow")
+        slow = pool.submit(batcher.submit, "slow")
         eventually(begun.is_set)
-        assert turns.answer("quick") == "quick"
+        assert batcher.submit("quick") == "quick"
         go_on.set()
         assert slow.result() == "slow"
