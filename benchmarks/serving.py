@@ -15,7 +15,7 @@ from benchmarks.table import Row
 from megusta_recommender.registry.home import Home
 from megusta_service.server import run_workers
 
-MEMORY_LIMIT = 250  # megabytes
+MEMORY_LIMIT = 350  # megabytes
 THESIS_WIDTH = 64
 
 

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import signal
 import socket
-import sys
 import tempfile
 import threading
 import time
@@ -49,7 +48,6 @@ def run_workers(build_app: Callable[[], Any], host: str, port: int, workers: int
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     # With an arena a thread, glibc would keep a few megabytes more for each thread that loaded a version.
     os.environ.setdefault("MALLOC_ARENA_MAX", "1")
-    os.environ["PYTHONNODEBUGRANGES"] = "1"  # the columns of tracebacks, which take megabytes
     Granian(
         "megusta",
         address=host,
@@ -92,8 +90,6 @@ def _build_app(settings: Settings) -> Any:
     # prometheus-client reads its folder's name as it is imported, so only workers import it.
     from megusta_service.app import App
 
-    # Numba would load these where they are installed, and no kernel needs them.
-    sys.modules.update(dict.fromkeys(("scipy", "yaml", "cffi")))  # type: ignore[arg-type]
     compile_all()
     gc.freeze()  # so that no collection walks the libraries' objects again
     return App(settings)

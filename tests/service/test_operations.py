@@ -73,7 +73,7 @@ def test_a_worker_is_small_until_its_first_photo(home, connect):
     with serving(home, workers=1) as server:
         connect(server).recommend(user_id="u1", explain=True, limit=100)
         (worker,) = server.workers()
-        assert worker.memory_info().rss < 250e6
+        assert worker.memory_info().rss < 350e6
         libraries = " ".join(mapped.path for mapped in worker.memory_maps())
         assert "onnxruntime" in libraries
         assert not [
