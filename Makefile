@@ -8,7 +8,7 @@ MEGUSTA := $(BIN)/megusta
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 need_data = $(if $(DATA),,$(error Say where the data is: make $@ DATA=path/to/folder))
 
-.PHONY: install demo train serve evaluate bench lint pytest test requirements stored-home
+.PHONY: install demo train serve evaluate bench lint pytest quick test requirements stored-home
 
 install: .venv/installed
 
@@ -53,6 +53,9 @@ lint: install
 
 pytest: install
 	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+quick: override ARGS += -m "not slow"
+quick: lint pytest
 
 test: lint pytest
 

@@ -24,6 +24,15 @@ settings.load_profile("seeded")
 # only the first of them needs `trained_home`, so neither waits while it is trained.
 SLOWEST_FIRST = ["model", "evaluation", "photos", "service", "experiments", "vision", "recommender", "docs"]
 
+# These train a model, load a pretrained CNN, start a Ray cluster or install packages.
+SLOW_FIXTURES = {"trained_home", "first", "done", "tuned", "encoder", "nodes", "serving_environment"}
+
+
+def pytest_itemcollected(item):
+    """Marks a test as slow if it uses a slow fixture, even through another. `make quick` leaves it out."""
+    if SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
 
 def area_of(test):
     return test.path.relative_to(Path(__file__).parent).parts[0]

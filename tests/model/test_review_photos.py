@@ -33,6 +33,7 @@ def planted(tmp_path_factory):
     return folder / "data"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
 import megusta
 
@@ -31,6 +32,7 @@ megusta.train(*sys.argv[1:], preset="thesis", folds=2, network=network)
 """
 
 
+@pytest.mark.slow
 def test_the_network_trains_mirrored_on_two_devices_and_serves(city, tmp_path):
     pd.read_csv(city / "reviews.csv").to_csv(tmp_path / "reviews.csv", index=False)
     command = [sys.executable, "-c", TRAIN, tmp_path / "reviews.csv", tmp_path / "home"]

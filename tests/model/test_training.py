@@ -53,6 +53,7 @@ def test_it_finds_the_planted_taste_for_a_cuisine(trained_home, city):
     assert np.mean(shares) > 2
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_model_with_every_input_read(city, tmp_path):
     network = {"epochs": 2, "id_dropout": [0.5], "photo_dropout": [0.5]}
     answers = []
@@ -64,6 +65,7 @@ def test_the_same_seed_gives_the_same_model_with_every_input_read(city, tmp_path
     assert answers[0] == answers[1] != answers[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dropouts", "signed", "trained"),
     [((1, 1), True, False), ((1, 1), True, True), ((0.5, 0.5), True, True), ((0.5, 0.5), False, True)],
@@ -100,6 +102,7 @@ def test_the_exported_graph_is_the_trained_network(dropouts, signed, trained):
     np.testing.assert_allclose(served[..., 0], expected, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ratings alone", "no dislikes", "a dozen reviews", "one review each"])
 def test_thin_data_trains_and_answers(reviews, kind, tmp_path):
     frame = {
@@ -116,6 +119,7 @@ def test_thin_data_trains_and_answers(reviews, kind, tmp_path):
     assert all(0 < item.score < 1 and 0 < item.relevance < 1 for item in items)
 
 
+@pytest.mark.slow
 def test_visits_alone_rank_but_give_no_like_score(reviews, tmp_path):
     megusta.train(reviews.drop(columns="rating"), tmp_path, **QUICK)
     items = megusta.load(tmp_path).recommend(user_id="u1").items

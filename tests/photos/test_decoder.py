@@ -84,6 +84,7 @@ def test_training_reads_what_is_too_large_for_a_request():
     assert decoded(saved(Image.new("1", (9000, 9000)), "PNG"), 224).size == (450, 450)
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize(
     ("size", "form", "options"),
