@@ -50,6 +50,7 @@ def _operation(route: Route, schemas: dict[Any, Schema], components: dict[str, S
         "responses": {
             "200": {"description": "Done.", "content": {route.media.content_type: {"schema": reply}}},
             "414": {"description": "The path and query are past 65,534 bytes. Granian sends no body."},
+            "431": {"description": "The request's line and headers are too long. Granian sends no body."},
             **{
                 statuses: {"description": meaning, "content": {PROBLEM_JSON: {"schema": schemas[Problem]}}}
                 for statuses, meaning in (("4XX", "Refused."), ("5XX", "Failed. It may be sent again."))
