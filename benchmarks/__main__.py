@@ -1,4 +1,4 @@
-"""`make bench`: runs the benchmarks on a folder of data sets and prints one table.
+"""Runs the benchmarks on a folder of data sets and prints one table. This is `make bench`.
 
 The rows on speed and size are also written into the docs.
 """

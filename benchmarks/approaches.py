@@ -1,4 +1,4 @@
-"""The ways to turn a photo into a vector, side by side: frozen, fine-tuned, and the autoencoder.
+"""Compares the ways to turn a photo into a vector: frozen, fine-tuned, and the autoencoder.
 
 They are tried on every set that has photos and a test.csv, and on reviews planted over every set of labelled
 photos (NAME/train/CLASS and NAME/test/CLASS). Given a folder to work in, an interrupted run carries on:
@@ -22,7 +22,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.homes import data_sets
 from benchmarks.table import Row, markdown
-from benchmarks.trials import Outcome, on_new_places, on_planted
+from benchmarks.trials import Outcome, on_new_restaurants, on_planted
 from megusta_common.progress import log
 from megusta_recommender.registry.home import Home
 from megusta_training.encoders import AUTOENCODER, PRETRAINED
@@ -45,7 +45,7 @@ SHORTER: dict[str, dict[str, Any]] = {
         "tuning": {"epochs": 2, "most_photos": 300, "blocks": 1},
         "network": {"id_dropout": [0.5], "photo_dropout": [0.5]},
     },
-    "new places": {
+    "cold start": {
         "tuning": {"epochs": 2, "most_photos": 400},
         "autoencoder": {"epochs": 8, "most_photos": 1000},
         "network": {"id_dropout": [1.0], "photo_dropout": [1.0]},
@@ -54,7 +54,9 @@ SHORTER: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Bench:
+class TrialRunner:
+    """Runs each trial in a process of its own, and keeps its outcome in `work`."""
+
     work: Path
 
     def outcome(
@@ -97,9 +99,9 @@ class Bench:
                 chance = Statistic(auc.units, lambda _: 0.5, auc.units)
                 yield _lead(f"{label}, on pure noise over {folder.name}", auc, "chance", chance)
 
-    def new_places(self, folder: Path) -> Iterator[Row]:
+    def new_restaurants(self, folder: Path) -> Iterator[Row]:
         outcomes = {
-            name: self.outcome(name, on_new_places, folder, table | SHORTER["new places"])
+            name: self.outcome(name, on_new_restaurants, folder, table | SHORTER["cold start"])
             for name, table in APPROACHES.items()
         }
         for name, ours in outcomes.items():
@@ -110,9 +112,9 @@ def run(data: Path, work: Path | None = None) -> list[Row]:
     labelled = [test.parent for test in sorted(data.glob("*/test/")) if test.with_name("train").is_dir()]
     pictured = [train.parent for train in data_sets(data) if (train / "photos").is_dir()]
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(work or Path(scratch))
-        bench.work.mkdir(parents=True, exist_ok=True)
-        parts = [(bench.planted, labelled), (bench.noise, labelled), (bench.new_places, pictured)]
+        runner = TrialRunner(work or Path(scratch))
+        runner.work.mkdir(parents=True, exist_ok=True)
+        parts = [(runner.planted, labelled), (runner.noise, labelled), (runner.new_restaurants, pictured)]
         return [row for part, folders in parts for folder in folders for row in part(folder)]
 
 
@@ -130,7 +132,7 @@ def _beside(work: str, ours: Outcome, frozen: Outcome, quality: str) -> Iterator
 
 
 def _auc(outcome: Outcome, scores: list[list[float]]) -> Statistic:
-    """The mean over plantings. It is the test photos that are resampled."""
+    """Returns the mean AUC over plantings. It is the test photos that are resampled."""
     plantings = [(np.array(liked), np.array(each)) for liked, each in zip(outcome.liked, scores, strict=True)]
 
     def of(counts: Any) -> float:

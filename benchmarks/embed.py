@@ -1,4 +1,4 @@
-"""`megusta embed` from start to exit, beside the same weights in float, and beside Pillow on large photos."""
+"""Times `megusta embed` whole, beside the same weights in float, and beside Pillow on large photos."""
 
 import multiprocessing
 import os
@@ -60,7 +60,7 @@ def timed(work: Callable[[Path], Any], paths: Sequence[Path], threads: int) -> t
 
 
 def in_float(paths: list[Path]) -> tuple[NDArray[np.float32], float, float]:
-    """The vectors, and the rates of ONNX Runtime and of Keras."""
+    """Returns the vectors, and the rates of ONNX Runtime and of Keras."""
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # training turns it off, but convolutions are faster with it
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -107,7 +107,7 @@ def on_large_photos(small: list[Path]) -> list[Row]:
 
 
 def write_mosaics(folder: Path, small: list[Path]) -> None:
-    """Of real photos, saved so as to give files about as large as a phone's."""
+    """Writes mosaics of real photos, saved so as to give files about as large as a phone's."""
     rng, mosaics, (width, height) = np.random.default_rng(0), 10, (500, 750)
     for number in range(mosaics):
         mosaic = Image.new("RGB", LARGE)

@@ -1,4 +1,4 @@
-"""What live feedback gains at once, beside what retraining on the same reviews gains.
+"""Measures what live feedback gains at once, beside what retraining on the same reviews gains.
 
 A fifth of the reviews are held out, and half of some users' other reviews arrive after training.
 The control only hides those late restaurants from the lists, so that neither gain counts their mere absence.
@@ -19,7 +19,7 @@ from benchmarks.homes import data_sets
 from benchmarks.table import Row
 from megusta_common.progress import log
 from megusta_recommender.api.recommender import Recommender
-from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.data.dataset import Dataset, is_dislike
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.schemas.requests import MOST_IDS
 from megusta_training.evaluation.metrics import DISCOUNTS
@@ -33,7 +33,7 @@ Likes = dict[Any, set[str]]
 
 
 def run(data: Path) -> list[Row]:
-    """On the largest set without dates, where it is fair to choose the late reviews at random."""
+    """Measures on the largest set without dates, where it is fair to choose the late reviews at random."""
     datasets = {folder.parent.name: read_data(folder)[0] for folder in data_sets(data)}
     undated = [name for name, dataset in datasets.items() if np.isnan(dataset.reviews.day).all()]
     if not undated:
@@ -55,7 +55,7 @@ def run(data: Path) -> list[Row]:
 
 
 def ndcg_of_each_way(dataset: Dataset, seed: int) -> tuple[Figures, Figures, Figures, Figures]:
-    """By user: the control's, with feedback, retrained, and what retraining gains the other users."""
+    """Returns NDCG@10 by user for the control, with feedback and retrained, and the other users' gain."""
     early, late, likes, others = split(dataset, seed)
     restaurants = pd.DataFrame(map(msgspec.structs.asdict, dataset.restaurants))
     restaurants["categories"] = restaurants.categories.map(", ".join)
@@ -75,7 +75,7 @@ def ndcg_of_each_way(dataset: Dataset, seed: int) -> tuple[Figures, Figures, Fig
 
 
 def split(dataset: Dataset, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, Likes, Likes]:
-    """The reviews to train on, those that come late, and the held-out likes of senders and of others."""
+    """Returns the training reviews, those that come late, and the held-out likes of senders and of others."""
     reviews = pd.DataFrame(
         {
             "user_id": np.array(dataset.user_ids)[dataset.reviews.user],
@@ -85,18 +85,19 @@ def split(dataset: Dataset, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, Like
             "rating": dataset.reviews.rating.astype(float),
         }
     ).sample(frac=1, random_state=seed)
-    held_out, known = reviews[: len(reviews) // 5], reviews[len(reviews) // 5 :]
-    likes = held_out[~(held_out.rating < dataset.scale.like_from)].groupby("user_id").restaurant_id.agg(set)
-    counts = known.user_id.value_counts().reindex(likes.index)
+    held_out, train = reviews[: len(reviews) // 5], reviews[len(reviews) // 5 :]
+    disliked = is_dislike(dataset.scale.centred(held_out.rating.to_numpy()))
+    likes = held_out[~disliked].groupby("user_id").restaurant_id.agg(set)
+    counts = train.user_id.value_counts().reindex(likes.index)
     eligible = likes[counts >= FEWEST_REVIEWS]
     # A quarter at most, so that the first model still has most of the data.
-    chosen = eligible.sample(min(len(eligible) // 4, MOST_USERS), random_state=seed)
-    is_late = known.user_id.isin(chosen.index) & (known.groupby("user_id").cumcount() % 2 == 1)
+    senders = eligible.sample(min(len(eligible) // 4, MOST_USERS), random_state=seed)
+    is_late = train.user_id.isin(senders.index) & (train.groupby("user_id").cumcount() % 2 == 1)
     return (
-        known[~is_late],
-        known[is_late],
-        chosen.to_dict(),
-        eligible.drop(chosen.index)[:MOST_USERS].to_dict(),
+        train[~is_late],
+        train[is_late],
+        senders.to_dict(),
+        eligible.drop(senders.index)[:MOST_USERS].to_dict(),
     )
 
 

@@ -1,4 +1,4 @@
-"""Large invented inputs. They show what a job costs, never how well it recommends."""
+"""Generates large inputs. They show what a job costs, never how well it recommends."""
 
 import io
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ BLENDED = 4
 
 
 def blends(real: NDArray[Any], count: int, seed: int = 0) -> Iterator[NDArray[np.float16]]:
-    """In chunks, `count` vectors that each mix a few of the `real` ones in random shares."""
+    """Yields, in chunks, `count` vectors that each mix a few of the `real` ones in random shares."""
     rng, real = np.random.default_rng(seed), real.astype(np.float32)
     for start in range(0, count, CHUNK):
         shares = rng.dirichlet(np.ones(BLENDED), min(CHUNK, count - start)).astype(np.float32)
@@ -30,19 +30,22 @@ def blends(real: NDArray[Any], count: int, seed: int = 0) -> Iterator[NDArray[np
 
 
 def write_cities(data: Path, home: Home, reviews: int) -> None:
-    """For every hundred reviews: ten users, a restaurant, and six photos that `home` has embedded before."""
+    """Writes, for every hundred reviews, ten users, a restaurant, and six photos that `home` has cached."""
     restaurants = reviews // 100
     write_sample_city(data, users=reviews // 10, restaurants=restaurants, reviews=reviews, photos=0)
-    rng, encoder, drawn = np.random.default_rng(0), exported(Settings().encoder), []
+    rng, encoder, dishes = np.random.default_rng(0), exported(Settings().encoder), []
     for cuisine in [*CUISINES] * 25:
         draw_dish(cuisine, rng.random(), rng).resize((64, 64)).save(jpeg := io.BytesIO(), "JPEG")
-        drawn.append(jpeg.getvalue())
-    vectors = blends(np.array([encoder.embed(photo) for photo in drawn]), 6 * restaurants)
+        dishes.append(jpeg.getvalue())
+    vectors = blends(np.array([encoder.embed(photo) for photo in dishes]), 6 * restaurants)
     share = rng.lognormal(size=restaurants)
-    restaurant_rows = rng.choice(restaurants, 6 * restaurants, p=share / share.sum()) + 1
+    restaurant_numbers = rng.choice(restaurants, 6 * restaurants, p=share / share.sum()) + 1
     for number, vector in enumerate(vector for chunk in vectors for vector in chunk):
-        photo = drawn[number % len(drawn)] + str(number).encode()  # decoders ignore what follows a JPEG
-        file, digest = data / "photos" / f"r{restaurant_rows[number]}" / f"{number}.jpg", cache.digest(photo)
+        photo = dishes[number % len(dishes)] + str(number).encode()  # decoders ignore what follows a JPEG
+        file, digest = (
+            data / "photos" / f"r{restaurant_numbers[number]}" / f"{number}.jpg",
+            cache.digest(photo),
+        )
         for made in file, home.photos.thumbnail(digest):
             made.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(photo)

@@ -1,4 +1,4 @@
-"""The data sets, and one HOME for each, trained with default settings and shared by a run."""
+"""Finds the data sets, and trains one HOME for each with default settings, which a whole run shares."""
 
 import functools
 import os
@@ -19,12 +19,12 @@ _scratch = tempfile.TemporaryDirectory(prefix="megusta-bench-")
 
 
 def data_sets(data: Path) -> list[Path]:
-    """The DATA folder of each set: NAME/train, where there is a NAME/test.csv beside it."""
+    """Returns the DATA folder of each set: NAME/train, where there is a NAME/test.csv beside it."""
     return [test.with_name("train") for test in sorted(data.glob("*/test.csv"))]
 
 
 def located_sets(data: Path) -> Iterator[tuple[Path, Dataset]]:
-    """Those whose restaurants have positions."""
+    """Yields the sets whose restaurants have positions."""
     from megusta_recommender.data.reader import read_data  # not for the workers of a baseline's server
 
     for folder in data_sets(data):
@@ -38,9 +38,19 @@ def private_copy(home: Path) -> Path:
 
 
 def most_photographed(data: Path) -> Path | None:
-    """The DATA folder with the most photos, if any has some."""
+    """Returns the DATA folder with the most photos, if any has some."""
     sets = {folder: len(photo_files(folder / "photos")) for folder in data_sets(data)}
     return max(filter(sets.get, sets), key=sets.__getitem__, default=None)
+
+
+def labelled_pictures(data: Path, pattern: str) -> Path | None:
+    """Returns the first folder that matches, and has two subfolders or more with pictures right in them."""
+    from megusta_training.pixels.pictures import FORMATS  # not for the workers of a baseline's server
+
+    for folder in sorted(data.glob(pattern)):
+        if len({file.parent for file in folder.glob("*/*") if file.suffix.lower() in FORMATS}) > 1:
+            return folder
+    return None
 
 
 class Cost(NamedTuple):
@@ -49,7 +59,7 @@ class Cost(NamedTuple):
 
 
 def command(*arguments: str | Path) -> Cost:
-    """Of `megusta`, from start to exit."""
+    """Runs `megusta`, and returns its cost from start to exit."""
     start = time.perf_counter()
     process = subprocess.Popen(
         [MEGUSTA, *arguments], stdout=subprocess.DEVNULL, env=os.environ | {"MEGUSTA_DATABASE": ""}

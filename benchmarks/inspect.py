@@ -1,11 +1,11 @@
-"""Whether `inspect` draws what excites a channel, and finds no change where there is none."""
+"""Checks that `inspect` draws what excites a channel, and finds no change where there is none."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.pictures import labelled
+from benchmarks.homes import labelled_pictures
 from benchmarks.table import Row
 from megusta_training import encoders
 from megusta_training.finetuning.settings import FinetuningSettings
@@ -18,7 +18,7 @@ TUNING = FinetuningSettings(epochs=2, most_photos=400)
 
 
 def run(data: Path) -> list[Row]:
-    if not (folder := labelled(data, "*/train")):
+    if not (folder := labelled_pictures(data, "*/train")):
         return []
     pair = NetworkPair.of_folder(folder, "resnet50", TUNING, SETTINGS)
     tuned = compare_channels(pair, SETTINGS)

@@ -1,4 +1,4 @@
-"""Each feature's median time for one caller, small and large: over HTTP and as a command, beside Python."""
+"""Times each feature for one caller, small and large: over HTTP and as a command, beside Python."""
 
 import http.client
 import json
@@ -23,7 +23,7 @@ SECONDS = 0.7  # for each feature through each interface
 
 
 class Call(NamedTuple):
-    """One use of a feature, both ways."""
+    """Describes one use of a feature, both ways."""
 
     in_python: Callable[[], object]
     method: str
@@ -33,7 +33,7 @@ class Call(NamedTuple):
 
 
 def run(data: Path) -> list[Row]:
-    """On the set with the most photos."""
+    """Measures on the set with the most photos."""
     folder = homes.most_photographed(data) or homes.data_sets(data)[0]
     home, name, rows = homes.private_copy(homes.trained(folder)), folder.parent.name, []
     with (
@@ -64,7 +64,7 @@ def run(data: Path) -> list[Row]:
 
 
 def median(use: Callable[[Call], object], draw: Callable[[], Call]) -> float:
-    """In milliseconds."""
+    """Returns the median time, in milliseconds."""
     use(draw())
     times: list[float] = []
     while sum(times) < SECONDS or len(times) < 5:

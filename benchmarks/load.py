@@ -1,4 +1,4 @@
-"""Load on a server from wrk, and what it made of it."""
+"""Puts a server under load with wrk, and measures its rate."""
 
 import json
 import statistics
@@ -49,7 +49,7 @@ def lists_for(user_ids: Iterable[str]) -> list[str]:
 
 
 def lists_on(home: Path) -> list[str]:
-    """For users from all through its newest version."""
+    """Returns requests for lists, for users from all through a HOME's newest version."""
     user_ids = Home(home).readable_versions()[-1].user_ids
     return lists_for(user_ids[row] for row in range(0, len(user_ids), len(user_ids) // MOST_USERS + 1))
 
@@ -57,7 +57,7 @@ def lists_on(home: Path) -> list[str]:
 def load(
     server: Server, requests: Sequence[str], seconds: int, connections: int = CONNECTIONS, pause: int = 0
 ) -> Load:
-    """Of `requests`, each "METHOD PATH BODY", drawn at random. Any that fails is an error.
+    """Sends `requests`, each "METHOD PATH BODY", at random. Any that fails is an error.
 
     A connection waits `pause` milliseconds after each reply.
     """
@@ -76,6 +76,6 @@ def load(
 
 
 def side_by_side(*contenders: tuple[Server, Sequence[str]]) -> list[float]:
-    """Each one's median rate. They take short turns, as a shared machine's speed drifts."""
+    """Returns each server's median rate. They take short turns, as a shared machine's speed drifts."""
     rounds = [[load(*each, ROUND_SECONDS).rate for each in contenders] for _ in range(ROUNDS + 1)]
     return [statistics.median(rates) for rates in zip(*rounds[1:], strict=True)]  # the first warms them up

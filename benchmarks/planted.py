@@ -1,4 +1,4 @@
-"""Invented reviews over real photos, with a planted answer. They show that the photo path works, no more.
+"""Invents reviews over real photos, with a planted answer. They show that the photo path works, no more.
 
 Each restaurant mostly serves one class of a labelled folder, and each photo goes with one review. A rating
 follows the class that the reviewer was served: how good everyone finds it, and how this user does.
@@ -18,7 +18,7 @@ DISLIKED = 0.3
 
 
 def write_planted(labelled: list[Path], folder: Path, noise: bool = False, seed: int = 0) -> None:
-    """A DATA folder over every photo below the `labelled` folders, whose subfolders are the classes.
+    """Writes a DATA folder over every photo below the `labelled` folders, whose subfolders are the classes.
 
     With `noise`, ratings have nothing to do with users, restaurants or photos.
     """

@@ -1,4 +1,4 @@
-"""Our lists and like scores beside the peers', on every NAME/train that has a NAME/test.csv beside it.
+"""Compares our lists and like scores with the peers', on every NAME/train with a NAME/test.csv beside it.
 
 All learn from `train` alone, and are scored by the formulas of `megusta evaluate`. To run it on some folders:
 
@@ -38,7 +38,7 @@ def run(data: Path) -> list[Row]:
 
 
 def compare(folder: Path, home: Home) -> Iterator[Row]:
-    """`home` was trained on `folder / "train"`."""
+    """Yields our metrics beside each peer's. `home` was trained on `folder / "train"`."""
     version = home.current()
     test, _ = external.read_test_set(
         folder / "test.csv", trained_on(version), version.model.catalogue, DEFAULTS, 0
@@ -60,7 +60,7 @@ def compare(folder: Path, home: Home) -> Iterator[Row]:
 
 
 def peers_predictions(test: TestSet, pictures: Floats) -> Iterator[tuple[Predictions, tuple[str, ...]]]:
-    """Each with the figures that it competes for."""
+    """Yields each peer's predictions, with the metrics that it competes for."""
     by_photos = rivals.BY_PHOTOS if pictures.any() else ()
     validation_set = test.validation_set(HIDDEN_IN_VALIDATION if test.only_new else 0)
     if test.only_new:
@@ -80,7 +80,7 @@ def peers_predictions(test: TestSet, pictures: Floats) -> Iterator[tuple[Predict
 
 
 def pictures(train: Path, home: Home) -> Floats:
-    """For each restaurant, the mean of its photos' vectors from our own encoder, centred and narrowed."""
+    """Returns [restaurants, width]: the mean of each one's photo vectors from our encoder, after a PCA."""
     dataset, encoder = read_data(train)[0], home.current().encoder
     if encoder is None:
         return np.zeros((len(dataset.restaurants), 0), np.float32)

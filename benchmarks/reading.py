@@ -1,4 +1,4 @@
-"""Ten million generated reviews, read by us and by pyarrow, each in a process of its own.
+"""Reads ten million generated reviews with our reader and with pyarrow, each in a process of its own.
 
 python -m benchmarks.reading [REVIEWS]
 """
@@ -22,13 +22,13 @@ REVIEWS = 10_000_000
 
 
 def write_reviews(file: Path, reviews: int) -> None:
-    """Shaped like Yelp's: ids of 22 characters, times to the second, a long tail of users, in no order."""
+    """Writes reviews like Yelp's: ids of 22 characters, times in seconds, a long tail of users, no order."""
     random = np.random.default_rng(0)
 
     def ids(distinct: int) -> pa.Array:
         letters = random.choice(np.frombuffer(b"abcdefghijklmnopqrstuvwxyz0123456789", "S1"), (distinct, 22))
-        drawn = (distinct * random.random(reviews) ** 2).astype(np.int64)
-        return pa.array(letters.view("S22").ravel()).cast(pa.string()).take(drawn)
+        rows = (distinct * random.random(reviews) ** 2).astype(np.int64)
+        return pa.array(letters.view("S22").ravel()).cast(pa.string()).take(rows)
 
     columns = {
         "user_id": ids(reviews // 10),

@@ -1,4 +1,4 @@
-"""The peer libraries, each with a small grid of settings, run in an environment of their own."""
+"""Runs the peer libraries, each with a small grid of settings, in an environment of their own."""
 
 import functools
 import json
@@ -18,7 +18,7 @@ from megusta_training.evaluation.baselines import top_lists
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import Predictions, TestSet
 from megusta_training.evaluation.report import Metric
-from megusta_training.ranker.calibration import best_cut
+from megusta_training.ranker.calibration import best_threshold
 
 PEERS = Path(__file__).with_name("peers")
 
@@ -63,19 +63,22 @@ class Peer:
         assert best.score is not None and predictions.score is not None
         return replace(
             predictions,
-            predicted_like=predictions.score >= best_cut(best.score[rows], validation_set.relevant[rows])[0],
+            predicted_like=predictions.score
+            >= best_threshold(best.score[rows], validation_set.relevant[rows])[0],
         )
 
     def predict(self, test: TestSet, settings: dict[str, Any], pictures: Floats) -> Predictions:
         histories = test.interactions.histories
         with tempfile.TemporaryDirectory() as scratch:
-            reviews = {
-                "user": histories.owner,
-                "place": histories.restaurant,
-                "grade": histories.centred_rating,
-                "users": len(histories),
-            }
-            np.savez(Path(scratch, "reviews.npz"), pictures=pictures, **reviews)
+            np.savez(
+                Path(scratch, "reviews.npz"),
+                user=histories.owner,
+                restaurant=histories.restaurant,
+                rating=histories.centred_rating,
+                liked=test.interactions.liked,
+                users=len(histories),
+                pictures=pictures,
+            )
             command = [
                 python_with("requirements.txt", ".venv-peers"),
                 PEERS / "fit.py",
@@ -85,15 +88,17 @@ class Peer:
             ]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             with np.load(Path(scratch, "factors.npz")) as factors:
-                users, restaurants = factors["users"], factors["places"]
+                users, restaurants = factors["users"], factors["restaurants"]
         likes = test.interactions.per_restaurant(test.interactions.liked)
         return Predictions(
             self.name,
             "baseline",
             ", ".join(f"{name} {value}" for name, value in settings.items()),
             lists=top_lists(test, lambda members: lambda some: users[some] @ restaurants[members].T, likes),
-            new_lists=test.new_places[
-                np.argsort(-users[test.new_place_users] @ restaurants[test.new_places].T, kind="stable")
+            new_lists=test.new_restaurants[
+                np.argsort(
+                    -users[test.new_restaurant_users] @ restaurants[test.new_restaurants].T, kind="stable"
+                )
             ],
             score=np.einsum("ij,ij->i", users[test.reviews.user], restaurants[test.reviews.restaurant]),
         )

@@ -1,4 +1,4 @@
-"""Each kind of request under load, beside Cornac's own server and an empty Flask route."""
+"""Measures each kind of request under load, beside Cornac's own server and an empty Flask route."""
 
 import json
 import subprocess
@@ -29,36 +29,36 @@ LISTS = "/v1/recommendations"
 
 
 def run(data: Path) -> list[Row]:
-    """On the sets that have positions and cuisines to filter by. `recommend` also on the others."""
+    """Measures on the sets that have positions and cuisines to filter by, and `recommend` on all."""
     located = dict(homes.located_sets(data))
     rows = [row for each in located.items() for row in measure(*each)]
     return rows + [everyone(folder) for folder in homes.data_sets(data)]
 
 
 def measure(folder: Path, dataset: Dataset) -> Iterator[Row]:
-    name, asked, home = folder.parent.name, requests_on(dataset), homes.private_copy(homes.trained(folder))
-    a_second, plain = "requests/s", asked["for a user"]
+    name, requests, home = folder.parent.name, requests_on(dataset), homes.private_copy(homes.trained(folder))
+    a_second, plain = "requests/s", requests["for a user"]
     with serving(home) as server:
         with running(["benchmarks.routes"]) as empty:
-            ours, theirs = side_by_side((server, asked["scores"]), (empty, asked["scores"]))
+            ours, theirs = side_by_side((server, requests["scores"]), (empty, requests["scores"]))
         yield Row(
             f"`/v1/scores` of 20 on {name}", ours, "an empty Flask route", theirs, a_second, at_least=0.5
         )
         with cornac_server(dataset) as cornac:
             kinds = {"for a user": 2, "with a `history` of ten": 1, "with `near` and `categories`": 1}
-            theirs, *rates = side_by_side(cornac, *((server, asked[kind]) for kind in kinds))
+            theirs, *rates = side_by_side(cornac, *((server, requests[kind]) for kind in kinds))
             for (kind, goal), ours in zip(kinds.items(), rates, strict=True):
                 yield Row(f"`{LISTS}` on {name}, {kind}", ours, "Cornac's server", theirs, a_second, goal)
             before = load(*cornac, SECONDS // 2).rate
             with ThreadPoolExecutor(1) as pool:
-                writes = pool.submit(load, server, asked["reviews"], SECONDS, WRITERS, WRITERS_PAUSE)
+                writes = pool.submit(load, server, requests["reviews"], SECONDS, WRITERS, WRITERS_PAUSE)
                 ours = load(server, plain, SECONDS).rate
             theirs = (before + load(*cornac, SECONDS // 2).rate) / 2
         during = f"`{LISTS}` on {name}, during {writes.result().rate:.0f} feedback writes a second"
         yield Row(during, ours, "Cornac's server", theirs, a_second, at_least=1)
-        idle = load(server, asked["among"], SECONDS, connections=1)
+        idle = load(server, requests["among"], SECONDS, connections=1)
         with training(folder, home):
-            busy = load(server, asked["among"], 8 * SECONDS, connections=1)
+            busy = load(server, requests["among"], 8 * SECONDS, connections=1)
     among = f"1,000 `among` ids on {name} in a training's first minute, 99th percentile"
     yield Row(among, busy.slowest, "the median when idle", idle.median, "ms", at_most=10)
 
@@ -107,17 +107,17 @@ def requests_on(dataset: Dataset) -> dict[str, list[str]]:
 
 @contextmanager
 def cornac_server(dataset: Dataset) -> Iterator[tuple[Server, list[str]]]:
-    """With its requests."""
+    """Starts Cornac's server, and yields it with its requests."""
     pairs = zip(dataset.reviews.user, dataset.reviews.restaurant, strict=True)
     reviews = [
         (dataset.user_ids[user], dataset.restaurants[restaurant].restaurant_id) for user, restaurant in pairs
     ]
-    asked = [f"GET /recommend?uid={quote(user)}&k=10&remove_seen=true " for user in dataset.user_ids]
+    requests = [f"GET /recommend?uid={quote(user)}&k=10&remove_seen=true " for user in dataset.user_ids]
     python = python_with("requirements.txt", ".venv-peers")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "reviews.json").write_text(json.dumps(reviews))
         with running(["benchmarks.peers.serve", folder, str(WORKERS)], python=python) as server:
-            yield server, asked
+            yield server, requests
 
 
 @contextmanager

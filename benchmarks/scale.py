@@ -1,4 +1,4 @@
-"""Ten million generated reviews with cached photo vectors, trained and served beside a tenth as many."""
+"""Trains on and serves ten million generated reviews with cached photo vectors, beside a tenth as many."""
 
 import tempfile
 import time

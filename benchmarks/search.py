@@ -1,4 +1,4 @@
-"""Photo search over a million vectors, blended from real photos', beside FAISS' exact search."""
+"""Times photo search over a million vectors, blended from real photos', beside FAISS' exact search."""
 
 import multiprocessing
 import statistics
@@ -37,13 +37,11 @@ def run(data: Path) -> list[Row]:
 
 
 def measure(real: NDArray[Any], count: int = VECTORS) -> list[Row]:
-    """The queries are real photos that are in no blend."""
+    """Measures speed and recall under each filter. The queries are real photos that are in no blend."""
     import faiss
 
-    queries, vectors = (
-        unit(real[:QUERIES].astype(np.float32)),
-        np.concatenate(list(blends(real[QUERIES:], count))),
-    )
+    queries = unit(real[:QUERIES].astype(np.float32))
+    vectors = np.concatenate(list(blends(real[QUERIES:], count)))
     index, exact = PhotoIndex.build(vectors), faiss.IndexFlatIP(vectors.shape[1])
     exact.codes.resize(count * exact.code_size)  # at once, as growing would double its 8 GB
     exact.codes.resize(0)
@@ -64,7 +62,7 @@ def measure(real: NDArray[Any], count: int = VECTORS) -> list[Row]:
 
 
 def compare(index: PhotoIndex, exact: Any, queries: NDArray[Any], allowed: Any) -> tuple[float, float, float]:
-    """Our rate and the exact one, each on one core, and our recall."""
+    """Returns our rate and the exact one, each on one core, and our recall."""
     import faiss
 
     def rate(search: Callable[[NDArray[Any]], object], some: NDArray[Any]) -> float:
@@ -79,6 +77,8 @@ def compare(index: PhotoIndex, exact: Any, queries: NDArray[Any], allowed: Any) 
     settings = faiss.SearchParameters(sel=selector)
     true = exact.search(queries, NEAREST, params=settings)[1]
     found = index.search(queries, NEAREST, allowed)[0]
-    recall = np.mean([np.isin(wanted, given).mean() for wanted, given in zip(true, found, strict=True)])
+    recall = np.mean(
+        [np.isin(relevant, retrieved).mean() for relevant, retrieved in zip(true, found, strict=True)]
+    )
     theirs = rate(lambda query: exact.search(query, NEAREST, params=settings), queries[:TIMED_EXACTLY])
     return rate(lambda query: index.search(query, NEAREST, allowed), queries), theirs, float(recall)

@@ -1,4 +1,4 @@
-"""A real server on a free loopback port."""
+"""Runs a real server on a free loopback port."""
 
 import os
 import signal
@@ -29,7 +29,7 @@ class Server:
         return f"http://127.0.0.1:{self.port}"
 
     def workers(self) -> list[psutil.Process]:
-        """Those that are listening."""
+        """Returns the worker processes that are listening."""
         listening = []
         for child in psutil.Process(self.process.pid).children():
             with suppress(psutil.NoSuchProcess):
@@ -38,7 +38,7 @@ class Server:
         return listening
 
     def kill(self) -> None:
-        """All its processes at once, with no warning."""
+        """Kills all its processes at once, with no warning."""
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
@@ -48,7 +48,7 @@ class Server:
 def serving(
     home: Path, *flags: str, workers: int = WORKERS, environment: Mapping[str, str] | None = None
 ) -> Iterator[Server]:
-    """`megusta serve`, with no key unless `environment` gives one."""
+    """Runs `megusta serve`, with no key unless `environment` gives one."""
     command = ["megusta", "serve", "--home", str(home), "--workers", str(workers), *flags]
     with running(command, workers, environment) as server:
         yield server
@@ -61,7 +61,7 @@ def running(
     environment: Mapping[str, str] | None = None,
     python: str | Path = sys.executable,
 ) -> Iterator[Server]:
-    """`python -m COMMAND --port PORT`, once all its workers listen."""
+    """Runs `python -m COMMAND --port PORT`, and yields it once all its workers listen."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("MEGUSTA_")}

@@ -1,4 +1,4 @@
-"""Half an hour of mixed traffic, through retraining, promotion, rollback and killed workers.
+"""Sends half an hour of mixed traffic, through retraining, promotion, rollback and killed workers.
 
     python -m benchmarks.soak [--minutes 30] [--database URL]
 
@@ -52,7 +52,7 @@ class Operator:
         return name
 
     def retrain(self, seconds: float, rounds: int) -> None:
-        """At even intervals over the first two thirds of the time."""
+        """Retrains at even intervals over the first two thirds of the time."""
         began = time.monotonic()
         for number in range(rounds):
             time.sleep(max(0, began + seconds * 2 / 3 * number / rounds - time.monotonic()))
@@ -108,7 +108,7 @@ def run(data: Path, minutes: float = 30, database: str | None = None, rounds: in
 
 
 def _watch_and_kill(server: Server, seconds: float) -> tuple[list[float], int]:
-    """The resident memory, second by second, of one worker. The other is killed again and again."""
+    """Records one worker's resident memory, second by second, and kills the other again and again."""
     spared, megabytes, kills = server.workers()[0], [], 0
     began = time.monotonic()
     while (elapsed := time.monotonic() - began) < seconds:

@@ -1,4 +1,4 @@
-"""Each pretrained encoder's vectors, in Keras and as exported, against those of timm or transformers."""
+"""Compares each pretrained encoder's vectors, in Keras and as exported, with timm's or transformers'."""
 
 import os
 import subprocess
@@ -31,11 +31,11 @@ def compare(name: str, photos: list[bytes], python: Path) -> Iterator[Row]:
     encoder = exported(name)
     pictures = np.array([encoder.spec.pixels(photo) for photo in photos])
     with tempfile.TemporaryDirectory() as scratch:
-        given, made = Path(scratch, "pictures.npy"), Path(scratch, "vectors.npy")
-        np.save(given, pictures)
-        command = [python, PEERS / "sources.py", PRETRAINED[name], given, made]
+        inputs, outputs = Path(scratch, "pictures.npy"), Path(scratch, "vectors.npy")
+        np.save(inputs, pictures)
+        command = [python, PEERS / "sources.py", PRETRAINED[name], inputs, outputs]
         subprocess.run(command, check=True, env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"})
-        theirs = unit(np.load(made))
+        theirs = unit(np.load(outputs))
     floats = unit(network(name).predict(pictures.astype(np.float32), batch_size=8, verbose=0))
     served = unit(np.array([encoder.embed(photo) for photo in photos]))
     work = f"against {PRETRAINED[name]} in PyTorch"

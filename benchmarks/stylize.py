@@ -1,4 +1,4 @@
-"""The default `stylize` against 1,000 plain Adam iterations, and the recogniser that picks among those."""
+"""Compares `stylize` with 1,000 plain Adam iterations, and tests the recogniser that picks among those."""
 
 import time
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.pictures import labelled
+from benchmarks.homes import labelled_pictures
 from benchmarks.table import Row
 from megusta_embeddings.files import photo_files
 from megusta_training.finetuning.settings import FinetuningSettings
@@ -35,7 +35,7 @@ class Moment(NamedTuple):
 
 
 def run(data: Path) -> list[Row]:
-    photos, paintings = labelled(data, "*/train"), labelled(data, "*")
+    photos, paintings = labelled_pictures(data, "*/train"), labelled_pictures(data, "*")
     if not photos or not paintings:
         return []
     random = np.random.default_rng(0)
@@ -55,7 +55,7 @@ def run(data: Path) -> list[Row]:
 
 
 def timed(objective: Objective, optimizer: Optimizer, iterations: int | None) -> list[Moment]:
-    """The frames at full size, each with the loss of the 8-bit picture that would be saved."""
+    """Returns the frames at full size, each with the loss of the 8-bit picture that would be saved."""
     stamped, start = [], time.process_time()
     optimise(
         objective,
@@ -73,7 +73,7 @@ def timed(objective: Objective, optimizer: Optimizer, iterations: int | None) ->
 
 
 def cross_validated(folder: Path) -> tuple[Recogniser, Row]:
-    """The last fold's recogniser, and the accuracy of all."""
+    """Returns the last fold's recogniser, and the accuracy of all."""
     settings, predictions = FinetuningSettings(epochs=EPOCHS), []
     paintings = Paintings.read(folder, settings.most_photos, seed=0)
     counts = Counter(paintings.styles).values()

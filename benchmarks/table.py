@@ -1,4 +1,4 @@
-"""One measurement beside its baseline, and the table that they make."""
+"""Defines one measurement beside its baseline, and the table that they make."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A client that reads and writes at random, and keeps its own record of what was acknowledged."""
+"""Defines a client that reads and writes at random, and keeps its own record of what was acknowledged."""
 
 import base64
 import http.client
@@ -20,7 +20,7 @@ from megusta_training.sample_city.restaurants import CUISINES
 
 
 class Client:
-    """Of the sample city. It writes only on users and restaurants of its own, so its record is exact."""
+    """Uses the sample city. It writes only on its own users and restaurants, so its record is exact."""
 
     def __init__(self, number: int, clients: int, users: int, restaurants: int) -> None:
         self.statuses, self.writes = Counter[int](), 0
@@ -54,7 +54,7 @@ class Client:
             self._random.choices(list(mix), list(mix.values()))[0]()
 
     def audit(self, port: int) -> Iterator[bool]:
-        """For each review, restaurant, photo and erasure, whether it is as acknowledged."""
+        """Tells for each review, restaurant, photo and erasure whether it is as acknowledged."""
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
         for user_id in self._ratings:
             yield from self._check(user_id)
@@ -143,7 +143,7 @@ class Client:
     def _ask(
         self, method: str, path: str, body: object = None, expected: tuple[int, ...] = (200,)
     ) -> tuple[int, Any]:
-        """Again and again if a killed worker drops the connection."""
+        """Sends a request, and repeats it if a killed worker drops the connection."""
         content = body if isinstance(body, bytes) or body is None else json.dumps(body).encode()
         headers = {"Content-Type": "image/jpeg" if isinstance(body, bytes) else "application/json"}
         deadline = time.monotonic() + PATIENCE

@@ -1,4 +1,4 @@
-"""`train` beside the thesis' network under plain Keras, and a retraining with a few new photos."""
+"""Times `train` beside the thesis' network under plain Keras, and a retraining with a few new photos."""
 
 import multiprocessing
 import time
@@ -33,7 +33,7 @@ def run(data: Path) -> list[Row]:
 
 
 def retraining(data: Path, new_share: float) -> float:
-    """A photo is new to a HOME that has neither its vector nor its thumbnail."""
+    """Returns the seconds to retrain in a HOME that has lost this share of its vectors and thumbnails."""
     home = Home(homes.private_copy(homes.trained(data)))
     digests = sorted(home.photos.digests())
     home.photos.remove(digests[: round(new_share * len(digests))])
@@ -41,7 +41,7 @@ def retraining(data: Path, new_share: float) -> float:
 
 
 def thesis_seconds(data: Path) -> float:
-    """With no start-up, reading, validation or export."""
+    """Estimates the thesis' training time, with no start-up, reading, validation or export."""
     from benchmarks.serving import thesis_network
 
     dataset = read_data(data)[0]

@@ -1,7 +1,7 @@
 """Fits one peer, in the peers' own environment: fit.py PEER SETTINGS_AS_JSON FOLDER.
 
-FOLDER/reviews.npz has `user`, `place`, `grade` (a like is 0 or more), `users` and `pictures` (a row for each
-place). FOLDER/factors.npz gets `users` and `places`, whose dot product is the peer's score.
+FOLDER/reviews.npz has `user`, `restaurant`, `rating` (centred) and `liked` by review, the number of `users`,
+and `pictures` by restaurant. FOLDER/factors.npz gets `users` and `restaurants`, whose product is the score.
 """
 
 import json
@@ -20,28 +20,29 @@ Factors = tuple[Any, Any]
 @dataclass(frozen=True)
 class Reviews:
     user: Any
-    place: Any
-    grade: Any
+    restaurant: Any
+    rating: Any
+    liked: Any
     users: Any
     pictures: Any
 
     def positives(self, on: str) -> tuple[Any, Any]:
-        """Likes or visits, as users × reviewed places, and those places. The rest must not be negatives."""
-        kept = ~(self.grade < 0) if on == "likes" else np.ones(len(self.user), bool)
-        reviewed, column = np.unique(self.place, return_inverse=True)
+        """Returns likes or visits as users × reviewed restaurants, and their rows. No other is a negative."""
+        kept = self.liked if on == "likes" else np.ones(len(self.user), bool)
+        reviewed, column = np.unique(self.restaurant, return_inverse=True)
         entries = np.ones(kept.sum(), np.float32), (self.user[kept], column[kept])
         return sparse.coo_matrix(entries, shape=(int(self.users), len(reviewed))), reviewed
 
-    def spread(self, reviewed: Any, *columns: Any) -> Any:
-        """With zeros for the places that have no review."""
-        trained_model = np.column_stack(columns)
-        every = np.zeros((len(self.pictures), trained_model.shape[1]), np.float32)
-        every[reviewed] = trained_model
-        return every
+    def item_factors(self, reviewed: Any, *columns: Any) -> Any:
+        """Stacks the factors of the reviewed restaurants, with zeros for the others."""
+        factors = np.column_stack(columns)
+        padded = np.zeros((len(self.pictures), factors.shape[1]), np.float32)
+        padded[reviewed] = factors
+        return padded
 
 
 def with_one(*columns: Any) -> Any:
-    """The last column multiplies the place's bias."""
+    """Stacks user factors with a last column of ones, which multiplies the restaurant's bias."""
     return np.column_stack([*columns, np.ones(len(columns[0]))])
 
 
@@ -53,7 +54,7 @@ def als(reviews: Reviews, on: str, **settings: Any) -> Factors:
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(random_state=SEED, **settings)
         model.fit(matrix.tocsr(), show_progress=False)
-    return model.user_factors, reviews.spread(reviewed, model.item_factors)
+    return model.user_factors, reviews.item_factors(reviewed, model.item_factors)
 
 
 def lightfm(reviews: Reviews, on: str, epochs: int, photos: bool = False, **settings: Any) -> Factors:
@@ -65,8 +66,8 @@ def lightfm(reviews: Reviews, on: str, epochs: int, photos: bool = False, **sett
         features = sparse.hstack([features, sparse.csr_matrix(reviews.pictures)], "csr")
     model = LightFM(loss="warp", random_state=SEED, **settings)
     model.fit(matrix, item_features=features[reviewed], epochs=epochs)
-    biases, places = model.get_item_representations(features)
-    return with_one(model.user_embeddings), np.column_stack([places, biases])
+    biases, restaurants = model.get_item_representations(features)
+    return with_one(model.user_embeddings), np.column_stack([restaurants, biases])
 
 
 def cornac_dataset(matrix: Any) -> Any:
@@ -82,7 +83,7 @@ def bpr(reviews: Reviews, on: str, **settings: Any) -> Factors:
 
     matrix, reviewed = reviews.positives(on)
     model = BPR(seed=SEED, **settings).fit(cornac_dataset(matrix))
-    return with_one(model.u_factors), reviews.spread(reviewed, model.i_factors, model.i_biases)
+    return with_one(model.u_factors), reviews.item_factors(reviewed, model.i_factors, model.i_biases)
 
 
 def vbpr(reviews: Reviews, on: str, **settings: Any) -> Factors:
@@ -93,31 +94,37 @@ def vbpr(reviews: Reviews, on: str, **settings: Any) -> Factors:
     dataset = cornac_dataset(matrix)
     dataset.add_modalities(item_image=ImageModality(features=reviews.pictures[reviewed]))
     model = VBPR(seed=SEED, verbose=False, **settings).fit(dataset)
-    own = reviews.spread(reviewed, model.gamma_item, model.beta_item)
-    seen = reviews.pictures @ np.column_stack([model.emb_matrix, model.beta_prime])
-    return np.hstack([with_one(model.gamma_user), with_one(model.theta_user)]), np.hstack([own, seen])
+    own = reviews.item_factors(reviewed, model.gamma_item, model.beta_item)
+    visual = reviews.pictures @ np.column_stack([model.emb_matrix, model.beta_prime])
+    return np.hstack([with_one(model.gamma_user), with_one(model.theta_user)]), np.hstack([own, visual])
 
 
 def surprise(reviews: Reviews, algorithm: str, **settings: Any) -> Factors:
     import pandas as pd
     import surprise
 
-    rated = pd.DataFrame({"user": reviews.user, "place": reviews.place, "grade": reviews.grade}).dropna()
-    known = surprise.Dataset.load_from_df(rated, surprise.Reader(rating_scale=(-1, 1))).build_full_trainset()
+    rated = pd.DataFrame(
+        {"user": reviews.user, "restaurant": reviews.restaurant, "rating": reviews.rating}
+    ).dropna()
+    train = surprise.Dataset.load_from_df(rated, surprise.Reader(rating_scale=(-1, 1))).build_full_trainset()
     if algorithm == "SVD":
-        model = surprise.SVD(random_state=SEED, **settings).fit(known)
+        model = surprise.SVD(random_state=SEED, **settings).fit(train)
         tastes, traits = model.pu, model.qi
     else:
-        model = surprise.BaselineOnly(settings, verbose=False).fit(known)
-        tastes, traits = np.zeros((known.n_users, 0)), np.zeros((known.n_items, 0))
+        model = surprise.BaselineOnly(settings, verbose=False).fit(train)
+        tastes, traits = np.zeros((train.n_users, 0)), np.zeros((train.n_items, 0))
     users = np.zeros((int(reviews.users), tastes.shape[1] + 1))
-    users[[int(known.to_raw_uid(row)) for row in known.all_users()]] = np.column_stack([model.bu, tastes])
-    places = reviews.spread([int(known.to_raw_iid(row)) for row in known.all_items()], traits, model.bi)
-    return with_one(users), np.column_stack([np.ones(len(places)), places])
+    users[[int(train.to_raw_uid(row)) for row in train.all_users()]] = np.column_stack([model.bu, tastes])
+    restaurants = reviews.item_factors(
+        [int(train.to_raw_iid(row)) for row in train.all_items()], traits, model.bi
+    )
+    return with_one(users), np.column_stack([np.ones(len(restaurants)), restaurants])
 
 
 if __name__ == "__main__":
     peer, settings, folder = sys.argv[1], json.loads(sys.argv[2]), Path(sys.argv[3])
     fit = {each.__name__: each for each in (als, lightfm, bpr, vbpr, surprise)}[peer]
-    users, places = fit(Reviews(**np.load(folder / "reviews.npz")), **settings)
-    np.savez(folder / "factors.npz", users=users.astype(np.float32), places=places.astype(np.float32))
+    users, restaurants = fit(Reviews(**np.load(folder / "reviews.npz")), **settings)
+    np.savez(
+        folder / "factors.npz", users=users.astype(np.float32), restaurants=restaurants.astype(np.float32)
+    )

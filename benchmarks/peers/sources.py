@@ -1,4 +1,4 @@
-"""sources.py REPOSITORY PICTURES.npy VECTORS.npy: the vectors that the weights' own framework gives.
+"""Embeds pictures in the weights' own framework: sources.py REPOSITORY PICTURES.npy VECTORS.npy.
 
 The pictures are already of the right size. Scaling them is left to what the repository prescribes.
 """

@@ -68,7 +68,8 @@ def test_one_random_order_of_new_places_is_rarely_beyond_noise(town_test_set):
     """Resampling users instead of places would call most of these better or worse than chance."""
     test_set, rng = town_test_set, np.random.default_rng(0)
     orders = (
-        np.tile(rng.permutation(test_set.new_places), (len(test_set.new_place_users), 1)) for _ in range(30)
+        np.tile(rng.permutation(test_set.new_restaurants), (len(test_set.new_restaurant_users), 1))
+        for _ in range(30)
     )
     intervals = [metrics.rank_auc(test_set, order).interval() for order in orders]
     assert sum(low < 0.5 < high for low, high in intervals) >= 24
@@ -79,7 +80,7 @@ def test_one_dislike_or_one_liked_new_place_is_too_little_for_an_interval():
     test = [(user, "p1", 1 if user == "u0" else 5) for user in users]
     test_set = make_test_set([(user, "p0", 5) for user in users], test, places)
     assert metrics.like_auc(test_set, np.arange(50.0), test_set.listable).interval() is None
-    assert metrics.rank_auc(test_set, np.tile(test_set.new_places, (49, 1))).interval() is None
+    assert metrics.rank_auc(test_set, np.tile(test_set.new_restaurants, (49, 1))).interval() is None
 
 
 def test_the_bootstrap_is_paired():
@@ -92,7 +93,7 @@ def test_the_bootstrap_is_paired():
 
 @pytest.mark.parametrize("baseline", baselines.EVERY, ids=lambda baseline: baseline.name)
 def test_a_baseline_lists_twenty_unvisited_places_that_are_not_hidden(baseline, town_test_set):
-    test_set = town_test_set.validation_set(hiding=0.1)
+    test_set = town_test_set.validation_set(hidden_share=0.1)
     lists = baseline.predict(test_set).lists
     assert test_set.hidden.any() and np.array_equal(test_set.filter_lists(lists), lists)
     assert all(len(set(each) - {-1}) == 20 for each in lists)
@@ -152,7 +153,7 @@ def test_the_smallest_test_sets_are_reported_as_too_small(ratings, empty):
     test_set = test_set.sample(0) if empty else test_set
     likes, new_lists = (
         baselines.usual_ratings(test_set),
-        np.tile(test_set.new_places, (len(test_set.new_place_users), 1)),
+        np.tile(test_set.new_restaurants, (len(test_set.new_restaurant_users), 1)),
     )
     lists = baselines.EASE.predict(test_set).lists
     report = report_on(

@@ -1,6 +1,7 @@
 """On pure noise nothing can be predicted, so any skill that the report shows has leaked."""
 
-import numpy as np
+from dataclasses import replace
+
 import pytest
 
 import megusta
@@ -32,9 +33,9 @@ def test_noise_shows_no_skill(noise, quick, tmp_path):
 def test_signals_fitted_on_held_out_reviews_are_caught(noise, quick, tmp_path, monkeypatch):
     honest = TrainingSet.fit
 
-    def leaking(self, known):
-        everything = honest(self, np.ones_like(known))
-        return type(everything)(**vars(everything) | {"evidence": self.interactions(known)})
+    def leaking(self, train=None):
+        on_all = honest(self)
+        return on_all if train is None else replace(on_all, interactions=self.interactions(train))
 
     monkeypatch.setattr(TrainingSet, "fit", leaking)
     assert skills(megusta.train(noise, tmp_path, **quick).report) == {"ndcg10", "auc"}

@@ -36,7 +36,7 @@ def done(village, tmp_path_factory):
     reviews[:-300].to_csv(data / "reviews.csv", index=False)
     reviews[-301:].to_csv(test, index=False)
     other = megusta.write_sample_city(folder / "other", users=150, restaurants=25, reviews=1200, photos=0)
-    begun, learn = [], trial.learn
+    begun, train_model = [], trial.train_model
 
     def troubled(training_set, split):
         begun.append(training_set)
@@ -44,10 +44,10 @@ def done(village, tmp_path_factory):
             raise KeyboardInterrupt
         if training_set.settings.network.width == BROKEN:
             raise ZeroDivisionError("on purpose")
-        return learn(training_set, split)
+        return train_model(training_set, split)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trial, "learn", troubled)
+        patch.setattr(trial, "train_model", troubled)
         with pytest.raises(KeyboardInterrupt):
             megusta.experiment(GRID, data, other, test=test, out=out)
         report = megusta.experiment(GRID, data, other, test=test, out=out)
@@ -58,7 +58,7 @@ def done(village, tmp_path_factory):
 def again(done, tmp_path, monkeypatch):
     """A copy of it all, elsewhere, where any training fails."""
     folder = shutil.copytree(done.out.parent, tmp_path / "copy")
-    monkeypatch.setattr(trial, "learn", None)
+    monkeypatch.setattr(trial, "train_model", None)
 
     def run(grid=FIRST_TRIAL, **options):
         report = megusta.experiment(

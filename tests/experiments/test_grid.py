@@ -129,8 +129,8 @@ def test_no_review_or_photo_is_in_two_parts(city, choose_by):
     assert splits.test.test_set.hidden.any() == (choose_by == "rank_auc")
     assert not splits.test.test_set.hidden[training.restaurant].any()
     reviews = pd.read_csv(city / "reviews.csv", index_col="review_id")
-    assert splits.test.shown
-    for row, path in splits.test.shown.items():
+    assert splits.test.photos
+    for row, path in splits.test.photos.items():
         assert reviews.user_id[path.parent.name] == splits.training.user_ids[test.user[row]]
         assert path not in photos.paths
 

@@ -11,11 +11,16 @@ import megusta
 from benchmarks.planted import write_planted
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.registry.home import Home
-from megusta_training.dataset.augmentation import Copies, altered, rating_of_photos, to_copy
-from megusta_training.dataset.examples import LIKE_GIVEN_PHOTO
+from megusta_training.dataset.augmentation import (
+    AugmentedPhotos,
+    photos_to_augment,
+    random_affine,
+    rating_of_photos,
+)
+from megusta_training.dataset.out_of_fold import LIKE_GIVEN_PHOTO, fold_examples, training_examples
+from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingSet
-from megusta_training.ranker.calibration import calibrated
-from megusta_training.ranker.training import Split, examples_of, out_of_fold
+from megusta_training.ranker.calibration import platt_scaling
 from megusta_training.settings import Settings
 
 COLOURS = {"red": (200, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 200)}
@@ -53,12 +58,12 @@ def test_a_photo_of_the_dish_that_people_like_raises_the_score(planted, settings
     reviews = pd.read_csv(planted / "reviews.csv").merge(pd.read_csv(planted / "photos.csv"))
     dish = reviews.path.str.split("/").str[-2]
     worst, *_, best = reviews.rating.groupby(dish).mean().sort_values().index
-    asked = {"user_id": "a newcomer", "restaurant_ids": ["r0", "r1", "r2"]}
+    request = {"user_id": "a newcomer", "restaurant_ids": ["r0", "r1", "r2"]}
     recommender = megusta.load(home)
 
     def seen_in(name):
         photo = (planted.parent / "dishes" / name / "0.png").read_bytes()
-        return recommender.scores(**asked, photo=photo).items
+        return recommender.scores(**request, photo=photo).items
 
     assert [item.like for item in seen_in(best) + seen_in(worst)] == [True] * 3 + [False] * 3
     assert min(item.score for item in seen_in(best)) > max(item.score for item in seen_in(worst)) + 0.1
@@ -71,19 +76,19 @@ def test_a_photo_of_the_dish_that_people_like_raises_the_score(planted, settings
 )
 def test_augmentation_copies_the_classes_asked_for(planted, augment, liked):
     dataset, _ = read_data(planted)
-    assert set(rating_of_photos(dataset)[to_copy(dataset, Settings(augment=augment))] >= 0) == liked
+    assert set(rating_of_photos(dataset)[photos_to_augment(dataset, Settings(augment=augment))] >= 0) == liked
 
 
 def test_copies_are_trained_on_and_never_held_out_nor_is_a_held_out_photo_copied(planted):
     dataset, settings = read_data(planted)[0], Settings(augment="both", folds=2)
     vectors = np.random.default_rng(0).normal(size=(len(dataset.photos), 8))
-    copied = to_copy(dataset, settings)
-    with_copies = TrainingSet.of(dataset, vectors, settings, Copies(copied, vectors[copied]))
+    copied = photos_to_augment(dataset, settings)
+    with_copies = TrainingSet.of(dataset, vectors, settings, AugmentedPhotos(copied, vectors[copied]))
     plain, split = TrainingSet.of(dataset, vectors, settings), Split.of(with_copies)
-    fitted = plain.fit(split.held_out.known)
-    trained = [out_of_fold(each, split)[LIKE_GIVEN_PHOTO].photo[:, 0] for each in (plain, with_copies)]
+    fitted = plain.fit(split.held_out.train)
+    trained = [training_examples(each, split)[LIKE_GIVEN_PHOTO].photo[:, 0] for each in (plain, with_copies)]
     held_out = [
-        examples_of(each, fitted, split.held_out, 1)[LIKE_GIVEN_PHOTO].photo[:, 0]
+        fold_examples(each, fitted, split.held_out, 1)[LIKE_GIVEN_PHOTO].photo[:, 0]
         for each in (plain, with_copies)
     ]
     assert len(trained[1]) == 3 * len(trained[0])
@@ -95,7 +100,7 @@ def test_copies_are_trained_on_and_never_held_out_nor_is_a_held_out_photo_copied
 def test_an_altered_photo_differs_and_has_no_blank_corner(width, height, seed):
     rng = np.random.default_rng(seed)
     pixels = rng.integers(150, 250, (height, width, 3), np.uint8)
-    copy = np.asarray(altered(Image.fromarray(pixels), rng))
+    copy = np.asarray(random_affine(Image.fromarray(pixels), rng))
     assert copy.shape == pixels.shape and copy.min() > 100 and (copy != pixels).mean() > 0.5
 
 
@@ -115,5 +120,5 @@ def test_faint_logits_that_tell_likes_from_dislikes_are_calibrated_as_firm_ones_
     liked = (np.arange(200) % 4 > 0).astype(np.float32)
     logits = (liked + np.random.default_rng(0).normal(0, 0.5, 200)).astype(np.float32)
     for scale in 1, 0.02:
-        score = calibrated(logits * scale, liked, (1, 1)).score(logits[None, :, None] * scale)[0]
+        score = platt_scaling(logits * scale, liked, (1, 1)).score(logits[None, :, None] * scale)[0]
         assert score[liked > 0].mean() - score[liked == 0].mean() > 0.2

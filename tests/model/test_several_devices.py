@@ -16,17 +16,17 @@ tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 
 import megusta
-from megusta_training.ranker import heads as outputs
+from megusta_training.ranker.network import Network
 
-exported = outputs.exported
-
-
-def counted(*networks):
-    print(*{len(each.model.weights[0].value.values) for each in networks})
-    return exported(*networks)
+export = Network.export
 
 
-outputs.exported = counted
+def counted(network):
+    print(len(network.model.weights[0].value.values))
+    return export(network)
+
+
+Network.export = counted
 network = {"epochs": 3, "width": 8, "learning_rate": 0.01}
 megusta.train(*sys.argv[1:], preset="thesis", folds=2, network=network)
 """

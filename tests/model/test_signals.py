@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import asdict
 
 from megusta_recommender.core import regions
 from megusta_recommender.core.catalogue import Catalogue
@@ -18,7 +19,7 @@ from megusta_recommender.signals.content import cross_validated_slopes
 from megusta_recommender.signals.feature_set import FeatureSet
 from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.sample_city import write_sample_city
-from megusta_training.settings import Settings
+from megusta_training.settings import Settings, SettingsError
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def training_set(city):
 
 @pytest.fixture(scope="module")
 def fitted(training_set):
-    return training_set.fit(np.ones(len(training_set.dataset.reviews), bool))
+    return training_set.fit()
 
 
 @pytest.fixture(scope="module", params=SIGNALS)
@@ -37,10 +38,10 @@ def features(request, fitted):
     return replace(fitted.features, signals={request.param: fitted.features.signals[request.param]})
 
 
-def history(places, centred_rating=0.25):
-    size = len(places)
+def history(restaurants, centred_rating=0.25):
+    size = len(restaurants)
     own = Histories.single(
-        np.array(places, np.int32), np.full(size, centred_rating, np.float32), np.full(size, np.nan)
+        np.array(restaurants, np.int32), np.full(size, centred_rating, np.float32), np.full(size, np.nan)
     )
     return Query(own, np.array([-1]))
 
@@ -66,19 +67,21 @@ def test_a_score_does_not_depend_on_what_is_scored_beside_it(features, fitted):
 
 
 @given(st.lists(st.integers(0, 99), unique=True, max_size=30), st.sampled_from([-0.75, 0, 0.25, np.nan]))
-def test_any_history_gives_finite_scores(fitted, places, centred_rating):
-    assert np.isfinite(fitted.features.score(history(places, centred_rating), np.arange(100)[None])).all()
+def test_any_history_gives_finite_scores(fitted, restaurants, centred_rating):
+    assert np.isfinite(
+        fitted.features.score(history(restaurants, centred_rating), np.arange(100)[None])
+    ).all()
 
 
 def test_a_saved_signal_scores_the_same(features, tmp_path):
     features.save(tmp_path)
-    asked = (history([3, 1, 4]), np.arange(50)[None])
+    arguments = (history([3, 1, 4]), np.arange(50)[None])
     np.testing.assert_allclose(
-        FeatureSet.load(tmp_path, features.signals).score(*asked), features.score(*asked), atol=1e-5
+        FeatureSet.load(tmp_path, features.signals).score(*arguments), features.score(*arguments), atol=1e-5
     )
 
 
-def test_a_place_added_after_training_can_be_visited_and_scored(features, training_set):
+def test_a_restaurant_added_after_training_can_be_visited_and_scored(features, training_set):
     new = len(features.catalogue)
     photo_features = np.zeros((2, training_set.photo_projection.width), np.float32)
     content = Catalogue.of(
@@ -86,19 +89,19 @@ def test_a_place_added_after_training_can_be_visited_and_scored(features, traini
     )
     grown = replace(features, catalogue=features.catalogue.with_rows(np.array([new, new + 1]), content))
     assert np.isfinite(grown.score(history([2, new]), np.array([[5, new + 1, new]]))).all()
-    asked = (history([2]), np.array([[5]]))
-    np.testing.assert_array_equal(grown.score(*asked), features.score(*asked))
+    arguments = (history([2]), np.array([[5]]))
+    np.testing.assert_array_equal(grown.score(*arguments), features.score(*arguments))
 
 
 @given(st.lists(st.integers(0, 99), unique=True, max_size=60), st.integers(1, 150), st.integers(0, 2**32))
 def test_retrieval_is_as_full_as_the_filter_allows(fitted, visited, count, seed):
     rng = np.random.default_rng(seed)
     allowed = rng.random(len(fitted.features.catalogue)) < rng.random()
-    (drawn,) = fitted.retriever.retrieve(
+    (retrieved,) = fitted.retriever.retrieve(
         history(visited), fitted.features.catalogue, count, allowed, hide_visited=True
     )
     eligible = set(np.flatnonzero(allowed)) - set(visited)
-    assert len(drawn) == len(set(drawn) & eligible) == min(count, len(eligible))
+    assert len(retrieved) == len(set(retrieved) & eligible) == min(count, len(eligible))
 
 
 def test_one_review_years_later_does_not_rewrite_the_trend(training_set, fitted):
@@ -110,12 +113,11 @@ def test_one_review_years_later_does_not_rewrite_the_trend(training_set, fitted)
         np.append(old.day, old.day.max() + 4000),
     )
     dataset = replace(training_set.dataset, reviews=late, user_ids=[*training_set.dataset.user_ids, "late"])
-    trend, before = (
-        SIGNALS["trend"].fit(
-            replace(training_set, dataset=dataset).everything, SIGNALS["trend"].default_settings
-        ),
+    interactions, before = (
+        replace(training_set, dataset=dataset).all_interactions,
         fitted.features.signals["trend"],
     )
+    trend = before.fit(interactions, before.default_settings)
     assert abs(trend.today[0] - before.today[0]) < 7
     assert np.corrcoef(trend.table[:, 1], before.table[:, 1])[0, 1] > 0.99
 
@@ -133,44 +135,53 @@ def test_a_large_catalogue_is_cut_into_bounded_regions(tmp_path, monkeypatch):
     monkeypatch.setattr(regions, "LARGEST", 150)
     write_sample_city(tmp_path / "data", users=500, restaurants=700, reviews=5000, photos=0)
     training_set = TrainingSet.of(read_data(tmp_path / "data")[0], np.zeros((0, 0)), Settings())
-    found = training_set.everything.regions
+    found = training_set.all_interactions.regions
     assert max(map(len, found)) <= 150
     assert sorted(np.concatenate(found)) == list(range(700))
-    fitted = training_set.fit(np.ones(len(training_set.dataset.reviews), bool))
-    assert (
-        len(
-            set(
-                fitted.retriever.retrieve(history(found[0][:3]), fitted.features.catalogue, 400, None, True)[
-                    0
-                ]
-            )
-        )
-        == 400
+    fitted = training_set.fit()
+    (retrieved,) = fitted.retriever.retrieve(
+        history(found[0][:3]), fitted.features.catalogue, 400, None, True
     )
+    assert len(set(retrieved)) == 400
 
     # Candidates of several regions, in any order, get what each would get alone.
-    visits, mixed = (
-        history([part[0] for part in found[:2]]),
-        np.random.default_rng(0).permutation(700)[None, :40],
-    )
+    visits = history([part[0] for part in found[:2]])
+    mixed = np.random.default_rng(0).permutation(700)[None, :40]
     alone = [fitted.features.score(visits, mixed[:, [slot]])[0, 0] for slot in range(40)]
     np.testing.assert_allclose(fitted.features.score(visits, mixed)[0], alone, atol=1e-4)
 
 
 def test_only_the_latest_reviews_of_a_long_history_are_read(fitted):
-    places = np.random.default_rng(0).integers(100, size=LONGEST_HISTORY + 50)
+    restaurants = np.random.default_rng(0).integers(100, size=LONGEST_HISTORY + 50)
     whole, latest = (
-        fitted.features.score(history(each), np.arange(20)[None]) for each in (places, places[50:])
+        fitted.features.score(history(each), np.arange(20)[None]) for each in (restaurants, restaurants[50:])
     )
     np.testing.assert_array_equal(whole, latest)
 
 
-def test_the_links_are_summed_as_their_formula_says(fitted):
-    links, visited, asked = fitted.features.signals["neighbours"], [3, 14, 15], np.array([9, 26, 9, 53])
-    dense = np.zeros((len(links.linked), len(links.linked)))
-    np.put_along_axis(dense, links.linked, links.weights[..., 0], axis=1)
-    sums = 100 * dense[visited][:, asked].sum(axis=0) / np.sqrt(len(visited) + 1)
-    scored = fitted.features.score(history(visited), asked[None])[
-        0, :, fitted.features.columns.index("neighbours.ease")
-    ]
-    np.testing.assert_allclose(scored, np.sign(sums) * np.log1p(np.abs(sums)), atol=1e-4)
+@pytest.mark.parametrize(
+    ("name", "key", "default"),
+    [(name, *each) for name, signal in SIGNALS.items() for each in asdict(signal.default_settings).items()],
+)
+def test_a_setting_changes_the_fit_of_its_own_signal_alone(training_set, fitted, name, key, default):
+    settings = Settings.read(None, signals={name: {key: type(default)(default / 2)}})
+    before, after = fitted.features.signals, replace(training_set, settings=settings).fit().features.signals
+
+    def is_unchanged(name):
+        return all(map(np.array_equal, vars(before[name]).values(), vars(after[name]).values()))
+
+    assert [each for each in SIGNALS if not is_unchanged(each)] == [name]
+
+
+@pytest.mark.parametrize(
+    ("signals", "cause"),
+    [
+        ({"tatse": {}}, "tatse"),
+        ({"taste": {"rnak": 32}}, "rnak"),
+        ({"popularity": {"rank": 32}}, "rank.*popularity"),
+        ({"taste": {"rank": 1}}, "taste.rank"),
+    ],
+)
+def test_an_unknown_signal_or_setting_is_refused_by_name(signals, cause):
+    with pytest.raises(SettingsError, match=cause):
+        Settings.read(None, signals=signals)

@@ -1,4 +1,4 @@
-"""Nothing that is asked may reach the signals."""
+"""Nothing that a fold is tested on may reach the signals."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from megusta_recommender.data.reader import read_data
+from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingSet
-from megusta_training.ranker.training import Split
 from megusta_training.settings import Settings
 
 
@@ -21,34 +21,36 @@ def training_set(request, city):
     return TrainingSet.of(dataset, rng.random((len(dataset.photos), 16)), Settings())
 
 
-def test_folds_never_know_what_they_ask_nor_what_is_held_out(training_set):
+def test_folds_never_train_on_their_test_reviews_nor_on_what_is_held_out(training_set):
     split, reviews = Split.of(training_set), training_set.dataset.reviews
-    assert split.tuning.any() and split.reported.any()
-    assert not set(reviews.user[split.tuning]) & set(reviews.user[split.reported])
+    assert split.validation.any() and split.test.any()
+    assert not set(reviews.user[split.validation]) & set(reviews.user[split.test])
     for fold in (split.held_out, *split.folds):
-        assert fold.asked.any() and fold.known.any()
-        assert not (fold.known & (fold.asked | fold.hidden[reviews.restaurant])).any()
-        latest_known = np.nanmax(reviews.day[fold.known], initial=-np.inf)
-        assert latest_known <= np.nanmin(reviews.day[fold.asked], initial=np.inf)
-    assert not any(((fold.known | fold.asked) & split.held_out.asked).any() for fold in split.folds)
+        assert fold.test.any() and fold.train.any()
+        assert not (fold.train & (fold.test | fold.hidden[reviews.restaurant])).any()
+        latest_trained = np.nanmax(reviews.day[fold.train], initial=-np.inf)
+        assert latest_trained <= np.nanmin(reviews.day[fold.test], initial=np.inf)
+    assert not any(((fold.train | fold.test) & split.held_out.test).any() for fold in split.folds)
 
 
 def test_a_reviews_photos_are_hidden_with_it(training_set):
     photos, reviews = training_set.dataset.photos, training_set.dataset.reviews
-    user, place = photos.user[photos.user >= 0][0], photos.restaurant[photos.user >= 0][0]
-    without = training_set.interactions((reviews.user != user) | (reviews.restaurant != place)).catalogue
-    others = (photos.restaurant == place) & (photos.user != user)
+    user, restaurant = photos.user[photos.user >= 0][0], photos.restaurant[photos.user >= 0][0]
+    without = training_set.interactions((reviews.user != user) | (reviews.restaurant != restaurant)).catalogue
+    others = (photos.restaurant == restaurant) & (photos.user != user)
     np.testing.assert_allclose(
-        without.photo_features[place], training_set.photo_features[others].mean(axis=0), atol=1e-6
+        without.photo_features[restaurant], training_set.photo_features[others].mean(axis=0), atol=1e-6
     )
-    assert not np.allclose(without.photo_features[place], training_set.catalogue.photo_features[place])
+    assert not np.allclose(
+        without.photo_features[restaurant], training_set.catalogue.photo_features[restaurant]
+    )
 
 
 def test_large_data_is_given_only_the_folds_that_it_needs(training_set, monkeypatch):
     every = Split.of(training_set).folds
     monkeypatch.setattr(
-        "megusta_training.ranker.training.ENOUGH_ASKED", sum(fold.asked.sum() for fold in every[:3])
+        "megusta_training.dataset.splits.ENOUGH_TEST_REVIEWS", sum(fold.test.sum() for fold in every[:3])
     )
     few = Split.of(training_set).folds
     assert (len(few), len(every)) == (3, 8)
-    assert all((kept.known == fold.known).all() for kept, fold in zip(few, every, strict=False))
+    assert all((kept.train == fold.train).all() for kept, fold in zip(few, every, strict=False))

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 
 import megusta
 from megusta_recommender.registry.home import Home
-from megusta_training.ranker.calibration import calibrated
+from megusta_training.ranker.calibration import platt_scaling
 
 QUICK = {"folds": 2, "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}}
 
@@ -25,6 +25,7 @@ def graph_of(home):
     return Home(home).current().model.relevance
 
 
+@pytest.mark.slow
 def test_every_part_of_the_data_is_used(trained_home):
     version = Home(trained_home).current()
     assert set(version.model.features.signals) >= {
@@ -38,17 +39,18 @@ def test_every_part_of_the_data_is_used(trained_home):
     assert version.facts["device"]
 
 
+@pytest.mark.slow
 def test_it_finds_the_planted_taste_for_a_cuisine(trained_home, city):
-    places = pd.read_csv(city / "restaurants.csv")
-    cuisine = places.categories.str.split(",").str[0]
+    restaurants = pd.read_csv(city / "restaurants.csv")
+    cuisine = restaurants.categories.str.split(",").str[0]
     recommender = megusta.load(trained_home)
     shares = []
     for name in cuisine.value_counts().index[:4]:
-        ids = list(places.restaurant_id[cuisine == name])
+        ids = list(restaurants.restaurant_id[cuisine == name])
         history = [{"restaurant_id": each, "rating": 5} for each in ids[:5]]
         listed = recommender.recommend(history=history, limit=10, diversity=0).items
         shares.append(
-            np.mean([item.restaurant_id in ids for item in listed]) / ((len(ids) - 5) / len(places))
+            np.mean([item.restaurant_id in ids for item in listed]) / ((len(ids) - 5) / len(restaurants))
         )
     assert np.mean(shares) > 2
 
@@ -67,15 +69,15 @@ def test_the_same_seed_gives_the_same_model_with_every_input_read(city, tmp_path
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("dropouts", "signed", "trained"),
+    ("dropouts", "with_signals", "trained"),
     [((1, 1), True, False), ((1, 1), True, True), ((0.5, 0.5), True, True), ((0.5, 0.5), False, True)],
-    ids=["the blend alone", "signals", "every input", "the thesis'"],
+    ids=["the linear model alone", "signals", "every input", "the thesis'"],
 )
-def test_the_exported_graph_is_the_trained_network(dropouts, signed, trained):
+def test_the_exported_graph_is_the_trained_network(dropouts, with_signals, trained):
     from megusta_training.backend import keras
     from megusta_training.dataset.examples import Examples
     from megusta_training.ranker.linear import FeatureScaler, LinearModel
-    from megusta_training.ranker.network import Dropouts, Network, export_ranker
+    from megusta_training.ranker.network import Dropouts, Network
     from megusta_training.settings import NetworkSettings
 
     rng = np.random.default_rng(0)
@@ -85,16 +87,16 @@ def test_the_exported_graph_is_the_trained_network(dropouts, signed, trained):
     network = Network(
         examples,
         (9, 7),
-        FeatureScaler.of(examples),
+        FeatureScaler.fit(examples),
         linear,
         Dropouts(*dropouts),
-        NetworkSettings(signals=signed, id_dropout=(0.5,)),
+        NetworkSettings(signals=with_signals, id_dropout=(0.5,)),
     )
     for weight in network.model.weights if trained else []:
         if weight.dtype == "float32":
-            drawn = rng.normal(size=weight.shape) / 2
-            weight.assign(np.abs(drawn) + 0.5 if "variance" in weight.name else drawn)
-    served = export_ranker(network).logits(
+            values = rng.normal(size=weight.shape) / 2
+            weight.assign(np.abs(values) + 0.5 if "variance" in weight.name else values)
+    served = network.export().logits(
         signals.astype("f"), examples.user, examples.restaurant, photo.astype("f")
     )
     expected = keras.ops.convert_to_numpy(network.model(network.inputs(examples)))
@@ -141,6 +143,7 @@ def test_what_cannot_train_is_refused_by_name(reviews, settings, cause, tmp_path
         megusta.train(reviews.assign(rating=5).head(3), tmp_path, **settings)
 
 
+@pytest.mark.slow
 def test_a_killed_training_leaves_the_current_version_serving(city, home, tmp_path):
     before = megusta.load(home).recommend(user_id="u1")
     data = shutil.copytree(city, tmp_path / "data")
@@ -163,6 +166,6 @@ def test_calibration_recovers_the_true_chance_from_weighted_logits():
     chance = expit(rng.normal(1.5, 1, 50_000))
     liked = (rng.random(len(chance)) < chance).astype(np.float32)
     weighted = 2 * logit(chance) - 1
-    fitted = calibrated(weighted, liked, (1, 1))
+    fitted = platt_scaling(weighted, liked, (1, 1))
     assert np.abs(expit(fitted.slope * weighted + fitted.intercept) - chance).mean() < 0.005
     assert fitted.threshold == pytest.approx(liked.mean(), abs=0.03)

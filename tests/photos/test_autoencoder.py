@@ -23,12 +23,12 @@ from megusta_training.settings import Settings
 def test_it_learns_the_photos_and_its_export_is_its_encoder_half(colours, tmp_path):
     dataset, home = read_data(colours)[0], Home(tmp_path)
     quick = {"code": 32, "epochs": 3, "batch": 8, "most_photos": 40}
-    prepared = EmbeddedData.of(dataset, home, Settings.read(None, encoder="autoencoder", autoencoder=quick))
-    encoder, paths = prepared.encoder, dataset.photos.paths
+    embedded = EmbeddedData.of(dataset, home, Settings.read(None, encoder="autoencoder", autoencoder=quick))
+    encoder, paths = embedded.encoder, dataset.photos.paths
     losses = TrainingLog.read(encoder.folder).losses
-    assert min(losses) < losses[0] / 2 and prepared.embedded.vectors.shape == (160, 32)
+    assert min(losses) < losses[0] / 2 and embedded.embedded.vectors.shape == (160, 32)
     pictures = np.array([encoder.spec.pixels(path.read_bytes()) for path in paths[:4]], np.float32)
-    assert np.allclose(prepared.embedded.vectors[:4], load_network(encoder)(pictures), atol=0.01)
+    assert np.allclose(embedded.embedded.vectors[:4], load_network(encoder)(pictures), atol=0.01)
 
     sheet = Image.open(io.BytesIO(base64.b64decode(reconstructions(encoder, paths, 0).partition(",")[2])))
     photos, rebuilt = np.split(np.asarray(sheet, float), 2)

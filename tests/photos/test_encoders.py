@@ -11,8 +11,7 @@ from megusta_common.errors import MegustaError
 from megusta_embeddings.decoding import squashed
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
-from megusta_training.encoders import PRETRAINED, exported, network
-from megusta_training.encoders.weights import weights_folder
+from megusta_training.encoders import PRETRAINED, exported, network, weights_folder
 
 
 def python(code, *arguments, **environment):

@@ -12,6 +12,8 @@ from megusta_recommender.core.arrays import unit
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.registry.home import Home
 from megusta_training.backend import keras
+from megusta_training.dataset import out_of_fold
+from megusta_training.dataset.splits import Split
 from megusta_training.encoders import exported
 from megusta_training.encoders.learned import TrainingLog, is_learned, load_network
 from megusta_training.finetuning import end_to_end
@@ -21,8 +23,6 @@ from megusta_training.finetuning.dataset import FinetuningData
 from megusta_training.finetuning.end_to_end import JointModel, TrainingPairs
 from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.photo_embedding import EmbeddedData
-from megusta_training.ranker import training as learning
-from megusta_training.ranker.training import Split
 from megusta_training.settings import Settings
 from photos import tiny
 
@@ -47,7 +47,7 @@ def tuned(tiny_cnn, colours, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def frozen(tuned, colours):
-    return EmbeddedData.by(
+    return EmbeddedData.with_encoder(
         exported(), read_data(colours)[0], tuned, Settings.read(None, **TUNED)
     ).training_set
 
@@ -100,9 +100,9 @@ def test_it_is_not_done_again_for_the_same_data_and_examples_never_see_it(
     def stop_at(training_set, split):
         raise InterruptedError(training_set)
 
-    monkeypatch.setattr(learning, "out_of_fold", stop_at)
+    monkeypatch.setattr(out_of_fold, "training_examples", stop_at)
     with pytest.raises(InterruptedError) as stopped:
-        learning.learn(again.training_set, Split.of(frozen))
+        out_of_fold.fit_signals(again.training_set, Split.of(frozen))
     assert np.array_equal(stopped.value.args[0].photo_features, frozen.photo_features)
 
 
@@ -138,7 +138,7 @@ def test_erasure_takes_the_learned_vectors_too(tuned, tmp_path):
 
 
 def test_no_held_out_label_reaches_the_cnn(frozen):
-    train, reviews = Split.of(frozen).held_out.known, frozen.dataset.reviews
+    train, reviews = Split.of(frozen).held_out.train, frozen.dataset.reviews
     flipped = replace(reviews, rating=np.where(train, reviews.rating, 7 - reviews.rating))
     inputs = []
     for training_set in (frozen, replace(frozen, dataset=replace(frozen.dataset, reviews=flipped))):
@@ -166,12 +166,12 @@ def test_a_places_photo_stands_in_and_each_rating_counts_once(frozen):
     assert FinetuningData.of(training_set, np.arange(160) < 5) is None
 
 
-def test_the_joint_model_is_the_network_on_the_looks_that_serve(frozen):
-    """Pairs made for one set of looks, then moved to another, equal pairs made for that other."""
+def test_the_joint_model_is_the_network_on_the_photo_features_that_serve(frozen):
+    """Pairs made for one set of photo features, then moved to another, equal pairs made for that other."""
     train = np.ones(160, bool)
     data, rng = FinetuningData.of(frozen, train), np.random.default_rng(0)
     vectors = rng.random((2, len(data.photo), 8), np.float32)
-    then, now = (TrainingPairs.of(frozen, train, data, frozen.photo_features(each)) for each in vectors)
+    then, now = (TrainingPairs.of(frozen, train, data, frozen.photo_projection(each)) for each in vectors)
     signals, photo = (
         keras.Input(getattr(now.examples, name).shape[1:], name=name) for name in ("signals", "photo")
     )
@@ -179,8 +179,8 @@ def test_the_joint_model_is_the_network_on_the_looks_that_serve(frozen):
     network = keras.Model({"signals": signals, "photo": photo}, logit)
     inputs = {"signals": then.examples.signals, "photo": then.examples.photo, "directions": then.directions}
     inputs = {name: each[:, None] for name, each in inputs.items()}
-    joint = JointModel(keras.layers.Identity(), frozen.photo_features, network)
-    ours = joint(inputs | {"activations": vectors[1], "photo_features": frozen.photo_features(vectors[0])})
+    joint = JointModel(keras.layers.Identity(), frozen.photo_projection, network)
+    ours = joint(inputs | {"activations": vectors[1], "photo_features": frozen.photo_projection(vectors[0])})
     assert np.allclose(
         ours, network({"signals": now.examples.signals, "photo": now.examples.photo}), atol=5e-3
     )

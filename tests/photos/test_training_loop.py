@@ -84,7 +84,7 @@ def test_the_thesis_network_fine_tunes_on_two_devices_in_mixed_precision(colours
         from megusta_recommender.data.reader import read_data
         from megusta_recommender.registry.home import Home
         from megusta_training.encoders.learned import TrainingLog
-        from megusta_training.photo_embedding import Prepared
+        from megusta_training.photo_embedding import EmbeddedData
         from megusta_training.settings import Settings
         from megusta_training.finetuning import training_loop
         fit = training_loop.fit
@@ -94,7 +94,7 @@ def test_the_thesis_network_fine_tunes_on_two_devices_in_mixed_precision(colours
         training_loop.fit = watched
         network = {"width": 16, "epochs": 2, "learning_rate": 0.01}
         chosen = Settings.read(None, preset="thesis", fine_tune=True, tuning=tiny.TUNING, network=network)
-        encoder = Prepared.of(read_data(city)[0], Home(home), chosen).encoder
+        encoder = EmbeddedData.of(read_data(city)[0], Home(home), chosen).encoder
         losses = TrainingLog.read(encoder.folder).losses
         print(min(losses) < losses[0])
     """

@@ -1,4 +1,4 @@
-"""What a training can be told, by flags or by a TOML file."""
+"""Defines and reads the settings of a training, which come from a preset, a TOML file and flags."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -46,9 +46,11 @@ class SettingsError(MegustaError):
 
 
 class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Shapes the rankers' networks and their training. It is the settings' `network` table."""
+
     signals: bool = True  # without them it is the thesis' network, and `relevance` is `score`
     width: Annotated[int, Meta(ge=1, le=1024)] = 8  # of each id embedding, and of the photo's dense layer
-    photo_width: Annotated[int, Meta(ge=1, le=256)] = 16  # how much of a photo's look that layer reads
+    photo_width: Annotated[int, Meta(ge=1, le=256)] = 16  # how many photo features that layer reads
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.2
     # How often ids, and the photo vector, are hidden. Validation chooses among these; 1 is always.
     id_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)
@@ -65,6 +67,8 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Holds all that a training can be told. docs/settings.md describes each key."""
+
     preset: Literal["default", "thesis"] = "default"
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     use_photos: bool = True
@@ -93,18 +97,18 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             )
 
     @classmethod
-    def read(cls, file: Path | None, reading: ReadOptions | None = None, **given: Any) -> "Settings":
-        """The preset's settings under the file's, under those given, None meaning not given."""
+    def read(cls, file: Path | None, reading: ReadOptions | None = None, **overrides: Any) -> "Settings":
+        """Returns the preset's settings under the file's, under those of `overrides` that are not None."""
         try:
             written = msgspec.toml.decode(file.read_bytes()) if file else {}
-            chosen = overlaid(written, {name: value for name, value in given.items() if value is not None})
-            settings = msgspec.convert(overlaid(PRESETS.get(str(chosen.get("preset")), {}), chosen), cls)
+            own = overlaid(written, {name: value for name, value in overrides.items() if value is not None})
+            settings = msgspec.convert(overlaid(PRESETS.get(str(own.get("preset")), {}), own), cls)
         except ValueError as error:
             raise SettingsError(f"{file or 'Settings'}: {error}") from None
         return msgspec.structs.replace(settings, data=reading.over(settings.data)) if reading else settings
 
 
 def overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Tables are merged key by key, so that setting one of the network's keeps its others."""
+    """Merges two tables key by key at every depth, so that setting one of the network's keeps its others."""
     tables = (name for name in over if isinstance(over[name], dict) and isinstance(under.get(name), dict))
     return under | over | {name: overlaid(under[name], over[name]) for name in tables}

@@ -1,11 +1,12 @@
-"""Lists for the relevance output: the restaurants that a user went on to like, among a sample of the others.
+"""Builds the lists that `relevance` learns from: what a user went on to like, among sampled negatives.
 
-Each restaurant carries the log of its odds of being sampled, which makes a softmax over the sample stand for
-one over the whole catalogue (Bengio and Senécal, 2008).
+Each restaurant carries minus the log of its chance of being sampled. With that correction, a sampled softmax
+stands for one over the whole catalogue (Bengio and Senécal, 2008).
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,129 +18,126 @@ from megusta_training.dataset.examples import Examples
 from megusta_training.dataset.training_set import FittedStages
 
 LENGTH = 64
-MOST_WANTED = 16  # restaurants to find in one list
-FROM_THE_REST = 10  # negatives from outside the candidates, so that any restaurant can be ranked
-AWAY = 0.2  # the share of those taken from the whole catalogue, not from the user's regions
-DISLIKED = 0.25  # a visit that was not liked still says where its user goes
-EXPLORERS = 10  # the share of users with a list of hidden restaurants, over the share of restaurants hidden
-ABSENT = -1e4
+MOST_POSITIVES = 16  # in one list
+RANDOM_NEGATIVES = 10  # from outside the candidates, so that any restaurant can be ranked
+GLOBAL_SHARE = 0.2  # of those, taken from the whole catalogue and not from the user's regions
+DISLIKE_GAIN = 0.25  # a visit that was not liked still says where its user goes
+COLD_START_LISTS = 10  # the share of users with a list of hidden restaurants, over the share that is hidden
+MASKED_LOGIT = -1e4
 
-# The last axis of a list's target: how much a restaurant is wanted, its sampling correction, whether it is on
-# the
-# shortlist, and whether the list stands for the whole catalogue.
+# The last axis of a list's target: a restaurant's gain, its sampling correction, whether it was retrieved,
+# and whether the list stands for the whole catalogue.
 GAIN, OFFSET, RETRIEVED, WHOLE = range(4)
+
+# A list's restaurants, the positives first, with the `OFFSET` and the `RETRIEVED` of each.
+SampledList = tuple[Rows, NDArray[np.float64], Mask]
 
 
 @dataclass(frozen=True)
 class Positives:
+    """Holds the restaurants to find in one list."""
+
     user: int
     restaurants: Rows
     gains: NDArray[np.float64]
-    of_hidden: bool
+    cold_start: bool  # whether they are hidden restaurants
 
 
-def positives_of(
-    asked: Histories, known: Histories, hidden: Mask, rng: np.random.Generator
+def sample_positives(
+    test: Histories, train: Histories, hidden: Mask, rng: np.random.Generator
 ) -> Iterator[Positives]:
-    """In random order. People with no history all get the same answer, so several of them share a list."""
-    of_hidden = hidden[asked.restaurant]
+    """Groups the test reviews into lists, in random order.
+
+    A user has one list of warm restaurants and one of hidden ones. People with no history all get the same
+    answer, so several of them share a list.
+    """
+    of_hidden = hidden[test.restaurant]
     # Nearly every user has been to some hidden restaurant. Where few are hidden, few such lists are needed.
-    explores = rng.random(len(asked)) < hidden.mean() * EXPLORERS
-    gains = np.where(is_dislike(asked.centred_rating), DISLIKED, 1.0)
-    group = asked.owner * 2 + of_hidden
+    has_cold_list = rng.random(len(test)) < hidden.mean() * COLD_START_LISTS
+    gains = np.where(is_dislike(test.centred_rating), DISLIKE_GAIN, 1.0)
+    group = test.owner * 2 + of_hidden
     gains /= np.sqrt(np.bincount(group, gains)[group])
-    newcomer = known.lengths[asked.owner] == 0
-    shared = len(asked) + np.cumsum(newcomer) // MOST_WANTED
+    newcomer = train.lengths[test.owner] == 0
+    shared = len(test) + np.cumsum(newcomer) // MOST_POSITIVES
     group = np.where(newcomer, shared * 2 + of_hidden, group)
-    turn = rng.permutation(group.max(initial=0) + 1)[group]
-    order = np.lexsort((rng.random(len(group)), turn))
-    starts = np.flatnonzero(np.diff(turn[order], prepend=-1))
+    position = rng.permutation(group.max(initial=0) + 1)[group]
+    order = np.lexsort((rng.random(len(group)), position))
+    starts = np.flatnonzero(np.diff(position[order], prepend=-1))
     for start, end in zip(starts, [*starts[1:], len(order)], strict=False):
-        entries = order[start : min(end, start + MOST_WANTED)]
-        if of_hidden[entries[0]] and not explores[asked.owner[entries[0]]]:
-            continue
-        restaurants, which = np.unique(asked.restaurant[entries], return_inverse=True)
-        kept = np.bincount(which, gains[entries]) * (end - start) / len(entries)
-        yield Positives(int(asked.owner[entries[0]]), restaurants, kept, bool(of_hidden[entries[0]]))
+        entries = order[start : min(end, start + MOST_POSITIVES)]
+        user, cold_start = int(test.owner[entries[0]]), bool(of_hidden[entries[0]])
+        if not cold_start or has_cold_list[user]:
+            restaurants, slot = np.unique(test.restaurant[entries], return_inverse=True)
+            scaled_gains = np.bincount(slot, gains[entries]) * (end - start) / len(entries)
+            yield Positives(user, restaurants, scaled_gains, cold_start)
 
 
-class Sampler:
-    def __init__(self, fitted: FittedStages, hidden: Mask, rng: np.random.Generator) -> None:
-        self.fitted, self.rng = fitted, rng
-        self.hidden, self.open = np.flatnonzero(hidden), ~hidden
-        self.members = np.concatenate(fitted.interactions.regions)
-        self.sizes = np.array(list(map(len, fitted.interactions.regions)))
+class NegativeSampler:
+    """Fills a list of positives up to `LENGTH` with negatives."""
+
+    def __init__(self, stages: FittedStages, hidden: Mask, rng: np.random.Generator) -> None:
+        self.interactions, self.rng = stages.interactions, rng
+        self.hidden, self.is_warm = np.flatnonzero(hidden), ~hidden
+        self.members = np.concatenate(self.interactions.regions)
+        self.sizes = np.array(list(map(len, self.interactions.regions)))
         self.starts = starts_of(self.sizes)
 
-    def among_hidden(self, positives: Positives) -> tuple[Rows, NDArray[np.float64], Mask]:
-        """They compete only with each other: a restaurant that really has no reviews is rarely as popular."""
+    def cold_list(self, positives: Positives) -> SampledList:
+        """Adds hidden restaurants only, as one that really has no reviews is rarely as popular as they."""
         others = self.hidden[self.rng.integers(len(self.hidden), size=LENGTH)]
-        restaurants = first_of_each(positives.restaurants, others)
+        restaurants = _distinct(positives.restaurants, others)
         return restaurants, np.zeros(len(restaurants)), np.ones(len(restaurants), bool)
 
-    def among_open(self, positives: Positives, retrieved: Rows) -> tuple[Rows, NDArray[np.float64], Mask]:
-        interactions, rng = self.fitted.interactions, self.rng
-        histories, size = interactions.histories, len(self.open)
-        visited = histories.restaurant[
-            histories.offsets[positives.user] : histories.offsets[positives.user + 1]
-        ]
-        rest = rng.integers(size, size=FROM_THE_REST)
-        regions = interactions.region[visited]
+    def warm_list(self, positives: Positives, retrieved: Rows) -> SampledList:
+        """Adds hard negatives from the user's candidates, then random ones, mostly from their regions."""
+        histories, region, rng = self.interactions.histories, self.interactions.region, self.rng
+        start, end = histories.offsets[positives.user : positives.user + 2]
+        visited, size = histories.restaurant[start:end], len(self.is_warm)
+        random = rng.integers(size, size=RANDOM_NEGATIVES)
         if len(visited):
-            home = regions[rng.integers(len(regions), size=FROM_THE_REST)]
+            home = region[visited][rng.integers(len(visited), size=RANDOM_NEGATIVES)]
             local = self.members[self.starts[home] + rng.integers(self.sizes[home])]
-            rest = np.where(rng.random(FROM_THE_REST) < AWAY, rest, local)
-        eligible = self.open.copy()
+            random = np.where(rng.random(RANDOM_NEGATIVES) < GLOBAL_SHARE, random, local)
+        eligible = self.is_warm.copy()
         eligible[visited] = eligible[retrieved] = False
-        room = LENGTH - FROM_THE_REST - len(positives.restaurants)
-        restaurants = first_of_each(
-            positives.restaurants, rng.permutation(retrieved)[:room], rest[eligible[rest]]
-        )
+        room = LENGTH - RANDOM_NEGATIVES - len(positives.restaurants)
+        hard = rng.permutation(retrieved)[:room]
+        restaurants = _distinct(positives.restaurants, hard, random[eligible[random]])
         chance = np.full(len(restaurants), 1 / size)
         if len(visited):
-            region = interactions.region[restaurants]
-            at_home = np.bincount(regions, minlength=len(self.sizes))[region] / len(visited)
-            chance = AWAY * chance + (1 - AWAY) * at_home / self.sizes[region]
-        sampled = np.where(
-            eligible[restaurants], 1 - (1 - chance) ** FROM_THE_REST, min(room / max(len(retrieved), 1), 1)
-        )
-        return restaurants, -np.log(sampled), ~eligible[restaurants]
+            home_share = np.bincount(region[visited], minlength=len(self.sizes)) / len(visited)
+            local_chance = (1 - GLOBAL_SHARE) * home_share / self.sizes
+            chance = GLOBAL_SHARE * chance + local_chance[region[restaurants]]
+        of_random, of_hard = 1 - (1 - chance) ** RANDOM_NEGATIVES, min(room / max(len(retrieved), 1), 1)
+        offsets = -np.log(np.where(eligible[restaurants], of_random, of_hard))
+        return restaurants, offsets, ~eligible[restaurants]
 
 
-def first_of_each(*parts: Rows) -> Rows:
+def _distinct(*parts: Rows) -> Rows:
+    """Returns the first `LENGTH` distinct restaurants, in the order given."""
     return np.fromiter(dict.fromkeys(np.concatenate(parts).tolist()), np.int32)[:LENGTH]
 
 
-def ranked_lists(
-    fitted: FittedStages, asked: Histories, hidden: Mask, candidates: int, most: int, rng: np.random.Generator
+def listwise_examples(
+    stages: FittedStages, test: Histories, hidden: Mask, candidates: int, limit: int, rng: np.random.Generator
 ) -> Examples:
-    """At most `most` of them."""
-    chosen = [
-        positives
-        for _, positives in zip(
-            range(most), positives_of(asked, fitted.interactions.histories, hidden, rng), strict=False
-        )
-    ]
-    sampler, users = (
-        Sampler(fitted, hidden, rng),
-        np.array([positives.user for positives in chosen], np.int64),
-    )
-    query = Query.of_users(fitted.interactions.histories, users)
-    shortlists = fitted.retriever.retrieve(
-        query, fitted.features.catalogue, candidates, ~hidden, hide_visited=True
-    )
-    lists = np.zeros((len(chosen), LENGTH), np.int32)
+    """Returns at most `limit` lists, whose target is [lists, LENGTH, 4]. Each user retrieves `candidates`."""
+    train, sampler = stages.interactions.histories, NegativeSampler(stages, hidden, rng)
+    sample = list(islice(sample_positives(test, train, hidden, rng), limit))
+    users = np.array([positives.user for positives in sample], np.int64)
+    query, catalogue = Query.of_users(train, users), stages.features.catalogue
+    retrieved = stages.retriever.retrieve(query, catalogue, candidates, ~hidden, hide_visited=True)
+    lists = np.zeros((len(sample), LENGTH), np.int32)
     targets: Floats = np.zeros((*lists.shape, 4), np.float32)
-    targets[..., OFFSET] = ABSENT
-    for positives, own, row, target in zip(chosen, shortlists, lists, targets, strict=True):
-        restaurants, offsets, retrieved = (
-            sampler.among_hidden(positives)
-            if positives.of_hidden
-            else sampler.among_open(positives, own[own >= 0])
-        )
+    targets[..., OFFSET] = MASKED_LOGIT
+    for positives, own, row, target in zip(sample, retrieved, lists, targets, strict=True):
+        if positives.cold_start:
+            restaurants, offsets, was_retrieved = sampler.cold_list(positives)
+        else:
+            restaurants, offsets, was_retrieved = sampler.warm_list(positives, own[own >= 0])
         row[: len(restaurants)] = restaurants
         target[: len(positives.gains), GAIN] = positives.gains
         target[: len(restaurants), OFFSET] = offsets
-        target[: len(restaurants), RETRIEVED] = retrieved
-        target[:, WHOLE] = not positives.of_hidden
-    return Examples.scored(fitted, users, lists, targets)
+        target[: len(restaurants), RETRIEVED] = was_retrieved
+        target[:, WHOLE] = not positives.cold_start
+    return Examples.of(stages, users, lists, targets)

@@ -1,4 +1,4 @@
-"""Finds crowds of unproven accounts that push one restaurant up or down, and thins their reviews.
+"""Detects shilling attacks, in which unproven accounts push one restaurant up or down, and thins them.
 
 An account is unproven while it has few reviews. Most such accounts are honest, so none is discounted for that
 alone. Where most of a restaurant's unproven reviewers give one verdict, two things may be too unlikely:
@@ -44,11 +44,11 @@ VERDICTS = np.array(
 )
 LIKES = np.isin(KINDS, [LIKE, HIGHEST])
 
-Figures = NDArray[np.float64]
+Doubles = NDArray[np.float64]
 
 
 class SuspectCrowd(msgspec.Struct, frozen=True):
-    """A restaurant, and how many of its reviews training leaves out."""
+    """Names a restaurant, and says how many of its reviews training leaves out."""
 
     restaurant_id: str
     name: str | None
@@ -63,46 +63,39 @@ class SuspectCrowd(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class _Cells:
-    """Reviews grouped by restaurant and period. Counts are [cells, kinds]."""
+    """Counts the reviews of each restaurant and period, which is a cell. Counts are [cells, kinds]."""
 
     of_review: Rows
     peers: Rows  # a number that the cells of one city and period share
-    unproven: Figures
-    proven: Figures
-    believed: Figures  # the unproven, by the weights that they have so far
-    whole: Figures  # all reviews of the cell's restaurant
+    unproven: Doubles
+    proven: Doubles
+    weighted: Doubles  # the unproven, by the weights that they have so far
+    whole: Doubles  # all reviews of the cell's restaurant
 
     @classmethod
     def of(
-        cls, reviews: Reviews, period: Rows, city: Rows, kind: Rows, unproven: Mask, weight: Figures
+        cls, reviews: Reviews, period: Rows, city: Rows, kind: Rows, unproven: Mask, weight: Doubles
     ) -> Self:
         periods = np.int64(period.max() + 1)
         of_review, keys = pd.factorize(reviews.restaurant * periods + period)
         restaurant, shape = keys // periods, (len(keys), 2, len(KINDS))
         slot = np.ravel_multi_index((of_review, unproven, kind), shape)
-        counts, weights = (
-            np.bincount(slot, each, np.prod(shape)).reshape(shape).astype(float) for each in (None, weight)
-        )
+        counts = np.bincount(slot, minlength=np.prod(shape)).reshape(shape).astype(float)
+        weights = np.bincount(slot, weight, np.prod(shape)).reshape(shape).astype(float)
         whole = np.stack([np.bincount(restaurant, each) for each in counts.sum(axis=1).T], axis=1)
         peers = pd.factorize(city[restaurant] * periods + keys % periods)[0]
-        return cls(
-            of_review,
-            peers,
-            counts[:, 1].astype(float),
-            counts[:, 0].astype(float),
-            weights[:, 1],
-            whole[restaurant],
-        )
+        return cls(of_review, peers, counts[:, 1], counts[:, 0], weights[:, 1], whole[restaurant])
 
 
 def without_suspect_crowds(dataset: Dataset) -> tuple[Dataset, list[SuspectCrowd]]:
-    """The data set as training may trust it, and the crowds that were thinned, the largest first."""
+    """Returns the data set as training may trust it, and the crowds that were thinned, the largest first."""
     reviews, scale = dataset.reviews, dataset.scale
     centred_rating = scale.centred(reviews.rating)
     lowest, highest = scale.centred(np.array([scale.low, scale.high]))
+    disliked = is_dislike(centred_rating)
     cases = [
-        (centred_rating <= lowest) & is_dislike(centred_rating),
-        is_dislike(centred_rating),
+        disliked & (centred_rating <= lowest),
+        disliked,
         centred_rating < highest,
         centred_rating >= highest,
     ]
@@ -117,20 +110,17 @@ def without_suspect_crowds(dataset: Dataset) -> tuple[Dataset, list[SuspectCrowd
     if not (left_out := _left_out(reviews.restaurant, weight)).any():
         return dataset, []
     counts = pd.crosstab(reviews.restaurant[left_out], kind[left_out]).reindex(columns=KINDS, fill_value=0)
-    crowds = [
-        SuspectCrowd(
-            each.restaurant_id, each.name, own[LIKE] + own[HIGHEST], own[LOWEST] + own[DISLIKE], own[VISIT]
-        )
-        for each, own in zip(
-            (dataset.restaurants[row] for row in counts.index), counts.to_numpy().tolist(), strict=True
-        )
-    ]
+    crowds = []
+    for row, own in zip(counts.index, counts.to_numpy().tolist(), strict=True):
+        restaurant = dataset.restaurants[row]
+        likes, dislikes = own[LIKE] + own[HIGHEST], own[LOWEST] + own[DISLIKE]
+        crowds.append(SuspectCrowd(restaurant.restaurant_id, restaurant.name, likes, dislikes, own[VISIT]))
     crowds.sort(key=lambda crowd: -crowd.reviews)
     return replace(dataset, reviews=reviews[~left_out]), crowds
 
 
 def _periods(reviews: Reviews) -> Iterator[Rows]:
-    """Each review's period, for each length and last for all time. Undated reviews share one of their own.
+    """Yields each review's period, for each length and last for all time. Undated reviews share their own.
 
     The shortest go first, as they tell a burst best from the honest reviews around it.
     """
@@ -140,47 +130,43 @@ def _periods(reviews: Reviews) -> Iterator[Rows]:
     yield np.zeros(len(reviews), np.int32)
 
 
-def _discounts(cells: _Cells) -> Figures:
-    """[cells, kinds]: what the weights of the unproven reviews are to be multiplied by."""
+def _discounts(cells: _Cells) -> Doubles:
+    """Returns [cells, kinds]: what the weights of the unproven reviews are to be multiplied by."""
     discounts = np.ones(cells.unproven.shape)
     shares, usual = _usual_unproven_share(cells), _usual_kinds(cells)
     for verdict in VERDICTS:
         at = np.flatnonzero(cells.unproven @ verdict >= np.maximum(cells.unproven @ ~verdict, SMALLEST_CROWD))
         unproven, regulars, whole = cells.unproven[at], cells.proven[at].sum(axis=1), cells.whole[at]
-        crowd, newcomers, share, agreement = (
-            unproven @ verdict,
-            unproven.sum(axis=1),
-            shares[at],
-            usual[at] @ verdict,
-        )
+        crowd, newcomers = unproven @ verdict, unproven.sum(axis=1)
+        share, agreement = shares[at], usual[at] @ verdict
         certainty = 1 / (1 / (regulars + RATING_PRIOR) + 1 / AGREEMENT_CONCENTRATION)
         too_many = _log_tail(newcomers, newcomers + regulars, share, SHARE_CONCENTRATION)
         too_alike = _log_tail(crowd, newcomers, agreement, certainty)
         chance = chi2.sf(-2 * (too_many + too_alike), 4)
 
         # Both the proven reviewers and the unproven who disagree show how large an honest crowd would be.
-        believed = cells.believed[at] * discounts[at]
-        expected = (regulars + believed @ ~verdict) * share * agreement / (1 - share * agreement)
+        weighted = cells.weighted[at] * discounts[at]
+        expected = (regulars + weighted @ ~verdict) * share * agreement / (1 - share * agreement)
         surplus = unproven * verdict * np.maximum(1 - expected / crowd, 0)[:, None]
         decisive = abs(_like_share(whole) - _like_share(whole - surplus)) > DECISIVE_SHIFT
         suspect = chance < np.where(decisive, SIGNIFICANCE_IF_DECISIVE, SIGNIFICANCE)
-        discount = np.minimum(expected / np.maximum(believed @ verdict, 1e-9), 1)
+        discount = np.minimum(expected / np.maximum(weighted @ verdict, 1e-9), 1)
         discounts[np.ix_(at[suspect], verdict)] *= discount[suspect, None]
     return discounts
 
 
-def _usual_unproven_share(cells: _Cells) -> Figures:
-    """For each cell, the share of unproven reviewers at the other restaurants of its city and period."""
+def _usual_unproven_share(cells: _Cells) -> Doubles:
+    """Returns by cell the share of unproven reviewers at the other restaurants of its city and period."""
     own = np.stack([cells.unproven.sum(axis=1), cells.unproven.sum(axis=1) + cells.proven.sum(axis=1)])
     overall = (own[0].sum() - own[0] + 0.5) / (own[1].sum() - own[1] + 1)
     unproven, everyone = (np.bincount(cells.peers, counts)[cells.peers] - counts for counts in own)
     return np.asarray((unproven + CITY_PRIOR * overall) / (everyone + CITY_PRIOR))
 
 
-def _usual_kinds(cells: _Cells) -> Figures:
-    """[cells, kinds]: the shares to expect among the unproven, by the proven and by other periods."""
+def _usual_kinds(cells: _Cells) -> Doubles:
+    """Returns [cells, kinds]: the shares to expect among the unproven, by the proven and by other periods."""
 
-    def shrunk(counts: Figures, prior: Figures, strength: float) -> Figures:
+    def shrunk(counts: Doubles, prior: Doubles, strength: float) -> Doubles:
         return _shares(counts + strength * prior)
 
     every = cells.unproven + cells.proven
@@ -191,25 +177,25 @@ def _usual_kinds(cells: _Cells) -> Figures:
     return _shares(own * of_unproven / shrunk(cells.proven.sum(axis=0), overall, HABIT_PRIOR))
 
 
-def _shares(counts: Figures) -> Figures:
+def _shares(counts: Doubles) -> Doubles:
     return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
 
 
-def _like_share(counts: Figures) -> Figures:
+def _like_share(counts: Doubles) -> Doubles:
     return np.asarray((counts @ LIKES + 1) / (counts[:, :VISIT].sum(axis=1) + 2))
 
 
-def _log_tail(count: Figures, among: Figures, share: Figures, concentration: Figures | float) -> Figures:
-    """The log of the chance of at least `count`, where the share has a beta distribution of that mean."""
+def _log_tail(count: Doubles, among: Doubles, share: Doubles, concentration: Doubles | float) -> Doubles:
+    """Returns log P(X ≥ count), where X is beta-binomial over `among` trials with a mean of `share`."""
     # As the lower tail of the rest, which keeps its digits where the chance is tiny.
     tail = betabinom.cdf(among - count, among, (1 - share) * concentration, share * concentration)
     return np.asarray(np.log(np.maximum(tail, 1e-300)))
 
 
-def _left_out(restaurant: Rows, weight: Figures) -> Mask:
-    """Keeps as many of each restaurant's reviews as their weights sum to, evenly spread, and with no dice."""
-    doubted = np.flatnonzero(weight < 1)
-    running = pd.Series(weight[doubted]).groupby(restaurant[doubted]).cumsum().to_numpy()
+def _left_out(restaurant: Rows, weight: Doubles) -> Mask:
+    """Marks the reviews to drop. Of a restaurant's, as many stay as their weights sum to, evenly spaced."""
+    discounted = np.flatnonzero(weight < 1)
+    running = pd.Series(weight[discounted]).groupby(restaurant[discounted]).cumsum().to_numpy()
     left_out = np.zeros(len(weight), bool)
-    left_out[doubted] = np.floor(running) == np.floor(running - weight[doubted] + 1e-9)
+    left_out[discounted] = np.floor(running) == np.floor(running - weight[discounted] + 1e-9)
     return left_out

@@ -1,57 +1,114 @@
-"""Which reviews the signals may know, and which they are asked to predict.
+"""Splits the reviews into training, validation and test sets, and the training set into folds.
 
 Dated reviews are split by time and undated ones at random. Whole restaurants are hidden too, so that the
-network learns to score a restaurant with no reviews.
+network learns the cold start: to score a restaurant with no reviews.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_common.errors import MegustaError
 from megusta_recommender.core.arrays import Mask, Rows, groups
-from megusta_recommender.data.dataset import Reviews
+from megusta_recommender.data.dataset import Dataset, Reviews
+from megusta_recommender.data.diagnostics import too_little_data
+from megusta_training.dataset.training_set import TrainingSet
 
 WINDOW = 0.1  # the share of the dated reviews that one fold predicts
 FEWEST_DAYS = 10  # with fewer distinct dates, they say when a file was exported, not when people ate
+VALIDATION_SHARE = 0.5  # of the held-out users; the others are the test set
+LEAST_HIDDEN, MOST_HIDDEN = 0.03, 0.2  # of the restaurants, in each fold
+ENOUGH_TEST_REVIEWS = 1_000_000  # in all folds together, which is twice the pairs that a training takes
+
+
+class TooLittleData(MegustaError):
+    pass
 
 
 @dataclass(frozen=True)
 class Fold:
-    known: Mask  # by review
-    asked: Mask  # by review
-    hidden: Mask  # by restaurant: none of its reviews is known
+    """Marks the reviews that signals are fitted on, and those that they then predict."""
+
+    train: Mask  # by review
+    test: Mask  # by review
+    hidden: Mask  # by restaurant: none of its reviews is in `train`
 
 
-def lateness(reviews: Reviews, among: Mask, region: Rows, rng: np.random.Generator) -> NDArray[np.float64]:
-    """From 0 for a region's latest review towards 1 for its first; NaN without a usable date."""
+@dataclass(frozen=True)
+class Split:
+    """Holds a training's hold-out, whose test reviews are halved by user, and the folds of the rest."""
+
+    held_out: Fold
+    validation: Mask  # by review: for early stopping and calibration
+    test: Mask  # by review: for the report alone
+    folds: list[Fold]
+
+    @classmethod
+    def of(cls, training_set: TrainingSet) -> Self:
+        """Splits as the settings say, or raises `TooLittleData`."""
+        dataset, settings = training_set.dataset, training_set.settings
+        reviews, interactions = dataset.reviews, training_set.all_interactions
+        if why := too_little_data(dataset, needs_ratings=not settings.network.signals):
+            raise TooLittleData(why)
+        # The more restaurants have no review, the more the network practises on such restaurants.
+        hidden_share = float(np.clip((interactions.counts[:-1] == 0).mean(), LEAST_HIDDEN, MOST_HIDDEN))
+        hidden_share *= any(signal.reads_content for signal in training_set.signals.values())
+        region, count, seed = interactions.region[:-1], settings.folds, settings.seed
+        held_out = hold_out(reviews, region, settings.validation, hidden_share / 2, seed)
+        if not settings.network.signals:  # nothing can see the future, so every review may be an example
+            reviews = replace(reviews, day=np.full(len(reviews), np.nan))
+        folds = _folds(reviews, held_out.train, region, count, 1 / count, hidden_share, seed)
+        # On large data the first few folds hold all the examples that a training takes.
+        enough = np.cumsum([fold.test.sum() for fold in folds]).searchsorted(ENOUGH_TEST_REVIEWS) + 1
+        return cls(held_out, *halve_by_user(dataset, held_out.test, seed), folds[: max(int(enough), 2)])
+
+
+def hold_out(reviews: Reviews, region: Rows, test_share: float, hidden_share: float, seed: int) -> Fold:
+    """Returns one fold of all the reviews, which tests on the latest of each region where there are dates."""
+    return _folds(reviews, np.ones(len(reviews), bool), region, 1, test_share, hidden_share, seed)[0]
+
+
+def halve_by_user(dataset: Dataset, rows: Mask, seed: int) -> tuple[Mask, Mask]:
+    """Divides the reviews that `rows` marks into a validation and a test set, with no user in both."""
+    draws = np.random.default_rng(seed).random(len(dataset.user_ids))
+    in_validation = draws[dataset.reviews.user] < VALIDATION_SHARE
+    return rows & in_validation, rows & ~in_validation
+
+
+def _folds(
+    reviews: Reviews, rows: Mask, region: Rows, count: int, test_share: float, hidden_share: float, seed: int
+) -> list[Fold]:
+    """Returns `count` folds of the reviews that `rows` marks. `region` is by restaurant.
+
+    Of dated reviews, each fold tests on one window, the latest first, and trains on all that came before it.
+    Undated ones are cross-validated, `test_share` in each fold. Each hides `hidden_share` of the restaurants.
+    """
+    rng = np.random.default_rng([seed, count])
+    age = _age_quantile(reviews, rows, region, rng)
+    dated = ~np.isnan(age)
+    window = test_share if count == 1 else min(WINDOW, 0.6 / count)
+    tested_in = np.where(dated, age / window, rng.permutation(len(reviews)) / len(reviews) / test_share) // 1
+    hidden_in = rng.random(len(region)) // hidden_share if hidden_share else np.full(len(region), -1)
+    reviewed = np.bincount(reviews.restaurant[rows], minlength=len(region)) > 0
+    folds = []
+    for number in range(count):
+        hidden = reviewed & (hidden_in == number)
+        of_hidden = hidden[reviews.restaurant]
+        train = rows & ~of_hidden & np.where(dated, tested_in > number, tested_in != number)
+        folds.append(Fold(train, rows & ((tested_in == number) | (of_hidden & ~dated)), hidden))
+    return folds
+
+
+def _age_quantile(
+    reviews: Reviews, rows: Mask, region: Rows, rng: np.random.Generator
+) -> NDArray[np.float64]:
+    """Returns by review 0 for its region's latest, towards 1 for its first, and NaN without a usable date."""
     age = np.full(len(reviews), np.nan)
-    dated = rng.permutation(np.flatnonzero(among & ~np.isnan(reviews.day)))
+    dated = rng.permutation(np.flatnonzero(rows & ~np.isnan(reviews.day)))
     dated = dated[np.argsort(-reviews.day[dated], kind="stable")]
     for group in groups(region[reviews.restaurant[dated]]):
         if len(np.unique(reviews.day[dated[group]])) >= FEWEST_DAYS:
             age[dated[group]] = np.arange(len(group)) / len(group)
     return age
-
-
-def folds(
-    reviews: Reviews, among: Mask, region: Rows, count: int, share: float, hiding: float, seed: int
-) -> list[Fold]:
-    """`count` folds of the reviews `among`.
-
-    Each asks `share` of them and hides `hiding` of the restaurants.
-    """
-    rng = np.random.default_rng([seed, count])
-    age = lateness(reviews, among, region, rng)
-    dated = ~np.isnan(age)
-    window = share if count == 1 else min(WINDOW, 0.6 / count)
-    turn = np.where(dated, age / window, rng.permutation(len(reviews)) / len(reviews) / share) // 1
-    restaurant_turn = rng.random(len(region)) // hiding if hiding else np.full(len(region), -1)
-    reviewed = np.bincount(reviews.restaurant[among], minlength=len(region)) > 0
-    made = []
-    for number in range(count):
-        hidden = reviewed & (restaurant_turn == number)
-        of_hidden = hidden[reviews.restaurant]
-        known = among & ~of_hidden & np.where(dated, turn > number, turn != number)
-        made.append(Fold(known, among & ((turn == number) | (of_hidden & ~dated)), hidden))
-    return made

@@ -1,7 +1,6 @@
-"""A data set with its content prepared once, from which signals are fitted on any subset of the reviews."""
+"""Holds what a training starts from, and fits the stages before the ranker on any subset of its reviews."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,109 +12,119 @@ from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.projections import PhotoProjection, TextProjection, mean_by_restaurant
 from megusta_recommender.core.query import Histories
 from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.live.overlay import Overlay, with_live_changes
+from megusta_recommender.registry.home import Home
 from megusta_recommender.retrieval.retriever import Retriever
 from megusta_recommender.retrieval.similar import ItemSimilarity
 from megusta_recommender.signals import SIGNALS
-from megusta_recommender.signals.base import Signal
 from megusta_recommender.signals.feature_set import FeatureSet
-from megusta_training.dataset.augmentation import Copies, review_of_photos
+from megusta_training.dataset.augmentation import AugmentedPhotos, review_of_photos
+from megusta_training.dataset.shilling import SuspectCrowd, without_suspect_crowds
 from megusta_training.settings import Settings
 
 
 @dataclass(frozen=True)
+class TrainingData:
+    """Holds DATA with the live store laid over it, and the part of both that a training trusts."""
+
+    whole: Dataset  # a version keeps all of these reviews, as their authors' histories
+    trusted: Dataset  # the model learns from these alone
+    suspect_crowds: list[SuspectCrowd]
+    overlay: Overlay
+    last_day: float  # of DATA alone; NaN without dates
+
+    @classmethod
+    def of(cls, exported: Dataset, home: Home) -> Self:
+        whole, overlay = with_live_changes(exported, home)
+        last_day = float(np.fmax.reduce(exported.reviews.day, initial=np.nan))
+        return cls(whole, *without_suspect_crowds(whole), overlay, last_day)
+
+
+@dataclass(frozen=True)
 class FittedStages:
+    """Holds retrieval, the signals and item similarity, as fitted on `interactions`."""
+
     interactions: Interactions
     features: FeatureSet
     retriever: Retriever
     similarity: ItemSimilarity
-    photo_width: int  # how much of a look the network reads
+    photo_width: int  # how many of a photo's features the network reads
 
 
-@dataclass(frozen=True)
+@dataclass
 class TrainingSet:
+    """Holds a data set with its text and photos projected once, for every fold to share."""
+
     dataset: Dataset
     settings: Settings
     text_projection: TextProjection
     photo_projection: PhotoProjection
-    photo_features: Floats  # one for each of the dataset's photos
-    copies: Copies | None
+    photo_features: Floats  # [the data set's photos, width]
+    augmented: AugmentedPhotos | None
     # A fine-tuned CNN has seen the labels, and its vectors would give them away to examples out of fold.
     before_fine_tuning: "TrainingSet | None" = None
 
+    def __post_init__(self) -> None:
+        dataset = self.dataset
+        self.photo_review = review_of_photos(dataset)
+        self.photo_is_rated: Mask = np.append(~np.isnan(dataset.reviews.rating), False)[self.photo_review]
+        pooled = mean_by_restaurant(self.photo_features, dataset.photos.restaurant, len(dataset.restaurants))
+        self.catalogue = Catalogue.of(dataset.restaurants, self.text_projection, pooled)
+        self.all_interactions = self.interactions(np.ones(len(dataset.reviews), bool))
+        self.signals = {
+            name: signal
+            for name, signal in SIGNALS.items()
+            if name not in self.settings.without_signals and signal.applies(self.all_interactions)
+        }
+
     @classmethod
     def of(
-        cls, dataset: Dataset, vectors: NDArray[Any], settings: Settings, copies: Copies | None = None
+        cls,
+        dataset: Dataset,
+        vectors: NDArray[Any],
+        settings: Settings,
+        copies: AugmentedPhotos | None = None,
     ) -> Self:
-        projection = PhotoProjection.fit(vectors, settings.seed)
-        return cls(
-            dataset,
-            settings,
-            TextProjection.fit(dataset.restaurants, settings.seed),
-            projection,
-            projection(vectors),
-            copies,
-        )
+        """Fits the projections. `vectors` is [photos, width], from an encoder."""
+        text = TextProjection.fit(dataset.restaurants, settings.seed)
+        photo = PhotoProjection.fit(vectors, settings.seed)
+        return cls(dataset, settings, text, photo, photo(vectors), copies)
 
-    @cached_property
-    def catalogue(self) -> Catalogue:
-        restaurants = self.dataset.restaurants
-        return Catalogue.of(
-            restaurants,
-            self.text_projection,
-            mean_by_restaurant(self.photo_features, self.dataset.photos.restaurant, len(restaurants)),
-        )
+    @classmethod
+    def without_photos(cls, dataset: Dataset, settings: Settings) -> Self:
+        return cls.of(replace(dataset, photos=dataset.photos[np.arange(0)]), np.zeros((0, 0)), settings)
 
-    @cached_property
-    def everything(self) -> Interactions:
-        return self.interactions(np.ones(len(self.dataset.reviews), bool))
-
-    @cached_property
-    def signals(self) -> dict[str, type[Signal]]:
-        """Those that the settings allow, and for which the data has what they read."""
-        wanted = (each for each in SIGNALS.items() if each[0] not in self.settings.without_signals)
-        return {name: signal for name, signal in wanted if signal.applies(self.everything)}
-
-    @cached_property
-    def photo_review(self) -> Rows:
-        return review_of_photos(self.dataset)
-
-    @cached_property
-    def photos_rated(self) -> Mask:
-        """Which came with a rated review."""
-        return np.append(~np.isnan(self.dataset.reviews.rating), False)[self.photo_review]
-
-    def photos_known(self, known: Mask) -> Mask:
-        """A review's photo gives its rating away, so it is known only if the review is."""
-        return np.append(known, True)[self.photo_review]
-
-    def review_photos(self, asked: Mask, with_copies: bool) -> tuple[Rows, Floats]:
-        """The review row and the look of each photo that came with a rated review among those asked."""
-        wanted = self.photos_rated & self.photos_known(asked)
-        reviews, photo_features = self.photo_review[wanted], self.photo_features[wanted]
-        if not (with_copies and self.copies):
-            return reviews, photo_features
-        copied = wanted[self.copies.photo]
+    def review_photos(self, rows: Mask, with_copies: bool) -> tuple[Rows, Floats]:
+        """Returns the review and the features of each photo that came with a rated review among `rows`."""
+        selected = self.photo_is_rated & visible_photos(self.photo_review, rows)
+        reviews, features = self.photo_review[selected], self.photo_features[selected]
+        if not (with_copies and self.augmented):
+            return reviews, features
+        copied = selected[self.augmented.photo]
         return (
-            np.append(reviews, self.photo_review[self.copies.photo[copied]]),
-            np.vstack([photo_features, self.photo_projection(self.copies.vectors[copied])]),
+            np.append(reviews, self.photo_review[self.augmented.photo[copied]]),
+            np.vstack([features, self.photo_projection(self.augmented.vectors[copied])]),
         )
 
-    def interactions(self, known: Mask) -> Interactions:
+    def interactions(self, train: Mask) -> Interactions:
+        """Returns the reviews that `train` marks, with a catalogue that lacks the photos of the others."""
         dataset, catalogue = self.dataset, self.catalogue
-        if not (shown := self.photos_known(known)).all():
-            photo_features = mean_by_restaurant(
-                self.photo_features[shown], dataset.photos.restaurant[shown], len(catalogue)
-            )
-            catalogue = replace(catalogue, photo_features=photo_features)
-        histories = Histories.of(dataset.reviews[known], dataset.scale, len(dataset.user_ids))
+        if not (visible := visible_photos(self.photo_review, train)).all():
+            restaurant = dataset.photos.restaurant[visible]
+            pooled = mean_by_restaurant(self.photo_features[visible], restaurant, len(catalogue))
+            catalogue = replace(catalogue, photo_features=pooled)
+        histories = Histories.of(dataset.reviews[train], dataset.scale, len(dataset.user_ids))
         return Interactions(histories, catalogue, self.settings.seed)
 
-    def fit(self, known: Mask) -> FittedStages:
-        interactions = self.everything if known.all() else self.interactions(known)
-        own = {name: getattr(self.settings.signals, name) for name in self.signals}
-        stages = (
-            FeatureSet.fit(interactions, own),
-            Retriever.fit(interactions),
-            ItemSimilarity.fit(interactions),
-        )
-        return FittedStages(interactions, *stages, self.settings.network.photo_width)
+    def fit(self, train: Mask | None = None) -> FittedStages:
+        """Fits the stages on the reviews that `train` marks, or else on all of them."""
+        interactions = self.all_interactions if train is None else self.interactions(train)
+        settings = {name: getattr(self.settings.signals, name) for name in self.signals}
+        features, retriever = FeatureSet.fit(interactions, settings), Retriever.fit(interactions)
+        similarity = ItemSimilarity.fit(interactions)
+        return FittedStages(interactions, features, retriever, similarity, self.settings.network.photo_width)
+
+
+def visible_photos(photo_review: Rows, visible_reviews: Mask) -> Mask:
+    """Marks the photos that may be seen. A review's photo gives its rating away, and is hidden with it."""
+    return np.append(visible_reviews, True)[photo_review]

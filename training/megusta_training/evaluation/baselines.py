@@ -60,9 +60,8 @@ def top_lists(test: TestSet, scorer: Scorer, base_score: NDArray[Any]) -> Rows:
         local, score = visits[:, members].tocsr(), scorer(members)
         local_users = np.flatnonzero(np.diff(local.indptr))
         for batch in np.split(local_users, range(USERS_AT_ONCE, len(local_users), USERS_AT_ONCE)):
-            scores = np.where(
-                (local[batch].toarray() > 0) | test.unlisted[members], -np.inf, score(users[batch])
-            )
+            excluded = (local[batch].toarray() > 0) | test.unlisted[members]
+            scores = np.where(excluded, -np.inf, score(users[batch]))
             top = np.argpartition(-scores, min(DEPTH, len(members)) - 1)[:, :DEPTH]
             scores = np.hstack([best[batch], np.take_along_axis(scores, top, 1)])
             order = np.argsort(-scores, axis=1, kind="stable")[:, :DEPTH]
@@ -95,17 +94,15 @@ def popular(interactions: Interactions) -> Fit:
 
 
 def trending(interactions: Interactions, half_life: float) -> Fit:
-    return non_personalised(
-        interactions, interactions.per_restaurant(interactions.liked * interactions.freshness(half_life))
-    )
+    recent_likes = interactions.liked * interactions.freshness(half_life)
+    return non_personalised(interactions, interactions.per_restaurant(recent_likes))
 
 
 def best_rated(interactions: Interactions, prior_strength: float) -> Fit:
     """Ranks by the smoothed share of likes: (likes + prior_strength / 2) / (reviews + prior_strength)."""
     likes = interactions.per_restaurant(interactions.liked)
-    return non_personalised(
-        interactions, (likes + prior_strength / 2) / (interactions.counts + prior_strength)
-    )
+    like_share = (likes + prior_strength / 2) / (interactions.counts + prior_strength)
+    return non_personalised(interactions, like_share)
 
 
 def als(interactions: Interactions, factors: int, regularization: float, alpha: float) -> Fit:
@@ -143,19 +140,15 @@ def confidence(interactions: Interactions) -> Any:
 
 
 def usual_ratings(test: TestSet) -> Predictions:
-    """Predicts a like from the restaurant's share of likes plus the user's bias, as the like
-    score's baseline.
-    """
+    """Predicts a like, as a baseline, from the restaurant's share of likes plus the user's bias."""
     interactions, histories = test.interactions, test.interactions.histories
     rated, users = ~np.isnan(histories.centred_rating), len(histories)
     of_restaurant = interactions.expected(is_like(histories.centred_rating))
-    surplus = np.bincount(
-        histories.owner, rated * (interactions.liked - of_restaurant[histories.restaurant]), users
-    )
-    of_user = surplus / (np.bincount(histories.owner, rated, users) + USER_PRIOR_STRENGTH)
-    score = np.clip(of_restaurant[test.reviews.restaurant] + of_user[test.reviews.user], 0.01, 0.99).astype(
-        np.float32
-    )
+    residual = rated * (interactions.liked - of_restaurant[histories.restaurant])
+    ratings = np.bincount(histories.owner, rated, users)
+    user_bias = np.bincount(histories.owner, residual, users) / (ratings + USER_PRIOR_STRENGTH)
+    chance = of_restaurant[test.reviews.restaurant] + user_bias[test.reviews.user]
+    score = chance.clip(0.01, 0.99).astype(np.float32)
     about = "how often the place is liked, plus how readily the user likes"
     usual = metrics.share(interactions.liked[rated]) or 0
     return Predictions("usual ratings", "baseline", about, score=score, predicted_like=score >= usual)

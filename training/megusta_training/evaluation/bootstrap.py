@@ -1,9 +1,7 @@
-"""Estimates by the bootstrap how much of a metric is the luck of which users, or restaurants, were
-held out.
-"""
+"""Estimates by the bootstrap how much of a metric is the luck of the held-out users or restaurants."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +20,7 @@ class Statistic:
     units: int
     compute: Callable[[Values], float]
     effective_units: int  # those that it rests on: for an AUC, the ones of its rarer class
+    _resamples: list[float] = field(default_factory=list, init=False)
 
     @cached_property
     def value(self) -> float | None:
@@ -30,19 +29,20 @@ class Statistic:
             value = float(self.compute(np.ones(self.units)))
         return None if np.isnan(value) else value
 
-    @cached_property
-    def resampled(self) -> Values:
-        """The metric in each resample. The seed is fixed, so two statistics on the same units are paired."""
-        rng, units = np.random.default_rng(0), self.units
-        counts = (np.bincount(rng.integers(units, size=units), minlength=units) for _ in range(RESAMPLES))
-        with np.errstate(invalid="ignore"):
-            return np.array([self.compute(each.astype(float)) for each in counts])
+    def resample(self) -> Values:
+        """Returns the metric in each resample. The seed is fixed, so those on the same units are paired."""
+        if not self._resamples:
+            rng, units = np.random.default_rng(0), self.units
+            counts = (np.bincount(rng.integers(units, size=units), minlength=units) for _ in range(RESAMPLES))
+            with np.errstate(invalid="ignore"):
+                self._resamples.extend([self.compute(each.astype(float)) for each in counts])
+        return np.array(self._resamples)
 
     def interval(self, minus: "Statistic | None" = None) -> tuple[float, float] | None:
         """Returns the middle 95% of this metric, or of its lead over `minus`; None with too few units."""
         if self.effective_units < FEWEST_UNITS or self.value is None:
             return None
-        low, high = np.nanquantile(self.resampled - (minus.resampled if minus else 0), [0.025, 0.975])
+        low, high = np.nanquantile(self.resample() - (minus.resample() if minus else 0), [0.025, 0.975])
         return float(low), float(high)
 
 

@@ -11,10 +11,10 @@ from megusta_recommender.core.arrays import Rows
 from megusta_recommender.data.dataset import Dataset, Restaurant, is_dislike, is_like
 from megusta_training.evaluation.holdout import TestSet
 from megusta_training.evaluation.metrics import share
-from megusta_training.evaluation.report import Sample, Shown, Statistics
+from megusta_training.evaluation.report import Sample, SampleItem, Statistics
 
 SAMPLES = 4
-SHOWN = 6
+SAMPLE_LENGTH = 6
 PHOTO_SIDE = 280
 MOST_RATINGS = 20  # a finer scale is shown in this many steps
 
@@ -58,19 +58,19 @@ def samples(test: TestSet, lists: Rows, today: Dataset) -> list[Sample]:
     found = []
     for user in [user for user in users if train.user_ids[user] in present][:SAMPLES]:
         history = test.interactions.histories.take(np.array([user]))
-        liked = history.restaurant[~is_dislike(history.centred_rating)][::-1][:SHOWN]
-        wanted = held_out.restaurant[test.relevant & (held_out.user == user)]
-        shown = [
-            Shown(
+        liked = history.restaurant[~is_dislike(history.centred_rating)][::-1][:SAMPLE_LENGTH]
+        relevant = held_out.restaurant[test.relevant & (held_out.user == user)]
+        items = [
+            SampleItem(
                 _name(restaurants[row]),
                 restaurants[row].categories[:2],
-                row in wanted,
+                row in relevant,
                 _photo(paths.get(test.restaurant_ids[row])),
             )
-            for row in lists[np.searchsorted(test.users, user), :SHOWN]
+            for row in lists[np.searchsorted(test.users, user), :SAMPLE_LENGTH]
             if row >= 0
         ]
-        found.append(Sample(len(history.restaurant), [_name(restaurants[row]) for row in liked], shown))
+        found.append(Sample(len(history.restaurant), [_name(restaurants[row]) for row in liked], items))
     return found
 
 

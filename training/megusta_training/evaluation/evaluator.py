@@ -10,7 +10,7 @@ from megusta_recommender.core.arrays import Mask
 from megusta_training.evaluation import metrics
 from megusta_training.evaluation.bootstrap import FEWEST_UNITS, Statistic
 from megusta_training.evaluation.holdout import OTHER_SYSTEMS, Predictions, TestSet
-from megusta_training.evaluation.report import Comparison, Confusion, Likes, Metric, NewPlaces, Ranking
+from megusta_training.evaluation.report import Comparison, Confusion, Likes, Metric, NewRestaurants, Ranking
 
 CHANCE = Predictions("chance", "baseline", "any order")
 
@@ -66,9 +66,8 @@ class Evaluator:
             result.outcome = "better" if (lead[0] > 0) != (metric == "ndcl10") else "worse"
         return result
 
-    @cached_property
-    def comparisons(self) -> list[Comparison]:
-        """The model against each rival and against chance, on every metric that both have."""
+    def compare_all(self) -> list[Comparison]:
+        """Compares the model with each rival and with chance, on every metric that both have."""
         comparisons = (
             self.compare(metric, rival)
             for metric in self.rows
@@ -98,14 +97,14 @@ class Evaluator:
             popular_share=metrics.popular_share(test, lists[:, : metrics.TOP]),
         )
 
-    def new_places(self, system: Predictions) -> NewPlaces | None:
+    def new_restaurants(self, system: Predictions) -> NewRestaurants | None:
         """Returns the report's row on how a system orders new restaurants, if it does."""
         if system.new_lists is None or not (auc := self.statistic("rank_auc", system)):
             return None
         test = self.test_set
-        ndcg, recall = metrics.ranking(test, test.new_place_users, system.new_lists, test.relevant_new)
+        ndcg, recall = metrics.ranking(test, test.new_restaurant_users, system.new_lists, test.relevant_new)
         figures = auc.value, auc.interval(), ndcg.value, recall.value
-        return NewPlaces(system.name, system.role, system.about, *figures)
+        return NewRestaurants(system.name, system.role, system.about, *figures)
 
     def likes(self, system: Predictions) -> Likes | None:
         """Returns the report's row on a system's like score, if it has one."""
@@ -158,13 +157,13 @@ class Evaluator:
             case "ndcg10" | "ndcg10_new_users" if lists is not None:
                 return metrics.ranking(test, test.users, lists, rows)[0]
             case "rank_auc" if system is CHANCE:
-                return Statistic(len(test.new_places), lambda _: 0.5, len(test.new_places))
+                return Statistic(len(test.new_restaurants), lambda _: 0.5, len(test.new_restaurants))
             case "rank_auc" if system.new_lists is not None:
                 return metrics.rank_auc(test, system.new_lists)
         return None
 
-    def _rows(self, metric: Metric, given: Mask | None) -> Mask:
-        return self.rows["auc" if metric == "b_score" else metric] if given is None else given
+    def _rows(self, metric: Metric, rows: Mask | None) -> Mask:
+        return self.rows["auc" if metric == "b_score" else metric] if rows is None else rows
 
     def _covered(self, system: Predictions, rows: Mask) -> Mask:
         return rows if system.covered is None else rows & system.covered[self.test_set.reviews.user]

@@ -44,12 +44,9 @@ def read_test_set(
 def renumber(theirs: Dataset, ours: Dataset) -> Reviews:
     """Returns their reviews with our row numbers, and -1 for a user or a restaurant that we lack."""
     users = _rows(theirs.user_ids, ours.user_ids)
-    restaurants = _rows(
-        *([restaurant.restaurant_id for restaurant in each.restaurants] for each in (theirs, ours))
-    )
-    return replace(
-        theirs.reviews, user=users[theirs.reviews.user], restaurant=restaurants[theirs.reviews.restaurant]
-    )
+    ids = ([restaurant.restaurant_id for restaurant in each.restaurants] for each in (theirs, ours))
+    reviews, restaurants = theirs.reviews, _rows(*ids)
+    return replace(reviews, user=users[reviews.user], restaurant=restaurants[reviews.restaurant])
 
 
 def in_training(reviews: Reviews, train: Dataset) -> Mask:

@@ -10,7 +10,7 @@ from megusta_common.errors import DamagedVersion, MegustaError, NotFound
 from megusta_common.progress import log
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.registry.home import Home
-from megusta_training.dataset.training_data import TrainingData
+from megusta_training.dataset.training_set import TrainingData
 from megusta_training.evaluation import baselines, validation
 from megusta_training.evaluation.data_changes import DataChanges
 from megusta_training.evaluation.data_summary import statistics
@@ -54,30 +54,30 @@ class CurrentVersion:
         return None
 
 
-def judge(
-    name: str, trained_model: TrainedModel, record: Record, given: TrainingData, home: Home
+def evaluate(
+    name: str, trained: TrainedModel, record: Record, data: TrainingData, home: Home
 ) -> tuple[Report, list[str]]:
     """Returns the short report, and the reasons to keep the current version, if there are any."""
-    training_set, split, current = trained_model.training_set, trained_model.split, CurrentVersion.of(home)
-    data = statistics(given.whole, len(training_set.dataset.photos))
-    test = validation.test_set_of(training_set, split, split.reported, MOST_USERS)
+    training_set, split, current = trained.training_set, trained.split, CurrentVersion.of(home)
+    summary = statistics(data.whole, len(training_set.dataset.photos))
+    test = validation.test_set_of(training_set, split, split.test, MOST_USERS)
     rivals = [*(baseline.predict(test) for baseline in baselines.CHEAP), baselines.usual_ratings(test)]
     refusals, changed = [], False
     if current:
-        counts = msgspec.structs.asdict(data)
+        counts = msgspec.structs.asdict(summary)
         refusals = list(count_drops(current.name, current.facts, counts, training_set.settings.use_photos))
-        refusals += DataChanges(current.name, current.dataset, given.whole, given.last_day).objections()
+        refusals += DataChanges(current.name, current.dataset, data.whole, data.last_day).objections()
         changed = record.fingerprint != current.record.fingerprint
     if current and not refusals:
         try:
             if rival := validation.predict_rival(
-                current.name, current.settings, trained_model, test, given.trusted, home
+                current.name, current.settings, trained, test, data.trusted, home
             ):
                 rivals, changed = [rival, *rivals], True
         except MegustaError as error:  # such as an encoder whose weights are gone
             refusals = [f"It could not be compared with {current.name}'s settings: {error}"]
-    evaluator = Evaluator(test, validation.predict_own(name, trained_model, test), rivals)
-    report = build_report(name, evaluator, data, [SHORT], crowds=given.suspect_crowds)
+    evaluator = Evaluator(test, validation.predict_own(name, trained, test), rivals)
+    report = build_report(name, evaluator, summary, [SHORT], crowds=data.suspect_crowds)
     report.curves = record.curves
     # With the same data and settings, keeping the current version would keep the same model.
     return report, refusals + (regressions(report.comparisons, report.ranked_by) if changed else [])

@@ -12,11 +12,11 @@ from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.query import Histories
 from megusta_recommender.data.dataset import Dataset, Reviews, is_dislike, pair_keys
 from megusta_recommender.schemas.requests import MOST_ITEMS
-from megusta_training.dataset.splits import Fold, folds
+from megusta_training.dataset.splits import Fold, hold_out
 
 DEPTH = 20  # how much of a list is read
-TUNING_USERS = 3_000
-STRONG_DISLIKE = -0.4  # a grade below this is two stars of five, or fewer
+VALIDATION_USERS = 3_000
+STRONG_DISLIKE = -0.4  # a centred rating below this is two stars of five, or fewer
 
 Role = Literal["model", "version", "against", "ablation", "baseline"]
 OTHER_SYSTEMS = ("version", "against")
@@ -30,7 +30,7 @@ class Predictions:
     role: Role
     about: str
     lists: Rows | None = None  # [users, DEPTH] restaurants, best first, padded with -1
-    new_lists: Rows | None = None  # [new_place_users, new_places], in the same way
+    new_lists: Rows | None = None  # [new_restaurant_users, new_restaurants], in the same way
     score: Floats | None = None  # the chance of a like, for each held-out review
     predicted_like: Mask | None = None
     covered: Mask | None = None  # by user row: those that it has a list for, if not all
@@ -49,7 +49,7 @@ class TestSet:
     @classmethod
     def of_fold(cls, dataset: Dataset, catalogue: Catalogue, fold: Fold, rows: Mask, seed: int) -> Self:
         """Builds the test set of the reviews that `rows` marks, with the fold's training reviews."""
-        train = replace(dataset, reviews=dataset.reviews[fold.known])
+        train = replace(dataset, reviews=dataset.reviews[fold.train])
         return cls(train, catalogue, dataset.reviews[rows], fold.hidden, seed)
 
     def sample(self, most: int) -> Self:
@@ -59,11 +59,10 @@ class TestSet:
         kept = np.append(users[returning][:most], users[~returning][:most])
         return replace(self, reviews=self.reviews[np.isin(self.reviews.user, kept)])
 
-    def validation_set(self, hiding: float = 0) -> Self:
+    def validation_set(self, hidden_share: float = 0) -> Self:
         """Cuts another set from the training reviews alone, on which to choose a baseline's settings."""
-        reviews, market = self.train.reviews, self.interactions.region[:-1]
-        (fold,) = folds(reviews, np.ones(len(reviews), bool), market, 1, 0.1, hiding, self.seed)
-        return self.of_fold(self.train, self.catalogue, fold, fold.asked, self.seed).sample(TUNING_USERS)
+        fold = hold_out(self.train.reviews, self.interactions.region[:-1], 0.1, hidden_share, self.seed)
+        return self.of_fold(self.train, self.catalogue, fold, fold.test, self.seed).sample(VALIDATION_USERS)
 
     @cached_property
     def interactions(self) -> Interactions:
@@ -88,16 +87,14 @@ class TestSet:
         return self.hidden | self.closed
 
     @cached_property
-    def new_places(self) -> Rows:
-        """The restaurants without a training review, which are also ranked among themselves: one
-        list at most.
-        """
+    def new_restaurants(self) -> Rows:
+        """The restaurants without a training review, which are ranked among themselves: one list at most."""
         unreviewed = self.hidden if self.hidden.any() else self.interactions.counts[:-1] == 0
         restaurants = np.flatnonzero(unreviewed & ~self.closed)
         return np.sort(np.random.default_rng(self.seed).permutation(restaurants)[:MOST_ITEMS])
 
     @cached_property
-    def new_place_users(self) -> Rows:
+    def new_restaurant_users(self) -> Rows:
         """The users with a history who liked a new restaurant."""
         return np.unique(self.reviews.user[self.relevant_new])
 
@@ -135,12 +132,11 @@ class TestSet:
     @cached_property
     def relevant_new(self) -> Mask:
         """Whether it is a like of a new restaurant, by a user with a history."""
-        return self.relevant & (self.history_length > 0) & np.isin(self.reviews.restaurant, self.new_places)
+        is_new = np.isin(self.reviews.restaurant, self.new_restaurants)
+        return self.relevant & (self.history_length > 0) & is_new
 
     def filter_lists(self, lists: Rows) -> Rows:
-        """Keeps the first `DEPTH` restaurants of each list that are neither unlisted nor reviewed
-        by its user.
-        """
+        """Keeps each list's first `DEPTH` restaurants that are neither unlisted nor reviewed by its user."""
         visited = np.isin(pair_keys(self.users[:, None], lists), self.train.reviews.pair_keys())
         lists = np.where(visited | self.unlisted[lists], -1, lists)
         return np.take_along_axis(lists, np.argsort(lists < 0, axis=1, kind="stable"), 1)[:, :DEPTH]

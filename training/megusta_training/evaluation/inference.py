@@ -33,10 +33,10 @@ def predict_model(model: Model, test: TestSet, name: str, role: Role, about: str
         return _predict(Version(Path(scratch)), user_ids, test, Predictions(name, role, about))
 
 
-def with_photos_shown(
+def rescore_with_photos(
     predictions: Predictions, model: Model, test: TestSet, rows: Rows, projected: Floats
 ) -> Predictions:
-    """Scores these held-out rows again as /v1/scores does when it is shown a photo, with one look each."""
+    """Scores these held-out rows again as /v1/scores does given a photo. `projected` is [rows, width]."""
     threshold = model.threshold_given_photo
     if predictions.score is None or predictions.predicted_like is None or threshold is None:
         return predictions
@@ -59,18 +59,17 @@ def _predict(version: Version, user_ids: list[str], test: TestSet, empty: Predic
         restaurants = np.full((len(ids), limit), -1, np.int32)
         replies = source.recommend_all(limit, ids.tolist(), **filters) if len(ids) else iter(())
         for row, (_, reply) in enumerate(track(replies, f"Asking {empty.name}", len(ids))):
-            restaurants[row, : len(reply.items)] = [
-                row_of.get(item.restaurant_id, -1) for item in reply.items
-            ]
+            listed = [row_of.get(item.restaurant_id, -1) for item in reply.items]
+            restaurants[row, : len(listed)] = listed
         return restaurants[inverse]
 
-    new_ids = [test.restaurant_ids[restaurant] for restaurant in test.new_places]
+    new_ids = [test.restaurant_ids[restaurant] for restaurant in test.new_restaurants]
     restaurant_ids = [test.restaurant_ids[restaurant] for restaurant in test.reviews.restaurant]
     pairs = recommender.score_pairs([user_ids[user] for user in test.reviews.user], restaurant_ids)
     return replace(
         empty,
         lists=test.filter_lists(lists(without_hidden, test.users, DEPTH)),
-        new_lists=lists(recommender, test.new_place_users, len(new_ids), among=new_ids),
+        new_lists=lists(recommender, test.new_restaurant_users, len(new_ids), among=new_ids),
         score=None if np.isnan(pairs.score).any() else pairs.score,
         predicted_like=pairs.like,
     )

@@ -37,17 +37,16 @@ def _ndcg_and_recall(targets: Reviews, users: Rows, lists: Rows) -> tuple[Statis
 
 
 def rank_auc(test: TestSet, new_lists: Rows) -> Statistic:
-    """Returns the chance that a new restaurant which a user liked is listed above another, as a mean over
-    users.
+    """Returns the mean, over users, of the chance that a liked new restaurant is listed above another.
 
     Every user ranks the same few restaurants, so it is the restaurants that are resampled.
     """
-    size, liked = len(test.new_places), test.reviews[test.relevant_new]
+    size, liked = len(test.new_restaurants), test.reviews[test.relevant_new]
     wins, contests = np.zeros((2, size, size))
-    for user, listed in zip(test.new_place_users, new_lists, strict=True):
+    for user, listed in zip(test.new_restaurant_users, new_lists, strict=True):
         position = np.full(size, size)
-        position[np.searchsorted(test.new_places, listed[listed >= 0])] = np.flatnonzero(listed >= 0)
-        likes = np.searchsorted(test.new_places, liked.restaurant[liked.user == user])
+        position[np.searchsorted(test.new_restaurants, listed[listed >= 0])] = np.flatnonzero(listed >= 0)
+        likes = np.searchsorted(test.new_restaurants, liked.restaurant[liked.user == user])
         weight = np.full(size, 1 / max(len(likes) * (size - len(likes)), 1))
         weight[likes] = 0
         wins[likes] += weight * (1 + np.sign(position - position[likes, None])) / 2
@@ -113,7 +112,7 @@ def coverage(test: TestSet, lists: Rows) -> float:
 
 
 def popular_share(test: TestSet, restaurants: Rows) -> float | None:
-    """Returns the share of `places` that are in the most reviewed tenth of the catalogue."""
+    """Returns the share of `restaurants` that are in the most reviewed tenth of the catalogue."""
     counts = test.interactions.counts[:-1]
     most_reviewed = np.argsort(-counts, kind="stable")[: max(len(counts) // 10, 1)]
     return share(np.isin(restaurants[restaurants >= 0], most_reviewed))

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
-import numpy as np
 import pandas as pd
 
 from megusta_common.errors import DamagedVersion
@@ -17,16 +16,16 @@ from megusta_recommender.data.report import counted
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Version
-from megusta_training.dataset.training_data import TrainingData
-from megusta_training.dataset.training_set import TrainingSet
+from megusta_training.dataset.splits import Split
+from megusta_training.dataset.training_set import TrainingData, TrainingSet
 from megusta_training.evaluation import baselines, data_summary, external, inference, photo_report, validation
 from megusta_training.evaluation.evaluator import Evaluator
-from megusta_training.evaluation.holdout import TUNING_USERS, Predictions, TestSet
+from megusta_training.evaluation.holdout import VALIDATION_USERS, Predictions, TestSet
 from megusta_training.evaluation.record import Record, read_record, trained_on
 from megusta_training.evaluation.report import Report
 from megusta_training.evaluation.reporting import build_report
-from megusta_training.photo_embedding import EmbeddedData, without_photos
-from megusta_training.ranker.training import Split, TrainedModel, learn
+from megusta_training.photo_embedding import EmbeddedData
+from megusta_training.ranker.training import TrainedModel, train_model
 from megusta_training.settings import Settings
 
 MOST_USERS = 20_000  # of the validation cut; a test file is scored whole
@@ -44,7 +43,7 @@ class Evaluation:
     home: Home
     version: Version
     record: Record
-    given: TrainingData  # as it is today
+    data: TrainingData  # as it is today
     settings: Settings  # the version's
     against: external.Source | None
     notes: list[str] = field(default_factory=list)
@@ -52,7 +51,7 @@ class Evaluation:
     @classmethod
     def of(
         cls,
-        data: str | Path | pd.DataFrame,
+        source: str | Path | pd.DataFrame,
         home: Home,
         name: str | None,
         against: external.Source | None,
@@ -68,8 +67,8 @@ class Evaluation:
         settings, record = read_record(version)
         if reading:
             settings = msgspec.structs.replace(settings, data=reading.over(settings.data))
-        given = TrainingData.of(read_data(data, settings.data, restaurants, photos)[0], home)
-        return cls(home, version, record, given, settings, against)
+        data = TrainingData.of(read_data(source, settings.data, restaurants, photos)[0], home)
+        return cls(home, version, record, data, settings, against)
 
     def on_validation(self) -> Report:
         """Reports on the reviews that training held out.
@@ -77,23 +76,23 @@ class Evaluation:
         The published model was refitted on those. The same seed and data give the same model, so the one
         before the refit is trained again.
         """
-        embedded_data = EmbeddedData.of(self.given.trusted, self.home, self.settings)
-        training_set, name = embedded_data.training_set, self.version.name
-        self.notes.extend(photo_report.encoder_notes(embedded_data.encoder))
-        if embedded_data.fingerprint != self.record.fingerprint:
+        embedded = EmbeddedData.of(self.data.trusted, self.home, self.settings)
+        training_set, name = embedded.training_set, self.version.name
+        self.notes.extend(photo_report.encoder_notes(embedded.encoder))
+        if embedded.fingerprint() != self.record.fingerprint:
             self.notes.append(
                 f"{self._difference(training_set)} "
                 f"So this is not {name} itself, but its settings on today's data."
             )
         split = Split.of(training_set)
-        test = validation.test_set_of(training_set, split, split.reported, MOST_USERS)
+        test = validation.test_set_of(training_set, split, split.test, MOST_USERS)
         if rivals := self._against(test):
             self.notes.append(AGAINST_VALIDATION)
-        trained_model = learn(training_set, split)
+        trained = train_model(training_set, split)
         if other := self._other_version():
             theirs, _ = read_record(other)
             if rival := validation.predict_rival(
-                other.name, theirs, trained_model, test, self.given.trusted, self.home
+                other.name, theirs, trained, test, self.data.trusted, self.home
             ):
                 rivals.insert(0, rival)
             else:
@@ -101,25 +100,23 @@ class Evaluation:
                     f"{other.name} has the same settings, so on this split it would be the same model. "
                     "To compare the two as they are, give --test reviews that neither was trained on."
                 )
-        ablations = list(_ablations(embedded_data, test, split, lambda each: each.before_refit))
+        ablations = list(_ablations(embedded, test, split, lambda each: each.before_refit))
         rivals += [predictions for predictions, _ in ablations]
-        rivals += _baselines(test, validation.test_set_of(training_set, split, split.tuning, TUNING_USERS))
-        evaluator = Evaluator(test, validation.predict_own(name, trained_model, test), rivals)
-        data = data_summary.statistics(self.given.whole, len(training_set.dataset.photos))
-        report = build_report(name, evaluator, data, self.notes, crowds=self.given.suspect_crowds)
-        report.given_photo = photo_report.given_own_photo(
-            test, [(evaluator.model, trained_model), *ablations]
+        rivals += _baselines(
+            test, validation.test_set_of(training_set, split, split.validation, VALIDATION_USERS)
         )
-        return self._add_illustrations(
-            report, evaluator, embedded_data, msgspec.to_builtins(trained_model.curves)
-        )
+        evaluator = Evaluator(test, validation.predict_own(name, trained, test), rivals)
+        summary = data_summary.statistics(self.data.whole, len(training_set.dataset.photos))
+        report = build_report(name, evaluator, summary, self.notes, crowds=self.data.suspect_crowds)
+        report.given_photo = photo_report.given_own_photo(test, [(evaluator.model, trained), *ablations])
+        return self._add_illustrations(report, evaluator, embedded, trained.curves)
 
     def on_test(self, test_file: external.Source) -> Report:
         """Reports on the version as published. The baselines learn from its own copy of its reviews."""
         version, train = self.version, trained_on(self.version)
-        embedded_data = EmbeddedData.by(version.encoder, self.given.trusted, self.home, self.settings)
-        training_set = embedded_data.training_set
-        self.notes.extend(photo_report.encoder_notes(embedded_data.encoder))
+        embedded = EmbeddedData.with_encoder(version.encoder, self.data.trusted, self.home, self.settings)
+        training_set = embedded.training_set
+        self.notes.extend(photo_report.encoder_notes(embedded.encoder))
         test, left_out = external.read_test_set(
             test_file, train, version.model.catalogue, self.settings.data, training_set.settings.seed
         )
@@ -139,31 +136,29 @@ class Evaluation:
             else:
                 rival = inference.predict_version(other, test, other.name, "version", "as published")
                 rivals.insert(0, rival)
-        if embedded_data.fingerprint != self.record.fingerprint:
-            self.notes.append(
-                f"{self._difference(training_set)} It is scored as it was trained, as are the baselines."
-                + (
-                    " What photos add cannot be measured without that data."
-                    if len(version.photo_table)
-                    else ""
-                )
-            )
+        if embedded.fingerprint() != self.record.fingerprint:
+            note = f"{self._difference(training_set)} It is scored as it was trained, as are the baselines."
+            if len(version.photo_table):
+                note += " What photos add cannot be measured without that data."
+            self.notes.append(note)
         elif len(version.photo_table):
-            ablations = _ablations(embedded_data, test, Split.of(training_set), lambda each: each.refit())
+            ablations = _ablations(embedded, test, Split.of(training_set), lambda each: each.refit())
             rivals += [predictions for predictions, _ in ablations]
         rivals += _baselines(test, test.validation_set())
         model = inference.predict_version(version, test, version.name, "model", "as published")
         evaluator = Evaluator(test, model, rivals)
-        data = data_summary.statistics(train, len(version.photo_table))
-        report = build_report(version.name, evaluator, data, self.notes, left_out, self.given.suspect_crowds)
-        return self._add_illustrations(report, evaluator, embedded_data, self.record.curves)
+        summary = data_summary.statistics(train, len(version.photo_table))
+        report = build_report(
+            version.name, evaluator, summary, self.notes, left_out, self.data.suspect_crowds
+        )
+        return self._add_illustrations(report, evaluator, embedded, self.record.curves)
 
     def _difference(self, training_set: TrainingSet) -> str:
         then, now = self.version.facts, training_set.dataset
         return (
             f"DATA with the live store is not what {self.version.name} was trained on: "
             f"{then['reviews']:,} reviews, {then['restaurants']:,} restaurants and {then['photos']:,} photos "
-            f"then, {len(self.given.whole.reviews):,}, {len(now.restaurants):,} and {len(now.photos):,} now."
+            f"then, {len(self.data.whole.reviews):,}, {len(now.restaurants):,} and {len(now.photos):,} now."
         )
 
     def _other_version(self) -> Version | None:
@@ -188,38 +183,30 @@ class Evaluation:
         return [external.read_predictions(self.against, test, self.settings.data)]
 
     def _add_illustrations(
-        self,
-        report: Report,
-        evaluator: Evaluator,
-        embedded_data: EmbeddedData,
-        curves: list[dict[str, object]],
+        self, report: Report, evaluator: Evaluator, embedded: EmbeddedData, curves: list[dict[str, object]]
     ) -> Report:
         assert evaluator.model.lists is not None
-        samples = data_summary.samples(evaluator.test_set, evaluator.model.lists, self.given.trusted)
+        samples = data_summary.samples(evaluator.test_set, evaluator.model.lists, self.data.trusted)
         sheet = photo_report.reconstructions(
-            embedded_data.encoder, embedded_data.training_set.dataset.photos.paths, self.settings.seed
+            embedded.encoder, embedded.training_set.dataset.photos.paths, self.settings.seed
         )
         return msgspec.structs.replace(report, curves=curves, samples=samples, reconstructions=sheet)
 
 
 def _ablations(
-    embedded_data: EmbeddedData, test: TestSet, split: Split, stage: Callable[[TrainedModel], Model]
+    embedded: EmbeddedData, test: TestSet, split: Split, stage: Callable[[TrainedModel], Model]
 ) -> Iterator[tuple[Predictions, TrainedModel]]:
     """Trains the model again without photos and with shuffled photos, and yields each one's predictions."""
-    if not embedded_data.embedded or not embedded_data.embedded.digests:
+    if not len(embedded.training_set.dataset.photos):
         return
-    no_photos = TrainingSet.of(
-        without_photos(embedded_data.training_set.dataset),
-        np.zeros((0, 0)),
-        embedded_data.training_set.settings,
-    )
+    no_photos = TrainingSet.without_photos(embedded.training_set.dataset, embedded.training_set.settings)
     for name, about, training_set in (
         ("without photos", "the same model, learned again", no_photos),
-        ("with shuffled photos", "the photos dealt out at random", embedded_data.shuffled()),
+        ("with shuffled photos", "the photos dealt out at random", embedded.with_shuffled_photos()),
     ):
         log.info("To see what photos add, learning again %s", name)
-        trained_model = learn(training_set, split)
-        yield inference.predict_model(stage(trained_model), test, name, "ablation", about), trained_model
+        trained = train_model(training_set, split)
+        yield inference.predict_model(stage(trained), test, name, "ablation", about), trained
 
 
 def _baselines(test: TestSet, validation_set: TestSet) -> list[Predictions]:

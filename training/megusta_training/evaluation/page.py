@@ -17,8 +17,8 @@ def write_report(report: Report, folder: Path) -> None:
     figures = msgspec.to_builtins(report)
     del figures["reconstructions"]
     for sample in figures["samples"]:
-        for shown in sample["recommended"]:
-            del shown["photo"]
+        for item in sample["recommended"]:
+            del item["photo"]
     write_files(folder, page(report), figures)
 
 
@@ -45,5 +45,5 @@ def render(template: str, **fields: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["shown"] = lambda value, form=".3f": "–" if value is None else format(value, form)
+    templates.filters["figure"] = lambda value, form=".3f": "–" if value is None else format(value, form)
     return templates.get_template(template).render(fields, plots=plots, figure_names=verdict.NAMES)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from megusta_embeddings.encoder import Encoder
@@ -27,26 +28,20 @@ def given_own_photo(test: TestSet, models: Sequence[tuple[Predictions, TrainedMo
 
     It is compared with the same model without the photo, and with each of the other models with it.
     """
-    row_of = {
-        pair: row for row, pair in enumerate(zip(test.reviews.user, test.reviews.restaurant, strict=True))
-    }
-    shown, measured = [], np.zeros(len(test.reviews), bool)
-    for predictions, trained_model in models:
-        if (model := trained_model.before_refit).photo_conditioned:
-            rows, photo_features = trained_model.training_set.review_photos(
-                trained_model.split.reported, with_copies=False
-            )
-            reviews = trained_model.training_set.dataset.reviews[rows]
-            pairs = zip(reviews.user, reviews.restaurant, strict=True)
-            rows = np.array([row_of.get(pair, -1) for pair in pairs], int)
-            rows, photo_features = rows[rows >= 0], photo_features[rows >= 0]
-            rows, first = np.unique(rows, return_index=True)
-            shown.append(inference.with_photos_shown(predictions, model, test, rows, photo_features[first]))
+    test_pairs = pd.Index(test.reviews.pair_keys())
+    rescored, measured = [], np.zeros(len(test.reviews), bool)
+    for predictions, trained in models:
+        if (model := trained.before_refit).photo_conditioned:
+            reviews, features = trained.training_set.review_photos(trained.split.test, with_copies=False)
+            rows = test_pairs.get_indexer(pd.Index(trained.training_set.dataset.reviews[reviews].pair_keys()))
+            features = features[rows >= 0]
+            rows, first = np.unique(rows[rows >= 0], return_index=True)
+            rescored.append(inference.rescore_with_photos(predictions, model, test, rows, features[first]))
             measured[rows] = True
     if not measured.any():
         return []
     without = replace(models[0][0], name="not shown it", role="ablation")
-    evaluator = Evaluator(test, shown[0], [without, *shown[1:]])
+    evaluator = Evaluator(test, rescored[0], [without, *rescored[1:]])
     return [each for rival in evaluator.rivals if (each := evaluator.compare("auc", rival, measured))]
 
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from megusta_training.evaluation.report import Likes, NewPlaces, Ranking, Slice, Statistics
+from megusta_training.evaluation.report import Likes, NewRestaurants, Ranking, Slice, Statistics
 
 ACCENT, INK, GREY = "#c2410c", "#29211c", "#b8aea3"
 COLOURS = {
@@ -34,7 +34,7 @@ STYLE: Any = {
 WIDE = 9.6
 
 
-def bars(rows: Sequence[Ranking | NewPlaces], metric: str, label: str, start: float = 0) -> str:
+def bars(rows: Sequence[Ranking | NewRestaurants], metric: str, label: str, start: float = 0) -> str:
     """Plots each system's metric as a bar, with its interval."""
     values = np.array([getattr(row, metric) for row in rows])
     ends = np.array([row.interval or (value, value) for row, value in zip(rows, values, strict=True)])

@@ -45,7 +45,7 @@ class Ranking(Contender):
     popular_share: float | None
 
 
-class NewPlaces(Contender):
+class NewRestaurants(Contender):
     """Holds the metrics of one system's order of the restaurants that have no training review."""
 
     rank_auc: float | None
@@ -105,7 +105,7 @@ class Statistics(msgspec.Struct):
     restaurants_by_reviews: list[int]
 
 
-class Shown(msgspec.Struct):
+class SampleItem(msgspec.Struct):
     """Describes one restaurant in a sample user's list."""
 
     name: str
@@ -119,7 +119,7 @@ class Sample(msgspec.Struct):
 
     reviews: int
     liked: list[str]
-    recommended: list[Shown]
+    recommended: list[SampleItem]
 
 
 class Protocol(msgspec.Struct):
@@ -145,7 +145,7 @@ class Report(msgspec.Struct):
     comparisons: list[Comparison]
     ranking: list[Ranking]
     liked_popular_share: float | None  # `popular_share` of the held-out likes themselves
-    new_places: list[NewPlaces]
+    new_places: list[NewRestaurants]
     likes: list[Likes]
     slices: list[Slice]
     data: Statistics

@@ -33,7 +33,8 @@ def build_report(
     only_new = "rank_auc" in figures and test.only_new
     main: Metric = "rank_auc" if only_new else evaluator.ranked_by
     # Where only new restaurants were liked, baselines that list the established ones are no rivals.
-    comparisons = [each for each in evaluator.comparisons if not (only_new and each.figure.startswith("ndc"))]
+    all_comparisons = evaluator.compare_all()
+    comparisons = [each for each in all_comparisons if not (only_new and each.figure.startswith("ndc"))]
     caveats = {
         BEFORE_REFIT.format(version=version): left_out is None,
         STRANGERS: evaluator.ranked_by != "ndcg10",
@@ -54,15 +55,15 @@ def build_report(
             "validation" if left_out is None else "test file",
             known_reviews=len(test.train.reviews),
             scored_reviews=len(test.reviews),
-            new_places=len(test.new_places),
+            new_places=len(test.new_restaurants),
             left_out=left_out or {},
         ),
         figures,
         evaluator.ranked_by,
-        evaluator.comparisons,
+        all_comparisons,
         ranking=[row for row in map(evaluator.ranking, systems) if row],
         liked_popular_share=metrics.popular_share(test, test.reviews.restaurant[ranked]),
-        new_places=[row for row in map(evaluator.new_places, systems) if row],
+        new_places=[row for row in map(evaluator.new_restaurants, systems) if row],
         likes=[row for row in map(evaluator.likes, systems) if row and evaluator.model.score is not None],
         slices=slices(evaluator),
         data=data,

@@ -8,11 +8,12 @@ from megusta_common.progress import log
 from megusta_recommender.core.arrays import Mask
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.registry.home import Home
+from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.evaluation import inference
 from megusta_training.evaluation.holdout import Predictions, TestSet
 from megusta_training.photo_embedding import EmbeddedData
-from megusta_training.ranker.training import Split, TrainedModel, learn
+from megusta_training.ranker.training import TrainedModel, train_model
 from megusta_training.settings import Settings
 
 OF_PHOTOS = ("use_photos", "encoder", "fine_tune", "augment", "copies", "tuning", "autoencoder")
@@ -20,16 +21,14 @@ OF_PHOTOS = ("use_photos", "encoder", "fine_tune", "augment", "copies", "tuning"
 
 def test_set_of(training_set: TrainingSet, split: Split, rows: Mask, users: int) -> TestSet:
     """Returns the test set of those held-out reviews that `rows` marks, for a sample of users."""
-    seed = training_set.settings.seed
-    return TestSet.of_fold(training_set.dataset, training_set.catalogue, split.held_out, rows, seed).sample(
-        users
-    )
+    dataset, seed = training_set.dataset, training_set.settings.seed
+    return TestSet.of_fold(dataset, training_set.catalogue, split.held_out, rows, seed).sample(users)
 
 
-def predict_own(name: str, trained_model: TrainedModel, test: TestSet) -> Predictions:
+def predict_own(name: str, trained: TrainedModel, test: TestSet) -> Predictions:
     """Returns the predictions of the model as it was before its refit on every review."""
     about = "before its refit on every review"
-    return inference.predict_model(trained_model.before_refit, test, name, "model", about)
+    return inference.predict_model(trained.before_refit, test, name, "model", about)
 
 
 def predict_rival(
@@ -40,17 +39,15 @@ def predict_rival(
     The version itself will not do, as it may have been fitted on the held-out reviews. Returns None if its
     settings would give our very model. `dataset` has every photo.
     """
-    split, training_set = ours.split, ours.training_set
+    split, settings = ours.split, ours.training_set.settings
     shared = ["seed", "validation", "data", *([] if len(dataset.photos) else OF_PHOTOS)]
-    theirs = msgspec.structs.replace(
-        theirs, **{each: getattr(training_set.settings, each) for each in shared}
-    )
-    if theirs == training_set.settings:
+    theirs = msgspec.structs.replace(theirs, **{each: getattr(settings, each) for each in shared})
+    if theirs == settings:
         return None
     log.info("The settings are not those of %s: learning those too, on the same split", name)
-    if theirs.folds != training_set.settings.folds:
-        refolded = msgspec.structs.replace(training_set.settings, folds=theirs.folds)
-        split = replace(split, folds=Split.of(replace(training_set, settings=refolded)).folds)
-    model = learn(EmbeddedData.of(dataset, home, theirs, split).training_set, split).before_refit
+    if theirs.folds != settings.folds:
+        refolded = msgspec.structs.replace(settings, folds=theirs.folds)
+        split = replace(split, folds=Split.of(replace(ours.training_set, settings=refolded)).folds)
+    model = train_model(EmbeddedData.of(dataset, home, theirs, split).training_set, split).before_refit
     about = "learned again on the same split"
     return inference.predict_model(model, test, f"{name}'s settings", "version", about)

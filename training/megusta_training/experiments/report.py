@@ -96,11 +96,12 @@ def build_report(
         )
         headline += f", and lose {lost}" * bool(lost)
     report, first = ExperimentReport(headline, [], grid.choose_by, settings, stages, cities), cities[0]
-    failed, shown = counted(report.failures, "trial"), f"{first.shown_photos:,} of {first.test_reviews:,}"
+    failed = counted(report.failures, "trial")
+    with_photo = f"{first.shown_photos:,} of {first.test_reviews:,}"
     caveats = {
         f"{failed} failed, and could not be chosen. A new run tries again.": report.failures,
         f"{first.name} has no photos, so the settings for photos change nothing.": not first.photos,
-        f"Test reviews that have a photo, and are scored with it shown: {shown}.": grid.review_photos,
+        f"Test reviews that have a photo, and are scored with it shown: {with_photo}.": grid.review_photos,
     }
     report.notes = [caveat for caveat, applies in caveats.items() if applies]
     if idle := sum(bool(trial.note) for stage in stages for trial in stage.trials):

@@ -24,7 +24,7 @@ def check_measurable(metric: Metric, city: City) -> None:
     test = city.validation.test_set
     evaluator = Evaluator(test, CHANCE, [])
     if metric == "rank_auc":
-        measurable = len(test.new_place_users) > 0 and len(test.new_places) > 1
+        measurable = len(test.new_restaurant_users) > 0 and len(test.new_restaurants) > 1
     else:
         measurable = len(test.reviews) > 0 and any(
             evaluator.statistic(metric, each) for each in _baselines(test)
@@ -75,7 +75,7 @@ def score_city(city: City, result: Result | str, metric: Metric) -> CityReport:
         evaluator = Evaluator(test, result.test, _baselines(test))
         figures = evaluator.figures(result.test)
         decisions = (evaluator.compare("b_score", rival) for rival in evaluator.rivals)
-        every = [*evaluator.comparisons, *filter(None, decisions)]
+        every = [*evaluator.compare_all(), *filter(None, decisions)]
         comparisons = [each for each in every if each.interval or each.figure == metric]
         main = next((each for each in comparisons if each.figure == metric), None)
         verdict = f"On {city.name} " + (_standing(main) if main else f"no {NAMES[metric]} can be measured.")
@@ -86,7 +86,7 @@ def score_city(city: City, result: Result | str, metric: Metric) -> CityReport:
         photos=len(city.training.photos),
         validation_reviews=len(city.validation.test_set.reviews),
         test_reviews=len(test.reviews),
-        shown_photos=len(city.test.shown),
+        shown_photos=len(city.test.photos),
         left_out=city.left_out,
         figures=figures,
         comparisons=comparisons,

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-import numpy as np
 from numpy.typing import NDArray
 
 from megusta_common.progress import log, track
@@ -22,15 +21,14 @@ from megusta_recommender.core.arrays import Mask
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
+from megusta_training.dataset.augmentation import review_of_photos
 from megusta_training.dataset.shilling import without_suspect_crowds
-from megusta_training.dataset.splits import folds
-from megusta_training.dataset.training_set import TrainingSet
+from megusta_training.dataset.splits import MOST_HIDDEN, halve_by_user, hold_out
+from megusta_training.dataset.training_set import TrainingSet, visible_photos
 from megusta_training.evaluation.external import read_test_set
 from megusta_training.evaluation.holdout import TestSet
 from megusta_training.evaluation.offline import MOST_USERS
 from megusta_training.experiments.grid import ExperimentError, Grid
-from megusta_training.photo_embedding import without_photos
-from megusta_training.ranker.training import MOST_HIDDEN
 from megusta_training.settings import Settings
 
 
@@ -39,7 +37,7 @@ class HeldOutSplit:
     """Holds the validation or the test reviews, and the photos that they are scored with."""
 
     test_set: TestSet
-    shown: dict[int, Path]  # by row of the held-out reviews: the photo that it is scored with
+    photos: dict[int, Path]  # by row of the held-out reviews: the photo that it is scored with
 
     @classmethod
     def of(cls, test_set: TestSet, with_photos: Dataset | None) -> Self:
@@ -75,13 +73,12 @@ class City:
         dataset, reading = read_data(data, options)
         log.info("%s", "\n".join(reading.lines()))
         dataset, _ = without_suspect_crowds(dataset)
-        training_set = TrainingSet.of(without_photos(dataset), np.zeros((0, 0)), Settings(seed=grid.seed))
+        training_set = TrainingSet.without_photos(dataset, Settings(seed=grid.seed))
         reviews, share = dataset.reviews, grid.held_out * (1 if test else 2)
-        hiding = MOST_HIDDEN * (grid.choose_by == "rank_auc")
-        everything, region = np.ones(len(reviews), bool), training_set.everything.region[:-1]
-        (fold,) = folds(reviews, everything, region, 1, share, hiding, grid.seed)
-        photos = dataset.photos[replace(training_set, dataset=dataset).photos_known(fold.known)]
-        training = replace(dataset, reviews=reviews[fold.known], photos=photos)
+        hidden_share = MOST_HIDDEN * (grid.choose_by == "rank_auc")
+        fold = hold_out(reviews, training_set.all_interactions.region[:-1], share, hidden_share, grid.seed)
+        photos = dataset.photos[visible_photos(review_of_photos(dataset), fold.train)]
+        training = replace(dataset, reviews=reviews[fold.train], photos=photos)
 
         def split_of(rows: Mask) -> HeldOutSplit:
             test_set = TestSet(training, training_set.catalogue, reviews[rows], fold.hidden, grid.seed)
@@ -92,13 +89,12 @@ class City:
             train = replace(training, reviews=reviews)
             test_set, left_out = read_test_set(test, train, training_set.catalogue, options, grid.seed)
             test_data = read_data(test, options.on_scale(dataset.scale))[0] if grid.review_photos else None
-            splits = split_of(fold.asked), HeldOutSplit.of(test_set, test_data)
+            splits = split_of(fold.test), HeldOutSplit.of(test_set, test_data)
         else:
             # They are split by user, so that no user both helps to choose the winner and tests it.
-            rng = np.random.default_rng(grid.seed)
-            in_validation = rng.random(len(dataset.user_ids))[reviews.user] < 0.5
-            splits = split_of(fold.asked & in_validation), split_of(fold.asked & ~in_validation)
-        paths = [*photos.paths, *(path for split in splits for path in split.shown.values())]
+            validation_rows, test_rows = halve_by_user(dataset, fold.test, grid.seed)
+            splits = split_of(validation_rows), split_of(test_rows)
+        paths = [*photos.paths, *(path for split in splits for path in split.photos.values())]
         return cls(str(data), training, *splits, left_out, _digests(paths))
 
     def check_unchanged(self, paths: Iterable[Path], embedded: Embedded) -> None:
@@ -112,8 +108,8 @@ class City:
         description: list[Any] = [training.restaurants, training.scale, [*map(self.photos.get, photos.paths)]]
         arrays: list[NDArray[Any]] = [photos.restaurant, photos.user]
         for split in self.validation, self.test:
-            test, shown = split.test_set, {row: self.photos.get(path) for row, path in split.shown.items()}
-            description += [test.train.user_ids, test.seed, len(test.train.reviews), len(test.reviews), shown]
+            test, own = split.test_set, {row: self.photos.get(path) for row, path in split.photos.items()}
+            description += [test.train.user_ids, test.seed, len(test.train.reviews), len(test.reviews), own]
             arrays += [*vars(test.train.reviews).values(), *vars(test.reviews).values(), test.hidden]
         content = hashlib.sha256(msgspec.json.encode(description))
         for array in arrays:

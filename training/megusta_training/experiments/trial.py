@@ -22,13 +22,14 @@ from megusta_embeddings.cache import Embedded, embed_photos
 from megusta_embeddings.encoder import Encoder
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.registry.home import Home
+from megusta_training.dataset.splits import Split
 from megusta_training.encoders.learned import is_learned
 from megusta_training.evaluation import inference
 from megusta_training.evaluation.holdout import Predictions
 from megusta_training.experiments.grid import ExperimentError
 from megusta_training.experiments.splits import City, HeldOutSplit
 from megusta_training.photo_embedding import EmbeddedData
-from megusta_training.ranker.training import Split, learn
+from megusta_training.ranker.training import train_model
 from megusta_training.settings import Settings
 
 PARTS = ("validation", "test")
@@ -112,44 +113,42 @@ class Trial:
         if embedded_data.embedded:
             city.check_unchanged(city.training.photos.paths, embedded_data.embedded)
         # Now, as a learned encoder's files may be cleared away by other trials while this one trains.
-        shown = [self._embed_shown(encoder, city, split) for split in (city.validation, city.test)]
-        caveats = {
-            "It was not fine-tuned: too few photos, or no epoch did better than the pretrained weights.": (
-                self.settings.fine_tune and not (encoder and is_learned(encoder))
-            ),
-            "There were no review photos to copy.": self.settings.augment != "none"
-            and not training_set.copies,
-        }
-        trained_model = learn(training_set, Split.of(training_set))
-        model = trained_model.refit()
-        validation = self._predict(model, city.validation, shown[0])
+        held_out = [self._embed_held_out(encoder, city, split) for split in (city.validation, city.test)]
+        notes = []
+        if self.settings.fine_tune and not (encoder and is_learned(encoder)):
+            notes.append(
+                "It was not fine-tuned: too few photos, or no epoch did better than the pretrained weights."
+            )
+        if self.settings.augment != "none" and not training_set.augmented:
+            notes.append("There were no review photos to copy.")
+        trained = train_model(training_set, Split.of(training_set))
+        model = trained.refit()
+        validation = self._predict(model, city.validation, held_out[0])
         if city.left_out is not None:  # a test file is predicted with signals from all of DATA
             dataset = replace(training_set.dataset, reviews=city.test.test_set.train.reviews)
-            model = replace(trained_model, training_set=replace(training_set, dataset=dataset)).refit()
-        test = self._predict(model, city.test, shown[1])
+            model = replace(trained, training_set=replace(training_set, dataset=dataset)).refit()
+        test = self._predict(model, city.test, held_out[1])
 
         from megusta_training.backend import keras
 
         keras.backend.clear_session()  # or each trial's graphs would stay in memory
-        note = " ".join(caveat for caveat, applies in caveats.items() if applies)
-        return Result(validation, test, time.monotonic() - start, note)
+        return Result(validation, test, time.monotonic() - start, " ".join(notes))
 
-    def _embed_shown(self, encoder: Encoder | None, city: City, split: HeldOutSplit) -> Embedded | None:
-        if not encoder or not split.shown:
+    def _embed_held_out(self, encoder: Encoder | None, city: City, split: HeldOutSplit) -> Embedded | None:
+        if not encoder or not split.photos:
             return None
-        embedded = embed_photos(list(split.shown.values()), encoder, self.home.vector_cache)
-        city.check_unchanged(split.shown.values(), embedded)
+        embedded = embed_photos(list(split.photos.values()), encoder, self.home.vector_cache)
+        city.check_unchanged(split.photos.values(), embedded)
         return embedded
 
-    def _predict(self, model: Model, split: HeldOutSplit, shown: Embedded | None) -> Predictions:
+    def _predict(self, model: Model, split: HeldOutSplit, photos: Embedded | None) -> Predictions:
         test = split.test_set
         predictions = replace(inference.predict_model(model, test, "the trial", "model", ""), name=self.key)
-        if not shown:
+        if not photos:
             return predictions
-        rows = np.array(list(split.shown))[shown.readable]
-        return inference.with_photos_shown(
-            predictions, model, test, rows, model.photo_projection(shown.vectors)
-        )
+        rows = np.array(list(split.photos))[photos.readable]
+        features = model.photo_projection(photos.vectors)
+        return inference.rescore_with_photos(predictions, model, test, rows, features)
 
 
 @cache

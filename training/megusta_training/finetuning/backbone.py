@@ -78,9 +78,10 @@ def speed_up_gradients(model: Any) -> None:
 
     @ops.custom_gradient  # type: ignore[untyped-decorator]
     def input_gradient(inputs: Any, kernel: Any, outputs: Any) -> Any:
-        def gradient(*given: Any, upstream: Any = None) -> Any:
+        def gradient(*arguments: Any, upstream: Any = None) -> Any:
             flipped = ops.transpose(ops.flip(kernel, (0, 1)), (0, 1, 3, 2))
-            return ops.conv(given[0] if upstream is None else upstream, flipped, padding="same"), None, None
+            upstream = arguments[0] if upstream is None else upstream
+            return ops.conv(upstream, flipped, padding="same"), None, None
 
         return ops.zeros_like(outputs), gradient
 

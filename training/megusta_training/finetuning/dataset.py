@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from megusta_recommender.core.arrays import Floats, Mask, Rows
-from megusta_training.dataset.augmentation import to_copy
+from megusta_training.dataset.augmentation import photos_to_augment
 from megusta_training.dataset.training_set import TrainingSet
 
 MOST_RATINGS = 32  # of one photo
@@ -46,7 +46,7 @@ class FinetuningData:
         picture = np.searchsorted(sample, pairs.photo)
         originals = cls(sample, np.zeros(len(sample), bool), is_validation, picture, pairs.review.to_numpy())
         train_dataset = replace(training_set.dataset, reviews=training_set.dataset.reviews[train])
-        copied = to_copy(train_dataset, settings)
+        copied = photos_to_augment(train_dataset, settings)
         copied = copied[np.isin(copied, sample[~is_validation])]
         return originals._with_copies(np.searchsorted(sample, copied))
 
@@ -73,18 +73,13 @@ class FinetuningData:
 
 def _pairs(training_set: TrainingSet, train: Mask, rng: np.random.Generator) -> pd.DataFrame:
     """Pairs each rated review with each of its own photos, or else with one of its restaurant's."""
-    reviews, photos, photo_review = (
-        training_set.dataset.reviews,
-        training_set.dataset.photos,
-        training_set.photo_review,
-    )
+    dataset, photo_review = training_set.dataset, training_set.photo_review
+    reviews, photos = dataset.reviews, dataset.photos
     rated = train & ~np.isnan(reviews.rating)
     own = np.flatnonzero(np.append(rated, False)[photo_review])
     restaurant_photos = np.flatnonzero(photo_review < 0)
     restaurant_photos = restaurant_photos[np.argsort(photos.restaurant[restaurant_photos], kind="stable")]
-    counts = np.bincount(
-        photos.restaurant[restaurant_photos], minlength=len(training_set.dataset.restaurants)
-    )
+    counts = np.bincount(photos.restaurant[restaurant_photos], minlength=len(dataset.restaurants))
     bare = np.setdiff1d(np.flatnonzero(rated & (counts[reviews.restaurant] > 0)), photo_review[own])
     restaurant = reviews.restaurant[bare]
     borrowed = restaurant_photos[(np.cumsum(counts) - counts)[restaurant] + rng.integers(counts[restaurant])]

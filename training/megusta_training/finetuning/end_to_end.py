@@ -23,8 +23,8 @@ from megusta_recommender.signals.feature_set import GIVEN_PHOTO_COLUMNS
 from megusta_training import encoders
 from megusta_training.backend import device_name, device_scope, keras, mixed_precision, on_gpu
 from megusta_training.batches import Batches
-from megusta_training.dataset.augmentation import altered
-from megusta_training.dataset.examples import CHUNK, Examples, pairs_given_photo
+from megusta_training.dataset.augmentation import random_affine
+from megusta_training.dataset.examples import CHUNK, Examples, photo_conditioned_examples
 from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.encoders.export import export
 from megusta_training.encoders.learned import load_weights, save_weights
@@ -32,7 +32,7 @@ from megusta_training.finetuning import training_loop
 from megusta_training.finetuning.backbone import Backbone, freeze_batch_norm
 from megusta_training.finetuning.dataset import FinetuningData
 from megusta_training.finetuning.disk_array import DiskArray, Picture, read_pictures
-from megusta_training.ranker.calibration import best_cut
+from megusta_training.ranker.calibration import best_threshold
 from megusta_training.ranker.fitting import OPTIMIZERS, Output, fit_output, like_output
 from megusta_training.ranker.network import Network
 
@@ -45,33 +45,31 @@ FOLDS = 4  # of restaurants, for the signals
 class TrainingPairs:
     """Holds the network's inputs for each pair of a picture and a review.
 
-    `directions` is the derivative of a pair's photo signals by the picture's look.
+    `directions` is the derivative of a pair's photo signals by the picture's features.
     """
 
     examples: Examples
-    directions: NDArray[np.float16]  # [pairs, appeal columns, look width]
+    directions: NDArray[np.float16]  # [pairs, directions, photo width]
 
     @classmethod
     def of(cls, training_set: TrainingSet, train: Mask, data: FinetuningData, photo_features: Floats) -> Self:
-        """Builds the pairs from each picture's look, [pictures, look width].
+        """Builds the pairs from each picture's features, [pictures, photo width].
 
-        Signals are fitted without the pair's place, so that it is left to the picture to describe it.
+        Signals are fitted without the pair's restaurant, so that it is left to the picture to describe it.
         """
-        reviews = training_set.dataset.reviews
-        fold = (
-            np.random.default_rng(training_set.settings.seed).permutation(len(training_set.catalogue)) % FOLDS
-        )
-        fold = fold[reviews.restaurant]
+        reviews, scale = training_set.dataset.reviews, training_set.dataset.scale
+        rng = np.random.default_rng(training_set.settings.seed)
+        fold = rng.permutation(len(training_set.catalogue))[reviews.restaurant] % FOLDS
         directions = np.zeros((len(data.review), len(DIRECTIONS), photo_features.shape[1]), np.float16)
         parts, order = [], []
         for number in np.unique(fold[data.review]):
             rows = np.flatnonzero(fold[data.review] == number)
-            fitted, rated = training_set.fit(train & (fold != number)), reviews[data.review[rows]]
-            parts.append(pairs_given_photo(training_set, fitted, rated, photo_features[data.picture[rows]]))
+            stages, rated = training_set.fit(train & (fold != number)), reviews[data.review[rows]]
+            parts.append(photo_conditioned_examples(stages, rated, scale, photo_features[data.picture[rows]]))
             order.append(rows)
-            for part, query in Query.of_users(fitted.interactions.histories, rated.user).chunks(CHUNK):
-                directions[rows[part]] = fitted.features.photo_directions(query)
-        examples = Examples.joined(parts)[np.concatenate(order).argsort()]
+            for part, query in Query.of_users(stages.interactions.histories, rated.user).chunks(CHUNK):
+                directions[rows[part]] = stages.features.photo_directions(query)
+        examples = Examples.concatenate(parts)[np.concatenate(order).argsort()]
         # Beside a restaurant's own photo, its id would be all that the network needs.
         with_review = training_set.photo_review[data.photo[data.picture]] >= 0
         restaurant = np.where(with_review, reviews.restaurant[data.review], -1)
@@ -87,24 +85,17 @@ class JointModel(keras.Model):  # type: ignore[misc]
     """Joins a CNN's tail to the recommender's network, so that the like label's gradient reaches the CNN.
 
     It maps the trunk's `activations` to logits, [pictures, slots], and each picture passes the tail once. The
-    input `photo_features` is what a picture's look was when its pairs were built. All that the network reads
-    of a picture is linear in its look, so those inputs are shifted by how far the look has moved since.
+    input `photo_features` is what a picture's features were when its pairs were built. All that the network
+    reads of a picture is linear in them, so its inputs are shifted by how far they have moved since.
     """
 
-    def __init__(self, tail: Any, photo_features: PhotoProjection, network: Any) -> None:
+    def __init__(self, tail: Any, projection: PhotoProjection, network: Any) -> None:
         super().__init__(autocast=False)
         self.tail, self.network = tail, network
-        self.centre, self.landmarks, self.typical, self.axes = (
-            np.asarray(each, np.float32)
-            for each in (
-                photo_features.centre,
-                photo_features.landmarks.T,
-                photo_features.typical,
-                photo_features.axes,
-            )
-        )
+        arrays = projection.centre, projection.landmarks.T, projection.typical, projection.axes
+        self.centre, self.landmarks, self.typical, self.axes = (each.astype(np.float32) for each in arrays)
 
-    def photo_features(self, vectors: Any) -> Any:
+    def project(self, vectors: Any) -> Any:
         """Computes what `PhotoProjection` does, in operations that have gradients."""
         photos = ops.normalize(ops.normalize(ops.cast(vectors, "float32")) - self.centre)
         near = ops.exp(RBF_SHARPNESS * (ops.matmul(photos, self.landmarks) - 1))
@@ -112,19 +103,16 @@ class JointModel(keras.Model):  # type: ignore[misc]
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> Any:
         slots = inputs["directions"].shape[1]
-        shift = (
-            self.photo_features(self.tail(inputs["activations"], training=training))
-            - inputs["photo_features"]
-        )
-        shift = ops.repeat(shift, slots, axis=0)[:, None]
+        features = self.project(self.tail(inputs["activations"], training=training))
+        shift = ops.repeat(features - inputs["photo_features"], slots, axis=0)[:, None]
         flat = {
             name: ops.reshape(inputs[name], (-1, *inputs[name].shape[2:]))
             for name in (*self.network.input, "directions")
         }
-        appeal = ops.einsum("pdw,pow->pod", ops.cast(flat.pop("directions"), "float32"), shift)
+        affinity = ops.einsum("pdw,pow->pod", ops.cast(flat.pop("directions"), "float32"), shift)
         flat["photo"] = _add_to_last(flat["photo"], shift[..., : flat["photo"].shape[-1]])
         if "signals" in flat:
-            change = ops.concatenate([appeal, shift[..., :GIVEN_PHOTO_COLUMNS]], -1)
+            change = ops.concatenate([affinity, shift[..., :GIVEN_PHOTO_COLUMNS]], -1)
             flat["signals"] = _add_to_last(flat["signals"], change)
         return ops.reshape(self.network(flat, training=training), (-1, slots))
 
@@ -150,9 +138,8 @@ def fine_tune(
         backbone = Backbone.of(settings.encoder, tuning.blocks)
     activations = _run_trunk(backbone, training_set, data, folder)
     with mixed_precision(backbone.tail, on_gpu()):
-        photo_features = training_set.photo_projection(
-            backbone.vectors(activations, np.arange(len(activations)))
-        )
+        vectors = backbone.vectors(activations, np.arange(len(activations)))
+        photo_features = training_set.photo_projection(vectors)
         pairs = TrainingPairs.of(training_set, train, data, photo_features)
         (slots, weights), is_validation = data.slots(), data.is_validation[data.picture]
         target = np.stack([pairs.examples.target[slots, 0], weights], axis=-1)
@@ -171,7 +158,7 @@ def fine_tune(
             if not output.on_b_score:
                 return float(np.mean(loss(target[rows], logits)))
             first = np.unique(slots[rows], return_index=True)[1]
-            return 1 - best_cut(logits.ravel()[first], target[rows, :, 0].ravel()[first] > 0)[1]
+            return 1 - best_threshold(logits.ravel()[first], target[rows, :, 0].ravel()[first] > 0)[1]
 
         with device_scope():
             output, network = _pretrain(training_set, pairs, is_validation)
@@ -202,7 +189,7 @@ def _run_trunk(
     def picture(row: int) -> Picture:
         photo: Picture = pictures[[row]][0]
         rng = np.random.default_rng([training_set.settings.seed, row])
-        return np.asarray(altered(Image.fromarray(photo), rng)) if data.is_copy[row] else photo
+        return np.asarray(random_affine(Image.fromarray(photo), rng)) if data.is_copy[row] else photo
 
     return backbone.activations(len(pictures), picture, folder)
 

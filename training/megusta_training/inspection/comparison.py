@@ -27,7 +27,7 @@ from megusta_training.pixels.pictures import as_pixels
 
 DEFAULT_LAYERS = 4
 MOST_PHOTOS = 2000
-PHOTOS_SHOWN = 3
+TOP_PHOTOS = 3
 PHOTOS_AT_ONCE = 16
 REPEATED = 4  # one channel in so many, and two at least, are drawn a second time for the noise floor
 GRAM_LAYERS = 4
@@ -134,7 +134,7 @@ def _views(
         extract = feature_extractor(network, [layer])
         for number, picture, response in zip(numbers, pictures, responses.T, strict=True):
             activation = float(_activations(extract(as_pixels(picture))[0])[0, number])
-            top = [Image.fromarray(each) for each in photos[np.argsort(-response)[:PHOTOS_SHOWN]]]
+            top = [Image.fromarray(each) for each in photos[np.argsort(-response)[:TOP_PHOTOS]]]
             views[layer, number] = View(picture, is_grey(picture), activation, top, float(response.max()))
     return views
 

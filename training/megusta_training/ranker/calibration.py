@@ -5,45 +5,62 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from megusta_recommender.core.arrays import Floats, Mask
-from megusta_recommender.ranking.ranker import Calibration
+from megusta_recommender.ranking.model import PAIRS_AT_ONCE
+from megusta_recommender.ranking.ranker import Calibration, Ranker
+from megusta_training.dataset.examples import Examples
 
-PRIOR = 10.0  # how firmly a small validation set is held to the shift that the class weights imply
-FAINTEST = 0.01  # a deviation of the logit below which it is taken for rounding
+PRIOR_STRENGTH = 10.0  # how firmly a small validation set is held to the shift that the class weights imply
+SMALLEST_DEVIATION = 0.01  # of the logit; less is taken for rounding
 SOFTNESS = 0.125  # in deviations of the logit
-MOST_FOR_CUT = 200_000
+MOST_THRESHOLD_PAIRS = 200_000
 
 
-def calibrated(logits: Floats, liked: Floats, class_weights: tuple[float, float]) -> Calibration:
-    shift = float(np.log(class_weights[0] / class_weights[1]))
-    expected = np.array([1.0, shift])
+def like_logits(ranker: Ranker, pairs: Examples) -> Floats:
+    """Returns the exported ranker's logit for each of the pairs."""
+    logits = np.empty(len(pairs), np.float32)
+    for start in range(0, len(pairs), PAIRS_AT_ONCE):
+        chunk = pairs[rows := slice(start, start + PAIRS_AT_ONCE)]
+        signals, photo = chunk.signals.astype(np.float32), chunk.photo.astype(np.float32)
+        logits[rows] = ranker.logits(signals, chunk.user, chunk.restaurant, photo)[:, 0, 0]
+    return logits
+
+
+def platt_scaling(logits: Floats, liked: Floats, class_weights: tuple[float, float]) -> Calibration:
+    """Fits score = sigmoid(slope × logit + intercept) (Platt, 1999), and the threshold of a like.
+
+    `logits` and `liked` are [pairs]. A Gaussian prior draws the line towards the one that only undoes the
+    class weights: a slope of 1, and an intercept of log(a dislike's weight / a like's).
+    """
+    prior_mean = np.array([1.0, float(np.log(class_weights[0] / class_weights[1]))])
     # Platt's softened labels: with no dislike in sight, a like is still not certain.
     likes = float(liked.sum())
     targets = np.where(liked > 0, (likes + 1) / (likes + 2), 1 / (len(liked) - likes + 2))
 
     # The prior is on what the slope does to the scores. On the slope itself, it would keep faint logits flat.
-    scale = np.array([np.clip(logits.std(), FAINTEST, 1) if len(logits) else 1.0, 1.0])
+    scale = np.array([np.clip(logits.std(), SMALLEST_DEVIATION, 1) if len(logits) else 1.0, 1.0])
 
     def loss(line: Floats) -> float:
         fitted = line[0] * logits.astype(float) + line[1]
         likelihood = targets @ log_expit(fitted) + (1 - targets) @ log_expit(-fitted)
-        return float(PRIOR / 2 * np.square((line - expected) * scale).sum() - likelihood)
+        return float(PRIOR_STRENGTH / 2 * np.square((line - prior_mean) * scale).sum() - likelihood)
 
-    slope, intercept = minimize(loss, expected, bounds=[(0.05, None), (None, None)]).x
-    cut, _ = best_cut(slope * logits + intercept, liked > 0)
-    return Calibration(float(slope), float(intercept), float(expit(cut)))
+    slope, intercept = minimize(loss, prior_mean, bounds=[(0.05, None), (None, None)]).x
+    threshold, _ = best_threshold(slope * logits + intercept, liked > 0)
+    return Calibration(float(slope), float(intercept), float(expit(threshold)))
 
 
-def best_cut(logits: Floats, liked: Mask, least_softness: float = 1e-6) -> tuple[float, float]:
-    """The logit that maximises B-score, and that score.
+def best_threshold(logits: Floats, liked: Mask, least_softness: float = 1e-6) -> tuple[float, float]:
+    """Returns the logit that maximises B-score, and that score.
 
-    Decisions are softened, over at least `least_softness` logits, or the peak would sit on a few reviews.
+    B-score is the harmonic mean of sensitivity and specificity. Decisions are softened, over at least
+    `least_softness` logits, or the peak would sit on a few reviews.
     """
     if liked.all() or not liked.any():
         return 0.0, 0.0
-    every = len(logits) // MOST_FOR_CUT + 1
-    cuts = np.quantile(logits, np.linspace(0.01, 0.99, 197))
+    step = len(logits) // MOST_THRESHOLD_PAIRS + 1
+    thresholds = np.quantile(logits, np.linspace(0.01, 0.99, 197))
     softness = max(SOFTNESS * logits.std(), least_softness)
-    sensitivity = expit((logits[liked][::every] - cuts[:, None]) / softness).mean(axis=1)
-    specificity = expit((cuts[:, None] - logits[~liked][::every]) / softness).mean(axis=1)
+    sensitivity = expit((logits[liked][::step] - thresholds[:, None]) / softness).mean(axis=1)
+    specificity = expit((thresholds[:, None] - logits[~liked][::step]) / softness).mean(axis=1)
     b_scores = 2 * sensitivity * specificity / (sensitivity + specificity + 1e-9)
-    return float(cuts[b_scores.argmax()]), float(b_scores.max())
+    return float(thresholds[b_scores.argmax()]), float(b_scores.max())

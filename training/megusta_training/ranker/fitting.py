@@ -12,10 +12,11 @@ from megusta_common.progress import log, track
 from megusta_recommender.core.arrays import Floats, Rows
 from megusta_training.backend import device_scope, devices, keras, round_to_devices, seed_everything
 from megusta_training.batches import ShuffledBatches
-from megusta_training.dataset.examples import RELEVANCE, Examples
-from megusta_training.dataset.listwise import ABSENT, GAIN, OFFSET, RETRIEVED, WHOLE
+from megusta_training.dataset.examples import Examples
+from megusta_training.dataset.listwise import GAIN, MASKED_LOGIT, OFFSET, RETRIEVED, WHOLE
+from megusta_training.dataset.out_of_fold import RELEVANCE
 from megusta_training.early_stopping import EarlyStopping
-from megusta_training.ranker.calibration import best_cut
+from megusta_training.ranker.calibration import best_threshold
 from megusta_training.ranker.linear import FeatureScaler, LinearModel, linear_likes, linear_relevance
 from megusta_training.ranker.network import Dropouts, Network
 from megusta_training.settings import NetworkSettings
@@ -66,17 +67,26 @@ class TrainedNetwork:
         """The number of the best epoch, which is 0 if training never improved on the start."""
         return self.metrics.index(self.best_metric)
 
+    @property
+    def curves(self) -> dict[str, Any]:
+        """The learning curves, as a version's record and its report hold them."""
+        losses = {"training": self.training_losses, "validation": self.validation_losses}
+        dropouts = {"id_dropout": self.network.dropouts.ids, "photo_dropout": self.network.dropouts.photo}
+        return {"output": self.output.name, **losses, **dropouts}
+
 
 def listwise_loss(target: Any, logits: Any) -> Any:
     """Returns each list's softmax cross-entropy, among the candidates and over the whole catalogue.
 
-    `logits` is [lists, slots], and `target` is [lists, slots, columns] as `lists.py` lays it out. The
+    `logits` is [lists, slots], and `target` is [lists, slots, columns] as `listwise.py` lays it out. The
     catalogue's term is a sampled softmax, corrected by each slot's offset. A penalty on (log Z)², where Z is
     its partition function, pulls a user's scores towards a sum of 1, so that different users' scores can be
     compared.
     """
     gain, retrieved = target[..., GAIN], target[..., RETRIEVED]
-    candidate_loss = -ops.sum(gain * retrieved * ops.log_softmax(logits + ABSENT * (1 - retrieved)), axis=1)
+    candidate_loss = -ops.sum(
+        gain * retrieved * ops.log_softmax(logits + MASKED_LOGIT * (1 - retrieved)), axis=1
+    )
     logits = logits + target[..., OFFSET]
     log_partition = ops.logsumexp(logits, axis=1)
     catalogue_loss = ops.sum(gain * (log_partition[:, None] - logits), axis=1)
@@ -112,7 +122,7 @@ def fit_output(
 
     The search is greedy: first the photo's rate, then the ids'. `sizes` counts the users and the restaurants.
     """
-    scaler = FeatureScaler.of(training)
+    scaler = FeatureScaler.fit(training)
     linear = output.linear(training, scaler)
 
     def trial(dropouts: Dropouts, rival: TrainedNetwork | None) -> TrainedNetwork:
@@ -184,7 +194,7 @@ def fit_network(
 ) -> TrainedNetwork:
     """Trains the network with early stopping, and leaves it with its best weights.
 
-    The untrained network, which is the linear blend, competes too. It gives up once it trails `rival`.
+    The untrained network, which is the linear model, competes too. It gives up once it trails `rival`.
     """
     training, validation = (each[: round_to_devices(len(each))] for each in (training, validation))
     if not len(training) or not len(validation):
@@ -198,7 +208,7 @@ def fit_network(
         if not output.on_b_score:
             return loss
         logits = model.predict(held_out[0], validation_batch, verbose=0)
-        return 1 - best_cut(logits[:, 0], validation.target[:, 0] > 0, DECISION_MARGIN)[1]
+        return 1 - best_threshold(logits[:, 0], validation.target[:, 0] > 0, DECISION_MARGIN)[1]
 
     initial = model.evaluate(*held_out, batch_size=validation_batch, verbose=0)
     stopping = EarlyStopping(

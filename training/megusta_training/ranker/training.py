@@ -1,159 +1,138 @@
-"""From a data set to a model: split, fit signals out of fold, fit the network, calibrate."""
+"""Turns a split's examples into a model: it fits each output's network, calibrates, and at last refits.
+
+Keras takes seconds to import, so this module waits until it needs it, and bad input is refused first.
+"""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from megusta_common.errors import MegustaError
-from megusta_common.progress import log, track
-from megusta_recommender.core.arrays import Mask
-from megusta_recommender.core.query import Histories
-from megusta_recommender.data.diagnostics import too_little_data
-from megusta_recommender.ranking.model import Model
-from megusta_training.dataset.examples import (
+from megusta_common.progress import log
+from megusta_recommender.ranking.model import Model, PhotoConditioned
+from megusta_recommender.ranking.ranker import SIGNALS_INPUT, Calibration, Ranker
+from megusta_training.dataset.examples import Examples
+from megusta_training.dataset.out_of_fold import (
     LIKE,
     LIKE_GIVEN_PHOTO,
     RELEVANCE,
-    Examples,
-    photo_pairs,
-    rated_pairs,
+    ByOutput,
+    ExampleSets,
+    fit_signals,
 )
-from megusta_training.dataset.listwise import ranked_lists
-from megusta_training.dataset.splits import Fold, folds
+from megusta_training.dataset.splits import VALIDATION_SHARE, Split
 from megusta_training.dataset.training_set import FittedStages, TrainingSet
+from megusta_training.ranker.calibration import like_logits, platt_scaling
 
 if TYPE_CHECKING:
-    from megusta_training.ranker.heads import Curve, Heads
+    from megusta_training.ranker.fitting import TrainedNetwork
 
-FEWEST_REVIEW_PHOTOS = 100  # review photos, for a network to learn from them
-MOST_LISTS = 40_000
-MOST_PAIRS = 500_000
-ENOUGH_ASKED = 2 * MOST_PAIRS  # reviews, in all folds together
-LEAST_HIDDEN, MOST_HIDDEN = 0.03, 0.2  # of the restaurants, in each fold
-
-
-class TooLittleData(MegustaError):
-    pass
+EXAMPLE_KINDS = {LIKE: "rated pairs", RELEVANCE: "lists", LIKE_GIVEN_PHOTO: "review photos"}
+# How many training examples join each held-out one, in the refit and in calibration.
+EARLIER_LISTS, EARLIER_PAIRS = 2, 3
 
 
 @dataclass(frozen=True)
-class Split:
-    """The held-out reviews are halved by user: one half stops and calibrates, the other is reported."""
+class Networks:
+    """Holds each output's trained network, and the ranker that was exported from it."""
 
-    held_out: Fold
-    tuning: Mask
-    reported: Mask
-    folds: list[Fold]
-
-    @classmethod
-    def of(cls, training_set: TrainingSet) -> "Split":
-        reviews, settings, interactions = (
-            training_set.dataset.reviews,
-            training_set.settings,
-            training_set.everything,
-        )
-        if why := too_little_data(training_set.dataset, needs_ratings=not settings.network.signals):
-            raise TooLittleData(why)
-        # The more restaurants have no review, the more the network practises on such restaurants.
-        hiding = float(np.clip((interactions.counts[:-1] == 0).mean(), LEAST_HIDDEN, MOST_HIDDEN))
-        hiding *= any(signal.reads_content for signal in training_set.signals.values())
-        region, everything = interactions.region[:-1], np.ones(len(reviews), bool)
-        (held_out,) = folds(reviews, everything, region, 1, settings.validation, hiding / 2, settings.seed)
-        tunes = (
-            np.random.default_rng(settings.seed).random(len(training_set.dataset.user_ids))[reviews.user]
-            < 0.5
-        )
-        if not settings.network.signals:  # nothing can see the future, so every review may be an example
-            reviews = replace(reviews, day=np.full(len(reviews), np.nan))
-        inner = folds(
-            reviews, held_out.known, region, settings.folds, 1 / settings.folds, hiding, settings.seed
-        )
-        # On large data the first few folds hold all the examples that a training takes.
-        enough = np.cumsum([np.count_nonzero(fold.asked) for fold in inner]).searchsorted(ENOUGH_ASKED) + 1
-        return cls(held_out, held_out.asked & tunes, held_out.asked & ~tunes, inner[: max(int(enough), 2)])
+    examples: ExampleSets  # of the training examples, only the latest are kept
+    trained: "dict[str, TrainedNetwork]"
+    rankers: dict[str, Ranker]  # in the thesis preset, the like network gives relevance too
 
 
 @dataclass(frozen=True)
 class TrainedModel:
+    """Holds the model that is evaluated, and all that `refit` needs to make the one that is published."""
+
     training_set: TrainingSet
     split: Split
-    before_refit: Model  # it knows `split.held_out.known`, was tuned on `split.tuning`, and met no other
-    heads: "Heads"
-    held_out: dict[str, Examples]
-
-    @property
-    def curves(self) -> "list[Curve]":
-        return self.heads.curves
+    networks: Networks
+    before_refit: Model  # fitted on `split.held_out.train`, and tuned on `split.validation`
+    curves: list[dict[str, Any]]  # each output's learning curves
 
     def refit(self) -> Model:
-        """Trains on, and returns the model to publish: signals from every review, and the rest from
-        all that was held out.
+        """Refits the stages on every review, and calibrates on all that was held out.
+
+        Habits drift, so where the held-out lists are the latest, `relevance` trains on with them too.
         """
-        fitted = self.training_set.fit(np.ones(len(self.training_set.dataset.reviews), bool))
-        return replace(
-            self.before_refit,
-            features=fitted.features,
-            retriever=fitted.retriever,
-            similarity=fitted.similarity,
-            relevance=self.heads.catch_up(self.held_out),
-            calibration=self.heads.calibration(self.held_out),
-            photo_conditioned=self.heads.photo_conditioned(self.held_out),
+        from megusta_training.ranker.fitting import continue_training
+
+        networks, examples, settings = self.networks, self.networks.examples, self.training_set.settings
+        stages = self.training_set.fit()
+        held_out = {
+            name: Examples.concatenate([examples.validation[name], examples.test[name]])
+            for name in examples.test
+        }
+        dated = any(signal.reads_dates for signal in examples.training_set.signals.values())
+        if dated and (relevance := networks.trained.get(RELEVANCE)) and relevance.epochs:
+            lists = _with_earlier(held_out[RELEVANCE], examples.train[RELEVANCE], EARLIER_LISTS)
+            continue_training(relevance, lists, settings.network, settings.seed)
+            networks = replace(networks, rankers=networks.rankers | {RELEVANCE: relevance.network.export()})
+        return _calibrated_model(networks, stages, held_out)
+
+
+def train_model(training_set: TrainingSet, split: Split) -> TrainedModel:
+    """Runs the three steps from a split to a model, for the trainings that publish nothing."""
+    return calibrate(fit_networks(fit_signals(training_set, split)))
+
+
+def fit_networks(examples: ExampleSets) -> Networks:
+    """Trains a network for each output that has examples, with early stopping on the validation ones."""
+    from megusta_training.backend import device_name
+    from megusta_training.ranker.fitting import LISTWISE, fit_output, like_output
+
+    dataset, settings = examples.training_set.dataset, examples.training_set.settings
+    names = [name for name in EXAMPLE_KINDS if name in examples.train]
+    counts = ", ".join(f"{len(examples.train[name]):,} {EXAMPLE_KINDS[name]}" for name in names)
+    log.info("Training the network on %s: %s", device_name(), counts)
+    sizes = (len(dataset.user_ids), len(dataset.restaurants))
+    trained, latest = {}, {}
+    for name in names:
+        train, validation = examples.train[name], examples.validation[name]
+        output = LISTWISE if name == RELEVANCE else like_output(name, train, settings.network)
+        trained[name] = fit_output(output, train, validation, sizes, settings.network, settings.seed)
+        needed = int(len(validation) / VALIDATION_SHARE) * max(EARLIER_LISTS, EARLIER_PAIRS)
+        latest[name] = train[np.arange(min(needed, len(train)))]  # a copy, so that the rest can be freed
+    rankers = {name: each.network.export() for name, each in trained.items()}
+    return Networks(replace(examples, train=latest), trained, {RELEVANCE: rankers[LIKE]} | rankers)
+
+
+def calibrate(networks: Networks) -> TrainedModel:
+    """Calibrates the like networks on the validation examples, which leaves the test reviews unseen."""
+    examples, curves = networks.examples, [each.curves for each in networks.trained.values()]
+    model = _calibrated_model(networks, examples.stages, examples.validation)
+    return TrainedModel(examples.training_set, examples.split, networks, model, curves)
+
+
+def _calibrated_model(networks: Networks, stages: FittedStages, held_out: ByOutput) -> Model:
+    """Joins the stages and the rankers in a model, whose like scores are calibrated on `held_out`."""
+    training_set, rankers = networks.examples.training_set, networks.rankers
+
+    def calibration(name: str) -> Calibration:
+        pairs, trained = held_out[name], networks.trained[name]
+        if name == LIKE and set(trained.network.widths) == {SIGNALS_INPUT}:
+            # It has no input to memorise with, so the latest folds' pairs are fair too, and steady the fit.
+            pairs = _with_earlier(pairs, networks.examples.train[LIKE], EARLIER_PAIRS)
+        return platt_scaling(
+            like_logits(rankers[name], pairs), pairs.target[:, 0], trained.output.class_weights
         )
 
-
-def examples_of(
-    training_set: TrainingSet, fitted: FittedStages, fold: Fold, share: float, training: bool = False
-) -> dict[str, Examples]:
-    """For each output that is to be learned, at most `share` of what a training may hold."""
-    dataset, settings = training_set.dataset, training_set.settings
-    histories = Histories.of(dataset.reviews[fold.asked], dataset.scale, len(dataset.user_ids))
-    rng = np.random.default_rng([settings.seed, int(fold.asked.argmax())])
-    examples = {}
-    if settings.network.signals:
-        most = int(MOST_LISTS * share)
-        examples[RELEVANCE] = ranked_lists(fitted, histories, fold.hidden, settings.candidates, most, rng)
-    examples[LIKE] = rated_pairs(fitted, histories, int(MOST_PAIRS * share), rng)
-    if np.count_nonzero(training_set.photos_rated) >= FEWEST_REVIEW_PHOTOS:
-        examples[LIKE_GIVEN_PHOTO] = photo_pairs(
-            training_set, fitted, fold.asked, int(MOST_PAIRS * share), rng, training
-        )
-    return examples
-
-
-def out_of_fold(training_set: TrainingSet, split: Split) -> dict[str, Examples]:
-    log.info("Fitting signals out of fold: %s", ", ".join(training_set.signals))
-    parts = [
-        examples_of(training_set, training_set.fit(fold.known), fold, 1 / len(split.folds), training=True)
-        for fold in track(split.folds, "Folds")
-    ]
-    return {output: Examples.joined([part.pop(output) for part in parts]) for output in list(parts[0])}
-
-
-def learn(training_set: TrainingSet, split: Split) -> TrainedModel:
-    training = out_of_fold(training_set.before_fine_tuning or training_set, split)
-    fitted = training_set.fit(split.held_out.known)
-    tuning, reported = (
-        examples_of(training_set, fitted, replace(split.held_out, asked=asked), 0.2)
-        for asked in (split.tuning, split.reported)
-    )
-
-    # Keras takes seconds to import, so bad input is refused before it is.
-    from megusta_training.ranker.heads import Heads
-
-    heads = Heads.fit(training_set, training, tuning)
-    before_refit = Model(
-        fitted.features,
-        fitted.retriever,
-        fitted.similarity,
-        heads.rankers[LIKE],
-        heads.rankers[RELEVANCE],
+    given_photo = rankers.get(LIKE_GIVEN_PHOTO)
+    return Model(
+        stages.features,
+        stages.retriever,
+        stages.similarity,
+        rankers[LIKE],
+        rankers[RELEVANCE],
         training_set.text_projection,
         training_set.photo_projection,
         training_set.settings.candidates,
         training_set.settings.dislike_cost,
-        heads.calibration(tuning),
-        heads.photo_conditioned(tuning),
+        None if np.isnan(training_set.dataset.reviews.rating).all() else calibration(LIKE),
+        PhotoConditioned(given_photo, calibration(LIKE_GIVEN_PHOTO)) if given_photo else None,
     )
-    held_out = {name: Examples.joined([tuning[name], reported[name]]) for name in tuning}
-    return TrainedModel(training_set, split, before_refit, heads, held_out)
+
+
+def _with_earlier(held_out: Examples, train: Examples, ratio: int) -> Examples:
+    return Examples.concatenate([held_out, train[: ratio * len(held_out)]])

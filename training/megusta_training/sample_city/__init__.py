@@ -32,20 +32,20 @@ def write_sample_city(
     Every 2,000 restaurants make another city.
     """
     rng = np.random.default_rng(seed)
-    restaurant_rows = invent_restaurants(restaurants, rng)
-    visits = invent_reviews(restaurant_rows, users, reviews, noise, rng)
+    catalogue = invent_restaurants(restaurants, rng)
+    visits = invent_reviews(catalogue, users, reviews, noise, rng)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "README.txt").write_text(README)
-    restaurant_rows[COLUMNS].to_csv(folder / "restaurants.csv", index=False)
+    catalogue[COLUMNS].to_csv(folder / "restaurants.csv", index=False)
     visits.drop(columns=[] if dated else ["date"]).to_csv(folder / "reviews.csv", index=False)
     if photos:
-        _write_photos(folder / "photos", photos, restaurant_rows.set_index("restaurant_id"), visits, rng)
+        _write_photos(folder / "photos", photos, catalogue.set_index("restaurant_id"), visits, rng)
 
 
 def _write_photos(
     folder: Path, count: int, restaurants: pd.DataFrame, visits: pd.DataFrame, rng: np.random.Generator
 ) -> None:
-    """A fifth come with a review, and look as good as it says. The rest go round the restaurants in turn."""
+    """Draws the photos. A fifth come with a review and look as good as it says; the rest go round in turn."""
     reviewed = visits.sample(min(count // 5, len(visits)), random_state=rng)
     in_turn = np.resize(restaurants.sort_values("popularity").index, count - len(reviewed))
     shots = [(restaurant, "", restaurants["quality"][restaurant] / 4 + 0.7) for restaurant in in_turn]

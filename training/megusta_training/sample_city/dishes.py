@@ -45,7 +45,7 @@ class Canvas:
         self.rings(0, (1, str(self.rng.choice(PLATES))), (0.86, "#0000000c"))
 
     def spots(self, count: int, reach: float, around: complex = 0) -> Iterator[complex]:
-        """Yields points spread over a disc like a sunflower's seeds, each a little out of restaurant."""
+        """Yields points spread over a disc like a sunflower's seeds, each a little off its spot."""
         phase = self.rng.random()
         for seed in range(count):
             distance = math.sqrt((seed + self.rng.uniform(0.2, 1)) / count)

@@ -19,14 +19,14 @@ class SimulatedUsers:
 
     def __init__(self, count: int, restaurants: pd.DataFrame, rng: np.random.Generator) -> None:
         self.rng = rng
-        self.restaurants = {
+        self.traits = {
             name: restaurants[name].to_numpy() for name in ("neighbourhood", "quality", "popularity")
         }
         self.cuisine = pd.Categorical(restaurants["cuisine"], list(CUISINES)).codes
         self.open_restaurants = np.flatnonzero(restaurants["popularity"])
         towns = restaurants["town"].to_numpy()[self.open_restaurants]
         town = np.arange(count) % (towns[-1] + 1)
-        # A user's town is open_places[first:end].
+        # A user's town is open_restaurants[first:end].
         self.first, self.end = np.searchsorted(towns, town), np.searchsorted(towns, town, "right")
         self.neighbourhood = rng.integers(NEIGHBOURHOODS, size=count)
         self.favourites = rng.random((count, len(CUISINES))).argsort(axis=1) < 2
@@ -39,10 +39,10 @@ class SimulatedUsers:
     def choose(self, user: Rows) -> Rows:
         """Returns each user's multinomial logit choice among a few restaurants, sampled by popularity."""
         user = user[:, None]
-        edges = np.append(0, self.restaurants["popularity"][self.open_restaurants].cumsum())
+        edges = np.append(0, self.traits["popularity"][self.open_restaurants].cumsum())
         points = self.rng.uniform(edges[self.first[user]], edges[self.end[user]], (len(user), CONSIDERED))
         options = self.open_restaurants[np.searchsorted(edges[:-1], points, "right") - 1]
-        nearby = self.restaurants["neighbourhood"][options] == self.neighbourhood[user]
+        nearby = self.traits["neighbourhood"][options] == self.neighbourhood[user]
         utility = 2.5 * self.favourites[user, self.cuisine[options]] + 1.5 * nearby
         choice: Rows = options[np.arange(len(user)), self.rng.gumbel(utility).argmax(axis=1)]
         return choice
@@ -50,8 +50,7 @@ class SimulatedUsers:
     def rate(self, user: Rows, restaurant: Rows) -> Rows:
         """Returns stars from 1 to 5, by the user's generosity and taste and the restaurant's quality."""
         taste = (
-            1.2 * self.favourites[user, self.cuisine[restaurant]]
-            + 0.6 * self.restaurants["quality"][restaurant]
+            1.2 * self.favourites[user, self.cuisine[restaurant]] + 0.6 * self.traits["quality"][restaurant]
         )
         stars: Rows = self.rng.normal(3.1 + self.generosity[user] + taste, 0.6).round().clip(1, 5)
         return stars.astype(np.int64)

@@ -67,19 +67,19 @@ def _pick_frame(recogniser: Recogniser, frames: list[Frame], result: Path) -> Fr
 
 def _strip(frames: list[Frame]) -> Image.Image:
     """Lays out some of the frames. Most of the change comes early, and so do most of those shown."""
-    shown = np.unique(np.round(np.linspace(0, 1, STRIP_FRAMES) ** 2 * (len(frames) - 1)).astype(int))
-    captioned = [(f"iteration {frames[row].iteration}", frames[row].picture) for row in shown]
+    rows = np.unique(np.round(np.linspace(0, 1, STRIP_FRAMES) ** 2 * (len(frames) - 1)).astype(int))
+    captioned = [(f"iteration {frames[row].iteration}", frames[row].picture) for row in rows]
     return contact_sheet(captioned, ImageOps.contain(frames[0].picture, STRIP_SIZE).size)
 
 
 def _plot_scores(iterations: Sequence[int], scores: Floats, styles: Sequence[str], pick: int) -> Image.Image:
     with matplotlib.rc_context(STYLE | {"text.parse_math": False}):  # the styles are users' folder names
         plot, (axes,) = subplots(1, WIDE, 3.6)
-        shown = np.argsort(-scores[-1])[:MOST_STYLES]
-        lines = axes.plot(iterations, scores[:, shown])
+        top = np.argsort(-scores[-1])[:MOST_STYLES]
+        lines = axes.plot(iterations, scores[:, top])
         lines.append(axes.axvline(pick, color=INK, linewidth=0.8, linestyle=":"))
         axes.set(xlabel="iteration", ylabel="the recogniser's score", ylim=(0, 1))
-        plot.legend(lines, [*(styles[each] for each in shown), f"pick: {pick}"], loc="outside right upper")
+        plot.legend(lines, [*(styles[each] for each in top), f"pick: {pick}"], loc="outside right upper")
         png = io.BytesIO()
         plot.savefig(png, format="png", dpi=120)
     return Image.open(png)
