@@ -1,1 +1,1 @@
-"""What every other package needs: errors, progress, threads and atomic files."""
+"""Holds what every other package needs: errors, progress, threads and atomic files."""

@@ -15,7 +15,6 @@ DatabaseOption = Annotated[
         show_default="SQLite, in HOME",
     ),
 ]
-PortOption = Annotated[int, typer.Option(envvar="MEGUSTA_PORT", min=0, max=65535, help="0 takes a free one.")]
 RayOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Use the Ray cluster at HOST:PORT, or `auto`.")
 ]

@@ -1,1 +1,1 @@
-"""The HTTP service: a Flask app under granian, with its keys, limits, metrics and console."""
+"""Serves the recommender over HTTP: a Flask app under granian, with keys, limits, metrics and a console."""

@@ -1,4 +1,4 @@
-"""Admission control: each kind of slow request has a bounded queue, which lists and probes go past."""
+"""Admits requests to a worker. Each kind of slow one has a bounded queue, which lists and probes go past."""
 
 import threading
 from collections.abc import Iterator

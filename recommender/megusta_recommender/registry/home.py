@@ -47,7 +47,7 @@ class Home:
     """The model registry: a folder into which training publishes versions, and from which they are served."""
 
     def __init__(self, path: Path, database: str | None = None) -> None:
-        """`database` is the URL of its live store, if that is in PostgreSQL."""
+        """Opens nothing yet. `database` is the URL of the live store, if that is in PostgreSQL."""
         self.path = Path(path).absolute()
         self.photos = PhotoFiles(self.path)
         self.vector_cache = self.photos.vectors
