@@ -128,6 +128,7 @@ def test_an_erased_user_starts_afresh(empty, store, send):
     assert {pair: rating for pair, (rating, _) in merged.items()} == {("ana", "a"): 1, ("bo", "b"): 3}
 
 
+@pytest.mark.slow
 def test_erased_ids_are_in_no_byte_of_a_large_store(empty, store, database, request):
     users = [f"diner-{number}-of-many" for number in range(3000)]
     for start in range(0, len(users), 100):
@@ -170,7 +171,7 @@ def test_erasure_forgets_which_reviews_were_deleted_before_it(empty, store):
     for tombstone in Tombstone(store.user_key("ana"), "a"), erasure, later:
         apply_tombstone(empty, store, tombstone)
     store.scrub()
-    assert store.everything()[0].tombstones == {erasure, later}
+    assert store.read_all()[0].tombstones == {erasure, later}
     assert store.deletions.after(0) == [(2, erasure), (3, later)]
 
 
@@ -192,7 +193,7 @@ def test_a_failed_change_leaves_nothing(store):
     with pytest.raises(StoreUnavailable, match="No space"), store.writing() as writer:
         writer.put_restaurant(Restaurant("half"))
         raise OSError(28, "No space left on device")
-    assert store.everything()[0].restaurants == []
+    assert store.read_all()[0].restaurants == []
 
 
 def test_changes_come_to_light_in_the_order_of_their_numbers(empty, store):

@@ -129,7 +129,7 @@ def test_every_write_and_checkpoint_holds_the_one_lock(home, monkeypatch):
 
     connect, held, unlocked = sqlite.connect, [], []
     monkeypatch.setattr(sqlite, "connect", traced)
-    monkeypatch.setattr(sqlite, "LONGEST_LOG", 100_000)
+    monkeypatch.setattr(sqlite, "MAX_WAL_BYTES", 100_000)
     with closing(Recommender.open(home)) as worker:
         for number in range(30):
             review(worker, f"diner-{number}")

@@ -89,6 +89,7 @@ def ratings(recommender, user_id, version=None):
 
 
 @on_both_stores
+@pytest.mark.slow
 def test_the_same_answers(release, home, database, tmp_path):
     assert_same_answers(home, database, release, tmp_path)  # this opening migrates it
     assert Home(home, database).prune() == []  # and this rewrites its versions without the erased
@@ -98,6 +99,7 @@ def test_the_same_answers(release, home, database, tmp_path):
 
 
 @on_both_stores
+@pytest.mark.slow
 def test_its_backup_is_restored_with_the_deletions_made_since(release, tmp_path, database):
     (restored := tmp_path / "restored").mkdir()
     shutil.copy(tmp_path / "home" / "deletions.jsonl", restored)
@@ -105,6 +107,7 @@ def test_its_backup_is_restored_with_the_deletions_made_since(release, tmp_path,
     assert_same_answers(restored, database, release, tmp_path)
 
 
+@pytest.mark.slow
 def test_its_backup_repairs_a_home_that_was_upgraded_since(release, home, tmp_path):
     with closing(megusta.load(home)) as recommender:
         recommender.erase_user("u10")
@@ -143,14 +146,14 @@ def test_each_review_that_it_stored_is_one_event(release, home, database, tmp_pa
         with store.reading() as connection:
             query = events.select().filter_by(user_key=store.user_key("ana"))
             kinds = {row.restaurant_id: (row.kind, row.rating) for row in connection.execute(query)}
-        before = store.everything()[1]
+        before = store.read_all()[1]
     assert (kinds["r1"], kinds["r3"], kinds["nova"]) == (("review", 5), ("visit", None), ("review", 4))
     with closing(megusta.load(home, database=database)) as recommender:
         assert ratings(recommender, "ana") == {id_: rating for id_, (_, rating) in kinds.items()}
         recommender.feedback(events=[{"user_id": "ana", "restaurant_id": "r1", "rating": 1}])
         assert ratings(recommender, "ana")["r1"] == 1
     with closing(Home(home, database).open_store()) as store:
-        after = store.everything()[1]
+        after = store.read_all()[1]
     assert set(before) < set(after) and len(after) == len(before) + 1
 
 
@@ -174,6 +177,7 @@ def test_its_padded_ids_are_one_with_their_trimmed_twins(home, database, tmp_pat
 
 @first_release
 @pytest.mark.parametrize("row_is_known", [True, False])
+@pytest.mark.slow
 def test_a_restaurant_that_it_put_holds_until_data_is_seen_to_change(home, tmp_path, retrain, row_is_known):
     """Only v1 has DATA's row of r3. Without it, the first training cannot tell what has changed."""
     if not row_is_known:
@@ -191,6 +195,7 @@ def test_a_restaurant_that_it_put_holds_until_data_is_seen_to_change(home, tmp_p
 
 @first_release
 @on_both_stores
+@pytest.mark.slow
 def test_no_plain_hash_outlives_the_migration(home, database, request):
     hashes = [blake2b(user_id.encode(), digest_size=16).hexdigest() for user_id in (*ERASED, "ana")]
     assert all(files_with(home, hashed) for hashed in hashes)

@@ -47,7 +47,7 @@ def _best_photos(snapshot: Snapshot, rows: list[int], profiles: Sequence[UserPro
     best: list[str | None] = [None] * len(rows)
     if live_photos.are_empty:
         return best
-    for number, (pictures, photo_features) in enumerate(map(live_photos.of, rows)):
+    for number, (pictures, photo_features) in enumerate(map(live_photos.for_restaurant, rows)):
         if len(pictures) > 1:
             preference = _photo_preference(snapshot, profiles) if preference is None else preference
             best[number] = live_photos.photo_id(pictures[photo_features.dot(preference).argmax()])
@@ -58,7 +58,7 @@ def _best_photos(snapshot: Snapshot, rows: list[int], profiles: Sequence[UserPro
 
 def photos_by_appeal(snapshot: Snapshot, row: int, profile: UserProfile) -> list[str]:
     """Returns the ids of a restaurant's photos, the most appealing to this user first."""
-    pictures, photo_features = snapshot.live_photos.of(row)
+    pictures, photo_features = snapshot.live_photos.for_restaurant(row)
     order = (-photo_features.dot(_photo_preference(snapshot, [profile]))).argsort(kind="stable")
     return [snapshot.live_photos.photo_id(pictures[number]) for number in order]
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.core.arrays import Floats, Mask, Rows
-from megusta_recommender.live.photos import Picture
+from megusta_recommender.live.photos import PhotoRef
 from megusta_recommender.live.snapshot import Snapshot
 
 
 class Match(NamedTuple):
     row: int
     cosine: float
-    picture: Picture
+    picture: PhotoRef
 
 
 def nearest_restaurants(snapshot: Snapshot, vector: Floats, allowed: Mask | None, limit: int) -> list[Match]:

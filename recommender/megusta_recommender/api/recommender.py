@@ -22,9 +22,9 @@ from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.users import (
     UserLookup,
     check_ratings,
-    held_reviews,
     live_changes,
     newcomer_profile,
+    reviews_on_record,
 )
 from megusta_recommender.ranking.explanations import explained
 from megusta_recommender.ranking.lists import rank_each, rank_group
@@ -68,7 +68,7 @@ class Recommender:
     @classmethod
     def of(cls, version: Version) -> Self:
         """Answers from one version as it was trained. With no store, it sees no change and takes none."""
-        return cls(Snapshot.of(version))
+        return cls(Snapshot.from_version(version))
 
     def close(self) -> None:
         """Lets go of the store, and of the versions, which may then be pruned."""
@@ -158,7 +158,7 @@ class Recommender:
         request = RecommendationsRequest.of(None, {**fields, "limit": limit, "history": []})
         snapshot = self._snapshot(request.version)
         if user_ids is None:
-            return rank_in_batches(snapshot, self._users.everyone(snapshot), request)
+            return rank_in_batches(snapshot, self._users.all_profiles(snapshot), request)
         user_ids = user_ids if isinstance(user_ids, str) else list(user_ids)
         check_arguments(list[Id], user_ids=user_ids)
         return rank_in_batches(snapshot, self._users.profiles(snapshot, iter(user_ids)), request)
@@ -286,7 +286,7 @@ class Recommender:
         snapshot = self._snapshot(version)
         store = self._model_cache().store
         stored = live_changes(store, snapshot, user_id, since=0).reviews
-        reviews = held_reviews(snapshot, self._users.profile(snapshot, user_id), stored)
+        reviews = reviews_on_record(snapshot, self._users.profile(snapshot, user_id), stored)
         photos = [replies.Photo(*ids) for ids in snapshot.live_photos.by_user(store.user_key(user_id))]
         if not reviews and not photos:
             raise NotFound("Nothing is held on this user.")
@@ -295,7 +295,7 @@ class Recommender:
     def some_users(self) -> replies.Users:
         """Names a few users who have reviews, to try the recommender with."""
         snapshot = self._snapshot()
-        user_ids = [user_id for user_id, _ in islice(self._users.everyone(snapshot), 20)]
+        user_ids = [user_id for user_id, _ in islice(self._users.all_profiles(snapshot), 20)]
         return replies.Users(**snapshot.stamp, user_ids=user_ids)
 
     def delete_review(self, user_id: str, restaurant_id: str) -> replies.Deleted:

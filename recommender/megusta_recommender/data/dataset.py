@@ -1,4 +1,4 @@
-"""What DATA holds once it is read. Ids have become row numbers into `user_ids` and `restaurants`."""
+"""Holds DATA once it is read. Ids have become row numbers into `user_ids` and `restaurants`."""
 
 import time
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ def today() -> float:
 
 
 class RatingScale(msgspec.Struct, frozen=True):
+    """Gives the range of the ratings, and the lowest one that is a like."""
+
     low: float = 1
     high: float = 5
     like_from: float = 4
@@ -63,7 +65,7 @@ class Restaurant(msgspec.Struct, frozen=True, omit_defaults=True):
 
 @dataclass(frozen=True)
 class Events:
-    """A log with one row for each review or visit, however often a user came to a restaurant."""
+    """Holds one row for each review or visit, however often a user came to a restaurant."""
 
     user: NDArray[np.int32]
     restaurant: NDArray[np.int32]
@@ -89,11 +91,13 @@ class Events:
 
 
 class Reviews(Events):
-    """The events that count as reviews: at most one row for each user and restaurant."""
+    """Holds the events that count as reviews, at most one for each user and restaurant."""
 
 
 @dataclass(frozen=True)
 class Photos:
+    """Holds one row for each photo, without its pixels."""
+
     ids: list[str]  # unique within a restaurant, and usable as one segment of a URL's path
     paths: list[Path]
     restaurant: NDArray[np.int32]
@@ -111,7 +115,7 @@ class Photos:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Holds the events and the reviews that are derived from them, which share arrays if no pair repeats.
+    """Holds the events and the reviews that are derived from them, which are one object if no pair repeats.
 
     A split narrows `reviews` alone, so `events` still has the pairs that were held out.
     """

@@ -12,7 +12,7 @@ from megusta_recommender.data.photos import Photo
 from megusta_recommender.data.reviews import ReviewRows
 
 
-def numbered(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[Photo]) -> Dataset:
+def build_dataset(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[Photo]) -> Dataset:
     """Numbers the users and the restaurants that anything names, in the order of their ids."""
     reviews = rows.reviews
     authors = [photo.user_id or None for photo in photos]

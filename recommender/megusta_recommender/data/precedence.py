@@ -42,14 +42,14 @@ def end_of_day(day: float) -> float:
 
 
 class DatedRating(NamedTuple):
-    """One review as `Reviews` holds it, with NaN for no rating and for no date."""
+    """Holds one review as `Reviews` does, with NaN for no rating and for no date."""
 
     rating: float
     day: float
 
 
 class LiveReview(NamedTuple):
-    """A review or a visit that was sent live. All its times are in days since 1970."""
+    """Holds a review or a visit that was sent live. All its times are in days since 1970."""
 
     restaurant_id: str
     rating: float | None

@@ -12,7 +12,7 @@ from megusta_recommender.data.folder import Parts, find_parts
 from megusta_recommender.data.formats.read import read_table
 from megusta_recommender.data.layouts import PHOTOS, RESTAURANTS, REVIEWS, check_mapping
 from megusta_recommender.data.listing import merge_facts, read_listing, share_mapping, unlisted_as_closed
-from megusta_recommender.data.numbering import numbered
+from megusta_recommender.data.numbering import build_dataset
 from megusta_recommender.data.options import DEFAULTS, ReadOptions
 from megusta_recommender.data.photos import (
     Photo,
@@ -67,7 +67,7 @@ def read_data(
 
     if listed_in:
         listed |= unlisted_as_closed(rows, [photo.restaurant_id for photo in found], listed, reports[1])
-    dataset = numbered(rows, merge_facts(listed, rows.facts), with_unique_ids(found))
+    dataset = build_dataset(rows, merge_facts(listed, rows.facts), with_unique_ids(found))
     ratings = dataset.reviews.rating
     return dataset, ReadReport(
         events=len(dataset.events),

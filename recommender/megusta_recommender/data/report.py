@@ -1,4 +1,4 @@
-"""What was read, how it was understood, and what was set aside."""
+"""Reports what was read, how it was understood, and what was set aside."""
 
 from collections.abc import Iterable
 
@@ -6,6 +6,8 @@ import msgspec
 
 
 class Remark(msgspec.Struct, frozen=True):
+    """Says one thing about some rows of a table."""
+
     count: int
     what: str
     first: str  # where to find the first case
@@ -15,6 +17,8 @@ class Remark(msgspec.Struct, frozen=True):
 
 
 class TableReport(msgspec.Struct):
+    """Says how one table, or one folder of photos, was read."""
+
     name: str
     rows: int  # those used and those skipped
     columns: dict[str, str] = {}  # our name to theirs
@@ -39,6 +43,8 @@ class TableReport(msgspec.Struct):
 
 
 class ReadReport(msgspec.Struct, frozen=True):
+    """Holds the totals and the reports on each table that `megusta check` prints."""
+
     events: int  # every review and visit, however often a user came to a restaurant
     reviews: int  # one for each user and restaurant, visits included
     visits: int  # of those, the ones without a rating
@@ -63,9 +69,11 @@ class ReadReport(msgspec.Struct, frozen=True):
 
 
 def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun, as in "1 review" or "1,200 reviews"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(names: Iterable[str], most: int = 20) -> str:
+    """Quotes the first `most` names for a message, and says how many more there are."""
     shown = [repr(name.strip()[:40]) for name in names if name.strip()]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

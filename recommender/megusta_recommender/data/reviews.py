@@ -26,7 +26,7 @@ _LARGE_ODD = 0x2545F4914F6CDD1D
 
 @dataclass(frozen=True)
 class ReviewRows:
-    """The reviews table as it was read, before its ids become row numbers."""
+    """Holds the reviews table as it was read, before its ids become row numbers."""
 
     table: Table
     users: Cells  # of every row
@@ -38,18 +38,18 @@ class ReviewRows:
     branches_by: list[str]  # the columns that tell namesakes apart, where there are no ids
 
     def authors(self, review_ids: set[str]) -> dict[tuple[str, str], str]:
-        """Who wrote each of these reviews, by restaurant and review id. Superseded reviews are found too."""
+        """Returns the author of each of these reviews, superseded or not, by restaurant and review id."""
         if not review_ids:
             return {}
         ids = self.table.ids("review_id")
-        asked = pc.is_in(ids.texts, pa.array(review_ids)).to_numpy(zero_copy_only=False)
-        rows = np.flatnonzero(ids.by_row(asked) & (self.users.codes > 0))
+        is_wanted = pc.is_in(ids.texts, pa.array(review_ids)).to_numpy(zero_copy_only=False)
+        rows = np.flatnonzero(ids.by_row(is_wanted) & (self.users.codes > 0))
         restaurant, review, user = (cells[rows].to_list() for cells in (self.restaurants, ids, self.users))
         return dict(zip(zip(restaurant, review, strict=True), user, strict=True))
 
 
 def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> ReviewRows:
-    """`listing` is the restaurants table, whose ids and branches have to agree with the reviews'."""
+    """Reads the table. `listing` is the restaurants table, whose ids and branches must agree with it."""
     with ThreadPoolExecutor(1) as pool:
         numbering = pool.submit(table.ids, "user_id")  # takes as long as all the other columns
         names = table.ids("restaurant_id")
@@ -60,7 +60,7 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
     table.require("user_id", users)
     if not table.kept.any():
         raise DataError(
-            f"{table.name} has no reviews" + "".join(f"; skipped {one}" for one in table.report.skipped) + "."
+            f"{table.name} has no reviews" + "".join(f"; skipped {why}" for why in table.report.skipped) + "."
         )
     for column, ids in (("user_id", users), ("restaurant_id", names)):
         table.note(ids.matches("^(NULL|null|None|NaN|nan)$"), f"a {column} that may mean nobody", column)
@@ -75,9 +75,9 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
     rating, scale = read_ratings(table, options)
     facts = facts_in_reviews(table, users, restaurants, day)
 
-    every = Events(users.codes, restaurants.codes, rating, day)
-    rows = _sorted_by_pair(every, np.flatnonzero(table.kept), len(restaurants.texts))
-    counting = counting_rows(events := every[rows])
+    all_rows = Events(users.codes, restaurants.codes, rating, day)
+    rows = _sorted_by_pair(all_rows, np.flatnonzero(table.kept), len(restaurants.texts))
+    counting = counting_rows(events := all_rows[rows])
     superseded = table.kept.copy()
     superseded[rows[counting]] = False
     table.skip(superseded, "the same user and restaurant again, where the latest rating counts")
@@ -88,7 +88,7 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
 
 
 def is_sent_again(events: Events) -> NDArray[np.bool_]:
-    """Marks each dated event that a later row equals, and which so counts as no event of its own."""
+    """Marks each dated event that a later row equals, so that an event given twice counts once."""
     pairs = events.pair_keys()
     # Sorting a hash is far quicker than comparing three columns, and leaves few rows to compare.
     hashes = pairs * _LARGE_ODD + events.day.view(np.int64)

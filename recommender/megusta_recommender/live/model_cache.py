@@ -1,4 +1,4 @@
-"""The versions that a process has loaded, kept in step with HOME's pointer and with the store."""
+"""Keeps a process's loaded versions in step with HOME's pointer and with the store."""
 
 import threading
 
@@ -10,10 +10,12 @@ from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Version
 from megusta_recommender.store.store import REPLACED
 
-MOST_NAMED = 4  # versions kept loaded, beside the current one, for requests that name them
+MAX_NAMED_VERSIONS = 4  # versions kept loaded, beside the current one, for requests that name them
 
 
 class ModelCache:
+    """Holds the open store, the current version, and a few others that requests have named."""
+
     def __init__(self, home: Home) -> None:
         self.home = home
         home.require_current_name()  # before a store is made in an empty HOME
@@ -23,17 +25,17 @@ class ModelCache:
         self._named: dict[str, LiveSync] = {}
         try:
             self._pointer = home.pointer_bytes()
-            self._current = self._first(home.require_current_name())
+            self._current = self._load_first(home.require_current_name())
         except BaseException:
             self.store.close()
             raise
 
     def is_replaced(self) -> bool:
-        """Whether HOME has lost the store that this one has open. Nothing may then be answered from it."""
+        """Tells whether HOME has lost the store that is open here. Nothing may then be answered from it."""
         return self._released or self.store.is_replaced()
 
     def reopened(self) -> "ModelCache":
-        """Returns one of HOME as it now is, or raises StoreUnavailable."""
+        """Returns a new cache of HOME as it now is, or raises StoreUnavailable."""
         self.home.stores.require_settled(self.home.pointer)
         if not self._released:
             self.store.release()
@@ -46,7 +48,7 @@ class ModelCache:
         return model_cache
 
     def snapshot(self, name: str | None) -> Snapshot:
-        """Of the version named, or of the current one."""
+        """Returns the latest snapshot of the version that is named, or of the current one."""
         pointer = self.home.pointer_bytes()
         # One thread loads, while the others answer from the old version.
         if pointer != self._pointer and self._loading.acquire(blocking=False):
@@ -66,13 +68,13 @@ class ModelCache:
         return [sync.version for sync in (self._current, *self._named.values())]
 
     def writable(self) -> Snapshot:
-        """To check a write against. A stale one could tell a deletion that there is nothing to delete."""
+        """Returns a snapshot to check a write against. A stale one could miss what a deletion names."""
         while (snapshot := self.snapshot(None)).stale:
             with self.store.writing():  # it fails with the cause, unless the store is back this instant
                 pass
         return snapshot
 
-    def _first(self, name: str) -> LiveSync:
+    def _load_first(self, name: str) -> LiveSync:
         try:
             return LiveSync(self.home, self.store, name)
         except (DamagedVersion, NotFound) as error:
@@ -102,5 +104,5 @@ class ModelCache:
     def _load_named(self, name: str) -> LiveSync:
         with self._loading:
             sync = self._named.get(name) or LiveSync(self.home, self.store, name)
-            self._named = dict([*self._named.items(), (name, sync)][-MOST_NAMED:])
+            self._named = dict([*self._named.items(), (name, sync)][-MAX_NAMED_VERSIONS:])
             return sync

@@ -1,4 +1,4 @@
-"""Each restaurant's photos at one moment: a version's, less those deleted since, and the uploads."""
+"""Tracks each restaurant's photos: a version's, less those deleted since, and the uploads."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -10,87 +10,91 @@ import numpy as np
 from megusta_recommender.core.arrays import Floats, Mask
 from megusta_recommender.live.uploads import Upload, UploadIndex
 from megusta_recommender.registry.version import Version
-from megusta_recommender.store.records import Tombstone, tombstones_over
+from megusta_recommender.store.records import Tombstone, covering_tombstones
 
-Picture = int | Upload  # a row of the version's photo table, or a photo that came later
+PhotoRef = int | Upload  # a row of the version's photo table, or a photo that came later
 
 
 class RestaurantPhotos(NamedTuple):
-    pictures: Sequence[Picture]
+    """Holds one restaurant's photos, with a row of features for each."""
+
+    photos: Sequence[PhotoRef]
     photo_features: Floats
 
 
 @dataclass(frozen=True)
 class LivePhotos:
+    """Holds every restaurant's photos at one moment, as a part of a snapshot."""
+
     version: Version
     hidden: Mask  # by photo table row
     uploads: dict[str, list[Upload]] = field(default_factory=dict)  # by restaurant id, known or not
     changed: dict[int, RestaurantPhotos] = field(default_factory=dict)  # by restaurant row
     index: UploadIndex = field(default_factory=UploadIndex)
 
-    def after(
+    def with_changes(
         self,
         tombstones: set[Tombstone],
         uploaded: Sequence[Upload],
-        opened: Collection[str],
+        new_restaurants: Collection[str],
         row_of: Callable[[str], int],
     ) -> tuple[Self, set[int]]:
-        """Also returns the restaurants whose albums differ.
+        """Returns the photos after these changes, and the rows of the restaurants whose photos differ.
 
-        `opened` are restaurants that had no row before.
+        `new_restaurants` are the ids that had no row before.
         """
         photo_table, restaurant_ids = self.version.photo_table, self.version.restaurant_ids
-        hidden, touched, gone = self.hidden, set(opened), self._voided_uploads(tombstones)
+        hidden, touched, removed = self.hidden, set(new_restaurants), self._covered_uploads(tombstones)
         if tombstones:
-            voided = photo_table.voided(tombstones, restaurant_ids)
-            hidden = hidden | voided
+            covered = photo_table.voided(tombstones, restaurant_ids)
+            hidden = hidden | covered
             touched.update(
-                restaurant_ids[row] for row in set(photo_table.columns.restaurant[voided].tolist())
+                restaurant_ids[row] for row in set(photo_table.columns.restaurant[covered].tolist())
             )
         added = defaultdict(list)
         for upload in uploaded:
             added[upload.restaurant_id].append(upload)
-        touched.update(added, (upload.restaurant_id for upload in gone))
+        touched.update(added, (upload.restaurant_id for upload in removed))
 
-        uploads, live_photos = dict(self.uploads), {}
-        come = {upload: row_of(upload.restaurant_id) for upload in uploaded}
+        uploads, changed = dict(self.uploads), {}
+        indexed = {upload: row_of(upload.restaurant_id) for upload in uploaded}
         for restaurant_id in sorted(touched):
-            own = [upload for upload in uploads.pop(restaurant_id, ()) if upload not in gone]
+            own = [upload for upload in uploads.pop(restaurant_id, ()) if upload not in removed]
             if own := own + added[restaurant_id]:
                 uploads[restaurant_id] = own
             if (row := row_of(restaurant_id)) >= 0:
-                shown = [photo for photo in photo_table.rows_of(row) if not hidden[photo]]
+                visible = [photo for photo in photo_table.rows_of(row) if not hidden[photo]]
                 photo_features = np.vstack(
-                    [photo_table.columns.photo_features[shown], *(upload.photo_features for upload in own)]
+                    [photo_table.columns.photo_features[visible], *(upload.photo_features for upload in own)]
                 )
-                live_photos[row] = RestaurantPhotos([*shown, *own], photo_features)
-                if restaurant_id in opened:
-                    come |= dict.fromkeys(own, row)
-        index = self.index.after(gone, come)
-        return type(self)(self.version, hidden, uploads, self.changed | live_photos, index), set(live_photos)
+                changed[row] = RestaurantPhotos([*visible, *own], photo_features)
+                if restaurant_id in new_restaurants:
+                    indexed |= dict.fromkeys(own, row)
+        index = self.index.with_changes(removed, indexed)
+        return type(self)(self.version, hidden, uploads, self.changed | changed, index), set(changed)
 
     @property
     def are_empty(self) -> bool:
         return not len(self.hidden) and not self.uploads
 
-    def of(self, row: int) -> RestaurantPhotos:
-        if album := self.changed.get(row):
-            return album
+    def for_restaurant(self, row: int) -> RestaurantPhotos:
+        if photos := self.changed.get(row):
+            return photos
         rows = self.version.photo_table.rows_of(row)
         return RestaurantPhotos(rows, self.version.photo_table.columns.photo_features[rows.start : rows.stop])
 
-    def photo_id(self, picture: Picture) -> str:
-        return self.version.photo_table.ids[picture] if isinstance(picture, int) else picture.photo_id
+    def photo_id(self, photo: PhotoRef) -> str:
+        return self.version.photo_table.ids[photo] if isinstance(photo, int) else photo.photo_id
 
     def digest(self, row: int, photo_id: str) -> str | None:
-        for picture in self.of(row).pictures:
-            if self.photo_id(picture) == photo_id:
+        for photo in self.for_restaurant(row).photos:
+            if self.photo_id(photo) == photo_id:
                 digests = self.version.photo_table.columns.digest
-                return str(digests[picture].decode()) if isinstance(picture, int) else picture.digest
+                return str(digests[photo].decode()) if isinstance(photo, int) else photo.digest
         return None
 
     def by_user(self, key: str) -> list[tuple[str, str]]:
-        """The restaurant id and photo id of each of their photos."""
+        """Returns the restaurant id and the photo id of each of a user's photos."""
         photo_table, restaurant_ids = self.version.photo_table, self.version.restaurant_ids
         rows = np.flatnonzero((photo_table.columns.owner == key.encode()) & ~self.hidden).tolist()
         trained = [
@@ -101,11 +105,11 @@ class LivePhotos:
     def _uploads_by(self, keys: set[str]) -> list[Upload]:
         return [upload for own in self.uploads.values() for upload in own if upload.user_key in keys]
 
-    def _voided_uploads(self, tombstones: set[Tombstone]) -> set[Upload]:
+    def _covered_uploads(self, tombstones: set[Tombstone]) -> set[Upload]:
         erased = {tombstone.user_key for tombstone in tombstones if tombstone.is_erasure}
         return {
             upload
             for restaurant_id in {tombstone.restaurant_id for tombstone in tombstones}
             for upload in self.uploads.get(restaurant_id, ())
-            if tombstones & tombstones_over(upload.user_key, restaurant_id, upload.photo_id)
+            if tombstones & covering_tombstones(upload.user_key, restaurant_id, upload.photo_id)
         }.union(self._uploads_by(erased) if erased else ())

@@ -1,4 +1,4 @@
-"""Photos as a request brings them: decoded, made ready to keep, or turned into a vector."""
+"""Decodes the photos that a request brings, to keep them or to turn them into vectors."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +18,8 @@ from megusta_recommender.store.records import LivePhoto
 
 
 class SentPhoto(NamedTuple):
+    """Holds a photo as it was sent."""
+
     field: str  # where it stands in the request, for errors
     content: bytes
     restaurant_id: str
@@ -25,7 +27,7 @@ class SentPhoto(NamedTuple):
 
 
 class ReceivedPhoto(NamedTuple):
-    """A photo ready to keep. The original is not kept, nor with it where and when it was taken."""
+    """Holds a photo that is ready to keep. The original goes, and with it where and when it was taken."""
 
     photo: LivePhoto
     jpeg: bytes
@@ -44,7 +46,7 @@ def receive_photos(photos: Sequence[SentPhoto], *versions: Version) -> list[Rece
     They are embedded here for each of `versions`, so that no other request has to wait while they are.
     """
     decoder = Decoder([sent.content for sent in photos])
-    prepared = [_prepared(sent, decoder) for sent in photos]  # all first, so that a refusal comes early
+    prepared = [_reencode(sent, decoder) for sent in photos]  # all first, so that a refusal comes early
     encoders = {version.encoder.key: version.encoder for version in versions if version.encoder}
     return [
         ReceivedPhoto(photo, jpeg, thumbnail, {key: encoder.embed(jpeg) for key, encoder in encoders.items()})
@@ -53,17 +55,18 @@ def receive_photos(photos: Sequence[SentPhoto], *versions: Version) -> list[Rece
 
 
 def photo_vector(photo: bytes, version: Version) -> Floats:
+    """Embeds a query's photo with the version's encoder, and keeps nothing."""
     check_arguments(Photo, photo=photo)
     if not version.encoder:
         raise Conflict(f"Version {version.name} was trained without photos, and so cannot read one.")
     side, margin = version.encoder.spec.side, version.encoder.spec.margin
-    with _naming("photo"):
+    with _naming_field("photo"):
         pixels = Decoder([photo]).squashed(photo, side, margin)
     return version.encoder.embed_picture(np.frombuffer(pixels, np.uint8).reshape(side, side, 3))
 
 
-def _prepared(sent: SentPhoto, decoder: Decoder) -> tuple[LivePhoto, bytes, bytes]:
-    with _naming(sent.field):
+def _reencode(sent: SentPhoto, decoder: Decoder) -> tuple[LivePhoto, bytes, bytes]:
+    with _naming_field(sent.field):
         jpeg = decoder.reencoded(sent.content, UPLOAD_SIDE)
         thumbnail = decoder.reencoded(jpeg, THUMBNAIL_SIDE)
     content = digest(jpeg)
@@ -73,7 +76,7 @@ def _prepared(sent: SentPhoto, decoder: Decoder) -> tuple[LivePhoto, bytes, byte
 
 
 @contextmanager
-def _naming(field: str) -> Iterator[None]:
+def _naming_field(field: str) -> Iterator[None]:
     try:
         yield
     except PhotoError as error:

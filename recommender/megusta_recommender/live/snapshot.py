@@ -1,4 +1,4 @@
-"""The catalogue at one moment: a version, with the restaurants and photos that have changed since."""
+"""Shows the catalogue at one moment: a version, with the restaurants and photos that have changed since."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,64 +27,61 @@ MOST_WITHOUT_TIMEZONE = 0.1  # of the restaurants with hours that a request asks
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Never altered, so a request that holds one sees one state throughout."""
+    """Holds all that a request reads of the catalogue. It is never altered, so a request sees one state.
+
+    The cached properties are lazy views. Each is computed from the fields when it is first read.
+    """
 
     version: Version
-    change: int  # the last that it takes in
-    earlier_model: Model
+    change: int  # the last that it includes
+    base_model: Model
     live_photos: LivePhotos
-    outdated: frozenset[int] = frozenset()  # the restaurants that differ from what `earlier_model` knows
+    outdated: frozenset[int] = frozenset()  # the restaurants that differ from what `base_model` knows
     new_rows: dict[str, int] = field(default_factory=dict)  # of restaurants that the version does not have
-    put: dict[int, Restaurant] = field(default_factory=dict)
+    edited: dict[int, Restaurant] = field(default_factory=dict)
     deleted: frozenset[int] = frozenset()
     stale: bool = False
-    voided: dict[str, set[str]] = field(default_factory=dict)  # by user key, what a stale store has missed
+    missed_deletions: dict[str, set[str]] = field(default_factory=dict)  # of a stale store, by user key
 
     @classmethod
-    def of(cls, version: Version) -> "Snapshot":
-        return cls(
-            version,
-            version.change,
-            version.model,
-            LivePhotos(version, np.zeros(len(version.photo_table), bool)),
-        )
+    def from_version(cls, version: Version) -> "Snapshot":
+        live_photos = LivePhotos(version, hidden=np.zeros(len(version.photo_table), bool))
+        return cls(version, version.change, version.model, live_photos)
 
-    def after(self, changes: CatalogueChanges, uploaded: Sequence[Upload]) -> "Snapshot":
-        """Tombstones go first, as whatever the store still holds came after them."""
-        opened: dict[str, int] = {}
-        put = {}
+    def with_changes(self, changes: CatalogueChanges, uploads: Sequence[Upload]) -> "Snapshot":
+        """Returns the next snapshot. Tombstones go first, as whatever the store holds came after them."""
+        new_rows: dict[str, int] = {}
+        edited = {}
         for edits in changes.restaurants:
             if (row := self.row(edits.restaurant_id)) < 0:
                 if not edits.is_put:  # it was patched while another version was current
                     continue
-                row = opened[edits.restaurant_id] = len(self) + len(opened)
+                row = new_rows[edits.restaurant_id] = len(self) + len(new_rows)
             trained = self.version.restaurant(row) if row < len(self.version.restaurant_ids) else None
-            put[row] = edits.over_trained(trained, self.version.change)
-        deleted = {self.row(one.restaurant_id) for one in changes.tombstones if one.is_of_restaurant}
-        live_photos, rephotographed = self.live_photos.after(
-            changes.tombstones, uploaded, opened, lambda id_: opened.get(id_, self.row(id_))
+            edited[row] = edits.apply_to_trained(trained, self.version.change)
+        deleted = {self.row(each.restaurant_id) for each in changes.tombstones if each.deletes_restaurant}
+        live_photos, rephotographed = self.live_photos.with_changes(
+            changes.tombstones, uploads, new_rows, lambda id_: new_rows.get(id_, self.row(id_))
         )
-        # The model is brought up to date when an answer needs it, and so once for a run of writes.
-        built = self.__dict__.get("model")
+        model = self.__dict__.get("model")  # None unless a request has read it
         return replace(
             self,
             change=changes.change,
-            earlier_model=built or self.earlier_model,
+            base_model=model or self.base_model,
             live_photos=live_photos,
-            outdated=(frozenset() if built else self.outdated).union(put, rephotographed),
-            new_rows=self.new_rows | opened,
-            put=self.put | put,
-            deleted=(self.deleted | deleted).difference(put, [-1]),
+            outdated=(frozenset() if model else self.outdated).union(edited, rephotographed),
+            new_rows=self.new_rows | new_rows,
+            edited=self.edited | edited,
+            deleted=(self.deleted | deleted).difference(edited, [-1]),
         )
 
-    def gone_stale(self, tombstones: set[Tombstone]) -> "Snapshot":
-        """With the deletions that are known to have come since."""
-        voided: dict[str, set[str]] = {}
+    def as_stale(self, tombstones: set[Tombstone]) -> "Snapshot":
+        """Returns a stale snapshot, with the deletions that are known to have come since this one."""
+        missed: dict[str, set[str]] = {}
         for tombstone in tombstones:
-            voided.setdefault(tombstone.user_key, set()).add(tombstone.restaurant_id)
-        return replace(
-            self.after(CatalogueChanges(self.change, tombstones, [], []), []), stale=True, voided=voided
-        )
+            missed.setdefault(tombstone.user_key, set()).add(tombstone.restaurant_id)
+        snapshot = self.with_changes(CatalogueChanges(self.change, tombstones, [], []), [])
+        return replace(snapshot, stale=True, missed_deletions=missed)
 
     @cached_property
     def stamp(self) -> Stamp:
@@ -99,33 +96,38 @@ class Snapshot:
 
     @cached_property
     def model(self) -> Model:
+        """This lazy view is the model with the edited restaurants and their photos.
+
+        The first read after a change computes their features, so a run of writes pays for that once.
+        """
         if not self.outdated:
-            return self.earlier_model
+            return self.base_model
         rows = sorted(self.outdated)
-        means = np.array([mean_features(self.live_photos.of(row).photo_features) for row in rows])
+        means = np.array([mean_features(self.live_photos.for_restaurant(row).photo_features) for row in rows])
         restaurants = [self.restaurant(row) for row in rows]
-        return self.earlier_model.with_restaurants(np.array(rows, np.int32), restaurants, means)
+        return self.base_model.with_restaurants(np.array(rows, np.int32), restaurants, means)
 
     def row(self, restaurant_id: str) -> int:
-        """-1 for an unknown restaurant. A deleted one keeps its row, as histories still tell of it."""
+        """Returns a restaurant's row, or -1. A deleted one keeps its row, as histories still tell of it."""
         row = self.version.restaurant_row(restaurant_id)
         return row if row >= 0 else self.new_rows.get(normalised_id(restaurant_id), -1)
 
     def listed_row(self, restaurant_id: str) -> int:
-        """-1 for a deleted restaurant too."""
+        """Returns a restaurant's row, or -1 if it is unknown or deleted."""
         row = self.row(restaurant_id)
         return -1 if row in self.deleted else row
 
     def find(self, restaurant_id: str) -> int:
+        """Returns a restaurant's row, or raises NotFound if it is unknown or deleted."""
         if (row := self.listed_row(restaurant_id)) < 0:
             raise NotFound(f"There is no restaurant {restaurant_id!r}.")
         return row
 
     def restaurant(self, row: int) -> Restaurant:
-        return self.put.get(row) or self.version.restaurant(row)
+        return self.edited.get(row) or self.version.restaurant(row)
 
     def allowed(self, request: ListRequest) -> Mask | None:
-        """The restaurants that may be in the list, or None for all. The caller must not write to it."""
+        """Marks the restaurants that may be listed, or returns None for all. The mask is read-only."""
         if request.among is None and not request.exclude and not filters_on_facets(request):
             return None if self._all_listed else self._listed
         allowed = self._listed.copy()
@@ -138,41 +140,46 @@ class Snapshot:
         if request.open_at and opening_moment(request.open_at).tzinfo:
             self._require_timezones(request, allowed)
         if filters_on_facets(request):
-            allowed &= self._marked(lambda facets: facets.matching(request))
+            allowed &= self._facet_mask(lambda facets: facets.matching(request))
         return allowed
 
     def digest(self, restaurant_id: str, photo_id: str) -> str:
+        """Returns the digest that names a photo's files, or raises NotFound."""
         if digest := self.live_photos.digest(self.find(restaurant_id), normalised_id(photo_id)):
             return digest
         raise NotFound(f"Restaurant {restaurant_id!r} has no photo {photo_id!r}")
 
     def _require_timezones(self, request: ListRequest, allowed: Mask) -> None:
-        """A few restaurants without a time zone just do not match. With many, the list would mislead."""
-        if not (unknown := allowed & self._marked(lambda facets: facets.without_timezone)).any():
+        """Refuses `open_at` with an offset if so many lack a time zone that the list would mislead."""
+        if not (unknown := allowed & self._facet_mask(lambda facets: facets.without_timezone)).any():
             return
         at_any_time = msgspec.structs.replace(request, open_at=None)
-        asked = allowed & self._marked(lambda facets: facets.matching(at_any_time) & facets.with_hours)
-        if len(rows := np.flatnonzero(unknown & asked)) > MOST_WITHOUT_TIMEZONE * np.count_nonzero(asked):
+        candidates = allowed & self._facet_mask(
+            lambda facets: facets.matching(at_any_time) & facets.with_hours
+        )
+        if len(rows := np.flatnonzero(unknown & candidates)) > MOST_WITHOUT_TIMEZONE * np.count_nonzero(
+            candidates
+        ):
             raise InvalidRequest(
                 f"The time has an offset, and the time zone of {len(rows):,} of these restaurants is not "
                 f"known, such as {self.restaurant(rows.item(0)).restaurant_id!r}. Give them a `timezone` or "
                 "a position, or give the local time without an offset - at `$.open_at`"
             )
 
-    def _marked(self, mark: Callable[[Facets], Mask]) -> Mask:
-        """What `mark` says of every restaurant, as it is now."""
-        marked = np.zeros(len(self), bool)
-        marked[: len(self.version.restaurant_ids)] = mark(self.version.facets)
-        if self.put:
-            marked[list(self.put)] = mark(self._facets_of_put)
-        return marked
+    def _facet_mask(self, select: Callable[[Facets], Mask]) -> Mask:
+        """Applies `select` to every restaurant's facets, as they are after the edits."""
+        mask = np.zeros(len(self), bool)
+        mask[: len(self.version.restaurant_ids)] = select(self.version.facets)
+        if self.edited:
+            mask[list(self.edited)] = select(self._edited_facets)
+        return mask
 
     @cached_property
     def _listed(self) -> Mask:
-        """The restaurants that are neither closed nor deleted."""
+        """Marks the restaurants that are neither closed nor deleted."""
         listed = np.ones(len(self), bool)
         listed[: len(self.version.restaurant_ids)] = ~self.version.facets.closed
-        listed[list(self.put)] = [not restaurant.closed for restaurant in self.put.values()]
+        listed[list(self.edited)] = [not restaurant.closed for restaurant in self.edited.values()]
         listed[list(self.deleted)] = False
         return listed
 
@@ -181,8 +188,8 @@ class Snapshot:
         return bool(self._listed.all())
 
     @cached_property
-    def _facets_of_put(self) -> Facets:
-        return Facets.of(list(self.put.values()))
+    def _edited_facets(self) -> Facets:
+        return Facets.of(list(self.edited.values()))
 
     def _known_rows(self, restaurant_ids: list[str]) -> list[int]:
         return [row for row in map(self.row, restaurant_ids) if row >= 0]

@@ -1,4 +1,4 @@
-"""Photos that came after a version was trained, as that version sees them."""
+"""Embeds and indexes the photos that came after a version was trained."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ SEGMENT = 512  # uploads in one index, which is built anew when one of them come
 
 @dataclass(frozen=True, eq=False)
 class Upload:
+    """Holds an uploaded photo's record, with its vector and its features under one version."""
+
     restaurant_id: str
     photo_id: str
     digest: str
@@ -29,21 +31,21 @@ class Upload:
     photo_features: Floats  # then zeros
 
 
-def embedded(photos: Sequence[LivePhoto], version: Version, files: PhotoFiles) -> list[Upload]:
+def embed_uploads(photos: Sequence[LivePhoto], version: Version, files: PhotoFiles) -> list[Upload]:
     """Reads the vectors that the uploading requests left in the cache, and makes any that are missing."""
-    seen = {}
+    by_digest = {}
     if photos and version.encoder:
-        vectors = _vectors({photo.digest for photo in photos}, version.encoder, files)
+        vectors = _load_vectors({photo.digest for photo in photos}, version.encoder, files)
         photo_features = version.model.photo_projection(
             np.array([*vectors.values()], STORED).reshape(-1, version.encoder.width)
         )
-        seen = dict(zip(vectors, zip(vectors.values(), photo_features, strict=True), strict=True))
-    unseen = None, np.zeros(version.model.photo_projection.width, np.float32)
-    return [Upload(*photo, *seen.get(photo.digest, unseen)) for photo in photos]
+        by_digest = dict(zip(vectors, zip(vectors.values(), photo_features, strict=True), strict=True))
+    no_vector = None, np.zeros(version.model.photo_projection.width, np.float32)
+    return [Upload(*photo, *by_digest.get(photo.digest, no_vector)) for photo in photos]
 
 
-def _vectors(digests: set[str], encoder: Encoder, files: PhotoFiles) -> dict[str, NDArray[np.float16]]:
-    """By digest. A vector is missing if another encoder took the upload, or if the cache was deleted."""
+def _load_vectors(digests: set[str], encoder: Encoder, files: PhotoFiles) -> dict[str, NDArray[np.float16]]:
+    """Returns each digest's vector. One that another encoder took, or that left the cache, is made."""
     folder = files.vectors / encoder.key
     cached = {digest: recall(folder, digest, encoder.width) for digest in sorted(digests)}
     vectors = {digest: vector for digest, vector in cached.items() if vector is not None}
@@ -58,6 +60,8 @@ def _vectors(digests: set[str], encoder: Encoder, files: PhotoFiles) -> dict[str
 
 @dataclass(frozen=True)
 class Segment:
+    """Holds up to `SEGMENT` uploads. Its cached properties are lazy views of `rows`."""
+
     rows: dict[Upload, int]  # of each one's restaurant
 
     @cached_property
@@ -70,27 +74,30 @@ class Segment:
 
     @cached_property
     def index(self) -> PhotoIndex:
+        """This lazy view has the vectors as an exact index. The first photo search builds it."""
         vectors = np.array([upload.vector for upload in self.rows])
         return PhotoIndex.build(vectors, exact_up_to=vectors.size)
 
 
 @dataclass(frozen=True)
 class UploadIndex:
-    """Small exact indexes, searched beside the version's own."""
+    """Holds the uploads in small exact indexes, which are searched beside the version's own."""
 
     segments: Sequence[Segment] = ()
 
-    def after(self, gone: Collection[Upload], come: dict[Upload, int]) -> Self:
+    def with_changes(self, removed: Collection[Upload], added: dict[Upload, int]) -> Self:
+        """Returns the next index, which shares every segment that has not changed."""
         segments = [
-            Segment({upload: row for upload, row in segment.rows.items() if upload not in gone})
-            if any(upload in segment.rows for upload in gone)
+            Segment({upload: row for upload, row in segment.rows.items() if upload not in removed})
+            if any(upload in segment.rows for upload in removed)
             else segment
             for segment in self.segments
         ]
-        if fresh := [(upload, row) for upload, row in come.items() if upload.vector is not None and row >= 0]:
+        pending = [(upload, row) for upload, row in added.items() if upload.vector is not None and row >= 0]
+        if pending:
             if segments and len(segments[-1].rows) < SEGMENT:
-                fresh = [*segments.pop().rows.items(), *fresh]
+                pending = [*segments.pop().rows.items(), *pending]
             segments += (
-                Segment(dict(fresh[start : start + SEGMENT])) for start in range(0, len(fresh), SEGMENT)
+                Segment(dict(pending[start : start + SEGMENT])) for start in range(0, len(pending), SEGMENT)
             )
         return type(self)([segment for segment in segments if segment.rows])

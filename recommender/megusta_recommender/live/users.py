@@ -1,6 +1,4 @@
-"""Finds users: a version's history with the live store's changes over it, or the history that a
-newcomer sends.
-"""
+"""Builds users' profiles from a version's histories and the live store, or from a request's `history`."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -27,52 +25,56 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def _stored_profile(snapshot: Snapshot, user_id: str | None, changes: UserChanges) -> UserProfile:
+    """Lays a user's live changes over the history that the version has of them."""
     version = snapshot.version
-    row = -1 if user_id is None or "" in changes.voided else version.user_ids.row(user_id)
+    row = -1 if user_id is None or "" in changes.deleted else version.user_ids.row(user_id)
     reviews = version.reviews
     span = slice(reviews.offsets.item(row), reviews.offsets.item(row + 1)) if row >= 0 else slice(0)
     restaurant, ratings, day = reviews.restaurant[span], reviews.rating[span], reviews.day[span]
-    if not changes.reviews and not changes.voided:
+    if not changes.reviews and not changes.deleted:
         return UserProfile(row, Histories.single(restaurant, version.scale.centred(ratings), day), ratings)
 
-    opinions = dict(zip(restaurant.tolist(), map(DatedRating, ratings.tolist(), day.tolist()), strict=True))
-    for restaurant_id in changes.voided:
-        if opinions.pop(snapshot.row(restaurant_id), None):
+    by_row = dict(zip(restaurant.tolist(), map(DatedRating, ratings.tolist(), day.tolist()), strict=True))
+    for restaurant_id in changes.deleted:
+        if by_row.pop(snapshot.row(restaurant_id), None):
             row = -1  # their own embedding has learned from the review that they took back
     for review in sorted(changes.reviews, key=lambda review: review.arrived):
-        if (reviewed := snapshot.row(review.restaurant_id)) >= 0:
-            old = opinions.pop(reviewed, None)
-            opinions[reviewed] = review.laid_over(old, version.scale, version.manifest.dated)
-    return _profile(row, opinions, version.scale)
+        if (restaurant_row := snapshot.row(review.restaurant_id)) >= 0:
+            old = by_row.pop(restaurant_row, None)
+            by_row[restaurant_row] = review.laid_over(old, version.scale, version.manifest.dated)
+    return _profile(row, by_row, version.scale)
 
 
 def newcomer_profile(snapshot: Snapshot, visits: Sequence[Visit]) -> UserProfile:
+    """Builds a profile from a request's `history`, whose events are all taken to be from today."""
     version = snapshot.version
     check_ratings(visits, version.scale, "history")
     day = math.floor(today())
     events = (LiveReview(normalised_id(visit.restaurant_id), visit.rating, day, day, day) for visit in visits)
-    opinions = {
+    by_row = {
         row: review.laid_over(None, version.scale, version.manifest.dated)
         for review in counting_reviews(events)
         if (row := snapshot.row(review.restaurant_id)) >= 0
     }
-    return _profile(-1, opinions, version.scale)
+    return _profile(-1, by_row, version.scale)
 
 
-def _profile(row: int, opinions: dict[int, DatedRating], scale: RatingScale) -> UserProfile:
-    rating, day = np.array(list(opinions.values()), float).reshape(-1, 2).T
+def _profile(row: int, by_row: dict[int, DatedRating], scale: RatingScale) -> UserProfile:
+    rating, day = np.array(list(by_row.values()), float).reshape(-1, 2).T
     order = np.where(np.isnan(day), -np.inf, day).argsort(kind="stable")
-    restaurant, ratings = np.array(list(opinions), np.int32)[order], rating[order].astype(np.float32)
+    restaurant, ratings = np.array(list(by_row), np.int32)[order], rating[order].astype(np.float32)
     return UserProfile(row, Histories.single(restaurant, scale.centred(ratings), day[order]), ratings)
 
 
 def live_changes(store: LiveStore, snapshot: Snapshot, user_id: str, since: int) -> UserChanges:
+    """Looks up a user's changes after `since`, with any deletions that a stale store has missed."""
     key = store.user_key(user_id)
     changes = store.user(key, since)
-    return changes.without(snapshot.voided[key]) if key in snapshot.voided else changes
+    return changes.without(missed) if (missed := snapshot.missed_deletions.get(key)) else changes
 
 
 def check_ratings(reviews: Sequence[Visit | Event], scale: RatingScale, field: str) -> None:
+    """Refuses the first rating that is off the scale, and names it as an item of `field`."""
     for number, review in enumerate(reviews):
         if review.rating is not None and not scale.low <= review.rating <= scale.high:
             raise InvalidRequest(
@@ -81,38 +83,32 @@ def check_ratings(reviews: Sequence[Visit | Event], scale: RatingScale, field: s
 
 
 class UserLookup(NamedTuple):
-    """A user's changes are looked up, not replayed: a worker's memory and start do not grow with them."""
+    """Finds users' profiles. It looks up their changes, so a worker's memory does not grow with feedback."""
 
     store: "LiveStore | None"
 
     def profile(self, snapshot: Snapshot, user_id: str | None) -> UserProfile:
-        if user_id is None or self.store is None:
-            return _stored_profile(snapshot, user_id, _UNCHANGED)
-        return _stored_profile(
-            snapshot, user_id, live_changes(self.store, snapshot, user_id, snapshot.version.change)
-        )
+        changes = _UNCHANGED
+        if user_id is not None and self.store is not None:
+            changes = live_changes(self.store, snapshot, user_id, snapshot.version.change)
+        return _stored_profile(snapshot, user_id, changes)
 
     def profiles(self, snapshot: Snapshot, user_ids: Iterator[str]) -> Iterator[tuple[str, UserProfile]]:
-        """Few users have changes, and one query finds those of a whole batch."""
+        """Yields each id with its profile. One query finds the few in a batch who have changes."""
         while batch := list(map(normalised_id, islice(user_ids, USERS_AT_ONCE))):
             changed = self._changed_among(snapshot, batch)
             for id_ in batch:
-                yield (
-                    id_,
-                    self.profile(snapshot, id_)
-                    if id_ in changed
-                    else _stored_profile(snapshot, id_, _UNCHANGED),
-                )
+                yield id_, (self if id_ in changed else UserLookup(None)).profile(snapshot, id_)
 
     def _changed_among(self, snapshot: Snapshot, user_ids: list[str]) -> set[str]:
         if self.store is None:
             return set()
         keys = list(map(self.store.user_key, user_ids))
-        changed = self.store.changed_among(keys, snapshot.version.change).union(snapshot.voided)
+        changed = self.store.changed_among(keys, snapshot.version.change).union(snapshot.missed_deletions)
         return {user_id for user_id, key in zip(user_ids, keys, strict=True) if key in changed}
 
-    def everyone(self, snapshot: Snapshot) -> Iterator[tuple[str, UserProfile]]:
-        """With a review."""
+    def all_profiles(self, snapshot: Snapshot) -> Iterator[tuple[str, UserProfile]]:
+        """Yields the id and the profile of every user who has a review."""
 
         def user_ids() -> Iterator[str]:
             trained = snapshot.version.user_ids
@@ -123,21 +119,16 @@ class UserLookup(NamedTuple):
         return (each for each in self.profiles(snapshot, user_ids()) if each[1].is_known)
 
 
-def held_reviews(snapshot: Snapshot, profile: UserProfile, stored: list[LiveReview]) -> list[Review]:
-    """The diner's history, and what the model does not see of the store's: dates, or whole restaurants."""
+def reviews_on_record(snapshot: Snapshot, profile: UserProfile, stored: list[LiveReview]) -> list[Review]:
+    """Lists a user's reviews, oldest first, with the dates and restaurants that the model does not see."""
     history, scale = profile.history, snapshot.version.scale
-    opinions = {
-        snapshot.restaurant(restaurant).restaurant_id: DatedRating(rating, day)
-        for restaurant, rating, day in zip(
-            history.restaurant.tolist(), profile.ratings.tolist(), history.day.tolist(), strict=True
-        )
-    }
+    restaurant_ids = (snapshot.restaurant(row).restaurant_id for row in history.restaurant.tolist())
+    ratings = map(DatedRating, profile.ratings.tolist(), history.day.tolist())
+    by_id = dict(zip(restaurant_ids, ratings, strict=True))
     for review in stored:
-        opinions[review.restaurant_id] = review.laid_over(
-            opinions.get(review.restaurant_id), scale, dated=True
-        )
+        by_id[review.restaurant_id] = review.laid_over(by_id.get(review.restaurant_id), scale, dated=True)
     reviews = []
-    for restaurant_id, (rating, day) in opinions.items():
+    for restaurant_id, (rating, day) in by_id.items():
         row = snapshot.listed_row(restaurant_id)
         date = None if math.isnan(day) else _EPOCH + timedelta(seconds=round(day * SECONDS_A_DAY))
         reviews.append(

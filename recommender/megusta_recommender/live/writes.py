@@ -1,4 +1,4 @@
-"""Changes that touch both the store and HOME's pictures."""
+"""Makes the changes that touch both the store and HOME's photo files."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ from megusta_recommender.store.records import LiveEvent, Tombstone
 
 
 def store_feedback(home: Home, store: LiveStore, events: Sequence[Event], *versions: Version) -> None:
-    """Their photos are embedded for each of `versions`."""
+    """Appends a request's events to the log, and embeds their photos for each of `versions`."""
     arrived = today()
     live_events, photos = [], []
     for number, event in enumerate(events):
@@ -43,7 +43,7 @@ def store_all(
 
 
 def apply_tombstone(home: Home, store: LiveStore, tombstone: Tombstone) -> None:
-    """Files go before the commit: if that fails, sending the deletion again finishes the work."""
+    """Deletes what a tombstone covers. Files go before the commit, so a retry finishes a failed one."""
     with home.folders.unchanging():
         versions = home.readable_versions()
         trained = voided_by(tombstone, versions)

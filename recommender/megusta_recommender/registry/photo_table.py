@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Arrays, Floats, Mask, starts_of
 from megusta_recommender.core.texts import Ids, Texts
 from megusta_recommender.data.dataset import Dataset
-from megusta_recommender.store.records import Tombstone, tombstones_over
+from megusta_recommender.store.records import Tombstone, covering_tombstones
 
 
 def mean_features(photo_features: Floats) -> Floats:
@@ -76,6 +76,6 @@ class PhotoTable:
         for restaurant_id in {tombstone.restaurant_id for tombstone in tombstones}:
             for row in self.rows_of(restaurant_ids.row(restaurant_id)):
                 owner = self.columns.owner[row].decode()
-                if tombstones & tombstones_over(owner, restaurant_id, self.ids[row]):
+                if tombstones & covering_tombstones(owner, restaurant_id, self.ids[row]):
                     voided[row] = True
         return voided

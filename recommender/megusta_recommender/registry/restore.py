@@ -138,7 +138,7 @@ def _restore_database(
         )
     with closing(stores.database()) as database:
         identity, name = database.identity, database.address.name
-        keys = database.some_keys() if identity else []
+        keys = database.sample_keys() if identity else []
     if identity and identity == (binding := own or origin.binding).identity:
         if old and not own:
             raise Conflict(f"{name} is in use by {old.path}. Restore into that, or give an empty database.")

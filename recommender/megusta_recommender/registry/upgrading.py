@@ -35,7 +35,7 @@ from megusta_recommender.registry.version import (
 )
 from megusta_recommender.retrieval.filters import Facets
 from megusta_recommender.store import queries
-from megusta_recommender.store.rekeying import KnownIds, is_padded
+from megusta_recommender.store.migrating import KnownIds, is_padded
 from megusta_recommender.store.store import Store
 from megusta_recommender.store.user_keys import plain_hash
 
@@ -80,7 +80,7 @@ def sources_of(versions: Sequence[Version], store: Store) -> dict[str, Source]:
     """
     with store.reading() as connection:
         changes = queries.catalogue(connection, 0)
-    sources = {each.restaurant_id: Source() for each in changes.tombstones if each.is_of_restaurant}
+    sources = {each.restaurant_id: Source() for each in changes.tombstones if each.deletes_restaurant}
     for edits in changes.restaurants:
         sources[edits.restaurant_id] = Source()
         earlier = [version for version in versions if version.change < min(edits.changes.values())]
@@ -109,7 +109,7 @@ def write_upgraded(_: Version, draft: Path, store: Store, sources: dict[str, Sou
     )
 
     columns = PhotoColumns.load(draft / "photos" / "columns")
-    keys = [store.user_key.of_hash(bytes.fromhex(old)) if old else "" for old in columns.owner.astype(str)]
+    keys = [store.user_key.from_hash(bytes.fromhex(old)) if old else "" for old in columns.owner.astype(str)]
     replace_arrays(replace(columns, owner=np.array(keys, "S32")), draft / "photos" / "columns")
     replace_arrays(Ids.of([each.restaurant_id.encode() for each in restaurants]), draft / "restaurant_ids")
     replace_arrays(Texts.of(list(map(msgspec.json.encode, restaurants))), draft / "restaurants")

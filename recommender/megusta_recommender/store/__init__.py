@@ -1,1 +1,1 @@
-"""The live store: what has changed since DATA was exported."""
+"""The live store holds what has changed since DATA was exported."""

@@ -1,4 +1,4 @@
-"""Which store is HOME's. With any other, feedback would be split in two and erased users would come back."""
+"""Binds HOME to one store. With any other, feedback would be split and erased users would come back."""
 
 import secrets
 import time
@@ -10,28 +10,36 @@ from typing import TYPE_CHECKING
 import msgspec
 from filelock import FileLock
 
-from megusta_common.errors import Conflict, StoreUnavailable
+from megusta_common.errors import Conflict, MegustaError, StoreUnavailable
 from megusta_common.files import replacing
-from megusta_recommender.store.address import Address
-from megusta_recommender.store.deletions import Deletions
-from megusta_recommender.store.migrating import refuse_newer
-from megusta_recommender.store.rekeying import KnownIds, Rekeying, is_outdated
+from megusta_recommender.store.deletions import DeletionLog
+from megusta_recommender.store.migrating import KnownIds, Rekeying, is_outdated, refuse_newer
 from megusta_recommender.store.schema import REVISION
 from megusta_recommender.store.sqlite import SqliteStore
 from megusta_recommender.store.sqlite_files import journal_of
-from megusta_recommender.store.store import REPLACED, Rows, Store
+from megusta_recommender.store.store import REPLACED, Store, TableRows
 from megusta_recommender.store.user_keys import SECRET, UserKeys, require_secret
 
 if TYPE_CHECKING:
-    from megusta_recommender.store.postgres import PostgresStore
+    from megusta_recommender.store.postgres import Address, PostgresStore
 
 SETTLING_SECONDS = 1.0  # for which a replaced HOME is left alone, as it may be half copied
 
 
 class Binding(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Holds the content of `store.json`, which names HOME's store."""
+
     lineage: str  # the same in a HOME, its backups and all that is restored from them
     identity: str = ""  # of the PostgreSQL store, whose address may change; empty for SQLite
     address: str = ""  # for messages
+
+
+def _parse_address(url: str) -> "Address":
+    try:
+        from megusta_recommender.store.postgres import Address
+    except ImportError:
+        raise MegustaError("PostgreSQL needs its driver: pip install 'psycopg[binary]'") from None
+    return Address.parse(url)
 
 
 class Stores:
@@ -39,13 +47,13 @@ class Stores:
 
     def __init__(self, home: Path, url: str | None, trained_ids: Callable[[], KnownIds]) -> None:
         """`trained_ids` gives the ids in HOME's versions, for a migration."""
-        self.home, self.address = home, Address.of(url) if url else None
+        self.home, self.address = home, _parse_address(url) if url else None
         self.record, self.file, self.secret = home / "store.json", home / "live.db", home / SECRET
-        self.deletions = Deletions(home)
+        self.deletions = DeletionLog(home)
         self._trained_ids, self._lock = trained_ids, FileLock(home / "store.lock")
 
     def open(self) -> "SqliteStore | PostgresStore":
-        """The first to be opened in a new HOME becomes its store."""
+        """Opens, checks and migrates the store. The first to be opened in a new HOME becomes its store."""
         binding = self.binding() or self._bind_first()
         store = self._postgres(binding) if binding.identity else self._sqlite()
         try:
@@ -55,11 +63,10 @@ class Stores:
             store.user_key = self.user_keys()
             self.require_matching(store.user_key)
             if store.revision:
-                require_secret(store.user_key, store.some_keys(), "the live store")
+                require_secret(store.user_key, store.sample_keys(), "the live store")
                 store.record_deletions()
-            if store.revision != REVISION or any(
-                is_outdated(one.tombstone) for one in self.deletions.after(0)
-            ):
+            logged = (deletion.tombstone for deletion in self.deletions.after(0))
+            if store.revision != REVISION or any(map(is_outdated, logged)):
                 self._migrate(store)
             store.recover()
         except BaseException:
@@ -68,6 +75,7 @@ class Stores:
         return store
 
     def user_keys(self) -> UserKeys:
+        """Reads HOME's secret, and refuses a HOME that has lost it."""
         if user_keys := UserKeys.read(self.secret):
             return user_keys
         raise Conflict(
@@ -89,6 +97,7 @@ class Stores:
                 raise StoreUnavailable(f"{REPLACED} The new one is still being written.")
 
     def binding(self) -> Binding | None:
+        """Reads `store.json`, or returns None for a HOME that has no store yet."""
         try:
             return msgspec.json.decode(self.record.read_bytes(), type=Binding)
         except FileNotFoundError:
@@ -101,13 +110,13 @@ class Stores:
             draft.write_bytes(msgspec.json.encode(binding))
 
     def database(self) -> "PostgresStore":
-        """The one at `url`, whoever's it is."""
+        """Connects to the database at `url`, whichever HOME it belongs to."""
         from megusta_recommender.store.postgres import PostgresStore
 
         assert self.address
         return PostgresStore(self.address, self.deletions)
 
-    def fill_database(self, lineage: str, dump: Iterable[Rows]) -> Binding:
+    def fill_database(self, lineage: str, dump: Iterable[TableRows]) -> Binding:
         """Makes a new store in the empty database at `url`."""
         with closing(self.database()) as database:
             database.create()
@@ -145,14 +154,15 @@ class Stores:
                 UserKeys.random().write(self.secret)
 
     def _migrate(self, store: Store) -> None:
-        """The deletions go first, as it takes the store's ids as they were to find the padded ones."""
+        """Converts the deletion log first, as finding its padded ids takes the store's ids as they were."""
         with self._lock:
-            trained, held = self._trained_ids(), {deletion.tombstone for deletion in self.deletions.after(0)}
+            known = self._trained_ids()
+            tombstones = {deletion.tombstone for deletion in self.deletions.after(0)}
             if store.revision:
-                trained.users.update(store.user_ids())
-                trained.restaurants.update(store.restaurant_ids())
-                held |= store.tombstones()
-            rekeying = Rekeying(store.user_key, trained, held)
+                known.users.update(store.user_ids())
+                known.restaurants.update(store.restaurant_ids())
+                tombstones |= store.tombstones()
+            rekeying = Rekeying(store.user_key, known, tombstones)
             self.deletions.convert(rekeying.tombstone)
             store.migrate(rekeying)
             store.scrub()
@@ -176,9 +186,9 @@ class Stores:
             raise Conflict(f"{where}. Give its URL as --database or MEGUSTA_DATABASE.")
         if (database := self.database()).identity != binding.identity:
             database.close()
-            held = "another" if database.identity else "none"
+            found = "another" if database.identity else "none"
             raise Conflict(
-                f"{where}, and {self.address.name} holds {held}. Check the URL, or restore a backup."
+                f"{where}, and {self.address.name} holds {found}. Check the URL, or restore a backup."
             )
         database.is_bound = lambda: self._is_bound_to(binding)
         return database

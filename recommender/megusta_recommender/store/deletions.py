@@ -1,4 +1,4 @@
-"""A second record of every deletion, kept in HOME, for when the store is out of reach or has lost some.
+"""Keeps a second record of every deletion in HOME, for when the store is out of reach or has lost some.
 
 Like the store's tombstones, it names a user by their key.
 """
@@ -24,13 +24,18 @@ class Deletion(NamedTuple):
 _decode = msgspec.json.Decoder(Deletion).decode
 
 
-class Deletions:
+class DeletionLog:
+    """Reads and writes `deletions.jsonl`, which has one line for each deletion."""
+
     def __init__(self, home: Path) -> None:
         self.file = home / "deletions.jsonl"
         self._lock = FileLock(home / "deletions.lock")
 
     def stamp(self) -> object:
-        """It differs once one is added. Opening the file makes a network file system look afresh."""
+        """Returns a value that changes whenever a deletion is added.
+
+        It opens the file, as that makes a network file system check afresh.
+        """
         try:
             with self.file.open("rb", buffering=0) as stream:
                 status = os.fstat(stream.fileno())
@@ -39,7 +44,7 @@ class Deletions:
         return status.st_size, status.st_mtime_ns
 
     def after(self, change: int) -> list[Deletion]:
-        """Oldest first."""
+        """Returns the deletions that came after `change`, oldest first."""
         found = set()
         with suppress(FileNotFoundError), self.file.open("rb") as lines:
             for line in lines:
@@ -49,6 +54,7 @@ class Deletions:
         return sorted(found)
 
     def add(self, deletions: Iterable[Deletion]) -> None:
+        """Appends deletions, and returns once they are on disk."""
         with self._lock:
             with self.file.open("ab") as stream:
                 stream.write(_lines(deletions))
@@ -60,13 +66,14 @@ class Deletions:
         with self._lock:
             deletions = self.after(0)
             erased = {tombstone.user_key: change for change, tombstone in deletions if tombstone.is_erasure}
-            kept = [one for one in deletions if one.change >= erased.get(one.tombstone.user_key, 0)]
+            kept = [each for each in deletions if each.change >= erased.get(each.tombstone.user_key, 0)]
             if len(kept) < len(deletions):
                 self._replace(kept)
 
-    def convert(self, converted: Callable[[Tombstone], Tombstone | None]) -> None:
+    def convert(self, convert: Callable[[Tombstone], Tombstone | None]) -> None:
+        """Rewrites every tombstone for a migration, and drops those that convert to None."""
         with self._lock:
-            self._replace({Deletion(change, new) for change, old in self.after(0) if (new := converted(old))})
+            self._replace({Deletion(change, new) for change, old in self.after(0) if (new := convert(old))})
 
     def _replace(self, deletions: Iterable[Deletion]) -> None:
         with replacing(self.file) as draft:

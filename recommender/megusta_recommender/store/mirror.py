@@ -1,4 +1,4 @@
-"""One process's own copy of what a PostgreSQL store holds and the versions do not.
+"""Keeps one process's own copy of what a PostgreSQL store holds and the versions do not.
 
 It is a SQLite file without a name: it takes little memory, and goes with the process however that ends.
 It holds no user's id.
@@ -14,11 +14,11 @@ from sqlalchemy.exc import DBAPIError
 from megusta_common.errors import StoreUnavailable
 from megusta_recommender.store.records import Tombstone
 from megusta_recommender.store.schema import clock, events, metadata, photos, restaurants, tombstones
-from megusta_recommender.store.sqlite import Lookups, connect, engine_of
-from megusta_recommender.store.store import ROWS_AT_ONCE
+from megusta_recommender.store.sqlite import Lookups, connect, engine_for_pool
+from megusta_recommender.store.store import ROW_BATCH
 from megusta_recommender.store.writer import delete_covered
 
-FEW_CHANGES = 10  # more than this are streamed, which takes further round trips
+STREAM_ABOVE = 10  # more than this are streamed, which takes further round trips
 
 _SINCE = {
     table: table.select().where(table.c.change > bindparam("since"))
@@ -42,13 +42,15 @@ _CLOCK, _SET_CLOCK = clock.select(), clock.update()
 
 
 class Mirror:
+    """Copies the whole catalogue, and the events of each pair that has one after `events_since`."""
+
     def __init__(self, events_since: int) -> None:
         self.events_since = events_since
-        self.change = self._catalogue = 0  # the last ones that it holds
-        own = connect("")
-        self._engine = engine_of(StaticPool(lambda: own))
-        self.lookups = Lookups(self._engine, own)
-        with self.connected() as connection:
+        self.change = self._catalogue_change = 0  # the last ones that it holds
+        raw_connection = connect("")
+        self._engine = engine_for_pool(StaticPool(lambda: raw_connection))
+        self.lookups = Lookups(self._engine, raw_connection)
+        with self.transaction() as connection:
             metadata.create_all(connection)
             connection.execute(
                 clock.insert().values(last_change=0, last_catalogue_change=0, unscrubbed=False)
@@ -57,42 +59,41 @@ class Mirror:
     def close(self) -> None:
         self._engine.dispose()
 
-    def take_in(self, source: Connection, on_progress: Callable[[], None]) -> None:
-        """Readers are never kept waiting on `source`, and a call that fails may be made again."""
+    def sync_from(self, source: Connection, on_progress: Callable[[], None]) -> None:
+        """Copies what is new. Readers never wait on `source`, and a call that fails may be made again."""
         latest, since = source.execute(_CLOCK).one(), max(self.change, self.events_since)
-        streaming = {"yield_per": ROWS_AT_ONCE} if latest.last_change - since > FEW_CHANGES else {}
+        streaming = {"yield_per": ROW_BATCH} if latest.last_change - since > STREAM_ABOVE else {}
         found = source.execute(_EVENTS_SINCE, {"since": since}, execution_options=streaming)
-        for rows in found.mappings().partitions(ROWS_AT_ONCE):
-            with self.connected() as connection:
+        for rows in found.mappings().partitions(ROW_BATCH):
+            with self.transaction() as connection:
                 connection.execute(_PUT[events], list(map(dict, rows)))
             on_progress()
         tables = (tombstones, restaurants, photos) if latest.last_catalogue_change > self.change else ()
         changed = {
             table: source.execute(_SINCE[table], {"since": self.change}).mappings().all() for table in tables
         }
-        catalogue = max(self._catalogue, latest.last_catalogue_change)
-        with self.connected() as connection:
+        catalogue = max(self._catalogue_change, latest.last_catalogue_change)
+        with self.transaction() as connection:
             for row in changed.get(tombstones, ()) if self.change else ():
-                delete_covered(
-                    connection, Tombstone(*(row[name] for name in Tombstone._fields)), row["change"]
-                )
+                tombstone = Tombstone(*(row[name] for name in Tombstone._fields))
+                delete_covered(connection, tombstone, row["change"])
             for table, rows in changed.items():
                 if rows:
                     connection.execute(_PUT[table], list(map(dict, rows)))
             connection.execute(
                 _SET_CLOCK, {"last_change": latest.last_change, "last_catalogue_change": catalogue}
             )
-        self.change, self._catalogue = latest.last_change, catalogue
+        self.change, self._catalogue_change = latest.last_change, catalogue
 
-    def forget_some_events(self, until: int) -> None:
-        """Few enough that readers hardly wait."""
+    def evict_events(self, until: int) -> None:
+        """Drops some events up to the change `until`, few enough that readers hardly wait."""
         self.events_since = max(self.events_since, until)
-        old = select(*events.primary_key).where(events.c.change <= until).limit(ROWS_AT_ONCE)
-        with self.connected() as connection:
+        old = select(*events.primary_key).where(events.c.change <= until).limit(ROW_BATCH)
+        with self.transaction() as connection:
             connection.execute(events.delete().where(tuple_(*events.primary_key).in_(old)))
 
     @contextmanager
-    def connected(self) -> Iterator[Connection]:
+    def transaction(self) -> Iterator[Connection]:
         try:
             with self.lookups.lock, self._engine.begin() as connection:
                 yield connection

@@ -1,23 +1,24 @@
-"""The live store in PostgreSQL, in a schema of its own."""
+"""Keeps the live store in PostgreSQL, in a schema of its own."""
 
+import re
 import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import psycopg
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy import Connection, create_engine, exc, select, text
 
-from megusta_common.errors import Conflict, InvalidRequest, StoreUnavailable, StoreUnreachable
-from megusta_recommender.store.address import Address
-from megusta_recommender.store.deletions import Deletions
+from megusta_common.errors import Conflict, InvalidRequest, MegustaError, StoreUnavailable, StoreUnreachable
+from megusta_recommender.store.deletions import DeletionLog
 from megusta_recommender.store.migrating import revision
 from megusta_recommender.store.schema import clock
 from megusta_recommender.store.sqlite import SqliteStore
-from megusta_recommender.store.store import SUPERSEDED, Store, home_failure
+from megusta_recommender.store.store import SUPERSEDED, Store, disk_failure
 
 SCHEMA = "megusta"
 
@@ -27,18 +28,58 @@ _WRITE_SETTINGS = text(
     "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
 )
 _LAST_CHANGE = select(clock.c.last_change, clock.c.identity)
+_URL = re.compile(r"postgres(?:ql)?(?:\+psycopg)?://((?:[^@/]*@)?[^@]*)")
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": 5,
+    "application_name": "megusta",
+    # So that a network which drops packets fails a statement within half a minute.
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 20_000,
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    """Holds a parsed PostgreSQL URL. Its password goes to the driver and nowhere else."""
+
+    name: str  # fit to show
+    parameters: dict[str, Any] = field(repr=False)  # libpq's
+
+    @classmethod
+    def parse(cls, url: str) -> Self:
+        # libpq's own complaints quote the URL, and it would take part of a password with @ or / for a host.
+        malformed = MegustaError(
+            "The database must be given as postgresql://USER:PASSWORD@HOST:PORT/NAME. "
+            "Within a part, write @ as %40, / as %2F and % as %25."
+        )
+        if not (match := _URL.fullmatch(url.strip())):
+            raise malformed
+        try:
+            given = conninfo_to_dict(f"postgresql://{match[1]}")
+        except (psycopg.ProgrammingError, UnicodeError):
+            raise malformed from None
+        if not re.fullmatch(r"[0-9,]*", str(given.get("port", ""))):  # USER:PASSWORD with no host after it
+            raise malformed
+        server = ":".join(str(given[part]) for part in ("host", "port") if part in given)
+        return cls(
+            f"{server}/{given.get('dbname', '')}",
+            {**_CONNECTION_DEFAULTS, **given, "client_encoding": "utf8"},
+        )
 
 
 class PostgresStore(Store):
-    def __init__(self, address: Address, deletions: Deletions) -> None:
-        """Whichever store is there, which this leaves as it is. Its identity is empty if none is yet."""
+    """Keeps the store that replicas share. Its identity tells which HOME it belongs to."""
+
+    def __init__(self, address: Address, deletions: DeletionLog) -> None:
+        """Connects without changing anything. The identity is empty if the database has no store yet."""
         super().__init__("", deletions)
         self.address = address
         self.is_bound: Callable[[], bool] = lambda: True  # whether HOME still names this store
         self.patience: float | None = None  # seconds that a statement may take
         this = weakref.proxy(self)
 
-        class Impatient(psycopg.Connection[Any]):
+        class ConnectionWithTimeout(psycopg.Connection[Any]):
             """No setting of libpq's ends the wait for a server that is connected and silent."""
 
             def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
@@ -53,7 +94,7 @@ class PostgresStore(Store):
 
         self._engine = create_engine(
             "postgresql+psycopg://",
-            creator=lambda: Impatient.connect(**address.parameters),
+            creator=lambda: ConnectionWithTimeout.connect(**address.parameters),
             isolation_level="AUTOCOMMIT",
             pool_size=3,
             max_overflow=2,
@@ -89,7 +130,7 @@ class PostgresStore(Store):
         return not self.is_bound()
 
     def last_change(self) -> int:
-        """In one round trip."""
+        """Returns the number of the last change, in one round trip."""
         with self._connected() as connection:
             change, identity = connection.execute(_LAST_CHANGE).one()
         if identity != self.identity:
@@ -116,7 +157,7 @@ class PostgresStore(Store):
             connection.commit()
 
     def _rewrite(self) -> bool:
-        """A rewrite keeps the deleted rows that some transaction may still see, and counts them."""
+        """Rewrites `users`. PostgreSQL keeps, and counts, deleted rows that a transaction may still see."""
         with self._connected() as connection:
             notices: list[str] = []
             driver: Any = connection.connection.driver_connection
@@ -134,7 +175,7 @@ class PostgresStore(Store):
 
     @contextmanager
     def _in_schema(self) -> Iterator[Connection]:
-        """For Alembic, whose statements name no schema."""
+        """Opens a transaction for Alembic, whose statements name no schema."""
         with self._transaction() as connection:
             connection.execute(text(f"SET LOCAL search_path = {SCHEMA}"))
             yield connection
@@ -151,4 +192,4 @@ class PostgresStore(Store):
             reason = str(cause).partition("\n")[0]  # later lines may quote a row
             raise StoreUnavailable(f"The database {self.address.name} failed: {reason}") from None
         except OSError as error:
-            raise home_failure(error) from error
+            raise disk_failure(error) from error

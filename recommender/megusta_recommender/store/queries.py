@@ -1,4 +1,4 @@
-"""The reads that are the same in every database."""
+"""Reads the store, with statements that are the same in every database."""
 
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
@@ -60,7 +60,7 @@ def all_events(connection: Connection) -> list[LiveEvent]:
 
 
 def changed_among(connection: Connection, keys: Sequence[str], since: int) -> set[str]:
-    """The keys for which `USER` has rows."""
+    """Returns those of the user keys that have an event or a deletion after the change `since`."""
     return set(connection.scalars(_CHANGED, {"keys": keys, "since": since}))
 
 
@@ -69,6 +69,7 @@ def last_change(connection: Connection) -> int:
 
 
 def catalogue(connection: Connection, since: int) -> CatalogueChanges:
+    """Returns the deletions, restaurant edits and uploads that came after the change `since`."""
     edited = select(restaurants.c.record).where(restaurants.c.change > since).order_by(restaurants.c.change)
     return CatalogueChanges(
         last_change(connection),
@@ -78,12 +79,12 @@ def catalogue(connection: Connection, since: int) -> CatalogueChanges:
     )
 
 
-def photos_until(connection: Connection, change: int) -> Iterator[LivePhoto]:
+def photos_up_to(connection: Connection, change: int) -> Iterator[LivePhoto]:
     return _photos(connection, photos.c.change <= change)
 
 
 def tombstones_since(connection: Connection, change: int) -> dict[Tombstone, int]:
-    """Each with its change."""
+    """Returns the tombstones that came after `change`, each with its own change."""
     query = select(*(tombstones.c[name] for name in ("change", *Tombstone._fields)))
     return {
         Tombstone(*row[1:]): row[0] for row in connection.execute(query.where(tombstones.c.change > change))
@@ -91,9 +92,10 @@ def tombstones_since(connection: Connection, change: int) -> dict[Tombstone, int
 
 
 def uploaded_among(connection: Connection, digests: set[str]) -> set[str]:
-    listed, found = list(digests), set[str]()
-    for start in range(0, len(listed), 10_000):
-        query = select(photos.c.digest).where(photos.c.digest.in_(listed[start : start + 10_000]))
+    """Returns those of the digests that some uploaded photo still has."""
+    wanted, found = list(digests), set[str]()
+    for start in range(0, len(wanted), 10_000):
+        query = select(photos.c.digest).where(photos.c.digest.in_(wanted[start : start + 10_000]))
         found.update(connection.scalars(query))
     return found
 

@@ -1,4 +1,4 @@
-"""What the store holds, and the rules by which it is laid over DATA or a version."""
+"""Defines the records that the store takes and returns."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,9 +10,10 @@ from megusta_recommender.data.precedence import LiveReview
 
 
 class Tombstone(NamedTuple):
-    """Voids what DATA and older versions hold on a user, a review, a restaurant or a photo. "" is any.
+    """Records the deletion of a user, a review, a restaurant or a photo. An empty field matches any.
 
-    The store's own rows are simply deleted, so one that is there came after any tombstone, and counts.
+    It hides what DATA and older versions hold. The store's own rows are simply deleted, so one that is there
+    came after any tombstone, and counts.
     """
 
     user_key: str = ""
@@ -20,7 +21,7 @@ class Tombstone(NamedTuple):
     photo_id: str = ""
 
     @property
-    def is_of_restaurant(self) -> bool:
+    def deletes_restaurant(self) -> bool:
         return not self.user_key and not self.photo_id
 
     @property
@@ -28,13 +29,15 @@ class Tombstone(NamedTuple):
         return not self.restaurant_id
 
 
-def tombstones_over(user_key: str, restaurant_id: str, photo_id: str = "") -> set[Tombstone]:
-    """Any of these voids the review or photo that is named."""
-    over = {Tombstone(user_key), Tombstone(user_key, restaurant_id)} if user_key else set()
-    return over | {Tombstone("", restaurant_id), Tombstone("", restaurant_id, photo_id)}
+def covering_tombstones(user_key: str, restaurant_id: str, photo_id: str = "") -> set[Tombstone]:
+    """Returns every tombstone that would delete this review or photo."""
+    by_user = {Tombstone(user_key), Tombstone(user_key, restaurant_id)} if user_key else set()
+    return by_user | {Tombstone("", restaurant_id), Tombstone("", restaurant_id, photo_id)}
 
 
 class LivePhoto(NamedTuple):
+    """Records an uploaded photo, whose file is named by its digest."""
+
     restaurant_id: str
     photo_id: str
     digest: str
@@ -42,7 +45,7 @@ class LivePhoto(NamedTuple):
 
 
 class LiveEvent(NamedTuple):
-    """One event of the log, with its user's id."""
+    """Holds one event of the log, with its user's id."""
 
     user_id: str
     review: LiveReview
@@ -51,17 +54,19 @@ class LiveEvent(NamedTuple):
 
 
 class UserChanges(NamedTuple):
-    reviews: list[LiveReview]
-    voided: set[str]  # restaurants whose reviews were deleted; with "" if the user was erased
+    """Holds what the store has on one user: the reviews that count, and the deletions."""
 
-    def without(self, voided: set[str]) -> "UserChanges":
-        """After deletions that came later than all of these."""
-        kept = [review for review in self.reviews if voided.isdisjoint(("", review.restaurant_id))]
-        return UserChanges(kept, self.voided | voided)
+    reviews: list[LiveReview]
+    deleted: set[str]  # restaurants whose reviews were deleted; with "" if the user was erased
+
+    def without(self, deleted: set[str]) -> "UserChanges":
+        """Returns these changes after further deletions, which came later than all of them."""
+        kept = [review for review in self.reviews if deleted.isdisjoint(("", review.restaurant_id))]
+        return UserChanges(kept, self.deleted | deleted)
 
 
 class RestaurantEdits(msgspec.Struct, frozen=True):
-    """The fields of one restaurant that were put or patched."""
+    """Holds the fields of one restaurant that were put or patched."""
 
     values: Restaurant
     changes: dict[str, int]  # each edited field, with the change that last set it
@@ -71,23 +76,28 @@ class RestaurantEdits(msgspec.Struct, frozen=True):
     def restaurant_id(self) -> str:
         return self.values.restaurant_id
 
-    def over(self, restaurant: Restaurant, fields: Iterable[str]) -> Restaurant:
+    def apply(self, restaurant: Restaurant, fields: Iterable[str]) -> Restaurant:
+        """Returns the restaurant with the edited values of `fields`."""
         return msgspec.structs.replace(restaurant, **{name: getattr(self.values, name) for name in fields})
 
-    def over_trained(self, restaurant: Restaurant | None, change: int) -> Restaurant:
-        """Lays them over a version's restaurant. Its training has settled those up to `change`."""
+    def apply_to_trained(self, restaurant: Restaurant | None, change: int) -> Restaurant:
+        """Edits a version's restaurant, whose training has already settled the edits up to `change`."""
         if restaurant is None:
             return self.values
-        return self.over(restaurant, (name for name, edited in self.changes.items() if edited > change))
+        return self.apply(restaurant, (name for name, edited in self.changes.items() if edited > change))
 
 
-class Standing(NamedTuple):
-    catalogue: int  # the last change that was more than a review
+class StoreStatus(NamedTuple):
+    """Tells a worker, before an answer, how far the store has come."""
+
+    catalogue_change: int  # the last change that was more than feedback
     stale: bool  # there may be later changes, out of reach
 
 
 class CatalogueChanges(NamedTuple):
-    change: int  # the last one that these take in
+    """Holds the deletions, restaurant edits and uploads that came after some change."""
+
+    change: int  # the last one that these include
     tombstones: set[Tombstone]
     restaurants: list[RestaurantEdits]
     photos: list[LivePhoto]

@@ -1,4 +1,4 @@
-"""A PostgreSQL store as a serving process uses it: writes go to the database, and reads to a mirror.
+"""Serves from a PostgreSQL store: writes go to the database, and reads to a mirror.
 
 One thread keeps the mirror up to date, and requests wait for it. So many at once share one round trip, and
 none hangs with the database.
@@ -16,33 +16,35 @@ from megusta_common.progress import log
 from megusta_recommender.store import queries
 from megusta_recommender.store.mirror import Mirror
 from megusta_recommender.store.postgres import PostgresStore
-from megusta_recommender.store.records import Standing, UserChanges
+from megusta_recommender.store.records import StoreStatus, UserChanges
 from megusta_recommender.store.writer import Writer
 
 READ_PATIENCE = 1.0  # seconds of silence after which answers are stale
 WRITE_PATIENCE = 10.0  # and after which a statement has failed
-IDLE_SECONDS = 0.1  # between two looks at the database, when no request asks for one
-TIDY_SECONDS = 5
+POLL_SECONDS = 0.1  # between two polls of the database, when no request asks for one
+EVICTION_SECONDS = 5
 
 
 class Replica:
-    def __init__(self, database: PostgresStore, learned: Callable[[], int]) -> None:
-        """The mirror leaves out the events up to the change `learned()`, which every version holds."""
-        self._database, self._learned, self._mirror = database, learned, Mirror(learned())
-        self._tidied = time.monotonic()
+    """Gives a worker the same reads and writes as a `SqliteStore`, and stale reads in an outage."""
+
+    def __init__(self, database: PostgresStore, oldest_change: Callable[[], int]) -> None:
+        """The mirror leaves out the events up to `oldest_change()`, which every version holds."""
+        self._database, self._oldest_change, self._mirror = database, oldest_change, Mirror(oldest_change())
+        self._evicted_at = time.monotonic()
         self.deletions, self.user_key = database.deletions, database.user_key
-        self._news, self._one_writer = threading.Condition(), threading.Lock()
-        self._looking = self._looked = 0.0  # when the latest look began, and the latest that has ended
-        self._trouble = ""
-        self._wanted, self._closed = threading.Event(), False
-        self._look()
+        self._progress, self._one_writer = threading.Condition(), threading.Lock()
+        self._poll_began = self._polled = 0.0  # when the latest poll began, and the latest that has ended
+        self._outage = ""
+        self._poll_wanted, self._closed = threading.Event(), False
+        self._poll()
         database.patience = WRITE_PATIENCE
-        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._thread = threading.Thread(target=self._poll_forever, daemon=True)
         self._thread.start()
 
     def close(self) -> None:
         self._closed = True
-        self._wanted.set()
+        self._poll_wanted.set()
         self._thread.join()
         self._mirror.close()
         self._database.close()
@@ -53,94 +55,94 @@ class Replica:
     def release(self) -> None:
         self.close()
 
-    def catch_up(self) -> Standing:
-        """Unless it is stale, the mirror then has every change that was acknowledged before this call."""
-        stale = not self._looked_after(time.monotonic())
-        return Standing(self._mirror.lookups.standing().catalogue, stale)
+    def catch_up(self) -> StoreStatus:
+        """Waits until the mirror has every change that was acknowledged before this call, or is stale."""
+        stale = not self._wait_for_poll(time.monotonic())
+        return StoreStatus(self._mirror.lookups.status().catalogue_change, stale)
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """The mirror's catalogue."""
-        return self._mirror.connected()
+        """Opens a transaction on the mirror, which has the whole catalogue but not every event."""
+        return self._mirror.transaction()
 
     def user(self, key: str, since: int) -> UserChanges:
-        if since < self._mirror.events_since and not self._trouble:
+        if since < self._mirror.events_since and not self._outage:
             return self._database.user(key, since)
         return self._mirror.lookups.user(key, since)
 
     def changed_among(self, keys: Sequence[str], since: int) -> set[str]:
-        if since < self._mirror.events_since and not self._trouble:
+        if since < self._mirror.events_since and not self._outage:
             return self._database.changed_among(keys, since)
         with self.reading() as connection:
             return queries.changed_among(connection, keys, since)
 
     def user_ids(self) -> list[str]:
-        return self._reachable().user_ids()
+        return self._require_database().user_ids()
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
-        self._reachable()
-        with self._one_writer, self._reachable().writing() as writer:  # again, for those that queued
+        self._require_database()
+        with self._one_writer, self._require_database().writing() as writer:  # again, for those that queued
             yield writer
 
     def recover(self, change: int) -> None:
         """Returns once the mirror has reached `change`. See `Store.recover`."""
         while self._mirror.change < change:
-            self._reachable().recover(change)
-            self._looked_after(time.monotonic())
+            self._require_database().recover(change)
+            self._wait_for_poll(time.monotonic())
 
-    def _looked_after(self, moment: float) -> bool:
-        """Waits for a look that began after it. False if there is trouble."""
-        with self._news:
-            while self._looked <= moment and not self._trouble:
-                if self._looking <= moment:
-                    self._wanted.set()
-                if not self._news.wait(READ_PATIENCE) and self._looked <= moment:
-                    self._report(f"The database {self._database.address.name} does not answer.")
-            return not self._trouble
+    def _wait_for_poll(self, moment: float) -> bool:
+        """Waits for a poll that began after `moment`. It returns False in an outage."""
+        with self._progress:
+            while self._polled <= moment and not self._outage:
+                if self._poll_began <= moment:
+                    self._poll_wanted.set()
+                if not self._progress.wait(READ_PATIENCE) and self._polled <= moment:
+                    self._set_outage(f"The database {self._database.address.name} does not answer.")
+            return not self._outage
 
-    def _reachable(self) -> PostgresStore:
-        """At once, so that refused writes do not take up the threads that reads need."""
-        if trouble := self._trouble:
-            raise StoreUnavailable(trouble)
+    def _require_database(self) -> PostgresStore:
+        """Fails at once in an outage, so that refused writes do not take the threads that reads need."""
+        if outage := self._outage:
+            raise StoreUnavailable(outage)
         return self._database
 
-    def _follow(self) -> None:
+    def _poll_forever(self) -> None:
         while not self._closed:
-            self._wanted.wait(IDLE_SECONDS)
-            with self._news:
-                self._wanted.clear()
-                self._looking = time.monotonic()
-            trouble = ""
+            self._poll_wanted.wait(POLL_SECONDS)
+            with self._progress:
+                self._poll_wanted.clear()
+                self._poll_began = time.monotonic()
+            outage = ""
             try:
-                self._look()
+                self._poll()
             except MegustaError as error:
-                trouble = str(error)
+                outage = str(error)
             except Exception as error:  # whatever it is, this thread must go on
-                trouble = f"Following the database failed with {type(error).__name__}."
-            with self._news:
-                self._looked = self._looking
-                self._report(trouble)
+                outage = f"Following the database failed with {type(error).__name__}."
+            with self._progress:
+                self._polled = self._poll_began
+                self._set_outage(outage)
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         last = self._database.last_change()
         if last < self._mirror.change:  # as after a failover to a standby that was behind
             log.error("The database has lost the changes after number %d.", last)
             self._database.recover(self._mirror.change)
         if last != self._mirror.change:
             with self._database.reading() as source:
-                self._mirror.take_in(source, self._wake)
-        if time.monotonic() > self._tidied + TIDY_SECONDS:
-            self._mirror.forget_some_events(self._learned())
-            self._tidied = time.monotonic()
+                self._mirror.sync_from(source, self._notify_progress)
+        if time.monotonic() > self._evicted_at + EVICTION_SECONDS:
+            self._mirror.evict_events(self._oldest_change())
+            self._evicted_at = time.monotonic()
 
-    def _wake(self) -> None:
-        with self._news:
-            self._news.notify_all()
+    def _notify_progress(self) -> None:
+        with self._progress:
+            self._progress.notify_all()
 
-    def _report(self, trouble: str) -> None:
-        if trouble and not self._trouble:
-            log.error("Answers are stale, and writes are refused. %s", trouble)
-        elif self._trouble and not trouble:
+    def _set_outage(self, outage: str) -> None:
+        if outage and not self._outage:
+            log.error("Answers are stale, and writes are refused. %s", outage)
+        elif self._outage and not outage:
             log.info("The database answers again.")
-        self._trouble = trouble
-        self._news.notify_all()
+        self._outage = outage
+        self._progress.notify_all()

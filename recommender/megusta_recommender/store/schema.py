@@ -1,4 +1,4 @@
-"""The store's tables. A change here needs a new file in migrations/versions/, and `REVISION` set to it."""
+"""Defines the store's tables. A change needs a new file in migrations/versions/, and a new `REVISION`."""
 
 from sqlalchemy import (
     BigInteger,
@@ -18,7 +18,7 @@ REVISION = "4"
 
 
 class Escaped(TypeDecorator[str]):
-    """An id may hold any character, and PostgreSQL's text cannot hold NUL."""
+    """Escapes NUL, which an id may hold and PostgreSQL's text cannot."""
 
     impl = Text
     cache_ok = True

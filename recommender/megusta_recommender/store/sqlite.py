@@ -1,4 +1,4 @@
-"""The live store in a SQLite file.
+"""Keeps the live store in a SQLite file.
 
 Up to 3.51.2, SQLite can lose commits when one connection checkpoints just as another begins the write-ahead
 log anew (the WAL-reset bug, sqlite.org/wal.html). So every write and every checkpoint here holds one lock
@@ -20,17 +20,17 @@ from sqlalchemy.exc import DBAPIError
 
 from megusta_common.errors import StoreUnavailable
 from megusta_recommender.store import queries
-from megusta_recommender.store.deletions import Deletions
+from megusta_recommender.store.deletions import DeletionLog
 from megusta_recommender.store.migrating import revision
-from megusta_recommender.store.records import Standing, UserChanges
+from megusta_recommender.store.records import StoreStatus, UserChanges
 from megusta_recommender.store.schema import clock
 from megusta_recommender.store.sqlite_files import StoreFiles
-from megusta_recommender.store.store import REPLACED, Store, home_failure
+from megusta_recommender.store.store import REPLACED, Store, disk_failure
 from megusta_recommender.store.writer import Writer
 
 PATIENCE = 30  # seconds that a write waits for another
-LONGEST_LOG = 4_000_000  # bytes, beyond which a write is followed by a checkpoint
-_SETTINGS = "synchronous = FULL", "wal_autocheckpoint = 0", f"journal_size_limit = {LONGEST_LOG}"
+MAX_WAL_BYTES = 4_000_000  # bytes, beyond which a write is followed by a checkpoint
+_SETTINGS = "synchronous = FULL", "wal_autocheckpoint = 0", f"journal_size_limit = {MAX_WAL_BYTES}"
 
 
 def connect(uri: str, *settings: str) -> Any:
@@ -40,65 +40,64 @@ def connect(uri: str, *settings: str) -> Any:
     return connection
 
 
-def engine_of(pool: Pool) -> Engine:
-    engine = create_engine(
-        "sqlite://", pool=pool, hide_parameters=True
-    )  # they are ids, and errors get logged
+def engine_for_pool(pool: Pool) -> Engine:
+    # Parameters are ids, and errors get logged.
+    engine = create_engine("sqlite://", pool=pool, hide_parameters=True)
     # Left to itself, the driver begins no transaction for a read, and two reads would see two states.
     event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
     return engine
 
 
 class Lookups:
-    """The two queries that precede every answer. Straight to the driver, they take a tenth of the time."""
+    """Runs the two queries that precede every answer on the bare driver, in a tenth of the time."""
 
     def __init__(self, engine: Engine, connection: sqlite3.Connection) -> None:
         self.lock, self._cursor = threading.Lock(), connection.cursor()
-        self._standing = str(select(clock.c.last_catalogue_change, clock.c.identity).compile(engine))
+        self._status = str(select(clock.c.last_catalogue_change, clock.c.identity).compile(engine))
         self._user = str(queries.USER.compile(dialect=sqlite.dialect(paramstyle="named")))
 
-    def standing(self) -> Standing:
-        catalogue, identity = self.ask(self._standing)[0]
-        return Standing(catalogue, bool(identity))
+    def status(self) -> StoreStatus:
+        catalogue, identity = self.fetch(self._status)[0]
+        return StoreStatus(catalogue, bool(identity))
 
     def user(self, key: str, since: int) -> UserChanges:
-        return queries.user_changes(self.ask(self._user, key=key, since=since))
+        return queries.user_changes(self.fetch(self._user, key=key, since=since))
 
     def close(self) -> None:
         with self.lock:
             self._cursor.connection.close()
 
-    def ask(self, query: str, **parameters: object) -> list[Any]:
+    def fetch(self, query: str, **parameters: object) -> list[Any]:
         try:
             with self.lock:
                 return self._cursor.execute(query, parameters).fetchall()
         except sqlite3.Error as error:
-            raise home_failure(error) from error
+            raise disk_failure(error) from error
 
 
 class SqliteStore(Store):
-    """Its identity is empty, as its place in HOME tells whose it is."""
+    """Keeps the store in `live.db`. Its identity is empty, as its path in HOME tells whose it is."""
 
-    def __init__(self, file: Path, deletions: Deletions) -> None:
+    def __init__(self, file: Path, deletions: DeletionLog) -> None:
         """The file must exist, if only empty: one that was lost or moved is never made anew."""
         super().__init__("", deletions)
 
-        def connected(*settings: str) -> Any:
+        def open_connection(*settings: str) -> Any:
             return connect(f"{file.absolute().as_uri()}?mode=rw", *settings, *_SETTINGS)
 
         self._files = StoreFiles(file)
-        self._engine = engine_of(QueuePool(connected, max_overflow=-1))
-        self._closers: list[weakref.finalize[Any, Any]] = [weakref.finalize(self, self._engine.dispose)]
-        with _failures_explained(), self._files.locked(math.inf), self._files.changing():
-            own = connected("journal_mode = WAL", "schema_version")  # the read opens the journal
-            self._lookups = Lookups(self._engine, own)
-            self._closers.append(weakref.finalize(self, self._lookups.close))
+        self._engine = engine_for_pool(QueuePool(open_connection, max_overflow=-1))
+        self._finalizers: list[weakref.finalize[Any, Any]] = [weakref.finalize(self, self._engine.dispose)]
+        with _translate_errors(), self._files.locked(math.inf), self._files.modifying():
+            reader = open_connection("journal_mode = WAL", "schema_version")  # the read opens the journal
+            self._lookups = Lookups(self._engine, reader)
+            self._finalizers.append(weakref.finalize(self, self._lookups.close))
             self._files.note_journal()
             with self._engine.begin() as connection:
                 self.revision = revision(connection)
 
     def close(self) -> None:
-        for close in self._closers:
+        for close in self._finalizers:
             close()
 
     def is_replaced(self) -> bool:
@@ -114,21 +113,21 @@ class SqliteStore(Store):
             )
         if files.is_same_database and not files.has_other_journal:
             # Only the journal is gone. A connection that has it open can still save its writes.
-            with _failures_explained(), files.locked(PATIENCE), files.changing():
-                if self._lookups.ask("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            with _translate_errors(), files.locked(PATIENCE), files.modifying():
+                if self._lookups.fetch("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
                     raise StoreUnavailable(REPLACED)
         self.close()
 
-    def catch_up(self) -> Standing:
-        """Stale once it has been moved."""
-        return self._lookups.standing()
+    def catch_up(self) -> StoreStatus:
+        """Returns the status, which is stale once the store has been moved to PostgreSQL."""
+        return self._lookups.status()
 
     def user(self, key: str, since: int) -> UserChanges:
         return self._lookups.user(key, since)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with _failures_explained(), self._engine.begin() as connection:
+        with _translate_errors(), self._engine.begin() as connection:
             yield connection
 
     @contextmanager
@@ -139,7 +138,7 @@ class SqliteStore(Store):
             self._empty_journal()
 
     def mark_moved(self, moved: bool) -> None:
-        """While it is marked, no process can write to it. A write under way ends first."""
+        """Closes the store to every writer, or opens it again. A write under way ends first."""
         with self._transaction() as connection:
             connection.execute(clock.update().values(identity="moved" if moved else ""))
 
@@ -150,44 +149,44 @@ class SqliteStore(Store):
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
-        with self._alone():
+        with self._exclusive():
             with self._engine.begin() as connection:
                 yield connection
             if not self._is_in_place(thoroughly=True):
                 raise StoreUnavailable(REPLACED)
             with suppress(OSError, StoreUnavailable):  # the write is durable, and the next one tries again
-                if self._files.log_bytes > LONGEST_LOG:
+                if self._files.log_bytes > MAX_WAL_BYTES:
                     self._checkpoint("PASSIVE")
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        with _failures_explained(), self._files.locked(PATIENCE):
+    def _exclusive(self) -> Iterator[None]:
+        with _translate_errors(), self._files.locked(PATIENCE):
             if not self._is_in_place(thoroughly=True):
                 raise StoreUnavailable(REPLACED)
             yield
 
     def _is_in_place(self, thoroughly: bool = False) -> bool:
         """One that was moved to PostgreSQL has no files, and goes on giving stale answers."""
-        return self._closers[0].alive and (self._files.are_in_place(thoroughly) or self.catch_up().stale)
+        return self._finalizers[0].alive and (self._files.are_in_place(thoroughly) or self.catch_up().stale)
 
     def _rewrite(self) -> bool:
         # `secure_delete` zeroes a deleted row, but not a stale copy left behind when its page was split.
-        with self._alone():
+        with self._exclusive():
             self._outside_transaction("VACUUM")
         return self._empty_journal()
 
     def _empty_journal(self) -> bool:
-        """Deleted text stays in the write-ahead log until this succeeds. A long read can prevent that."""
-        with self._alone():
+        """Clears deleted text from the write-ahead log, and returns False if a long read prevents that."""
+        with self._exclusive():
             return self._checkpoint("TRUNCATE")
 
     def _checkpoint(self, mode: str) -> bool:
-        with self._files.changing():
+        with self._files.modifying():
             return not self._outside_transaction(f"PRAGMA wal_checkpoint({mode})")[0]
 
     def _outside_transaction(self, statement: str, *parameters: str) -> Any:
         with (
-            _failures_explained(),
+            _translate_errors(),
             closing(self._engine.raw_connection()) as connection,
             closing(connection.cursor()) as cursor,
         ):
@@ -196,10 +195,10 @@ class SqliteStore(Store):
 
 
 @contextmanager
-def _failures_explained() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except DBAPIError as error:
-        raise home_failure(error.orig) from error
+        raise disk_failure(error.orig) from error
     except (sqlite3.Error, OSError) as error:
-        raise home_failure(error) from error
+        raise disk_failure(error) from error

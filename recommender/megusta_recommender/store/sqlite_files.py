@@ -1,4 +1,4 @@
-"""The files of a SQLite store, and whether those in HOME are still the ones that this process has open."""
+"""Tells whether the SQLite files in HOME are still the ones that this process has open."""
 
 import os
 import time
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from megusta_common.files import locked
 
-JOURNAL_CHECK_SECONDS = 0.25  # between a reader's looks at the journal's files; a writer always looks
+JOURNAL_CHECK_SECONDS = 0.25  # between a reader's checks of the journal's files; a writer always checks
 
 Inode = tuple[int, int]
 
@@ -19,15 +19,16 @@ def journal_of(file: Path) -> list[Path]:
 
 
 def remove(file: Path) -> None:
-    """Removes the journal too, which would be replayed into the next file of that name."""
+    """Removes a database with its journal, which would be replayed into the next file of that name."""
     for path in file, *journal_of(file):
         path.unlink(missing_ok=True)
 
 
 class StoreFiles:
-    """A file that is removed or renamed over has another inode. One that is copied over keeps it.
+    """Detects that another program has removed, replaced or overwritten the store's files.
 
-    But only a checkpoint changes the database file, and each leaves the file's new time in the lock file.
+    A file that is removed or renamed over has another inode. One that is copied over keeps it. But only a
+    checkpoint changes the database file, and each leaves the file's new time in the lock file.
     """
 
     def __init__(self, file: Path) -> None:
@@ -43,11 +44,11 @@ class StoreFiles:
         return locked(self._lock, patience=patience)
 
     def note_journal(self) -> None:
-        """Call it once a connection holds the journal open, so that its inodes cannot be given to others."""
+        """Records the journal's inodes. A connection must hold it open, so that they cannot be reused."""
         self._journal_inodes = [(status.st_dev, status.st_ino) for status in map(Path.stat, self._journal)]
 
     @contextmanager
-    def changing(self) -> Iterator[None]:
+    def modifying(self) -> Iterator[None]:
         """Wraps whatever writes to the database file, within the lock."""
         os.truncate(self._lock, 0)
         try:
@@ -57,7 +58,7 @@ class StoreFiles:
                 self._lock.write_text(f"{self.file.stat().st_mtime_ns}\n")
 
     def are_in_place(self, thoroughly: bool = False) -> bool:
-        """It precedes every answer, so most calls make one system call."""
+        """Checks the files. This precedes every answer, so most calls make one system call."""
         try:
             status = os.stat(self._name)  # noqa: PTH116
         except OSError:

@@ -1,4 +1,4 @@
-"""The live store, as far as it is the same in SQLite and in PostgreSQL."""
+"""Implements the live store, as far as it is the same in SQLite and in PostgreSQL."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -11,24 +11,23 @@ from sqlalchemy import Connection, Table, bindparam, func, select
 
 from megusta_common.errors import Conflict, StoreUnavailable
 from megusta_recommender.store import queries
-from megusta_recommender.store.deletions import Deletion, Deletions
-from megusta_recommender.store.migrating import migrate
+from megusta_recommender.store.deletions import Deletion, DeletionLog
+from megusta_recommender.store.migrating import Rekeying, migrate
 from megusta_recommender.store.records import CatalogueChanges, LiveEvent, Tombstone, UserChanges
-from megusta_recommender.store.rekeying import Rekeying
 from megusta_recommender.store.schema import REVISION, clock, metadata, restaurants, tombstones, users
 from megusta_recommender.store.user_keys import UserKeys
 from megusta_recommender.store.writer import Writer
 
-Rows = tuple[Table, Sequence[Any]]  # each row a mapping
+TableRows = tuple[Table, Sequence[Any]]  # each row a mapping
 
-ROWS_AT_ONCE = 2_000
+ROW_BATCH = 2_000
 SUPERSEDED = (
     "HOME's live store was moved or restored after this process opened it, or a move is unfinished. "
     "Start it again with the store's --database, or finish the move."
 )
 REPLACED = "HOME or its live store was removed or replaced under this process."
 
-_TICK = (
+_NEXT_CHANGE = (
     clock.update()
     .where(clock.c.identity == bindparam("expected"))
     .values(last_change=clock.c.last_change + 1)
@@ -37,11 +36,14 @@ _TICK = (
 
 
 class Store(ABC):
-    """Threads may share one. A process must open its own, after any fork."""
+    """Holds the events, restaurant edits, uploads and deletions of one HOME, as numbered changes.
+
+    Threads may share one. A process must open its own, after any fork.
+    """
 
     user_key: UserKeys  # `Stores.open` sets it
 
-    def __init__(self, identity: str, deletions: Deletions) -> None:
+    def __init__(self, identity: str, deletions: DeletionLog) -> None:
         self.identity, self.deletions = identity, deletions
         self.revision: str | None = None  # of its tables, if it has any
         self._one_writer = threading.Lock()  # fairer than the database's own queue, and needs one connection
@@ -51,7 +53,7 @@ class Store(ABC):
 
     @abstractmethod
     def is_replaced(self) -> bool:
-        """Whether HOME has lost this store, or has another. No later process would see a write to it."""
+        """Tells whether HOME has lost this store. No later process would then see a write to it."""
 
     def release(self) -> None:
         """Closes a store that is replaced, or raises StoreUnavailable if opening the new one is unsafe."""
@@ -59,18 +61,18 @@ class Store(ABC):
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]:
-        """Sees the store as of one moment."""
+        """Opens a transaction that sees the store as of one moment."""
 
     @abstractmethod
     def copy_to(self, file: Path) -> None:
-        """As of one moment, into a new SQLite file, while others write."""
+        """Copies the store as of one moment into a new SQLite file, while others write."""
 
     @abstractmethod
     def _transaction(self) -> AbstractContextManager[Connection]: ...
 
     @abstractmethod
     def _rewrite(self) -> bool:
-        """Leaves no deleted user's id in the database's files, or returns False."""
+        """Rewrites the database's files without any deleted user's id, and tells whether it could."""
 
     def _migrating(self) -> AbstractContextManager[Connection]:
         return self._transaction()
@@ -81,6 +83,7 @@ class Store(ABC):
         self.revision = REVISION
 
     def user(self, key: str, since: int) -> UserChanges:
+        """Returns a user's reviews and deletions that have changed after the change `since`."""
         with self.reading() as connection:
             return queries.user_changes(connection.execute(queries.USER, {"key": key, "since": since}).all())
 
@@ -89,11 +92,12 @@ class Store(ABC):
             return queries.changed_among(connection, keys, since)
 
     def user_ids(self) -> list[str]:
+        """Returns the ids of the users who have sent feedback."""
         with self.reading() as connection:
             return list(connection.scalars(select(users.c.user_id).order_by(users.c.user_key)))
 
     def restaurant_ids(self) -> list[str]:
-        """Of those that are edited."""
+        """Returns the ids of the restaurants that were put or patched."""
         with self.reading() as connection:
             return list(connection.scalars(select(restaurants.c.restaurant_id)))
 
@@ -101,23 +105,23 @@ class Store(ABC):
         with self.reading() as connection:
             return set(queries.tombstones_since(connection, since))
 
-    def some_keys(self) -> list[str]:
+    def sample_keys(self) -> list[str]:
         """Returns enough users' keys to tell which secret they were made with."""
         with self.reading() as connection:
             last = [connection.scalar(select(func.max(table.c.user_key))) for table in (users, tombstones)]
         return list(filter(None, last))
 
-    def everything(self) -> tuple[CatalogueChanges, list[LiveEvent]]:
+    def read_all(self) -> tuple[CatalogueChanges, list[LiveEvent]]:
         """Returns all changes to the catalogue and all events, as of one moment."""
         with self.reading() as connection:
             return queries.catalogue(connection, 0), queries.all_events(connection)
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
-        """One change, which is durable when the block ends. No other is made meanwhile, in any process."""
+        """Opens one change, which is durable when the block ends. No process makes another meanwhile."""
         self._require_in_place()
         with self._one_writer, self._transaction() as connection:
-            if (change := connection.scalar(_TICK, {"expected": self.identity})) is None:
+            if (change := connection.scalar(_NEXT_CHANGE, {"expected": self.identity})) is None:
                 raise StoreUnavailable(SUPERSEDED)
             yield (writer := Writer(connection, change, self.user_key))
         self._require_in_place()
@@ -127,27 +131,27 @@ class Store(ABC):
                     Deletion(writer.change, tombstone) for tombstone in writer.applied_tombstones
                 )
             except OSError as error:
-                raise home_failure(error) from error
+                raise disk_failure(error) from error
 
     def record_deletions(self) -> None:
-        """Writes HOME's record of them if it is missing. So a restore that finds one can rely on it."""
+        """Writes HOME's deletion log if it is missing, so that a restore that finds one can rely on it."""
         if not self.deletions.file.exists():
             with self.reading() as connection:
-                held = queries.tombstones_since(connection, 0)
-            self.deletions.add(Deletion(change, tombstone) for tombstone, change in held.items())
+                stored = queries.tombstones_since(connection, 0)
+            self.deletions.add(Deletion(change, tombstone) for tombstone, change in stored.items())
 
     def recover(self, change: int = 0) -> None:
-        """For a store that has gone back in time: it lacks some of HOME's deletions, or is short of `change`.
+        """Repairs a store that has gone back in time, and so lacks some of HOME's deletions or `change`.
 
         It makes those deletions again, and skips the lost numbers, which versions would take for changes
         that they hold.
         """
         logged = self.deletions.after(0)  # first, so that a sound store has them all
         with self.reading() as connection:
-            if queries.last_change(connection) >= change and not _lacking(connection, logged):
+            if queries.last_change(connection) >= change and not _missing_deletions(connection, logged):
                 return
         with self.writing() as writer:
-            lost = _lacking(writer.connection, logged)
+            lost = _missing_deletions(writer.connection, logged)
             writer.number_after(max([change, *(deletion.change for deletion in lost)]))
             for deletion in lost:
                 writer.apply_tombstone(deletion.tombstone)
@@ -162,14 +166,14 @@ class Store(ABC):
             with self._transaction() as connection:
                 connection.execute(unchanged.values(unscrubbed=False))
 
-    def dump(self) -> Iterator[Rows]:
-        """Every row, as of one moment."""
+    def dump(self) -> Iterator[TableRows]:
+        """Yields every row in batches, as of one moment."""
         with self.reading() as connection:
             for table in metadata.sorted_tables:
-                found = connection.execute(table.select().execution_options(yield_per=ROWS_AT_ONCE))
+                found = connection.execute(table.select().execution_options(yield_per=ROW_BATCH))
                 yield from ((table, rows) for rows in found.mappings().partitions())
 
-    def fill(self, dump: Iterable[Rows], identity: str) -> None:
+    def fill(self, dump: Iterable[TableRows], identity: str) -> None:
         """Gives a new store its identity and its rows, all or none."""
         with self._transaction() as connection:
             if not connection.execute(
@@ -188,17 +192,17 @@ class Store(ABC):
             raise StoreUnavailable(REPLACED)
 
 
-def _lacking(connection: Connection, deletions: list[Deletion]) -> list[Deletion]:
-    held = queries.tombstones_since(connection, 0)
+def _missing_deletions(connection: Connection, deletions: list[Deletion]) -> list[Deletion]:
+    stored = queries.tombstones_since(connection, 0)
     # An erasure takes the place of its user's other tombstones.
     return [
         Deletion(change, tombstone)
         for change, tombstone in deletions
-        if max(held.get(tombstone, 0), held.get(Tombstone(tombstone.user_key), 0)) < change
+        if max(stored.get(tombstone, 0), stored.get(Tombstone(tombstone.user_key), 0)) < change
     ]
 
 
-def home_failure(cause: object) -> StoreUnavailable:
+def disk_failure(cause: object) -> StoreUnavailable:
     reason = cause.strerror if isinstance(cause, OSError) else cause
     return StoreUnavailable(
         f"The live store failed: {reason}. Check that HOME's disk has room and is writable."

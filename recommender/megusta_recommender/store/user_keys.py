@@ -1,4 +1,4 @@
-"""The keys that stand for users wherever an id must not outlive an erasure.
+"""Makes the keys that stand for users wherever an id must not outlive an erasure.
 
 A key is a hash of the id under HOME's secret, so without that file no id can be found by guessing. Each key
 begins with the id of its secret, so a key of another secret is noticed, and never taken for a stranger's.
@@ -19,17 +19,17 @@ _SECRET_BYTES = 32
 
 
 def plain_hash(user_id: str) -> bytes:
-    """The hash that the secret is applied to. So one that is on record can be keyed without its id."""
+    """Returns the hash that the secret is applied to, so one on record can be keyed without its id."""
     return blake2b(user_id.encode(), digest_size=16).digest()
 
 
-def secret_id_of(key: str) -> str:
-    """Returns "" for a plain hash, and for no key."""
+def key_prefix(key: str) -> str:
+    """Returns the id of the secret that made a key, or "" for a plain hash and for no key."""
     return key.rpartition("-")[0]
 
 
 class UserKeys:
-    """Call it with a user's id for their key, which has 32 characters."""
+    """Turns a user's id into their key, which has 32 characters."""
 
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
@@ -37,9 +37,9 @@ class UserKeys:
         self.secret_id = self._hasher.hexdigest()[:7]
 
     def __call__(self, user_id: str) -> str:
-        return self.of_hash(plain_hash(normalised_id(user_id)))
+        return self.from_hash(plain_hash(normalised_id(user_id)))
 
-    def of_hash(self, hashed: bytes) -> str:
+    def from_hash(self, hashed: bytes) -> str:
         hasher = self._hasher.copy()
         hasher.update(hashed)
         return f"{self.secret_id}-{hasher.hexdigest()}"
@@ -50,7 +50,7 @@ class UserKeys:
 
     @classmethod
     def read(cls, file: Path) -> Self | None:
-        """Returns None if there is no such file."""
+        """Reads the secret, or returns None if there is no such file."""
         try:
             secret = bytes.fromhex(file.read_text())
         except FileNotFoundError:
@@ -73,7 +73,7 @@ class UserKeys:
 
 def require_secret(user_keys: UserKeys | None, keys: Iterable[str], holder: object) -> None:
     """Refuses keys that were made with another secret, as their users' deletions would be missed."""
-    if {secret_id_of(key) for key in keys} - {"", user_keys.secret_id if user_keys else ""}:
+    if {key_prefix(key) for key in keys} - {"", user_keys.secret_id if user_keys else ""}:
         raise Conflict(
             f"The users in {holder} cannot be matched, so erased ones would come back. They were recorded "
             f"with {'another' if user_keys else 'a'} {SECRET}{'' if user_keys else ' that is not here'}. "

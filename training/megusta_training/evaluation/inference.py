@@ -51,7 +51,7 @@ def rescore_with_photos(
 def _predict(version: Version, user_ids: list[str], test: TestSet, empty: Predictions) -> Predictions:
     recommender = Recommender.of(version)
     hidden = frozenset(np.flatnonzero(test.hidden).tolist())
-    without_hidden = Recommender(replace(Snapshot.of(version), deleted=hidden))
+    without_hidden = Recommender(replace(Snapshot.from_version(version), deleted=hidden))
     row_of = {restaurant_id: row for row, restaurant_id in enumerate(test.restaurant_ids)}
 
     def lists(source: Recommender, users: Rows, limit: int, **filters: Any) -> Rows:

@@ -13,8 +13,8 @@ from alembic import context, op
 from megusta_common.progress import log
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.data.precedence import LiveReview, end_of_day
+from megusta_recommender.store.migrating import Rekeying, is_padded
 from megusta_recommender.store.records import Tombstone
-from megusta_recommender.store.rekeying import Rekeying, is_padded
 from megusta_recommender.store.schema import ID
 
 revision = "3"
@@ -39,7 +39,7 @@ def upgrade() -> None:
     connection, clock = op.get_bind(), _table("clock")
     rekeying: Rekeying = context.config.attributes["rekeying"]
     change = max(connection.scalar(sa.select(clock.c.last_change)), rekeying.known.change) + 1
-    new = Conversion(rekeying, change).of(old)
+    new = Conversion(rekeying, change).convert(old)
     for name, rows in new.items():
         if rows:
             connection.execute(_table(name).insert(), rows)
@@ -74,11 +74,11 @@ class Conversion:
         self._rekeying, self._change = rekeying, change
         self._tombstone_changes: dict[Tombstone, int] = {}  # each with the change that it had
         self._renumbered: set[Tombstone] = set()
-        self._opened: set[str] = set()  # restaurants that were only known under a padded id
+        self._unpadded: set[str] = set()  # restaurants that were only known under a padded id
 
-    def of(self, old: dict[str, list[Row]]) -> dict[str, list[Row]]:
+    def convert(self, old: dict[str, list[Row]]) -> dict[str, list[Row]]:
         put = {normalised_id(row["restaurant_id"]) for row in old["restaurants"]}
-        self._opened = put - self._rekeying.known.restaurants
+        self._unpadded = put - self._rekeying.known.restaurants
         tombstones = self._tombstones(old["tombstones"])
         reviews = self._reviews(old["reviews"])
         user_ids = {
@@ -116,13 +116,13 @@ class Conversion:
             row["until"] = (
                 row["arrived"] if until is None else max(until, row["arrived"] if undated else until)
             )
-        return _merged(self._converted(rows), ("user_key", "restaurant_id"), later)
+        return _merge_rows(self._convert_rows(rows), ("user_key", "restaurant_id"), later)
 
     def _photos(self, rows: list[Row]) -> list[Row]:
         def first_seen(old: Row, new: Row) -> Row:
             return min(old, new, key=lambda row: row["change"])
 
-        return _merged(self._converted(rows), ("restaurant_id", "digest", "user_key"), first_seen)
+        return _merge_rows(self._convert_rows(rows), ("restaurant_id", "digest", "user_key"), first_seen)
 
     def _restaurants(self, rows: list[Row]) -> list[Row]:
         converted: dict[str, Row] = {}
@@ -143,7 +143,7 @@ class Conversion:
                 }
         return list(converted.values())
 
-    def _converted(self, rows: list[Row]) -> Iterator[Row]:
+    def _convert_rows(self, rows: list[Row]) -> Iterator[Row]:
         """Yields reviews or photos, but none that its user deleted later under another spelling."""
         blank = 0
         for row in rows:
@@ -151,9 +151,11 @@ class Conversion:
             if key is None or not restaurant_id:
                 blank += 1
                 continue
-            over = {Tombstone(key), Tombstone(key, restaurant_id)} if key else set()
-            if all(self._tombstone_changes.get(tombstone, 0) <= row["change"] for tombstone in over):
-                touched = self._had_padding(row) or over & self._renumbered or restaurant_id in self._opened
+            covering = {Tombstone(key), Tombstone(key, restaurant_id)} if key else set()
+            if all(self._tombstone_changes.get(tombstone, 0) <= row["change"] for tombstone in covering):
+                touched = (
+                    self._had_padding(row) or covering & self._renumbered or restaurant_id in self._unpadded
+                )
                 change = self._change if touched else row["change"]
                 yield row | {"user_key": key, "restaurant_id": restaurant_id, "change": change}
         if blank:
@@ -163,7 +165,7 @@ class Conversion:
         return self._rekeying.was_padded(row["user_key"]) or is_padded(row["restaurant_id"])
 
 
-def _merged(rows: Iterator[Row], names: tuple[str, ...], choose: Callable[[Row, Row], Row]) -> list[Row]:
+def _merge_rows(rows: Iterator[Row], names: tuple[str, ...], choose: Callable[[Row, Row], Row]) -> list[Row]:
     merged: dict[tuple[str, ...], Row] = {}
     for row in rows:
         same = tuple(row[name] for name in names)
