@@ -24,8 +24,8 @@ from megusta_training.settings import Settings
 COLUMNS = ["user_id", "restaurant_id", "rating"]
 
 
-def make_test_set(train, test, places, **facts):
-    restaurants = pd.DataFrame({"restaurant_id": list(places), **facts})
+def make_test_set(train, test, ids, **facts):
+    restaurants = pd.DataFrame({"restaurant_id": list(ids), **facts})
     options = msgspec.structs.replace(DEFAULTS, scale=(1, 5))
     dataset, _ = read_data(pd.DataFrame(train, columns=COLUMNS), options, restaurants)
     catalogue = TrainingSet.of(dataset, np.zeros((0, 0)), Settings()).catalogue
@@ -64,8 +64,8 @@ def test_like_auc_with_ties_and_resampled_users(town_test_set):
     )
 
 
-def test_one_random_order_of_new_places_is_rarely_beyond_noise(town_test_set):
-    """Resampling users instead of places would call most of these better or worse than chance."""
+def test_one_random_order_of_new_restaurants_is_rarely_beyond_noise(town_test_set):
+    """Resampling users instead of restaurants would call most of these better or worse than chance."""
     test_set, rng = town_test_set, np.random.default_rng(0)
     orders = (
         np.tile(rng.permutation(test_set.new_restaurants), (len(test_set.new_restaurant_users), 1))
@@ -75,10 +75,10 @@ def test_one_random_order_of_new_places_is_rarely_beyond_noise(town_test_set):
     assert sum(low < 0.5 < high for low, high in intervals) >= 24
 
 
-def test_one_dislike_or_one_liked_new_place_is_too_little_for_an_interval():
-    users, places = [f"u{n}" for n in range(50)], [f"p{n}" for n in range(50)]
+def test_one_dislike_or_one_liked_new_restaurant_is_too_little_for_an_interval():
+    users, ids = [f"u{n}" for n in range(50)], [f"p{n}" for n in range(50)]
     test = [(user, "p1", 1 if user == "u0" else 5) for user in users]
-    test_set = make_test_set([(user, "p0", 5) for user in users], test, places)
+    test_set = make_test_set([(user, "p0", 5) for user in users], test, ids)
     assert metrics.like_auc(test_set, np.arange(50.0), test_set.listable).interval() is None
     assert metrics.rank_auc(test_set, np.tile(test_set.new_restaurants, (49, 1))).interval() is None
 
@@ -92,7 +92,7 @@ def test_the_bootstrap_is_paired():
 
 
 @pytest.mark.parametrize("baseline", baselines.EVERY, ids=lambda baseline: baseline.name)
-def test_a_baseline_lists_twenty_unvisited_places_that_are_not_hidden(baseline, town_test_set):
+def test_a_baseline_lists_twenty_unvisited_restaurants_that_are_not_hidden(baseline, town_test_set):
     test_set = town_test_set.validation_set(hidden_share=0.1)
     lists = baseline.predict(test_set).lists
     assert test_set.hidden.any() and np.array_equal(test_set.filter_lists(lists), lists)
@@ -102,9 +102,9 @@ def test_a_baseline_lists_twenty_unvisited_places_that_are_not_hidden(baseline, 
 def test_popular_is_of_the_users_own_city():
     train = [(f"{city}{n % 50}", f"{city}{n}", 5) for city in "xy" for n in range(100)]
     train += [(f"fan{n}", f"x{n % 30}", 5) for n in range(300)]
-    places = sorted({place for _, place, _ in train})
-    test_set = make_test_set(train, [("y1", "y2", 5)], places, city=[place[0] for place in places])
-    assert {places[row][0] for row in baselines.POPULAR.predict(test_set).lists[0]} == {"y"}
+    ids = sorted({id_ for _, id_, _ in train})
+    test_set = make_test_set(train, [("y1", "y2", 5)], ids, city=[id_[0] for id_ in ids])
+    assert {ids[row][0] for row in baselines.POPULAR.predict(test_set).lists[0]} == {"y"}
 
 
 def test_the_gate_objects_to_lists_worse_than_popularity_alone(town_test_set):
@@ -120,7 +120,7 @@ def test_the_gate_objects_to_lists_worse_than_popularity_alone(town_test_set):
 @pytest.mark.parametrize(
     "order", [{"Position": [10, 9, 1, 2]}, {"score": [0.1, 0.2, 0.9, 0.8]}], ids=["rank", "score"]
 )
-def test_todays_lists_are_ordered_and_lose_visited_and_unknown_places(order):
+def test_todays_lists_are_ordered_and_lose_visited_and_unknown_restaurants(order):
     test_set = make_test_set([("ana", "a", 5)], [("ana", "c", 5)], "abc")
     lists = pd.DataFrame({"customer": "ana", "restaurant_id": ["b", "c", "a", "nowhere"], **order})
     assert external.read_predictions(lists, test_set, DEFAULTS).lists[0, :3].tolist() == [2, 1, -1]
@@ -172,12 +172,12 @@ def test_ndcl_by_hand():
 
 def test_the_gate_objects_to_more_dislikes_unless_as_many_more_likes_come_with_them():
     users = [f"u{n}" for n in range(40)]
-    test = [(user, place, rating) for user in users for place, rating in (("b", 5), ("c", 1))]
+    test = [(user, id_, rating) for user in users for id_, rating in (("b", 5), ("c", 1))]
     test_set = make_test_set([(user, "a", 5) for user in users], test, "abcdef")
 
     def losses(ours, theirs):
         model, rival = (
-            Predictions(name, role, "", np.tile(["abcdef".index(place) for place in listed], (40, 1)))
+            Predictions(name, role, "", np.tile(["abcdef".index(id_) for id_ in listed], (40, 1)))
             for name, role, listed in (("v2", "model", ours), ("v1", "version", theirs))
         )
         report = build_report(
@@ -192,7 +192,7 @@ def test_the_gate_objects_to_more_dislikes_unless_as_many_more_likes_come_with_t
 
 
 def test_a_closed_restaurant_counts_in_nobodys_lists():
-    train = [(f"u{n}", place, 5) for n in range(3) for place in "ab"] + [("ana", "c", 5)]
+    train = [(f"u{n}", id_, 5) for n in range(3) for id_ in "ab"] + [("ana", "c", 5)]
     test_set = make_test_set(
         train, [("ana", "a", 5), ("ana", "b", 5)], "abcd", closed=[True, False, False, False]
     )

@@ -46,13 +46,13 @@ def test_it_has_no_outputs_and_uses_only_the_public_api(name):
 
 def test_explore(executed):
     found = executed("explore")
-    assert found["places"].reviews.sum() == len(found["reviews"]) == 8000
+    assert found["summary"].reviews.sum() == len(found["reviews"]) == 8000
     assert len(found["figure"].axes) == 6
 
 
 def test_explore_with_nothing_but_visits(executed, tmp_path):
     (tmp_path / "visits.csv").write_text("user_id,restaurant_id\na,x\nb,x\nb,y\n")
-    assert executed("explore", DATA=tmp_path / "visits.csv")["places"].reviews.tolist() == [2, 1]
+    assert executed("explore", DATA=tmp_path / "visits.csv")["summary"].reviews.tolist() == [2, 1]
 
 
 @pytest.mark.slow

@@ -79,6 +79,7 @@ def test_augmentation_copies_the_classes_asked_for(planted, augment, liked):
     assert set(rating_of_photos(dataset)[photos_to_augment(dataset, Settings(augment=augment))] >= 0) == liked
 
 
+@pytest.mark.slow
 def test_copies_are_trained_on_and_never_held_out_nor_is_a_held_out_photo_copied(planted):
     dataset, settings = read_data(planted)[0], Settings(augment="both", folds=2)
     vectors = np.random.default_rng(0).normal(size=(len(dataset.photos), 8))

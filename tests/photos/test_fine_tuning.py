@@ -151,15 +151,17 @@ def test_no_held_out_label_reaches_the_cnn(frozen):
     assert not np.isin(data.photo[data.is_copy], data.photo[data.is_validation]).any()
 
 
-def test_a_places_photo_stands_in_and_each_rating_counts_once(frozen):
+def test_a_restaurants_photo_stands_in_and_each_rating_counts_once(frozen):
     photos = frozen.dataset.photos
-    of_places = replace(photos[np.arange(0, 160, 4)], user=np.full(40, -1))
-    training_set = replace(frozen, dataset=replace(frozen.dataset, photos=of_places))
+    of_restaurants = replace(photos[np.arange(0, 160, 4)], user=np.full(40, -1))
+    dataset = replace(frozen.dataset, photos=of_restaurants)
+    training_set = replace(frozen, dataset=dataset, photo_features=frozen.photo_features[::4])
     data = FinetuningData.of(training_set, np.ones(160, bool))
-    place = of_places.restaurant[data.photo]
+    restaurant = of_restaurants.restaurant[data.photo]
     assert sorted(data.review) == list(range(160))
-    assert np.array_equal(place[data.picture], training_set.dataset.reviews.restaurant[data.review])
-    assert data.is_validation.any() and not set(place[data.is_validation]) & set(place[~data.is_validation])
+    assert np.array_equal(restaurant[data.picture], training_set.dataset.reviews.restaurant[data.review])
+    assert data.is_validation.any()
+    assert not set(restaurant[data.is_validation]) & set(restaurant[~data.is_validation])
     slots, weights = data.slots()
     assert (data.picture[slots] == np.arange(len(slots))[:, None]).all()
     assert np.ptp(np.bincount(slots.ravel(), weights.ravel())) < 1e-5

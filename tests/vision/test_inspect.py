@@ -84,10 +84,10 @@ def test_a_version_with_a_heat_map(run, home, photo, tmp_path, monkeypatch):
     monkeypatch.setattr(occlusion, "CELLS", 3)
     with closing(megusta.load(home)) as recommender:
         user = recommender.some_users().user_ids[0]
-        place = recommender.recommend(user_id=user).items[3]
-        asked = {"user_id": user, "restaurant_ids": [place.restaurant_id], "photo": photo.read_bytes()}
-        served = recommender.scores(**asked).items[0].score
-    question = ["--user", user, "--photo", photo, "--restaurant", place.restaurant_id]
+        restaurant = recommender.recommend(user_id=user).items[3]
+        request = {"user_id": user, "restaurant_ids": [restaurant.restaurant_id], "photo": photo.read_bytes()}
+        served = recommender.scores(**request).items[0].score
+    question = ["--user", user, "--photo", photo, "--restaurant", restaurant.restaurant_id]
     drawing = ["--layer", "stack0_block0_out", "--channel", 5, "--size", 32, "--steps", 10]
     said = run("inspect", "--home", home, *question, *drawing, "--out", tmp_path / "a.html")
     page = (tmp_path / "a.html").read_text()
