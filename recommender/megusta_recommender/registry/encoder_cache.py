@@ -23,7 +23,7 @@ class EncoderCache:
         self._entries, self._vectors = home / "learning", PhotoFiles(home).vectors
 
     @contextmanager
-    def bench(self, key: str) -> Iterator[Path]:
+    def locked_entry(self, key: str) -> Iterator[Path]:
         """Yields an entry's folder under its lock, waiting for any other process that holds it."""
         folder = self._entries / key
         with FileLock(folder / "lock"):

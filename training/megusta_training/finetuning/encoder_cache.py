@@ -84,7 +84,7 @@ def _cached_encoder(home: Home, inputs: list[Any], trainer: Trainer) -> Iterator
     """
     key = hashlib.sha256(msgspec.json.encode([RECIPE, *inputs])).hexdigest()[:32]
     encoder_cache = EncoderCache(home.path)
-    with encoder_cache.bench(key) as entry:
+    with encoder_cache.locked_entry(key) as entry:
         if not (entry / ENCODER).exists():
             encoder_cache.clear(home.readable_versions(), IDLE_ENTRIES)
             draft = entry / "draft"
