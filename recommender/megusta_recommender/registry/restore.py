@@ -179,7 +179,8 @@ def move_store(home: Home) -> str:
                 assert binding and isinstance(source, sqlite.SqliteStore)
                 source.mark_moved(True)
                 try:
-                    moved = stores.fill_database(binding.lineage, track(source.dump(), "Moving the store"))
+                    with closing(source.dump()) as dump:
+                        moved = stores.fill_database(binding.lineage, track(dump, "Moving the store"))
                 except BaseException:
                     source.mark_moved(False)
                     raise

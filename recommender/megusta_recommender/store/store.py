@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -166,8 +166,8 @@ class Store(ABC):
             with self._transaction() as connection:
                 connection.execute(unchanged.values(unscrubbed=False))
 
-    def dump(self) -> Iterator[TableRows]:
-        """Yields every row in batches, as of one moment."""
+    def dump(self) -> Generator[TableRows, None, None]:
+        """Yields every row in batches, as of one moment. It holds a read open until it ends or is closed."""
         with self.reading() as connection:
             for table in metadata.sorted_tables:
                 found = connection.execute(table.select().execution_options(yield_per=ROW_BATCH))
