@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.options import ReadOptions
-from megusta_recommender.data.report import listed
+from megusta_recommender.data.report import quote_names
 from megusta_recommender.data.values import fold_case, parse_number
 
 
@@ -102,11 +102,11 @@ class Schema:
                 continue
             twins = [name for name in header if alphanumeric(name) == alphanumeric(header[at])]
             if len(twins) > 1 and twins.count(self.mapping.get(ours, "")) != 1:
-                raise DataError(f"{where}: {listed(twins)} could each be {ours}. Rename all but one.")
+                raise DataError(f"{where}: {quote_names(twins)} could each be {ours}. Rename all but one.")
 
     def missing(self, ours: str, header: Sequence[str], where: str) -> DataError:
         """Returns the error for a column that is not there, with the likeliest option to settle it."""
-        lacks = f"{where}: there is no column {self.mapping.get(ours) or ours!r} among {listed(header)}."
+        lacks = f"{where}: there is no column {self.mapping.get(ours) or ours!r} among {quote_names(header)}."
         if len(header) == 1 and (mark := re.search(r"[^\w\s.-]+| ", header[0].strip())):
             return DataError(f"{lacks} Perhaps --separator {shlex.quote(mark[0])} tells its columns apart.")
         found = self.candidates(header)
@@ -127,14 +127,14 @@ class Schema:
     ) -> str:
         """Returns the sheet, or the key of a JSON array, that holds this table."""
         if sheet is not None and sheet not in sheets:
-            raise DataError(f"{where} has no sheet {sheet!r}, only {listed(sheets)}.")
+            raise DataError(f"{where} has no sheet {sheet!r}, only {quote_names(sheets)}.")
         if named := sheet or next((one for one in sheets if alphanumeric(one) == self.table), None):
             return named
         headers = {one: header_of(one) for one in sheets}
         if len(fitting := [one for one in sheets if self.fits(headers[one])]) > 1:
             choice = f", or choose one as --sheet {shlex.quote(fitting[0])} does" * (self.table == "reviews")
             raise DataError(
-                f"{where}: {listed(fitting)} could each hold the {self.table}. "
+                f"{where}: {quote_names(fitting)} could each hold the {self.table}. "
                 f"Name one of them {self.table!r}{choice}."
             )
         return max(sheets, key=lambda one: self.fit(headers[one]))
@@ -142,7 +142,7 @@ class Schema:
     def _no_header(self, header: Sequence[str], where: str) -> DataError:
         flags = " ".join(self.flag(ours, str(at)) for at, ours in enumerate(self.required, 1))
         return DataError(
-            f"{where}: {listed(header)} looks like a row of data. Add a header above it, or give the "
+            f"{where}: {quote_names(header)} looks like a row of data. Add a header above it, or give the "
             f"columns by position: --no-header {flags} if that is their order."
         )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.report import listed
+from megusta_recommender.data.report import quote_names
 
 TABLE = (
     r"(\.(csv|tsv|tab|txt|dat|json|jsonl|ndjson|parquet|pq|xlsx|xlsm|xls|ods|gz|gzip|bz2|xz|zst|zip|snappy))+"
@@ -36,7 +36,7 @@ def find_parts(source: Path) -> Parts:
     if not reviews:
         raise DataError(
             f"{source} has no reviews.csv (or .tsv, .jsonl, .parquet, .xlsx); it holds "
-            f"{listed((entry.name for entry in entries), 8) or 'nothing'}. Rename the reviews file, or "
+            f"{quote_names((entry.name for entry in entries), 8) or 'nothing'}. Rename the reviews file, or "
             "give its path. For the Yelp, Google and TripAdvisor research sets, use `megusta import`."
         )
     photos = next((entry for entry in entries if entry.name.lower() == "photos" and entry.is_dir()), None)
@@ -52,5 +52,7 @@ def _tables(entries: list[Path], *names: str) -> list[Path]:
     by_name = [[one for one in entries if re.fullmatch(name + TABLE, one.name, re.I)] for name in names]
     first = next(filter(None, by_name), [])
     if len(first) > 1:
-        raise DataError(f"{first[0].parent} holds {listed(one.name for one in first)}. Keep one of them.")
+        raise DataError(
+            f"{first[0].parent} holds {quote_names(one.name for one in first)}. Keep one of them."
+        )
     return [file for found in by_name for file in found]

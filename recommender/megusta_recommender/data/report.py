@@ -34,7 +34,7 @@ class TableReport(msgspec.Struct):
             for ours, theirs in self.columns.items()
         ]
         return [
-            f"{self.name}: {counted(self.rows, 'row' if columns else 'file')}",
+            f"{self.name}: {pluralise(self.rows, 'row' if columns else 'file')}",
             *([f"  read {', '.join(columns)}"] if columns else []),
             *([f"  not read: {', '.join(map(repr, self.unread))}"] if self.unread else []),
             *(f"  skipped {remark}" for remark in self.skipped),
@@ -57,23 +57,23 @@ class ReadReport(msgspec.Struct, frozen=True):
 
     def lines(self) -> list[str]:
         rated = self.reviews - self.visits
-        kinds = [f"{counted(rated, 'review')} ({self.likes / rated:.0%} likes)"] if rated else []
-        kinds += [f"{counted(self.visits, 'visit')} without a rating"] if self.visits else []
+        kinds = [f"{pluralise(rated, 'review')} ({self.likes / rated:.0%} likes)"] if rated else []
+        kinds += [f"{pluralise(self.visits, 'visit')} without a rating"] if self.visits else []
         closed = f" ({self.closed:,} closed, and in no list)" if self.closed else ""
         return [
             *(line for table in self.tables for line in table.lines()),
-            f"{' and '.join(kinds)} by {counted(self.users, 'user')}; "
-            f"{counted(self.restaurants, 'restaurant')}{closed}; {counted(self.photos, 'photo')}",
+            f"{' and '.join(kinds)} by {pluralise(self.users, 'user')}; "
+            f"{pluralise(self.restaurants, 'restaurant')}{closed}; {pluralise(self.photos, 'photo')}",
             *([] if rated else ["With no ratings there is no like score: visits train the ranking alone."]),
         ]
 
 
-def counted(count: int, noun: str) -> str:
+def pluralise(count: int, noun: str) -> str:
     """Returns a count with its noun, as in "1 review" or "1,200 reviews"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Iterable[str], most: int = 20) -> str:
+def quote_names(names: Iterable[str], most: int = 20) -> str:
     """Quotes the first `most` names for a message, and says how many more there are."""
-    shown = [repr(name.strip()[:40]) for name in names if name.strip()]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+    quoted = [repr(name.strip()[:40]) for name in names if name.strip()]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")

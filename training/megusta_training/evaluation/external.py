@@ -16,7 +16,7 @@ from megusta_recommender.data.formats.read import read_table
 from megusta_recommender.data.layouts import LISTS
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.data.report import counted
+from megusta_recommender.data.report import pluralise
 from megusta_recommender.data.values import parse_number
 from megusta_training.evaluation.holdout import DEPTH, Predictions, TestSet
 
@@ -80,7 +80,7 @@ def read_predictions(source: Source, test: TestSet, options: ReadOptions) -> Pre
     lists[rows.user, rows.groupby("user").cumcount()] = rows.restaurant
     covered = np.zeros(len(test.train.user_ids), bool)
     covered[test.users[rows.user]] = True
-    about = f"the lists given, which cover {covered.sum():,} of {counted(len(user_ids), 'held-out user')}"
+    about = f"the lists given, which cover {covered.sum():,} of {pluralise(len(user_ids), 'held-out user')}"
     return Predictions("today's system", "against", about, test.filter_lists(lists), covered=covered)
 
 

@@ -12,7 +12,7 @@ from megusta_common.errors import DamagedVersion
 from megusta_common.progress import log
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.data.report import counted
+from megusta_recommender.data.report import pluralise
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Version
@@ -121,7 +121,7 @@ class Evaluation:
             test_file, train, version.model.catalogue, self.settings.data, training_set.settings.seed
         )
         self.notes.extend(
-            f"Left out of the test file: {counted(count, 'review')} {cause}."
+            f"Left out of the test file: {pluralise(count, 'review')} {cause}."
             for cause, count in left_out.items()
             if count
         )

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from megusta_recommender.core.arrays import Mask
-from megusta_recommender.data.report import counted
+from megusta_recommender.data.report import pluralise
 from megusta_training.evaluation.baselines import RANDOM
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import TestSet
@@ -28,7 +28,7 @@ def _parts(test: TestSet) -> Iterator[tuple[Kind, str, Mask]]:
     lengths = test.interactions.histories.lengths[test.users]
     middle = int(np.median(lengths[lengths > 0])) if lengths.any() else 1
     yield "users", "new users", test.listable & (history == 0)
-    light = f"light users (up to {counted(middle, 'review')})"
+    light = f"light users (up to {pluralise(middle, 'review')})"
     yield "users", light, test.listable & (history > 0) & (history <= middle)
     yield "users", "heavy users", test.listable & (history > middle)
     reviewed = test.interactions.counts[each] > 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from megusta_recommender.data.report import counted
+from megusta_recommender.data.report import pluralise
 from megusta_training.dataset.shilling import SuspectCrowd
 from megusta_training.evaluation.baselines import POPULAR
 from megusta_training.evaluation.holdout import OTHER_SYSTEMS
@@ -80,7 +80,7 @@ def sentence(comparison: Comparison, rival: str | None = None) -> str:
     return (
         f"{SUBJECTS[metric]} {RELATIONS[comparison.outcome]} {rival}: "
         f"{measure} {ours:.3f} against {theirs:.3f}{change}, "
-        f"{noise} noise on {counted(comparison.units, 'place' if metric == 'rank_auc' else 'user')}."
+        f"{noise} noise on {pluralise(comparison.units, 'place' if metric == 'rank_auc' else 'user')}."
     )
 
 
@@ -93,10 +93,10 @@ def on_suspect_crowds(crowds: Sequence[SuspectCrowd]) -> list[str]:
         for crowd in crowds[:MOST_NAMED]
     ]
     names += [f"{len(crowds) - MOST_NAMED} more"] * (len(crowds) > MOST_NAMED)
-    reviews = counted(sum(crowd.reviews for crowd in crowds), "review")
+    reviews = pluralise(sum(crowd.reviews for crowd in crowds), "review")
     return [
         f"Training left out {reviews} from unusual crowds of new accounts, which may be fake, "
-        f"at {counted(len(crowds), 'restaurant')}: {', '.join(names)}."
+        f"at {pluralise(len(crowds), 'restaurant')}: {', '.join(names)}."
     ]
 
 

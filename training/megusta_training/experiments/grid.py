@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta
 
 from megusta_common.errors import MegustaError
-from megusta_recommender.data.report import counted
+from megusta_recommender.data.report import pluralise
 from megusta_training.encoders import ENCODERS
 from megusta_training.evaluation.report import SelectionMetric
 from megusta_training.settings import Settings, SettingsError, overlaid
@@ -96,7 +96,7 @@ class Grid(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def plan(self, cities: int) -> str:
         """Says in words how many trials each stage has."""
         others = max(cities - 1, 0)
-        total = f"{counted(self.size() + others, 'trial')}; one that repeats another is not trained again."
+        total = f"{pluralise(self.size() + others, 'trial')}; one that repeats another is not trained again."
         stages = [f"{stage.name}: {stage.size():,}" for stage in self.stages]
         return "\n  ".join([total, *stages, *[f"the winner on other data: {others}"] * bool(others)])
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from megusta_recommender.data.report import counted
+from megusta_recommender.data.report import pluralise
 from megusta_training.evaluation.page import render, write_files
 from megusta_training.evaluation.report import Comparison, Interval, Metric
 from megusta_training.evaluation.verdict import NAMES
@@ -91,12 +91,11 @@ def build_report(
     headline = "No two trials could be compared on the test reviews"
     if outcomes:
         won, lost = outcomes.count("worse"), outcomes.count("better")
-        headline = (
-            f"On test, validation's choices win {won} of {counted(len(outcomes), 'comparison')} beyond noise"
-        )
+        comparisons = pluralise(len(outcomes), "comparison")
+        headline = f"On test, validation's choices win {won} of {comparisons} beyond noise"
         headline += f", and lose {lost}" * bool(lost)
     report, first = ExperimentReport(headline, [], grid.choose_by, settings, stages, cities), cities[0]
-    failed = counted(report.failures, "trial")
+    failed = pluralise(report.failures, "trial")
     with_photo = f"{first.shown_photos:,} of {first.test_reviews:,}"
     caveats = {
         f"{failed} failed, and could not be chosen. A new run tries again.": report.failures,
@@ -106,10 +105,10 @@ def build_report(
     report.notes = [caveat for caveat, applies in caveats.items() if applies]
     if idle := sum(bool(trial.note) for stage in stages for trial in stage.trials):
         report.notes.append(
-            f"In {counted(idle, 'trial')}, fine-tuning or copying came to nothing, as noted there."
+            f"In {pluralise(idle, 'trial')}, fine-tuning or copying came to nothing, as noted there."
         )
     report.notes += [
-        f"Left out of the test file of {city.name}: {counted(count, 'review')} {cause}."
+        f"Left out of the test file of {city.name}: {pluralise(count, 'review')} {cause}."
         for city in cities
         for cause, count in (city.left_out or {}).items()
         if count

@@ -15,7 +15,7 @@ from megusta_recommender.data.columns import alphanumeric
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.ids import folded_name
-from megusta_recommender.data.report import listed
+from megusta_recommender.data.report import quote_names
 from megusta_recommender.data.values import escape_formula
 
 HEADERS = {
@@ -90,8 +90,8 @@ class DataWriter:
         """Refuses a misspelt city. Call it after the restaurants, so that no time is spent on the reviews."""
         seen = {_city_key(city) for city in self._cities_seen}
         if missing := [city for key, city in self._cities.items() if key not in seen]:
-            largest = listed((city for city, _ in self._cities_seen.most_common()), 10) or "none"
-            raise DataError(f"There is no restaurant in {listed(missing)}. The cities are: {largest}.")
+            largest = quote_names((city for city, _ in self._cities_seen.most_common()), 10) or "none"
+            raise DataError(f"There is no restaurant in {quote_names(missing)}. The cities are: {largest}.")
 
     def skip(self, table: str, why: str, count: int = 1) -> None:
         self._skipped[table, why] += count
