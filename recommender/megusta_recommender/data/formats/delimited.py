@@ -1,7 +1,7 @@
 """Reads CSV and its kin.
 
-pyarrow reads a regular file. One with ragged rows or multi-line cells goes row by row, as the readers of
-pyarrow, pandas and DuckDB cannot give a row's line and let a stray quote swallow rows.
+pyarrow reads a regular file. One with ragged rows or multi-line cells goes row by row, as pyarrow and pandas
+give no row's line and let a stray quote swallow rows.
 """
 
 import csv
@@ -63,10 +63,7 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 def _layout(head: str, schema: Schema, separators: list[str]) -> Layout:
-    """Finds the separator and header that fit best.
-
-    Without a header, that which splits most lines furthest wins.
-    """
+    """Finds the separator and header that fit best. With no header, the separator that splits most wins."""
     lines = list(islice(io.StringIO(head, newline=""), HEADER_WITHIN))
     if schema.headerless:
         widths = {one: sorted(map(len, filter(None, _split(lines, one)))) for one in separators}
