@@ -35,6 +35,7 @@ def test_check_asks_for_the_threshold_and_then_counts(tmp_path):
         assert part in said
 
 
+@pytest.mark.slow
 def test_recommend_gives_the_recommenders_own_lists(home, tmp_path):
     assert run("recommend", "--home", home, "--limit", 3, "--out", tmp_path / "all.parquet").returncode == 0
     rows = pq.read_table(tmp_path / "all.parquet").to_pylist()
@@ -52,6 +53,7 @@ def test_recommend_gives_the_recommenders_own_lists(home, tmp_path):
     assert [line.split()[3] for line in shown] == lists[user]
 
 
+@pytest.mark.slow
 def test_recommend_writes_one_users_list_and_warns_of_a_stranger(home, tmp_path):
     written = run("recommend", "--home", home, "--user", "nobody", "--out", tmp_path / "one.parquet")
     assert "Nothing is known of 'nobody'" in written.stderr
