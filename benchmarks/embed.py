@@ -15,7 +15,7 @@ from PIL import Image
 
 from benchmarks import homes
 from benchmarks.table import Row
-from megusta_common.threads import in_threads
+from megusta_common.threads import thread_map
 from megusta_embeddings.cache import THREADS
 from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import unit
@@ -55,7 +55,7 @@ def embedded(photos: Path) -> tuple[float, NDArray[np.str_], NDArray[np.float32]
 
 def timed(work: Callable[[Path], Any], paths: Sequence[Path], threads: int) -> tuple[float, list[Any]]:
     start = time.perf_counter()
-    results = list(in_threads(work, paths, threads))
+    results = list(thread_map(work, paths, threads))
     return len(paths) / (time.perf_counter() - start), results
 
 

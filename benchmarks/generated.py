@@ -50,4 +50,4 @@ def write_cities(data: Path, home: Home, reviews: int) -> None:
             made.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(photo)
         home.photos.thumbnail(digest).hardlink_to(file)
-        cache.remember(home.vector_cache / encoder.key, digest, vector)
+        cache.write_vector(home.vector_cache / encoder.key, digest, vector)

@@ -51,13 +51,13 @@ def train(
     A version that should not replace the current one is left staged, and the result's `refusals` say why.
     `ray` is the address of a Ray cluster to embed the photos on.
     """
-    from megusta_embeddings.cluster import connected
+    from megusta_embeddings.cluster import use_cluster
     from megusta_recommender.registry.home import Home
     from megusta_training import pipeline
     from megusta_training.settings import Settings
 
     validated = Settings.read(Path(config) if config else None, reading, **settings)
-    with connected(ray):
+    with use_cluster(ray):
         return pipeline.train(data, Home(Path(home), database), validated, promote, restaurants, photos)
 
 
@@ -108,7 +108,7 @@ def experiment(
 
         megusta.experiment({"stages": [{"name": "seeds", "vary": {"seed": [1, 2]}}]}, "city").summary()
     """
-    from megusta_embeddings.cluster import connected
+    from megusta_embeddings.cluster import use_cluster
     from megusta_training.experiments import pipeline
     from megusta_training.experiments.grid import Grid
 
@@ -116,7 +116,7 @@ def experiment(
     # The file's tests are of the file's data.
     tests = [test] if isinstance(test, str | Path) else test or (() if data else parsed.tests)
     folders = [*map(Path, data or parsed.data)]
-    with connected(ray):
+    with use_cluster(ray):
         return pipeline.run(parsed, folders, [*map(Path, tests)], reading, Path(out))
 
 

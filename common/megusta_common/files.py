@@ -27,7 +27,7 @@ def draft_of(path: Path) -> Path:
 
 
 @contextmanager
-def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
+def atomic_write(path: Path, draft: Path | None = None) -> Iterator[Path]:
     """Yields a draft to write, which atomically replaces `path` if the block succeeds."""
     draft = draft or draft_of(path)
     try:
@@ -59,7 +59,7 @@ def private_file(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def locked(file: Path, shared: bool = False, patience: float = math.inf) -> Iterator[None]:
+def file_lock(file: Path, shared: bool = False, patience: float = math.inf) -> Iterator[None]:
     """Holds a lock across threads and processes, or raises TimeoutError after `patience` seconds.
 
     Unlike a `FileLock`, it can be shared, leaves the file's content alone, and makes no missing folder.

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_common.progress import log, track
-from megusta_common.threads import in_threads
+from megusta_common.threads import thread_map
 from megusta_embeddings import cluster, remote
 from megusta_embeddings.decoding import PhotoError, read_photo
 from megusta_embeddings.encoder import Encoder
@@ -30,7 +30,7 @@ Outcome = tuple[str, NDArray[np.float16]] | PhotoError  # a photo's digest and v
 
 
 @dataclass(frozen=True)
-class Embedded:
+class EmbeddedPhotos:
     """The vectors of some photos, without those that could not be read."""
 
     readable: NDArray[np.bool_]  # one for each path
@@ -43,7 +43,7 @@ def digest(photo: bytes) -> str:
     return hashlib.sha256(photo).hexdigest()
 
 
-def embed_photos(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> Embedded:
+def embed_photos(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> EmbeddedPhotos:
     """Returns a vector for every readable photo. The others are named in a warning and skipped."""
     readable = np.zeros(len(paths), bool)
     digests: list[str] = []
@@ -55,10 +55,10 @@ def embed_photos(paths: Sequence[Path], encoder: Encoder, cache: Path | None) ->
             photo_digest, vectors[len(digests)] = outcome
             readable[row] = True
             digests.append(photo_digest)
-    return Embedded(readable, digests, vectors[: len(digests)])
+    return EmbeddedPhotos(readable, digests, vectors[: len(digests)])
 
 
-def remember(folder: Path, photo_digest: str, vector: NDArray[np.floating]) -> Path:
+def write_vector(folder: Path, photo_digest: str, vector: NDArray[np.floating]) -> Path:
     """Caches the vector of the photo with this digest in one encoder's folder, and returns its file."""
     entry = _entry(folder, photo_digest)
     entry.parent.mkdir(parents=True, exist_ok=True)
@@ -66,7 +66,7 @@ def remember(folder: Path, photo_digest: str, vector: NDArray[np.floating]) -> P
     return entry
 
 
-def recall(folder: Path, photo_digest: str, width: int) -> NDArray[np.float16] | None:
+def read_vector(folder: Path, photo_digest: str, width: int) -> NDArray[np.float16] | None:
     """Returns a cached vector, or None if it is missing, cut short by a kill or zeroed by a power cut."""
     try:
         data = _entry(folder, photo_digest).read_bytes()
@@ -76,7 +76,7 @@ def recall(folder: Path, photo_digest: str, width: int) -> NDArray[np.float16] |
     return np.frombuffer(data, STORED) if is_whole else None
 
 
-def forget(cache: Path, digests: Iterable[str]) -> None:
+def delete_vectors(cache: Path, digests: Iterable[str]) -> None:
     """Deletes these photos' vectors, whichever encoder made them.
 
     Delete the photos first: a run that is embedding one just then will see that, and drop its vector.
@@ -102,7 +102,7 @@ def _outcomes(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> It
         embed = remote.RemoteEncoder(encoder, workers).embed_batch
     folder = cache / encoder.key if cache else None
     read_or_embed = partial(_read_or_embed, embed=embed, folder=folder, width=encoder.width)
-    for outcomes in in_threads(read_or_embed, batches, threads):
+    for outcomes in thread_map(read_or_embed, batches, threads):
         yield from outcomes
 
 
@@ -118,7 +118,7 @@ def _read_or_embed(
             outcomes[path] = error
             continue
         photo_digest = digest(photo)
-        if folder and (cached := recall(folder, photo_digest, width)) is not None:
+        if folder and (cached := read_vector(folder, photo_digest, width)) is not None:
             outcomes[path] = photo_digest, cached
         else:
             uncached[path] = photo_digest, photo
@@ -126,7 +126,7 @@ def _read_or_embed(
     for (path, (photo_digest, _)), vector in zip(uncached.items(), vectors, strict=True):
         outcomes[path] = vector if isinstance(vector, PhotoError) else (photo_digest, vector.astype(STORED))
         if folder and not isinstance(vector, PhotoError):
-            entry = remember(folder, photo_digest, vector)
-            if not path.exists():  # erased meanwhile: see `forget`
+            entry = write_vector(folder, photo_digest, vector)
+            if not path.exists():  # erased meanwhile: see `delete_vectors`
                 entry.unlink(missing_ok=True)
     return [outcomes[path] for path in paths]

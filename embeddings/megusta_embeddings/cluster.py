@@ -63,7 +63,7 @@ def current() -> Cluster | None:
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
+def use_cluster(address: str | None) -> Iterator[None]:
     """Sends this thread's work to the cluster at `address` during the block, if one is given."""
     with ExitStack() as stack:
         if address is not None:

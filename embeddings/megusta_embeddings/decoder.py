@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection, Pipe
 
 import msgspec
 
-from megusta_embeddings.decoding import NO_MEMORY, PhotoError, PhotoTooLarge, decoded, jpeg_of, square_of
+from megusta_embeddings.decoding import NO_MEMORY, PhotoError, PhotoTooLarge, decode_photo, to_jpeg, to_square
 
 MEMORY = 500_000_000  # bytes, for one request
 SECONDS, SECONDS_A_PHOTO = 10.0, 0.5  # of processor time: for one request, and more for each of its photos
@@ -54,12 +54,12 @@ class Decoder:
         self._memory = MEMORY - sum(map(len, photos))
         self._time_limit = self._seconds = SECONDS + SECONDS_A_PHOTO * len(photos)
 
-    def squashed(self, photo: bytes, side: int, margin: float) -> bytes:
-        """Returns the bytes of the array that `decoding.squashed` gives."""
+    def decode_square(self, photo: bytes, side: int, margin: float) -> bytes:
+        """Returns the bytes of the array that `decoding.decode_square` gives."""
         return self._run(photo, _Job(side, margin, self._memory, self._seconds))
 
-    def reencoded(self, photo: bytes, longest_side: int) -> bytes:
-        """Returns what `decoding.reencoded` gives."""
+    def reencode(self, photo: bytes, longest_side: int) -> bytes:
+        """Returns what `decoding.reencode` gives."""
         return self._run(photo, _Job(longest_side, None, self._memory, self._seconds))
 
     def _run(self, photo: bytes, job: _Job) -> bytes:
@@ -161,11 +161,11 @@ def _decode_within_limits(job: _Job, photo: bytes) -> _Outcome:
         resource.setrlimit(resource.RLIMIT_AS, (job.memory, old_limits[1]))
     signal.setitimer(signal.ITIMER_PROF, max(job.seconds, 0.001))  # 0 would turn the timer off
     try:
-        image = decoded(photo, job.side, MEGAPIXELS)
+        image = decode_photo(photo, job.side, MEGAPIXELS)
         if job.margin is None:
-            content = jpeg_of(image, job.side)
+            content = to_jpeg(image, job.side)
         else:
-            content = square_of(image, job.side, job.margin).tobytes()
+            content = to_square(image, job.side, job.margin).tobytes()
         return _Outcome(content, time.process_time() - started)
     except MemoryError:
         return _Outcome(refusal=NO_MEMORY, too_large=True)

@@ -52,7 +52,7 @@ def read_photo(path: Path) -> bytes:
         raise PhotoError(error.strerror) from error
 
 
-def decoded(photo: bytes, side: int, megapixels: Mapping[str, int] = {}) -> Image:
+def decode_photo(photo: bytes, side: int, megapixels: Mapping[str, int] = {}) -> Image:
     """Returns an upright RGB image, shrunk only so far that it still resizes well to `side` pixels a side.
 
     `megapixels` lowers the limit for some kinds of photo, named as `_kind` names them.
@@ -83,14 +83,14 @@ def decoded(photo: bytes, side: int, megapixels: Mapping[str, int] = {}) -> Imag
     return image
 
 
-def squashed(photo: bytes, side: int, margin: float) -> NDArray[np.uint8]:
+def decode_square(photo: bytes, side: int, margin: float) -> NDArray[np.uint8]:
     """Returns the photo as [side, side, 3], less a `margin` at each edge, which is a share of its size."""
     import numpy as np
 
-    return np.array(square_of(decoded(photo, side), side, margin))
+    return np.array(to_square(decode_photo(photo, side), side, margin))
 
 
-def square_of(image: Image, side: int, margin: float) -> Image:
+def to_square(image: Image, side: int, margin: float) -> Image:
     from PIL import Image
 
     left, top = image.width * margin, image.height * margin
@@ -98,12 +98,12 @@ def square_of(image: Image, side: int, margin: float) -> Image:
     return image.resize((side, side), Image.Resampling.BILINEAR, box)
 
 
-def reencoded(photo: bytes, longest_side: int) -> bytes:
+def reencode(photo: bytes, longest_side: int) -> bytes:
     """Returns an upright JPEG of at most `longest_side` pixels, with no position or other metadata."""
-    return jpeg_of(decoded(photo, longest_side), longest_side)
+    return to_jpeg(decode_photo(photo, longest_side), longest_side)
 
 
-def jpeg_of(image: Image, longest_side: int) -> bytes:
+def to_jpeg(image: Image, longest_side: int) -> bytes:
     image.thumbnail((longest_side, longest_side))
     image.info.clear()
     jpeg = io.BytesIO()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_common.errors import MegustaError
-from megusta_embeddings.decoding import squashed
+from megusta_embeddings.decoding import decode_square
 
 # Set before OpenVINO or NNCF can be imported: both report their use to Intel unless told not to.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -32,7 +32,7 @@ class EncoderSpec(msgspec.Struct, frozen=True):
 
     def pixels(self, photo: bytes) -> NDArray[np.uint8]:
         """Decodes a photo into the picture that the graph takes."""
-        return squashed(photo, self.side, self.margin)
+        return decode_square(photo, self.side, self.margin)
 
 
 class Encoder:

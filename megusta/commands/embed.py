@@ -34,7 +34,7 @@ def embed(
     import numpy as np
 
     from megusta_embeddings.cache import embed_photos
-    from megusta_embeddings.cluster import connected
+    from megusta_embeddings.cluster import use_cluster
     from megusta_embeddings.files import photo_files
     from megusta_recommender.registry.home import Home
     from megusta_training.encoders import AUTOENCODER, exported
@@ -56,7 +56,7 @@ def embed(
 
     # Made before the long work, so that a folder which cannot be written to is found out at once.
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch, connected(ray):
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch, use_cluster(ray):
         embedded = embed_photos(paths, model or _train_autoencoder(paths, Path(scratch)), cache=None)
         if not embedded.digests:
             raise MegustaError(f"No photo in {photos} could be read.")

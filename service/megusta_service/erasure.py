@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from megusta_common.errors import MegustaError
-from megusta_common.files import locked
+from megusta_common.files import file_lock
 from megusta_common.progress import log
 from megusta_recommender.registry.home import Home
 from megusta_service.settings import Settings
@@ -29,7 +29,7 @@ class ErasureSweeps:
     def claim(self) -> bool:
         """Returns True, in one worker, when a sweep is due."""
         if self._is_due():
-            with suppress(OSError), locked(self._stamp.with_suffix(".lock"), patience=0):
+            with suppress(OSError), file_lock(self._stamp.with_suffix(".lock"), patience=0):
                 if self._is_due():
                     self._stamp.touch()
                     return True

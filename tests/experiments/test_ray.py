@@ -48,7 +48,7 @@ def test_killed_workers_and_a_killed_node_lose_nothing(nodes, village, local, tm
             nodes.replace_second()
             yield from self[36:]
 
-    with cluster.connected(nodes.address):
+    with cluster.use_cluster(nodes.address):
         embedded = embed_photos(Sabotaged(paths), exported(), cache)
     assert killed[0] and embedded.digests == local.digests
     assert np.array_equal(embedded.vectors, local.vectors)
@@ -57,7 +57,7 @@ def test_killed_workers_and_a_killed_node_lose_nothing(nodes, village, local, tm
 
 @pytest.mark.slow
 def test_a_node_with_another_release_is_refused(nodes, monkeypatch):
-    with cluster.connected(nodes.address):
+    with cluster.use_cluster(nodes.address):
         monkeypatch.setattr(cluster, "_release", lambda: "0.0.1")
         with pytest.raises(megusta.MegustaError, match=r"Install 0\.0\.1 on every node"):
             cluster.current().start(abs, -1)()

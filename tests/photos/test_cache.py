@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from megusta_embeddings.cache import digest, embed_photos, forget
+from megusta_embeddings.cache import delete_vectors, digest, embed_photos
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
 
@@ -55,7 +55,7 @@ def test_forgetting_removes_the_bytes_for_every_encoder(encoder, dishes, tmp_pat
     other = variant(encoder, tmp_path / "other", key="other", margin=0.2)
     runs = [embed_photos(paths, each, cache) for each in (encoder, other)]
     assert not np.array_equal(runs[0].vectors, runs[1].vectors)
-    forget(cache, iter([runs[0].digests[0], digest(b"never seen")]))
+    delete_vectors(cache, iter([runs[0].digests[0], digest(b"never seen")]))
     held = b"".join(path.read_bytes() for path in cache.rglob("*") if path.is_file())
     assert [[vector.tobytes() in held for vector in run.vectors] for run in runs] == [[False, True]] * 2
 
@@ -66,7 +66,7 @@ def test_a_photo_erased_while_it_is_embedded_leaves_no_vector(encoder, dishes, t
     class Overtaken(Encoder):
         def embed(self, photo):
             path.unlink()
-            forget(tmp_path / "cache", [digest(photo)])
+            delete_vectors(tmp_path / "cache", [digest(photo)])
             return super().embed(photo)
 
     embed_photos([path], Overtaken(encoder.folder), tmp_path / "cache")

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from megusta_embeddings.decoder import Decoder
-from megusta_embeddings.decoding import PhotoError, PhotoTooLarge, decoded, reencoded, squashed
+from megusta_embeddings.decoding import PhotoError, PhotoTooLarge, decode_photo, decode_square, reencode
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux limits a process's memory")
 pillow_heif.register_heif_opener()
@@ -27,7 +27,7 @@ def saved(image, form, **options):
 
 
 def sent(photo):
-    return Decoder([photo]).reencoded(photo, 1024)
+    return Decoder([photo]).reencode(photo, 1024)
 
 
 def decoders():
@@ -61,8 +61,8 @@ def webp_of(width, height, chunk):
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF"])
 def test_a_request_gets_the_pixels_that_training_does(picture, form):
     photo = saved(picture.reduce(4), form)
-    assert sent(photo) == reencoded(photo, 1024)
-    assert Decoder([photo]).squashed(photo, 224, 0.1) == squashed(photo, 224, 0.1).tobytes()
+    assert sent(photo) == reencode(photo, 1024)
+    assert Decoder([photo]).decode_square(photo, 224, 0.1) == decode_square(photo, 224, 0.1).tobytes()
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_too_many_pixels_for_the_format_are_refused_from_the_header(photo, limit
 
 
 def test_training_reads_what_is_too_large_for_a_request():
-    assert decoded(saved(Image.new("1", (9000, 9000)), "PNG"), 224).size == (450, 450)
+    assert decode_photo(saved(Image.new("1", (9000, 9000)), "PNG"), 224).size == (450, 450)
 
 
 @pytest.mark.slow
@@ -109,7 +109,7 @@ def test_a_batch_shares_its_memory():
     photo = saved(Image.new("RGB", (6000, 4000)), "PNG", compress_level=1)
     assert sent(photo)
     with pytest.raises(PhotoTooLarge, match="memory"):
-        Decoder([photo, *[bytes(10**6)] * 400]).reencoded(photo, 1024)
+        Decoder([photo, *[bytes(10**6)] * 400]).reencode(photo, 1024)
 
 
 def test_work_that_no_header_shows_is_stopped(monkeypatch):
@@ -126,7 +126,7 @@ def test_a_batch_shares_its_time(monkeypatch, picture):
     decoder = Decoder([photo])
     with pytest.raises(PhotoTooLarge, match="seconds"):
         for _ in range(5000):
-            decoder.reencoded(photo, 1024)
+            decoder.reencode(photo, 1024)
 
 
 def test_a_bad_photo_or_a_killed_process_does_not_fail_the_next_photo(picture):

@@ -9,7 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
 
-from megusta_embeddings.decoding import MAX_BYTES, PhotoError, PhotoTooLarge, decoded, read_photo, reencoded
+from megusta_embeddings.decoding import (
+    MAX_BYTES,
+    PhotoError,
+    PhotoTooLarge,
+    decode_photo,
+    read_photo,
+    reencode,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL")  # pytest undoes the filter that decoding sets
 pillow_heif.register_heif_opener()
@@ -54,7 +61,7 @@ FORMS = {
     "48 megapixels": lambda image: saved(image.resize((8480, 5660), Image.Resampling.NEAREST), "JPEG"),
     "broken EXIF": lambda image: saved(image, "JPEG", exif=b"Exif\0\0nonsense"),
     "broken profile": lambda image: saved(image, "JPEG", icc_profile=b"nonsense"),
-    "stored upload": lambda image: reencoded(on_its_side(image, "HEIF"), 1024),
+    "stored upload": lambda image: reencode(on_its_side(image, "HEIF"), 1024),
 }
 
 
@@ -67,27 +74,27 @@ def test_grey_is_the_same_in_every_depth(picture):
     grey = picture.convert("L")
     deep = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
     for image in (grey, grey.convert("LA"), deep):
-        assert np.array_equal(decoded(saved(image, "PNG"), 224), grey.convert("RGB"))
+        assert np.array_equal(decode_photo(saved(image, "PNG"), 224), grey.convert("RGB"))
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
 def test_what_is_transparent_is_white(mode):
     clear = saved(Image.new(mode, (9, 9)), "PNG", **({"transparency": 0} if mode == "P" else {}))
-    assert decoded(clear, 224).getpixel((4, 4)) == (255, 255, 255)
+    assert decode_photo(clear, 224).getpixel((4, 4)) == (255, 255, 255)
 
 
 def test_a_colour_profile_is_applied():
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     red_is_blue = srgb.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
     photo = saved(Image.new("RGB", (9, 9), "red"), "PNG", icc_profile=red_is_blue)
-    assert decoded(photo, 224).getpixel((4, 4)) == pytest.approx((0, 0, 255), abs=2)
+    assert decode_photo(photo, 224).getpixel((4, 4)) == pytest.approx((0, 0, 255), abs=2)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 5000), (5000, 1)])
 def test_any_shape_is_a_photo(encoder, size):
     photo = saved(Image.new("1", size), "PNG")
     assert np.isfinite(encoder.embed(photo)).all()
-    assert max(decoded(reencoded(photo, 100), 100).size) <= 100
+    assert max(decode_photo(reencode(photo, 100), 100).size) <= 100
 
 
 def test_reencoding_is_upright_smaller_and_without_metadata(picture):
@@ -97,7 +104,7 @@ def test_reencoding_is_upright_smaller_and_without_metadata(picture):
     exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSMapDatum] = "secret"
     photo = saved(picture, "JPEG", exif=exif, comment="secret", xmp=b"secret", icc_profile=b"secret")
     assert photo.count(b"secret") == 5
-    clean = reencoded(photo, 300)
+    clean = reencode(photo, 300)
     image = Image.open(io.BytesIO(clean))
     assert (image.format, image.size, dict(image.getexif())) == ("JPEG", (200, 300), {})
     assert b"secret" not in clean
@@ -108,7 +115,7 @@ def test_reencoding_is_upright_smaller_and_without_metadata(picture):
 def test_a_truncated_photo_is_refused(picture, form, kept):
     photo = saved(picture.reduce(2), form)
     with pytest.raises(PhotoError):
-        decoded(photo[: int(len(photo) * kept)], 224)
+        decode_photo(photo[: int(len(photo) * kept)], 224)
 
 
 @pytest.mark.parametrize("form", ["GIF", "TIFF", "BMP", "EPS"])
@@ -116,7 +123,7 @@ def test_other_formats_are_refused(form):
     file = io.BytesIO()
     Image.new("RGB", (9, 9)).save(file, form)
     with pytest.raises(PhotoError, match="JPEG, PNG, WebP, AVIF or HEIC"):
-        decoded(file.getvalue(), 224)
+        decode_photo(file.getvalue(), 224)
 
 
 @pytest.mark.parametrize("size", [(11_000, 11_000), (60_000, 60_000), (1, 70_000)])
@@ -124,7 +131,7 @@ def test_too_many_pixels_are_refused_from_the_header_alone(size):
     png = saved(Image.new("RGB", (1, 1)), "PNG")
     header = b"IHDR" + struct.pack(">II", *size) + png[24:29]
     with pytest.raises(PhotoTooLarge, match="120 megapixels"):
-        decoded(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:], 224)
+        decode_photo(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:], 224)
 
 
 def test_too_many_bytes_are_refused(tmp_path):
@@ -133,7 +140,7 @@ def test_too_many_bytes_are_refused(tmp_path):
     with pytest.raises(PhotoTooLarge, match="200 MB"):
         read_photo(tmp_path / "film.jpg")
     with pytest.raises(PhotoTooLarge, match="200 MB"):
-        decoded(bytes(MAX_BYTES + 1), 224)
+        decode_photo(bytes(MAX_BYTES + 1), 224)
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -143,7 +150,7 @@ def test_a_damaged_photo_is_read_or_refused_but_never_crashes(small_photos, form
     for position, value in damage.items():
         photo[position % len(photo)] = value
     try:
-        assert reencoded(bytes(photo), 32).startswith(b"\xff\xd8")
+        assert reencode(bytes(photo), 32).startswith(b"\xff\xd8")
     except PhotoError as error:
         assert "photo" in str(error)
 

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from megusta_common.errors import MegustaError
-from megusta_embeddings.decoding import squashed
+from megusta_embeddings.decoding import decode_square
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
 from megusta_training.encoders import PRETRAINED, exported, network, weights_folder
@@ -23,7 +23,7 @@ def python(code, *arguments, **environment):
 def test_inceptions_weights_are_where_its_classifier_expects_them():
     """In floats, as quantising it takes half a minute. `benchmarks/sources.py` checks its export."""
     photo = files("matplotlib").joinpath("mpl-data/sample_data/grace_hopper.jpg").read_bytes()
-    vector = np.array(network("inception_v3")(squashed(photo, 299, 0)[None].astype(np.float32)))[0]
+    vector = np.array(network("inception_v3")(decode_square(photo, 299, 0)[None].astype(np.float32)))[0]
     weights = load_file(weights_folder(PRETRAINED["inception_v3"]) / "model.safetensors")
     assert (weights["fc.weight"] @ vector + weights["fc.bias"]).argmax() == 652  # ImageNet's military uniform
 

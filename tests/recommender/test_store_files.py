@@ -7,7 +7,7 @@ from time import sleep
 import pytest
 
 from megusta_common.errors import StoreUnavailable
-from megusta_common.files import locked
+from megusta_common.files import file_lock
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.registry.backup import back_up
 from megusta_recommender.registry.home import Home
@@ -116,7 +116,7 @@ def test_every_write_and_checkpoint_holds_the_one_lock(home, monkeypatch):
     def trace(statement):
         if statement.startswith(("INSERT", "UPDATE", "DELETE", "VACUUM", "PRAGMA wal_checkpoint")):
             try:
-                with locked(home / "live.lock", patience=0):
+                with file_lock(home / "live.lock", patience=0):
                     unlocked.append(statement)
             except TimeoutError:
                 held.append(statement)

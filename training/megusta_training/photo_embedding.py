@@ -9,7 +9,7 @@ import numpy as np
 
 from megusta_common.errors import MegustaError
 from megusta_common.progress import log
-from megusta_embeddings.cache import Embedded, embed_photos
+from megusta_embeddings.cache import EmbeddedPhotos, embed_photos
 from megusta_embeddings.encoder import Encoder
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.registry.home import Home
@@ -26,7 +26,7 @@ class EmbeddedData:
     """Holds a training set, with the photos' vectors and their encoder. Without photos those two are None."""
 
     training_set: TrainingSet  # its data set has only the photos that could be read
-    embedded: Embedded | None
+    embedded: EmbeddedPhotos | None
     encoder: Encoder | None
 
     @classmethod

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from megusta_common.errors import InvalidRequest
-from megusta_common.threads import in_threads
+from megusta_common.threads import thread_map
 from megusta_recommender.core.arrays import Floats, Mask, padded
 from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.live.snapshot import Snapshot
@@ -37,7 +37,7 @@ def rank_in_batches(
     """Yields a list for each of `users` under the same request, ranking batches in threads."""
     allowed = snapshot.allowed(request)
     batches = iter(lambda: list(islice(users, USERS_AT_ONCE)), [])
-    return in_threads(lambda batch: _rank_batch(snapshot, batch, request, allowed), batches, THREADS)
+    return thread_map(lambda batch: _rank_batch(snapshot, batch, request, allowed), batches, THREADS)
 
 
 def _rank_batch(

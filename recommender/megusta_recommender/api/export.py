@@ -10,7 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from megusta_common.errors import MegustaError
-from megusta_common.files import replacing
+from megusta_common.files import atomic_write
 from megusta_recommender.api.bulk import ListBatch
 from megusta_recommender.data.values import escape_formula
 
@@ -38,7 +38,7 @@ def write_lists(batches: Iterable[ListBatch], file: Path) -> None:
     if suffix not in (".csv", ".parquet") or file.is_dir():
         raise MegustaError(f"{file} should be a file whose name ends in .csv or .parquet.")
     file.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(file) as draft, draft.open("wb") as stream:
+    with atomic_write(file) as draft, draft.open("wb") as stream:
         (write_csv if suffix == ".csv" else _write_parquet)(batches, stream)
 
 

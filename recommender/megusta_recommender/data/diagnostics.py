@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from megusta_embeddings.decoding import PhotoError, decoded, read_photo
+from megusta_embeddings.decoding import PhotoError, decode_photo, read_photo
 from megusta_recommender.data.dataset import Dataset, is_dislike, is_like
 
 FEWEST_REVIEWS = 10
@@ -67,7 +67,7 @@ def _size(photo: Path) -> int:
 
 def _photo_fault(photo: Path) -> str | None:
     try:
-        decoded(read_photo(photo), 32)
+        decode_photo(read_photo(photo), 32)
     except PhotoError as error:
         return str(error)
     return None

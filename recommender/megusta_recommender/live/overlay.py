@@ -32,7 +32,7 @@ def with_live_changes(dataset: Dataset, home: Home) -> tuple[Dataset, Overlay]:
     """Returns DATA with the store's deletions, edits, events and uploads, and the record of that."""
     with closing(home.open_store()) as store:
         changes, events = store.read_all()
-    with home.folders.unchanging():
+    with home.folders.read_lock():
         edited, sources = with_edits(dataset.restaurants, changes, _current_and_newer(home))
     if changes.tombstones:
         relisted = {restaurant.restaurant_id for restaurant in edited}

@@ -46,7 +46,7 @@ class LivePhotos:
         photo_table, restaurant_ids = self.version.photo_table, self.version.restaurant_ids
         hidden, touched, removed = self.hidden, set(new_restaurants), self._covered_uploads(tombstones)
         if tombstones:
-            covered = photo_table.voided(tombstones, restaurant_ids)
+            covered = photo_table.deleted_by(tombstones, restaurant_ids)
             hidden = hidden | covered
             touched.update(
                 restaurant_ids[row] for row in set(photo_table.columns.restaurant[covered].tolist())

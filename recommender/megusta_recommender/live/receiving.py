@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from megusta_common.errors import Conflict
-from megusta_embeddings.cache import digest, remember
+from megusta_embeddings.cache import digest, write_vector
 from megusta_embeddings.decoder import Decoder
 from megusta_embeddings.decoding import PhotoError
 from megusta_recommender.core.arrays import Floats
@@ -37,7 +37,7 @@ class ReceivedPhoto(NamedTuple):
     def save(self, files: PhotoFiles) -> None:
         files.keep_upload(self.photo.digest, self.jpeg, self.thumbnail)
         for key, vector in self.vectors.items():
-            remember(files.vectors / key, self.photo.digest, vector)
+            write_vector(files.vectors / key, self.photo.digest, vector)
 
 
 def receive_photos(photos: Sequence[SentPhoto], *versions: Version) -> list[ReceivedPhoto]:
@@ -61,14 +61,14 @@ def photo_vector(photo: bytes, version: Version) -> Floats:
         raise Conflict(f"Version {version.name} was trained without photos, and so cannot read one.")
     side, margin = version.encoder.spec.side, version.encoder.spec.margin
     with _naming_field("photo"):
-        pixels = Decoder([photo]).squashed(photo, side, margin)
+        pixels = Decoder([photo]).decode_square(photo, side, margin)
     return version.encoder.embed_picture(np.frombuffer(pixels, np.uint8).reshape(side, side, 3))
 
 
 def _reencode(sent: SentPhoto, decoder: Decoder) -> tuple[LivePhoto, bytes, bytes]:
     with _naming_field(sent.field):
-        jpeg = decoder.reencoded(sent.content, UPLOAD_SIDE)
-        thumbnail = decoder.reencoded(jpeg, THUMBNAIL_SIDE)
+        jpeg = decoder.reencode(sent.content, UPLOAD_SIDE)
+        thumbnail = decoder.reencode(jpeg, THUMBNAIL_SIDE)
     content = digest(jpeg)
     # From the content, so that a photo sent twice is one photo.
     photo_id = digest(f"{content}{sent.user_key}".encode())[:20]

@@ -31,7 +31,7 @@ class LiveSync:
     """Holds one version's latest snapshot, and replays new changes onto it."""
 
     def __init__(self, home: Home, store: LiveStore, name: str) -> None:
-        with home.folders.unchanging():
+        with home.folders.read_lock():
             change = Version(home.folder(name)).change
         store.recover(change)  # first, as in an outage each request comes this far
         version = home.version(name)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_embeddings.cache import STORED, embed_photos, recall
+from megusta_embeddings.cache import STORED, embed_photos, read_vector
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.core.arrays import Floats, Rows
@@ -47,7 +47,7 @@ def embed_uploads(photos: Sequence[LivePhoto], version: Version, files: PhotoFil
 def _load_vectors(digests: set[str], encoder: Encoder, files: PhotoFiles) -> dict[str, NDArray[np.float16]]:
     """Returns each digest's vector. One that another encoder took, or that left the cache, is made."""
     folder = files.vectors / encoder.key
-    cached = {digest: recall(folder, digest, encoder.width) for digest in sorted(digests)}
+    cached = {digest: read_vector(folder, digest, encoder.width) for digest in sorted(digests)}
     vectors = {digest: vector for digest, vector in cached.items() if vector is not None}
     if missing := [files.upload(digest) for digest in cached if digest not in vectors]:
         try:

@@ -10,7 +10,7 @@ from megusta_recommender.data.precedence import LiveReview, end_of_day
 from megusta_recommender.live.receiving import ReceivedPhoto, SentPhoto, receive_photos
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.registry.home import Home
-from megusta_recommender.registry.photo_files import unreferenced, voided_by
+from megusta_recommender.registry.photo_files import digests_deleted_by, unreferenced_digests
 from megusta_recommender.registry.version import Version
 from megusta_recommender.schemas.requests import Event, past_moment
 from megusta_recommender.store.records import LiveEvent, Tombstone
@@ -44,12 +44,12 @@ def store_all(
 
 def apply_tombstone(home: Home, store: LiveStore, tombstone: Tombstone) -> None:
     """Deletes what a tombstone covers. Files go before the commit, so a retry finishes a failed one."""
-    with home.folders.unchanging():
+    with home.folders.read_lock():
         versions = home.readable_versions()
-        trained = voided_by(tombstone, versions)
+        trained = digests_deleted_by(tombstone, versions)
         with store.writing() as writer:
             home.photos.remove(
-                unreferenced(writer.apply_tombstone(tombstone) | trained, versions, writer.connection)
+                unreferenced_digests(writer.apply_tombstone(tombstone) | trained, versions, writer.connection)
             )
     home.unfinished_backups.clear()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from megusta_common.errors import InvalidRequest
-from megusta_common.files import draft_of, private_file, replacing
+from megusta_common.files import atomic_write, draft_of, private_file
 from megusta_common.progress import track
 from megusta_recommender.registry.home import Home
 from megusta_recommender.store.binding import Binding
@@ -35,7 +35,7 @@ def back_up(home: Home, file: Path) -> None:
     current = home.current()
     versions = {version.name: version for version in [current, *home.readable_versions()]}
     draft = draft_of(file)
-    with home.unfinished_backups.folder(draft) as scratch, replacing(file, draft):
+    with home.unfinished_backups.folder(draft) as scratch, atomic_write(file, draft):
         copy = Home(scratch)
         stores = copy.stores
         copy.pointer.write_bytes(pointer)
@@ -53,7 +53,7 @@ def back_up(home: Home, file: Path) -> None:
             archive.add(stores.file, stores.file.name)
             stores.file.unlink()  # at once, so that a kill seldom leaves it
             for version in track(versions.values(), "Copying versions"):
-                with home.folders.unchanging():
+                with home.folders.read_lock():
                     archive.add(version.folder, version.folder.relative_to(home.path))
             for path in track(home.photos.pictures(), "Copying photos"):
                 with suppress(FileNotFoundError):  # deleted since, as the deletions below will say

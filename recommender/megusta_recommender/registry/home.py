@@ -13,10 +13,10 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from megusta_common.errors import Conflict, DamagedVersion, NewerVersion, NotFound
-from megusta_common.files import flush, replacing
+from megusta_common.files import atomic_write, flush
 from megusta_common.progress import log
 from megusta_recommender.registry.encoder_cache import EncoderCache
-from megusta_recommender.registry.photo_files import PhotoFiles, unreferenced
+from megusta_recommender.registry.photo_files import PhotoFiles, unreferenced_digests
 from megusta_recommender.registry.rewriting import users_among, write_without
 from megusta_recommender.registry.unfinished_backups import UnfinishedBackups
 from megusta_recommender.registry.upgrading import ids_in, sources_of, write_upgraded
@@ -67,7 +67,7 @@ class Home:
         store = self.stores.open()
         try:
             if self._outdated_names():
-                with self.folders.rewriting():
+                with self.folders.rewrite_lock():
                     sources = sources_of(self.readable_versions(), store)
                     for name in self._outdated_names():
                         self._rewrite(name, partial(write_upgraded, store=store, sources=sources))
@@ -116,7 +116,7 @@ class Home:
 
     def open_verified(self, name: str) -> Version:
         """Opens a version and verifies its checksums, but leaves it in whichever format it has."""
-        with self.folders.unchanging():
+        with self.folders.read_lock():
             version = Version(self.folder(name))
             verify(version.folder)
             if version.manifest.format == FORMAT:
@@ -131,7 +131,7 @@ class Home:
     def readable_versions(self) -> list[Version]:
         """Returns the versions whose manifests can be read. Their other files are not checked.
 
-        Read those within `folders.unchanging`, or a rewrite may come between two of them.
+        Read those within `folders.read_lock`, or a rewrite may come between two of them.
         """
         return [version for version in map(self._try_open, self.names()) if isinstance(version, Version)]
 
@@ -205,7 +205,7 @@ class Home:
         It spares the `keep` newest, the current one, the rollback target and any that a process has loaded.
         The others are rewritten without the users who were erased since their training.
         """
-        with self.training_lock(), closing(self.open_store()) as store, self._rewriting():
+        with self.training_lock(), closing(self.open_store()) as store, self._rewrite_lock():
             with self._pointer_lock:
                 # The newest always stays, so that its name is never given to another.
                 spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:]}
@@ -214,11 +214,11 @@ class Home:
             EncoderCache(self.path).clear(self.readable_versions())
             on_disk, versions = self.photos.digests(), self.readable_versions()
             with store.reading() as connection:
-                unneeded = list(unreferenced(on_disk, versions, connection))
+                unneeded = list(unreferenced_digests(on_disk, versions, connection))
             for start in range(0, len(unneeded), REMOVED_AT_ONCE):
                 batch = set(unneeded[start : start + REMOVED_AT_ONCE])
                 with store.writing() as writer:  # one may have been uploaded since
-                    self.photos.remove(unreferenced(batch, versions, writer.connection))
+                    self.photos.remove(unreferenced_digests(batch, versions, writer.connection))
         return removed
 
     def remove_erased(self) -> None:
@@ -227,7 +227,7 @@ class Home:
         if any(self._unfinished.glob("*")):
             with suppress(Conflict), self.training_lock():  # taking it clears what a killed training left
                 pass
-        with closing(self.open_store()) as store, self._rewriting():
+        with closing(self.open_store()) as store, self._rewrite_lock():
             self._remove_erased(store)
 
     def _next_name(self) -> str:
@@ -235,7 +235,7 @@ class Home:
 
     def _try_open(self, name: str) -> Version | DamagedVersion:
         try:
-            with self.folders.unchanging():
+            with self.folders.read_lock():
                 return Version(self._versions / name)
         except DamagedVersion as error:
             return error
@@ -243,8 +243,8 @@ class Home:
     def _outdated_names(self) -> list[str]:
         return [version.name for version in self.readable_versions() if version.manifest.format < FORMAT]
 
-    def _rewriting(self) -> AbstractContextManager[None]:
-        return self.folders.rewriting(REPLICAS_PATIENCE if self.stores.address else 0)
+    def _rewrite_lock(self) -> AbstractContextManager[None]:
+        return self.folders.rewrite_lock(REPLICAS_PATIENCE if self.stores.address else 0)
 
     def _remove_erased(self, store: Store) -> None:
         self.last_erasure_sweep.touch()
@@ -258,7 +258,7 @@ class Home:
         try:
             version = Version(self._versions / name)
             users = users_among(version, {erasure.user_key for erasure in erasures}, store.user_key)
-            photos = version.photo_table.voided(erasures, version.restaurant_ids)
+            photos = version.photo_table.deleted_by(erasures, version.restaurant_ids)
         except UNREADABLE as error:
             log.warning("Version %s is damaged (%s), and may hold erased users. Delete it.", name, error)
             return
@@ -287,7 +287,7 @@ class Home:
         raise NotFound(f"There is no model in {self.path}. Run `megusta train DATA --home {self.path}`.")
 
     def _point_at(self, promoted: list[str]) -> None:
-        with replacing(self.pointer) as draft:
+        with atomic_write(self.pointer) as draft:
             draft.write_bytes(msgspec.json.encode(Pointer(promoted[-100:], datetime.now(UTC))))
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import Connection
 
-from megusta_common.files import flush, replacing
+from megusta_common.files import atomic_write, flush
 from megusta_common.progress import log, track
-from megusta_common.threads import in_threads
+from megusta_common.threads import thread_map
 from megusta_embeddings import cache
-from megusta_embeddings.decoding import PhotoError, read_photo, reencoded
+from megusta_embeddings.decoding import PhotoError, read_photo, reencode
 from megusta_recommender.registry.version import UNREADABLE, Version
 from megusta_recommender.store.queries import tombstones_since, uploaded_among
 from megusta_recommender.store.records import Tombstone
@@ -40,7 +40,7 @@ class PhotoFiles:
 
     def make_thumbnails(self, digests: Sequence[str], paths: Sequence[Path]) -> None:
         missing = {d: path for d, path in zip(digests, paths, strict=True) if not self.thumbnail(d).exists()}
-        done = in_threads(self._make_thumbnail, missing.items(), cache.THREADS)
+        done = thread_map(self._make_thumbnail, missing.items(), cache.THREADS)
         list(track(done, "Thumbnails", len(missing)))
 
     def pictures(self) -> list[Path]:
@@ -56,12 +56,12 @@ class PhotoFiles:
             for file in self.upload(digest), self.thumbnail(digest):
                 for copy in list(file.parent.glob(f"{digest}.*")):
                     copy.unlink(missing_ok=True)
-        cache.forget(self.vectors, digests)
+        cache.delete_vectors(self.vectors, digests)
 
     def _make_thumbnail(self, photo: tuple[str, Path]) -> None:
         digest, path = photo
         try:
-            _write(self.thumbnail(digest), reencoded(read_photo(path), THUMBNAIL_SIDE))
+            _write(self.thumbnail(digest), reencode(read_photo(path), THUMBNAIL_SIDE))
         except PhotoError as error:  # deleted or changed since it was embedded
             log.warning("No thumbnail for %s: %s", path, error)
 
@@ -70,27 +70,27 @@ def _write(path: Path, content: bytes) -> None:
     if not path.parent.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         flush(path.parents[1])
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(content)
 
 
-def voided_by(tombstone: Tombstone, versions: Iterable[Version]) -> set[str]:
+def digests_deleted_by(tombstone: Tombstone, versions: Iterable[Version]) -> set[str]:
     """Returns the digests of the versions' photos that the tombstone deletes."""
     digests: set[str] = set()
     for version in _with_photos(versions):
-        voided = version.photo_table.voided({tombstone}, version.restaurant_ids)
-        digests.update(version.photo_table.columns.digest[voided].astype(str).tolist())
+        deleted = version.photo_table.deleted_by({tombstone}, version.restaurant_ids)
+        digests.update(version.photo_table.columns.digest[deleted].astype(str).tolist())
     return digests
 
 
-def unreferenced(digests: set[str], versions: Iterable[Version], store: Connection) -> set[str]:
+def unreferenced_digests(digests: set[str], versions: Iterable[Version], store: Connection) -> set[str]:
     """Returns those of `digests` that no photo has any more. Only a writer's connection keeps uploads out."""
     remaining = set(digests)
     for version in _with_photos(versions):
         if remaining:
             tombstones = set(tombstones_since(store, version.change))
-            voided = version.photo_table.voided(tombstones, version.restaurant_ids)
-            kept = version.photo_table.columns.digest[~voided]
+            deleted = version.photo_table.deleted_by(tombstones, version.restaurant_ids)
+            kept = version.photo_table.columns.digest[~deleted]
             remaining -= set(kept[np.isin(kept, np.array(list(remaining), "S64"))].astype(str).tolist())
     return remaining - uploaded_among(store, remaining)
 

@@ -69,13 +69,13 @@ class PhotoTable:
             return range(0)
         return range(starts.item(restaurant), starts.item(restaurant + 1))
 
-    def voided(self, tombstones: set[Tombstone], restaurant_ids: Ids) -> Mask:
+    def deleted_by(self, tombstones: set[Tombstone], restaurant_ids: Ids) -> Mask:
         """Marks the photos that any of the tombstones deletes."""
         erased = [tombstone.user_key for tombstone in tombstones if tombstone.is_erasure]
-        voided = np.isin(self.columns.owner, np.array(erased, "S32"))
+        deleted = np.isin(self.columns.owner, np.array(erased, "S32"))
         for restaurant_id in {tombstone.restaurant_id for tombstone in tombstones}:
             for row in self.rows_of(restaurant_ids.row(restaurant_id)):
                 owner = self.columns.owner[row].decode()
                 if tombstones & covering_tombstones(owner, restaurant_id, self.ids[row]):
-                    voided[row] = True
-        return voided
+                    deleted[row] = True
+        return deleted

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from megusta_common.files import locked
+from megusta_common.files import file_lock
 
 _DRAFT = "draft"  # holds the path of the unfinished archive
 
@@ -21,7 +21,7 @@ class UnfinishedBackups:
         """Yields a new scratch folder. Whatever clears it after a kill also removes `draft`."""
         self.clear()
         try:
-            with locked(self._lock, shared=True):
+            with file_lock(self._lock, shared=True):
                 (folder := self._path / secrets.token_hex(4)).mkdir(mode=0o700, parents=True)
                 try:
                     (folder / _DRAFT).write_bytes(os.fsencode(draft.absolute()))
@@ -34,7 +34,7 @@ class UnfinishedBackups:
     def clear(self) -> None:
         """Removes what killed backups left, unless one is running, which does so when it ends."""
         if self._path.exists():
-            with suppress(OSError), locked(self._lock, patience=0):
+            with suppress(OSError), file_lock(self._lock, patience=0):
                 for note in self._path.glob(f"*/{_DRAFT}"):
                     if (draft := Path(os.fsdecode(note.read_bytes()))).suffix == ".draft":
                         with suppress(OSError):

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from megusta_common.errors import DamagedVersion, NewerVersion, OlderVersion
-from megusta_embeddings.cache import Embedded
+from megusta_embeddings.cache import EmbeddedPhotos
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.core.arrays import Floats
@@ -209,7 +209,7 @@ def write_photos(
     folder: Path,
     dataset: Dataset,
     encoder: Encoder,
-    embedded: Embedded,
+    embedded: EmbeddedPhotos,
     photo_features: Floats,
     user_key: UserKeys,
 ) -> None:

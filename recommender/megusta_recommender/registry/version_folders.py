@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from megusta_common.errors import DamagedVersion
-from megusta_common.files import flush, locked
+from megusta_common.files import file_lock, flush
 from megusta_recommender.registry.version import MANIFEST
 
 CHECKSUMS = "checksums.json"
@@ -29,32 +29,32 @@ def number_of(name: str) -> int:
 class VersionFolders:
     def __init__(self, home: Path) -> None:
         self.path, self._drafts = home / "versions", home / "rewriting"
-        self._swap_lock, self._rewrite_lock = home / "versions.lock", home / "rewriting.lock"
+        self._swap_file, self._rewrite_file = home / "versions.lock", home / "rewriting.lock"
 
     def names(self) -> list[str]:
         """Returns the name of every version, oldest first."""
-        with self.unchanging():
+        with self.read_lock():
             names = [folder.name for folder in self.path.glob("v*") if _NAME.fullmatch(folder.name)]
         return sorted(names, key=number_of)
 
     @contextmanager
-    def unchanging(self) -> Iterator[None]:
+    def read_lock(self) -> Iterator[None]:
         """Keeps versions from being swapped during the block, so that what it opens fits together."""
         with ExitStack() as stack:
             if self.path.exists():
                 with suppress(OSError):  # a HOME that cannot be written is not rewritten either
-                    stack.enter_context(locked(self._swap_lock, shared=True))
+                    stack.enter_context(file_lock(self._swap_file, shared=True))
                 self._finish_swaps()
             yield
 
     @contextmanager
-    def rewriting(self, wait_seconds: float = 0) -> Iterator[None]:
+    def rewrite_lock(self, wait_seconds: float = 0) -> Iterator[None]:
         """Waits for whoever else rewrites or removes versions. At the end, the replaced ones are deleted.
 
         A deleted file stays readable where it is open, but only on this machine. So for a HOME that machines
         share, give the seconds that their processes get to change over.
         """
-        with locked(self._rewrite_lock):
+        with file_lock(self._rewrite_file):
             self._clear_drafts()
             try:
                 yield
@@ -67,7 +67,7 @@ class VersionFolders:
 
     @contextmanager
     def draft_of(self, name: str) -> Iterator[Path]:
-        """Yields a copy to change, within `rewriting`. It replaces the version if the block succeeds.
+        """Yields a copy to change, within `rewrite_lock`. It replaces the version if the block succeeds.
 
         Its files are links to the version's, so one must be removed before it is written anew.
         """
@@ -79,13 +79,13 @@ class VersionFolders:
         seal(draft)
         for parent in draft.parents[:3]:  # or a power cut could lose the draft, and with it the version
             flush(parent)
-        with locked(self._swap_lock):
+        with file_lock(self._swap_file):
             folder.rename(draft.with_suffix(_REPLACED))
             draft.rename(folder)
         flush(self.path)
 
     def remove(self, name: str) -> bool:
-        """Removes a version, within `rewriting`, and returns False if a process has it loaded."""
+        """Removes a version, within `rewrite_lock`, and returns False if a process has it loaded."""
         folder, trash = self.path / name, self._new_folder() / name
         with _lock_if_unloaded(folder) as unloaded:
             if unloaded:
@@ -104,7 +104,7 @@ class VersionFolders:
                 replaced.with_suffix("").rename(self.path / replaced.stem)
 
     def _clear_drafts(self) -> None:
-        with self.unchanging():
+        with self.read_lock():
             shutil.rmtree(self._drafts, ignore_errors=True)
 
 

@@ -11,7 +11,7 @@ import msgspec
 from filelock import FileLock
 
 from megusta_common.errors import Conflict, MegustaError, StoreUnavailable
-from megusta_common.files import replacing
+from megusta_common.files import atomic_write
 from megusta_recommender.store.deletions import DeletionLog
 from megusta_recommender.store.migrating import KnownIds, Rekeying, is_outdated, refuse_newer
 from megusta_recommender.store.schema import REVISION
@@ -106,7 +106,7 @@ class Stores:
             raise Conflict(f"{self.record} is damaged ({error}). Delete it and restore a backup.") from error
 
     def bind(self, binding: Binding) -> None:
-        with replacing(self.record) as draft:
+        with atomic_write(self.record) as draft:
             draft.write_bytes(msgspec.json.encode(binding))
 
     def database(self) -> "PostgresStore":

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 from filelock import FileLock
 
-from megusta_common.files import flush, replacing
+from megusta_common.files import atomic_write, flush
 from megusta_recommender.store.records import Tombstone
 
 
@@ -76,7 +76,7 @@ class DeletionLog:
             self._replace({Deletion(change, new) for change, old in self.after(0) if (new := convert(old))})
 
     def _replace(self, deletions: Iterable[Deletion]) -> None:
-        with replacing(self.file) as draft:
+        with atomic_write(self.file) as draft:
             draft.write_bytes(_lines(sorted(deletions)))
 
 

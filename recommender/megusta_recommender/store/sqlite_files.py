@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from megusta_common.files import locked
+from megusta_common.files import file_lock
 
 JOURNAL_CHECK_SECONDS = 0.25  # between a reader's checks of the journal's files; a writer always checks
 
@@ -41,7 +41,7 @@ class StoreFiles:
 
     def locked(self, patience: float) -> AbstractContextManager[None]:
         """Keeps out every other writer, in any process."""
-        return locked(self._lock, patience=patience)
+        return file_lock(self._lock, patience=patience)
 
     def note_journal(self) -> None:
         """Records the journal's inodes. A connection must hold it open, so that they cannot be reused."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from megusta_common.errors import Conflict
-from megusta_common.files import replacing
+from megusta_common.files import atomic_write
 from megusta_recommender.data.ids import normalised_id
 
 SECRET = "secret.key"
@@ -66,7 +66,7 @@ class UserKeys:
         return cls(secret)
 
     def write(self, file: Path) -> None:
-        with replacing(file) as draft:
+        with atomic_write(file) as draft:
             draft.touch(mode=0o600)
             draft.write_text(f"{self._secret.hex()}\n")
 

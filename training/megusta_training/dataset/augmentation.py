@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from megusta_common.progress import log, track
-from megusta_common.threads import in_threads
+from megusta_common.threads import thread_map
 from megusta_embeddings.cache import THREADS
 from megusta_embeddings.decoding import read_photo
 from megusta_embeddings.encoder import Encoder
@@ -82,5 +82,5 @@ class AugmentedPhotos:
             copy = random_affine(image, np.random.default_rng([settings.seed, number]))
             return encoder.embed_picture(np.asarray(copy)).astype(np.float16)
 
-        vectors = in_threads(embed_copy, range(len(photos)), THREADS)
+        vectors = thread_map(embed_copy, range(len(photos)), THREADS)
         return cls(photos, np.array(list(track(vectors, "Embedding altered copies", len(photos)))))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from megusta_embeddings.decoding import decoded
+from megusta_embeddings.decoding import decode_photo
 from megusta_embeddings.encoder import GRAPH, LEARNED, SPEC, WEIGHTS, EncoderSpec
 from megusta_training.backend import keras
 from megusta_training.encoders import MARGIN, QUANTISED
@@ -71,7 +71,9 @@ def _calibration_pictures(side: int, count: int = 24) -> NDArray[np.float32]:
     is the same for everyone. Some are turned and recoloured, to excite more features.
     """
     rng = np.random.default_rng(0)
-    photographs = [decoded(files(package).joinpath(path).read_bytes(), side) for package, path in PHOTOGRAPHS]
+    photographs = [
+        decode_photo(files(package).joinpath(path).read_bytes(), side) for package, path in PHOTOGRAPHS
+    ]
     pictures = []
     for number in range(count):
         photograph = photographs[number % len(photographs)]

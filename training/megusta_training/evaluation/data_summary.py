@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from megusta_embeddings.decoding import PhotoError, read_photo, reencoded
+from megusta_embeddings.decoding import PhotoError, read_photo, reencode
 from megusta_recommender.core.arrays import Rows
 from megusta_recommender.data.dataset import Dataset, Restaurant, is_dislike, is_like
 from megusta_training.evaluation.holdout import TestSet
@@ -86,6 +86,6 @@ def date_of(day: float) -> str:
 def _photo(path: Path | None) -> str | None:
     if path:
         with suppress(PhotoError):
-            jpeg = reencoded(read_photo(path), PHOTO_SIDE)
+            jpeg = reencode(read_photo(path), PHOTO_SIDE)
             return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
     return None

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 import msgspec
 
-from megusta_common.files import replacing
+from megusta_common.files import atomic_write
 from megusta_recommender.registry.version import REPORT
 from megusta_training.evaluation import verdict
 from megusta_training.evaluation.report import Report
@@ -26,7 +26,7 @@ def write_files(folder: Path, html: str, figures: Any, others: dict[str, bytes] 
     """Writes report.html, report.json and any `others` by name, each of them atomically."""
     files = {REPORT: html.encode(), "report.json": msgspec.json.format(msgspec.json.encode(figures))}
     for name, content in (files | (others or {})).items():
-        with replacing(folder / name) as draft:
+        with atomic_write(folder / name) as draft:
             draft.write_bytes(content)
 
 

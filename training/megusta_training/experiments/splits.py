@@ -15,7 +15,7 @@ import msgspec
 from numpy.typing import NDArray
 
 from megusta_common.progress import log, track
-from megusta_embeddings.cache import Embedded, digest
+from megusta_embeddings.cache import EmbeddedPhotos, digest
 from megusta_embeddings.decoding import PhotoError, read_photo
 from megusta_recommender.core.arrays import Mask
 from megusta_recommender.data.dataset import Dataset
@@ -97,7 +97,7 @@ class City:
         paths = [*photos.paths, *(path for split in splits for path in split.photos.values())]
         return cls(str(data), training, *splits, left_out, _digests(paths))
 
-    def check_unchanged(self, paths: Iterable[Path], embedded: Embedded) -> None:
+    def check_unchanged(self, paths: Iterable[Path], embedded: EmbeddedPhotos) -> None:
         """Raises an error unless a trial read the very photos that its key stands for."""
         if embedded.digests != [self.photos.get(path) for path in compress(paths, embedded.readable)]:
             raise ExperimentError(f"The photos of {self.name} changed during the experiment. Run it again.")

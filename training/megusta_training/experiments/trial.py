@@ -17,8 +17,8 @@ import megusta_embeddings
 import megusta_recommender
 import megusta_training
 from megusta_common.errors import MegustaError
-from megusta_common.files import replacing
-from megusta_embeddings.cache import Embedded, embed_photos
+from megusta_common.files import atomic_write
+from megusta_embeddings.cache import EmbeddedPhotos, embed_photos
 from megusta_embeddings.encoder import Encoder
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.registry.home import Home
@@ -92,7 +92,7 @@ class Trial:
             details.write_text(traceback.format_exc())
             raise ExperimentError(f"{type(error).__name__}: {error} (more in {details})") from error
         arrays = {f"{part}.{name}": getattr(getattr(result, part), name) for part in PARTS for name in ARRAYS}
-        with replacing(self.file) as draft, draft.open("wb") as file:
+        with atomic_write(self.file) as draft, draft.open("wb") as file:
             present = {name: array for name, array in arrays.items() if array is not None}
             np.savez(file, seconds=result.seconds, note=result.note, **present)
         return result
@@ -134,14 +134,16 @@ class Trial:
         keras.backend.clear_session()  # or each trial's graphs would stay in memory
         return Result(validation, test, time.monotonic() - start, " ".join(notes))
 
-    def _embed_held_out(self, encoder: Encoder | None, city: City, split: HeldOutSplit) -> Embedded | None:
+    def _embed_held_out(
+        self, encoder: Encoder | None, city: City, split: HeldOutSplit
+    ) -> EmbeddedPhotos | None:
         if not encoder or not split.photos:
             return None
         embedded = embed_photos(list(split.photos.values()), encoder, self.home.vector_cache)
         city.check_unchanged(split.photos.values(), embedded)
         return embedded
 
-    def _predict(self, model: Model, split: HeldOutSplit, photos: Embedded | None) -> Predictions:
+    def _predict(self, model: Model, split: HeldOutSplit, photos: EmbeddedPhotos | None) -> Predictions:
         test = split.test_set
         predictions = replace(inference.predict_model(model, test, "the trial", "model", ""), name=self.key)
         if not photos:

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from megusta_common.progress import log, track
 from megusta_embeddings.cache import THREADS
-from megusta_embeddings.decoding import PhotoError, read_photo, squashed
+from megusta_embeddings.decoding import PhotoError, decode_square, read_photo
 from megusta_recommender.core.arrays import Mask
 from megusta_training.encoders import MARGIN
 
@@ -45,7 +45,7 @@ def read_pictures(paths: Sequence[Path], side: int, folder: Path | None) -> tupl
 
     def picture(path: Path) -> Picture | None:
         try:
-            return squashed(read_photo(path), side, MARGIN)
+            return decode_square(read_photo(path), side, MARGIN)
         except PhotoError as error:
             log.warning("Skipped %s: %s", path, error)
             return None

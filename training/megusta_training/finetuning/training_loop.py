@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from megusta_common.files import replacing
+from megusta_common.files import atomic_write
 from megusta_common.progress import log, track
 from megusta_training.backend import keras, on_gpu
 from megusta_training.batches import Batches
@@ -80,7 +80,7 @@ def fit(model: Any, batches: Batches, validate: Callable[[], float], schedule: S
 def _save_checkpoint(file: Path, losses: list[float], best: list[NDArray[Any]], state: Sequence[Any]) -> None:
     arrays = {f"best {number}": each for number, each in enumerate(best)}
     arrays |= {f"state {number}": np.array(each.numpy()) for number, each in enumerate(state)}
-    with replacing(file) as draft:
+    with atomic_write(file) as draft:
         save_file(arrays | {"losses": np.array(losses)}, draft)
 
 

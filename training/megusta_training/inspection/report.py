@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
 
-from megusta_common.files import replacing
+from megusta_common.files import atomic_write
 from megusta_recommender.core.arrays import Floats
 from megusta_training.evaluation.page import render
 from megusta_training.evaluation.plots import ACCENT, GREY, STYLE, WIDE, subplots, url
@@ -123,7 +123,7 @@ def write_page(out: Path, title: str, findings: ChannelReport | None, heat: Heat
         src=data_url,
         overlay=overlay,
     )
-    with replacing(out) as draft:
+    with atomic_write(out) as draft:
         draft.write_bytes(page.encode())
     return headline
 

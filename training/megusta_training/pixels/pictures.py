@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from megusta_common.errors import MegustaError
-from megusta_common.files import replacing
-from megusta_embeddings.decoding import PhotoError, decoded, read_photo
+from megusta_common.files import atomic_write
+from megusta_embeddings.decoding import PhotoError, decode_photo, read_photo
 from megusta_recommender.core.arrays import Floats
 
 FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP"}
@@ -22,7 +22,7 @@ GAP, CAPTION = 6, 22  # on a sheet, in pixels
 def open_picture(path: Path, longest_side: int) -> Image.Image:
     """Reads a picture without its metadata, and shrinks it to fit. It is never enlarged."""
     try:
-        picture = decoded(read_photo(path), longest_side)
+        picture = decode_photo(read_photo(path), longest_side)
     except PhotoError as error:
         raise PhotoError(f"{path}: {error}") from error
     picture.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
@@ -32,7 +32,7 @@ def open_picture(path: Path, longest_side: int) -> Image.Image:
 
 def save(picture: Image.Image, path: Path) -> None:
     """Writes the picture atomically, in the format that the path's ending names."""
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         picture.save(draft, FORMATS[path.suffix.lower()], quality=95)
 
 
