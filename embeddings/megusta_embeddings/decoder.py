@@ -63,9 +63,12 @@ class Decoder:
         return self._run(photo, _Job(longest_side, None, self._memory, self._seconds))
 
     def _run(self, photo: bytes, job: _Job) -> bytes:
+        if job.seconds <= 0:  # the child's timer is too coarse to stop a quick photo
+            raise self._out_of_time()
         child = _ChildProcess.acquire()
         try:
-            outcome = child.run(job, photo) or self._outcome_of_exit(child.process.wait())
+            if (outcome := child.run(job, photo)) is None:
+                raise self._error_of_exit(child.process.wait())
             if outcome.refusal:
                 raise (PhotoTooLarge if outcome.too_large else PhotoError)(outcome.refusal)
         except BaseException:
@@ -76,13 +79,16 @@ class Decoder:
         self._seconds -= outcome.seconds
         return outcome.content
 
-    def _outcome_of_exit(self, status: int) -> _Outcome:
+    def _out_of_time(self) -> PhotoTooLarge:
+        cause = f"decoding is past this request's limit of {self._time_limit:g} seconds"
+        return PhotoTooLarge(f"{cause}: send smaller photos, or fewer")
+
+    def _error_of_exit(self, status: int) -> Exception:
         if status == -signal.SIGPROF:
-            cause = f"decoding is past this request's limit of {self._time_limit:g} seconds"
-            return _Outcome(refusal=f"{cause}: send smaller photos, or fewer", too_large=True)
+            return self._out_of_time()
         if status in (-signal.SIGABRT, -signal.SIGSEGV):  # as some decoders end when they get no memory
-            return _Outcome(refusal=f"{NO_MEMORY}, or is damaged", too_large=True)
-        raise ChildProcessError(f"The process that decodes photos ended with status {status}.")
+            return PhotoTooLarge(f"{NO_MEMORY}, or is damaged")
+        return ChildProcessError(f"The process that decodes photos ended with status {status}.")
 
 
 class _ChildProcess:
@@ -159,7 +165,7 @@ def _decode_within_limits(job: _Job, photo: bytes) -> _Outcome:
     old_limits, started = resource.getrlimit(resource.RLIMIT_AS), time.process_time()
     with suppress(ValueError):  # the limit is lower already, or this is macOS, which has none
         resource.setrlimit(resource.RLIMIT_AS, (job.memory, old_limits[1]))
-    signal.setitimer(signal.ITIMER_PROF, max(job.seconds, 0.001))  # 0 would turn the timer off
+    signal.setitimer(signal.ITIMER_PROF, job.seconds)
     try:
         image = decode_photo(photo, job.side, MEGAPIXELS)
         if job.margin is None:
