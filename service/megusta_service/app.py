@@ -56,7 +56,7 @@ class App(Flask):
         self.register_error_handler(Exception, lambda error: self._view(_error_route(error)))
 
     def wsgi_app(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        """Skips Flask's router and contexts for a path with no id, saving a sixth of a list's CPU time."""
+        """Skips Flask's router and contexts for a path with no id, saving a seventh of a list's time."""
         if not (route := self._by_path.get((environ["REQUEST_METHOD"], environ["PATH_INFO"]))):
             return super().wsgi_app(environ, start_response)
         status, headers, body = self._service.handle(route, Request(environ, populate_request=False), {})
