@@ -137,3 +137,11 @@ def test_every_write_and_checkpoint_holds_the_one_lock(home, monkeypatch):
         worker.erase_user("diner-0")
         Home(home).prune()
     assert {"VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"} <= set(held) and unlocked == []
+
+
+def test_an_erasure_sweep_makes_no_store_in_a_home_that_is_being_removed(home):
+    for file in [*home.glob("live.db*"), home / "store.json"]:
+        file.unlink()
+    with pytest.raises(StoreUnavailable, match="is missing"):
+        Home(home).remove_erased()
+    assert not (home / "live.db").exists()

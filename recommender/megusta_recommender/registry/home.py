@@ -1,4 +1,4 @@
-"""Manages HOME: the versions, the pointer to the current one, and the paths of the store and the photos."""
+"""The model registry in HOME: versions, promotion and rollback, and the paths of the store and photos."""
 
 import os
 import shutil
@@ -223,6 +223,7 @@ class Home:
 
     def remove_erased(self) -> None:
         """Does the part of pruning that erasure needs. It removes no version, and lets trainings run."""
+        self.stores.require_settled()
         self.refuse_newer()
         if any(self._unfinished.glob("*")):
             with suppress(Conflict), self.training_lock():  # taking it clears what a killed training left
