@@ -1,7 +1,7 @@
-"""Decides which of a user's events at one restaurant is the review that counts.
+"""Deduplicates events: decides which of a user's events at one restaurant is the review that counts.
 
-`supersedes` is the rule. `counting_rows` applies it to DATA's arrays, `counting_reviews` to events that were
-sent live, and `LiveReview.laid_over` between the two. docs/versions.md gives the cases as a table.
+`supersedes` is the rule. `is_superseded` applies it to DATA's arrays, `reviews_that_count` to events sent
+live, and `LiveReview.laid_over` between the two. docs/versions.md gives the cases as a table.
 """
 
 from collections.abc import Iterable
@@ -25,15 +25,16 @@ def supersedes(is_rated: Any, until: Any, old_is_rated: Any, old_day: Any) -> An
     return (is_rated > old_is_rated) | ((is_rated == old_is_rated) & (until >= old_day))
 
 
-def counting_rows(events: Events) -> NDArray[np.int64]:
-    """Returns the row that counts for each pair, of events that are sorted by pair and then by arrival."""
-    rows, pairs = np.arange(len(events)), events.pair_keys()
+def is_superseded(events: Events) -> NDArray[np.bool_]:
+    """Marks all but the row that counts for each pair. Events are sorted by pair and then by arrival."""
+    rows, pairs, superseded = np.arange(len(events)), events.pair_keys(), np.zeros(len(events), bool)
     # Each round drops the loser of every two neighbours, which at least halves a pair's rows.
     while len(first := np.flatnonzero(pairs[:-1] == pairs[1:])):
         is_rated, day = ~np.isnan(events.rating[rows]), np.fmax(events.day[rows], UNDATED)
         losers = first + ~supersedes(is_rated[1:], day[1:], is_rated[:-1], day[:-1])[first]
+        superseded[rows[losers]] = True
         rows, pairs = np.delete(rows, losers), np.delete(pairs, losers)
-    return rows
+    return superseded
 
 
 def end_of_day(day: float) -> float:
@@ -82,7 +83,7 @@ class LiveReview(NamedTuple):
         return DatedRating(rating, day if dated else nan)
 
 
-def counting_reviews(events: Iterable[LiveReview]) -> list[LiveReview]:
+def reviews_that_count(events: Iterable[LiveReview]) -> list[LiveReview]:
     """Returns the review that counts for each restaurant, from one user's events in order of arrival."""
     reviews: dict[str, LiveReview] = {}
     for event in events:

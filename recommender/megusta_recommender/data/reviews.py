@@ -16,7 +16,7 @@ from megusta_recommender.data.flat import facts_in_reviews
 from megusta_recommender.data.formats.cells import Cells
 from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.options import ReadOptions
-from megusta_recommender.data.precedence import counting_rows
+from megusta_recommender.data.precedence import is_superseded
 from megusta_recommender.data.rating_column import choose_rating
 from megusta_recommender.data.ratings import read_ratings
 from megusta_recommender.data.restaurant_ids import branch_columns, branch_ids, choose_key
@@ -75,15 +75,17 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
     rating, scale = read_ratings(table, options)
     facts = facts_in_reviews(table, users, restaurants, day)
 
-    all_rows = Events(users.codes, restaurants.codes, rating, day)
-    rows = _sorted_by_pair(all_rows, np.flatnonzero(table.kept), len(restaurants.texts))
-    counting = counting_rows(events := all_rows[rows])
-    superseded = table.kept.copy()
-    superseded[rows[counting]] = False
-    table.skip(superseded, "the same user and restaurant again, where the latest rating counts")
-    reviews = events
-    if len(counting) < len(events):
-        events, reviews = events[~is_sent_again(events)], events[counting]
+    events = Events(users.codes, restaurants.codes, rating, day)
+    del rating, day  # so that sorting frees them
+    rows = _sorted_by_pair(events, np.flatnonzero(table.kept), len(restaurants.texts))
+    reviews = events = events[rows]
+    if (repeated := _in_repeated_pair(events)).any():
+        repeats, superseded, sent_again = events[repeated], repeated.copy(), repeated.copy()
+        superseded[repeated], sent_again[repeated] = is_superseded(repeats), is_sent_again(repeats)
+        skipped = np.zeros_like(table.kept)
+        skipped[rows[superseded]] = True
+        table.skip(skipped, "the same user and restaurant again, where the latest rating counts")
+        reviews, events = events[~superseded], events[~sent_again] if sent_again.any() else events
     return ReviewRows(table, users, restaurants, events, reviews, scale, facts, branches_by)
 
 
@@ -97,6 +99,12 @@ def is_sent_again(events: Events) -> NDArray[np.bool_]:
     suspects = pd.DataFrame({"pair": pairs[rows], "day": events.day[rows], "rating": events.rating[rows]})
     rows[rows] = suspects.duplicated(keep="last").to_numpy()
     return np.asarray(rows)
+
+
+def _in_repeated_pair(events: Events) -> NDArray[np.bool_]:
+    """Marks the events, sorted by pair, whose pair has another. Most have none, and need no more work."""
+    as_next = (events.user[:-1] == events.user[1:]) & (events.restaurant[:-1] == events.restaurant[1:])
+    return np.asarray(np.append(as_next, False) | np.append(False, as_next))
 
 
 def _sorted_by_pair(events: Events, rows: NDArray[np.int64], restaurants: int) -> NDArray[np.int64]:

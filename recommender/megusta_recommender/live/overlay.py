@@ -10,7 +10,7 @@ import numpy as np
 from megusta_common.progress import log
 from megusta_recommender.core.arrays import Mask, Rows
 from megusta_recommender.data.dataset import Dataset, Events, Photos, pair_keys
-from megusta_recommender.data.precedence import DatedRating, counting_reviews
+from megusta_recommender.data.precedence import DatedRating, reviews_that_count
 from megusta_recommender.data.reviews import is_sent_again
 from megusta_recommender.live.edits import with_edits
 from megusta_recommender.registry.home import Home
@@ -120,7 +120,7 @@ def _with_events(dataset: Dataset, live: list[LiveEvent], restaurant_rows: dict[
     counting = [
         LiveEvent(user_id, review)
         for user_id, own in groupby(live, lambda event: event.user_id)
-        for review in counting_reviews(event.review for event in own)
+        for review in reviews_that_count(event.review for event in own)
     ]
     in_data = dataset.reviews[contested := np.isin(dataset.reviews.pair_keys(), added.pair_keys())]
     ratings = map(DatedRating, in_data.rating.tolist(), in_data.day.tolist())

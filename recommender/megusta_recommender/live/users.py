@@ -12,7 +12,7 @@ from megusta_common.errors import InvalidRequest
 from megusta_recommender.core.query import Histories, UserProfile, as_given
 from megusta_recommender.data.dataset import SECONDS_A_DAY, RatingScale, today
 from megusta_recommender.data.ids import normalised_id
-from megusta_recommender.data.precedence import DatedRating, LiveReview, counting_reviews
+from megusta_recommender.data.precedence import DatedRating, LiveReview, reviews_that_count
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.schemas.replies import Review
@@ -53,7 +53,7 @@ def newcomer_profile(snapshot: Snapshot, visits: Sequence[Visit]) -> UserProfile
     events = (LiveReview(normalised_id(visit.restaurant_id), visit.rating, day, day, day) for visit in visits)
     by_row = {
         row: review.laid_over(None, version.scale, version.manifest.dated)
-        for review in counting_reviews(events)
+        for review in reviews_that_count(events)
         if (row := snapshot.row(review.restaurant_id)) >= 0
     }
     return _profile(-1, by_row, version.scale)

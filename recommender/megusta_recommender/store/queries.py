@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import BigInteger, ColumnElement, Connection, bindparam, null, select, union_all
 
-from megusta_recommender.data.precedence import LiveReview, counting_reviews
+from megusta_recommender.data.precedence import LiveReview, reviews_that_count
 from megusta_recommender.store.records import (
     CatalogueChanges,
     LiveEvent,
@@ -48,7 +48,7 @@ def user_changes(rows: Sequence[Any]) -> UserChanges:
     if not rows:
         return UserChanges([], set())
     log = sorted((row for row in rows if row[0] is not None), key=itemgetter(1, 0))
-    reviews = counting_reviews([LiveReview._make(row[1:]) for row in log])
+    reviews = reviews_that_count([LiveReview._make(row[1:]) for row in log])
     return UserChanges(reviews, {row[1] for row in rows if row[0] is None})
 
 
