@@ -79,7 +79,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     without_signals: tuple[str, ...] = ()
     candidates: Annotated[int, Meta(ge=20, le=5000)] = 150
     dislike_cost: Annotated[float, Meta(ge=0, le=10)] = DISLIKE_COST  # likes, for each expected dislike
-    validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
+    validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.1  # the share held out, for validation and test
     folds: Annotated[int, Meta(ge=2, le=20)] = 8
     signals: SignalsSettings = SignalsSettings()
     network: NetworkSettings = NetworkSettings()

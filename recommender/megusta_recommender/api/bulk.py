@@ -14,9 +14,9 @@ from megusta_recommender.core.arrays import Floats, Mask, padded
 from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.users import USERS_AT_ONCE, UserLookup
+from megusta_recommender.ranking.diversity import diversified, opening_chain
 from megusta_recommender.ranking.lists import rank_alike
 from megusta_recommender.ranking.model import Ranked
-from megusta_recommender.ranking.variety import opening_chain, varied
 from megusta_recommender.schemas.requests import RecommendationsRequest
 
 THREADS = min(os.cpu_count() or 1, 4)  # more would wait for the one that looks users up
@@ -52,7 +52,7 @@ def _rank_batch(
     for number, chains in enumerate(model.catalogue.chain[ranked.rows].tolist()):
         if request.diversity or opening_chain(chains) >= 0:
             own_query = Query.of_profiles([profiles[number]])
-            reordered = varied(snapshot, ranked.list_of(number), own_query, request, allowed)
+            reordered = diversified(snapshot, ranked.list_of(number), own_query, request, allowed)
             for column, values in zip(ranked, reordered, strict=True):
                 column[number, : len(values)] = values
     return ListBatch(snapshot, user_ids, profiles, ranked)

@@ -26,10 +26,10 @@ from megusta_recommender.live.users import (
     newcomer_profile,
     reviews_on_record,
 )
+from megusta_recommender.ranking.diversity import diversified
 from megusta_recommender.ranking.explanations import explained
 from megusta_recommender.ranking.lists import rank_each, rank_group
 from megusta_recommender.ranking.model import Ranked
-from megusta_recommender.ranking.variety import varied
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import REPORT, Version
 from megusta_recommender.schemas import replies
@@ -122,7 +122,7 @@ class Recommender:
         profiles = [self._users.profile(snapshot, user_id) for user_id in members]
         query, allowed = Query.of_profiles(profiles), snapshot.allowed(request)
         ranked = rank_group(snapshot.model, query, request, allowed)
-        ranked = varied(snapshot, ranked, query, request, allowed)
+        ranked = diversified(snapshot, ranked, query, request, allowed)
         return _list_reply(snapshot, ranked, profiles, request.explain)
 
     def recommend_batch(self, requests: Sequence[RecommendationsRequest]) -> list[replies.Items]:
@@ -136,9 +136,10 @@ class Recommender:
         ]
         queries = [Query.of_profiles([profile]) for profile in profiles]
         inputs = list(zip(queries, requests, map(snapshot.allowed, requests), strict=True))
-        batch, lists = rank_each(snapshot.model, Query.of_profiles(profiles), inputs), []
+        together = queries[0] if len(queries) == 1 else Query.of_profiles(profiles)
+        batch, lists = rank_each(snapshot.model, together, inputs), []
         for number, (query, request, allowed) in enumerate(inputs):
-            ranked = varied(snapshot, batch.list_of(number, request.limit), query, request, allowed)
+            ranked = diversified(snapshot, batch.list_of(number, request.limit), query, request, allowed)
             lists.append(_list_reply(snapshot, ranked, [profiles[number]], request.explain))
         return lists
 

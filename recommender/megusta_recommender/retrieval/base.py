@@ -35,7 +35,7 @@ class CandidateSource(Arrays, ABC):
 
     @abstractmethod
     def propose(self, batch: RetrievalBatch, catalogue: Catalogue, count: int) -> NDArray[np.int32] | None:
-        """Returns [B, any], the best first and padded with -1, or None if it has nothing for anyone.
+        """Returns [B, any], the best first and -1 for none, or None if it has nothing for anyone.
 
         At most `count` of a row are used. Repeats and those that are not eligible are passed over, so a
         source that cuts its own ranking short reads `eligible_for` first.

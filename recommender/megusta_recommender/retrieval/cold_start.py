@@ -1,4 +1,4 @@
-"""Candidates that have no review, found by their content.
+"""Generates cold-start candidates: restaurants that have no review, found by their content.
 
 Each source keeps a sixteenth of a list for them.
 """

@@ -1,4 +1,4 @@
-"""Candidates by collaborative filtering.
+"""Generates candidates by item-item collaborative filtering: EASE links and spectral factors.
 
 Only a user's main regions are scored, whatever the catalogue's size.
 """
@@ -47,7 +47,7 @@ class Collaborative(CandidateSource):
     members: NDArray[np.int32]  # restaurant rows, region after region
     starts: NDArray[np.int64]  # [regions + 1], into `members`
     factors: Floats  # [restaurants, rank], in the order of `members`, which a region's scan reads in one run
-    like_share: Floats  # likewise
+    like_share: Floats  # [restaurants], in that order too: each one's share of its region's recent likes
     position: NDArray[np.int32]  # [restaurants]: where each is in `members`
     linked: NDArray[np.int32]  # see `item_links`
     link_weights: Floats  # [rows, links]

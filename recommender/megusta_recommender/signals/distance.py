@@ -97,4 +97,4 @@ def _score(batch: Batch, out: Block, density: Matrix, position: Positions) -> No
                 nearest[slot] = min(nearest[slot], squares[visit, slot])
         for slot, row in enumerate(candidates):
             out[person, slot, NEAREST] = np.log(nearest[slot] + np.float32(0.01))
-            out[person, slot, UNLOCATED] = position[row, 2] == 0
+            out[person, slot, UNLOCATED] = position[row, 0] == position[row, 1] == position[row, 2] == 0

@@ -27,9 +27,9 @@ MASKED_LOGIT = -1e4
 
 # The last axis of a list's target: a restaurant's gain, its sampling correction, whether it was retrieved,
 # and whether the list stands for the whole catalogue.
-GAIN, OFFSET, RETRIEVED, WHOLE = range(4)
+GAIN, LOG_Q_CORRECTION, RETRIEVED, IS_FULL_CATALOGUE = range(4)
 
-# A list's restaurants, the positives first, with the `OFFSET` and the `RETRIEVED` of each.
+# A list's restaurants, the positives first, with the `LOG_Q_CORRECTION` and the `RETRIEVED` of each.
 SampledList = tuple[Rows, NDArray[np.float64], Mask]
 
 
@@ -83,7 +83,7 @@ class NegativeSampler:
         self.starts = starts_of(self.sizes)
 
     def cold_list(self, positives: Positives) -> SampledList:
-        """Adds hidden restaurants only, as one that really has no reviews is rarely as popular as they."""
+        """Samples negatives among hidden restaurants only, as those are more popular than real new ones."""
         others = self.hidden[self.rng.integers(len(self.hidden), size=LENGTH)]
         restaurants = _distinct(positives.restaurants, others)
         return restaurants, np.zeros(len(restaurants)), np.ones(len(restaurants), bool)
@@ -129,7 +129,7 @@ def listwise_examples(
     retrieved = stages.retriever.retrieve(query, catalogue, candidates, ~hidden, hide_visited=True)
     lists = np.zeros((len(sample), LENGTH), np.int32)
     targets: Floats = np.zeros((*lists.shape, 4), np.float32)
-    targets[..., OFFSET] = MASKED_LOGIT
+    targets[..., LOG_Q_CORRECTION] = MASKED_LOGIT
     for positives, own, row, target in zip(sample, retrieved, lists, targets, strict=True):
         if positives.cold_start:
             restaurants, offsets, was_retrieved = sampler.cold_list(positives)
@@ -137,7 +137,7 @@ def listwise_examples(
             restaurants, offsets, was_retrieved = sampler.warm_list(positives, own[own >= 0])
         row[: len(restaurants)] = restaurants
         target[: len(positives.gains), GAIN] = positives.gains
-        target[: len(restaurants), OFFSET] = offsets
+        target[: len(restaurants), LOG_Q_CORRECTION] = offsets
         target[: len(restaurants), RETRIEVED] = was_retrieved
-        target[:, WHOLE] = not positives.cold_start
+        target[:, IS_FULL_CATALOGUE] = not positives.cold_start
     return Examples.of(stages, users, lists, targets)

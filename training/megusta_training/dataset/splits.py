@@ -42,7 +42,7 @@ class Split:
 
     held_out: Fold
     validation: Mask  # by review: for early stopping and calibration
-    test: Mask  # by review: for the report alone
+    test: Mask  # by review: for the report and the gate; only `refit` learns from it
     folds: list[Fold]
 
     @classmethod

@@ -10,8 +10,8 @@ from megusta_recommender.ranking.ranker import Calibration, Ranker
 from megusta_training.dataset.examples import Examples
 
 PRIOR_STRENGTH = 10.0  # how firmly a small validation set is held to the shift that the class weights imply
-SMALLEST_DEVIATION = 0.01  # of the logit; less is taken for rounding
-SOFTNESS = 0.125  # in deviations of the logit
+MIN_LOGIT_DEVIATION = 0.01  # of the logit; less is taken for rounding
+THRESHOLD_TEMPERATURE = 0.125  # in deviations of the logit
 MOST_THRESHOLD_PAIRS = 200_000
 
 
@@ -37,7 +37,7 @@ def platt_scaling(logits: Floats, liked: Floats, class_weights: tuple[float, flo
     targets = np.where(liked > 0, (likes + 1) / (likes + 2), 1 / (len(liked) - likes + 2))
 
     # The prior is on what the slope does to the scores. On the slope itself, it would keep faint logits flat.
-    scale = np.array([np.clip(logits.std(), SMALLEST_DEVIATION, 1) if len(logits) else 1.0, 1.0])
+    scale = np.array([np.clip(logits.std(), MIN_LOGIT_DEVIATION, 1) if len(logits) else 1.0, 1.0])
 
     def loss(line: Floats) -> float:
         fitted = line[0] * logits.astype(float) + line[1]
@@ -59,7 +59,7 @@ def best_threshold(logits: Floats, liked: Mask, least_softness: float = 1e-6) ->
         return 0.0, 0.0
     step = len(logits) // MOST_THRESHOLD_PAIRS + 1
     thresholds = np.quantile(logits, np.linspace(0.01, 0.99, 197))
-    softness = max(SOFTNESS * logits.std(), least_softness)
+    softness = max(THRESHOLD_TEMPERATURE * logits.std(), least_softness)
     sensitivity = expit((logits[liked][::step] - thresholds[:, None]) / softness).mean(axis=1)
     specificity = expit((thresholds[:, None] - logits[~liked][::step]) / softness).mean(axis=1)
     b_scores = 2 * sensitivity * specificity / (sensitivity + specificity + 1e-9)

@@ -13,7 +13,13 @@ from megusta_recommender.core.arrays import Floats, Rows
 from megusta_training.backend import device_scope, devices, keras, round_to_devices, seed_everything
 from megusta_training.batches import ShuffledBatches
 from megusta_training.dataset.examples import Examples
-from megusta_training.dataset.listwise import GAIN, MASKED_LOGIT, OFFSET, RETRIEVED, WHOLE
+from megusta_training.dataset.listwise import (
+    GAIN,
+    IS_FULL_CATALOGUE,
+    LOG_Q_CORRECTION,
+    MASKED_LOGIT,
+    RETRIEVED,
+)
 from megusta_training.dataset.out_of_fold import RELEVANCE
 from megusta_training.early_stopping import EarlyStopping
 from megusta_training.ranker.calibration import best_threshold
@@ -87,10 +93,10 @@ def listwise_loss(target: Any, logits: Any) -> Any:
     candidate_loss = -ops.sum(
         gain * retrieved * ops.log_softmax(logits + MASKED_LOGIT * (1 - retrieved)), axis=1
     )
-    logits = logits + target[..., OFFSET]
+    logits = logits + target[..., LOG_Q_CORRECTION]
     log_partition = ops.logsumexp(logits, axis=1)
     catalogue_loss = ops.sum(gain * (log_partition[:, None] - logits), axis=1)
-    penalty = NORMALISATION_WEIGHT * target[:, 0, WHOLE] * log_partition**2
+    penalty = NORMALISATION_WEIGHT * target[:, 0, IS_FULL_CATALOGUE] * log_partition**2
     return candidate_loss + CATALOGUE_WEIGHT * catalogue_loss + penalty
 
 

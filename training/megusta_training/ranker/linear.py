@@ -12,7 +12,13 @@ from sklearn.linear_model import LogisticRegression
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.signals.feature_set import UNREVIEWED
 from megusta_training.dataset.examples import Examples
-from megusta_training.dataset.listwise import GAIN, MASKED_LOGIT, OFFSET, RETRIEVED, WHOLE
+from megusta_training.dataset.listwise import (
+    GAIN,
+    IS_FULL_CATALOGUE,
+    LOG_Q_CORRECTION,
+    MASKED_LOGIT,
+    RETRIEVED,
+)
 
 MOST_ROWS = 1_200_000
 RELEVANCE_RIDGE = 30.0  # in examples, so it matters only where there are few
@@ -68,7 +74,7 @@ def linear_relevance(examples: Examples, scaler: FeatureScaler) -> LinearModel:
     examples = _subsample(examples)
     signals = scaler.design_matrix(examples.signals)
     rows = signals.reshape(-1, signals.shape[-1])
-    retrieved, offset = examples.target[..., RETRIEVED], examples.target[..., OFFSET]
+    retrieved, offset = examples.target[..., RETRIEVED], examples.target[..., LOG_Q_CORRECTION]
     gain = examples.target[..., GAIN] * retrieved
     list_gain = gain.sum(axis=1)
     # Signals overlap heavily. Whitened they do not, and L-BFGS needs few steps.
@@ -84,7 +90,7 @@ def linear_relevance(examples: Examples, scaler: FeatureScaler) -> LinearModel:
         return value + RELEVANCE_RIDGE / 2 * weights @ weights, basis.T @ gradient
 
     optimum = minimize(loss, np.zeros(len(basis)), jac=True, method="L-BFGS-B", options={"maxiter": 25})
-    weights, whole = basis @ optimum.x, examples.target[:, 0, WHOLE] > 0
+    weights, whole = basis @ optimum.x, examples.target[:, 0, IS_FULL_CATALOGUE] > 0
     log_partitions = logsumexp((signals @ weights.astype(np.float32) + offset)[whole], axis=1)
     return LinearModel(weights, -float(log_partitions.sum() / max(len(log_partitions), 1)))
 

@@ -1,4 +1,4 @@
-"""Ordering a list for variety. `diversity` never changes which restaurants it holds."""
+"""Re-ranks a list for diversity by maximal marginal relevance (MMR), which never changes what it holds."""
 
 import numpy as np
 
@@ -9,22 +9,23 @@ from megusta_recommender.ranking.model import Ranked
 from megusta_recommender.schemas.requests import RecommendationsRequest
 
 OPENING = 5  # a list does not open with this many branches of one chain
-VARIED = 50  # how many of a long list's restaurants are picked for variety
+MMR_DEPTH = 50  # how many of a long list's restaurants are re-ranked
 
 
-def varied(
+def diversified(
     served: ServedModel,
     chosen: Ranked,
     query: Query,
     request: RecommendationsRequest,
     allowed: Mask | None,
 ) -> Ranked:
+    """Returns the list in the order that `diversity` asks for, and never opening with one chain alone."""
     chains = served.model.catalogue.chain
     chain = opening_chain(chains[chosen.rows[:OPENING]].tolist())
     if chain < 0 and not request.diversity:
         return chosen
     if chain >= 0 and (chains[chosen.rows] == chain).all():
-        # No order would help, so the best restaurant of another kind takes the last one's seat.
+        # No order would help, so the best restaurant of another kind replaces the last.
         elsewhere = chains != chain if allowed is None else allowed & (chains != chain)
         others = rank_group(served.model, query, request, elsewhere)
         if not len(others.rows):
@@ -43,7 +44,7 @@ def varied(
 
 
 def opening_chain(chains: list[int]) -> int:
-    """Given each restaurant's, the chain that fills the list's opening, or -1."""
+    """Returns the chain that fills a list's opening, or -1. `chains` holds each restaurant's."""
     opening = chains[:OPENING]
     return opening[0] if len(opening) == OPENING and len(set(opening)) == 1 else -1
 
@@ -58,7 +59,7 @@ def _by_marginal_relevance(served: ServedModel, ranked: Ranked, diversity: float
     merit = (1 - diversity) * (merit - merit.min()) / max(np.ptp(merit), 1e-9)
     nearest = np.zeros_like(merit)
     picks = []
-    for _ in range(min(VARIED, len(merit))):
+    for _ in range(min(MMR_DEPTH, len(merit))):
         picks.append(pick := int((merit - diversity * nearest).argmax()))
         merit[pick] = -np.inf
         nearest = np.maximum(nearest, likeness.to(pick))
