@@ -27,9 +27,8 @@ def with_edits(
     """
     in_data = {restaurant.restaurant_id: restaurant for restaurant in restaurants}
     deleted = [tombstone.restaurant_id for tombstone in changes.tombstones if tombstone.deletes_restaurant]
-    sources = {
-        id_: Source(_comparable_row(in_data.get(id_), None)) for id_ in deleted
-    }  # they may be put again
+    # The deleted are recorded too, as they may be put again.
+    sources = {id_: Source(_comparable_row(in_data.get(id_), None)) for id_ in deleted}
     edited = []
     for edits in changes.restaurants:
         restaurant_id = edits.restaurant_id

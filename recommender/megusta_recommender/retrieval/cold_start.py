@@ -14,12 +14,7 @@ from megusta_recommender.core.catalogue import Catalogue, content_vectors
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import CodeMatrix, Kernel, Matrix
 from megusta_recommender.core.linalg import add_row, arg_top_k, dot_products
-from megusta_recommender.retrieval.base import (
-    CandidateSource,
-    RetrievalBatch,
-    eligible_for,
-    visits_of,
-)
+from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for, visits_of
 from megusta_recommender.signals.base import LONGEST_HISTORY
 
 SHARE = 1 / 16

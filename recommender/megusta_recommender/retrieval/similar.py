@@ -8,11 +8,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Arrays, Floats, Mask, unit
 from megusta_recommender.core.catalogue import Catalogue, within_reach
-from megusta_recommender.core.collaborative import (
-    SMOOTHING,
-    SPECTRAL_RANK,
-    spectral_factors,
-)
+from megusta_recommender.core.collaborative import SMOOTHING, SPECTRAL_RANK, spectral_factors
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.linalg import top_k
 

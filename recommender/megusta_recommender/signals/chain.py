@@ -10,27 +10,9 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import (
-    Block,
-    Codes,
-    Kernel,
-    Matrix,
-    helper,
-)
-from megusta_recommender.core.linalg import (
-    copy_rows,
-    table_rows,
-    weighted_sums,
-)
-from megusta_recommender.signals.base import (
-    LIKED,
-    RESIDUAL,
-    VISITED,
-    Batch,
-    Signal,
-    SignalSettings,
-    unpack,
-)
+from megusta_recommender.core.kernels import Block, Codes, Kernel, Matrix, helper
+from megusta_recommender.core.linalg import copy_rows, table_rows, weighted_sums
+from megusta_recommender.signals.base import LIKED, RESIDUAL, VISITED, Batch, Signal, SignalSettings, unpack
 
 COLUMNS = ("branches", "chain_rating", "own_visits", "own_likes", "own_residual", "chain_habit")
 BRANCHES, _, OWN_VISITS, OWN_LIKES, OWN_RESIDUAL, CHAIN_HABIT = range(len(COLUMNS))

@@ -11,27 +11,9 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import (
-    Block,
-    Cube,
-    Kernel,
-    Matrix,
-    Vector,
-)
-from megusta_recommender.core.linalg import (
-    add_row,
-    dot_products,
-    table_rows,
-)
-from megusta_recommender.signals.base import (
-    LIKED,
-    RESIDUAL,
-    VISITED,
-    Batch,
-    Signal,
-    SignalSettings,
-    unpack,
-)
+from megusta_recommender.core.kernels import Block, Cube, Kernel, Matrix, Vector
+from megusta_recommender.core.linalg import add_row, dot_products, table_rows
+from megusta_recommender.signals.base import LIKED, RESIDUAL, VISITED, Batch, Signal, SignalSettings, unpack
 
 # The mean content of what the user visited, liked and rated above expectation; the content that predicts
 # their latent taste; and the content that predicts popularity and rating for anyone.

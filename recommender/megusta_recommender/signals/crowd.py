@@ -9,25 +9,9 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import (
-    Block,
-    Codes,
-    Kernel,
-    Matrix,
-)
-from megusta_recommender.core.linalg import (
-    add_row,
-    dot_products,
-    region_run_end,
-    table_rows,
-)
-from megusta_recommender.signals.base import (
-    INTEREST,
-    Batch,
-    Signal,
-    SignalSettings,
-    unpack,
-)
+from megusta_recommender.core.kernels import Block, Codes, Kernel, Matrix
+from megusta_recommender.core.linalg import add_row, dot_products, region_run_end, table_rows
+from megusta_recommender.signals.base import INTEREST, Batch, Signal, SignalSettings, unpack
 
 RANKS = (8, 32)
 

@@ -8,22 +8,9 @@ import numpy as np
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import (
-    Block,
-    Kernel,
-    Matrix,
-)
-from megusta_recommender.core.linalg import (
-    copy_rows,
-    table_rows,
-)
-from megusta_recommender.signals.base import (
-    VISITED,
-    Batch,
-    Signal,
-    SignalSettings,
-    unpack,
-)
+from megusta_recommender.core.kernels import Block, Kernel, Matrix
+from megusta_recommender.core.linalg import copy_rows, table_rows
+from megusta_recommender.signals.base import VISITED, Batch, Signal, SignalSettings, unpack
 
 COLUMNS = ("visits", "likes", "few_reviews", "audience", "history", "no_history")
 VISITS, HISTORY, NO_HISTORY = map(COLUMNS.index, ("visits", "history", "no_history"))

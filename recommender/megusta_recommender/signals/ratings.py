@@ -8,28 +8,10 @@ import numpy as np
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import USER_PRIOR_STRENGTH, Interactions
-from megusta_recommender.core.kernels import (
-    Block,
-    Codes,
-    Kernel,
-    Matrix,
-    Vector,
-    helper,
-)
-from megusta_recommender.core.linalg import (
-    copy_rows,
-    table_rows,
-)
+from megusta_recommender.core.kernels import Block, Codes, Kernel, Matrix, Vector, helper
+from megusta_recommender.core.linalg import copy_rows, table_rows
 from megusta_recommender.data.dataset import is_like
-from megusta_recommender.signals.base import (
-    RATING,
-    RECENT,
-    RESIDUAL,
-    Batch,
-    Signal,
-    SignalSettings,
-    unpack,
-)
+from megusta_recommender.signals.base import RATING, RECENT, RESIDUAL, Batch, Signal, SignalSettings, unpack
 
 MEASURES = ("rating", "like", "love", "hate")
 MEAN, LIKE = map(MEASURES.index, ("rating", "like"))

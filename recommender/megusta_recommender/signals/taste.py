@@ -9,20 +9,9 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Floats, unit
 from megusta_recommender.core.catalogue import Catalogue
-from megusta_recommender.core.collaborative import (
-    SMOOTHING,
-    SPECTRAL_RANK,
-    spectral_factors,
-)
+from megusta_recommender.core.collaborative import SMOOTHING, SPECTRAL_RANK, spectral_factors
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import (
-    Block,
-    Codes,
-    Kernel,
-    Matrix,
-    Vector,
-    helper,
-)
+from megusta_recommender.core.kernels import Block, Codes, Kernel, Matrix, Vector, helper
 from megusta_recommender.core.linalg import (
     add_row,
     dot_products,

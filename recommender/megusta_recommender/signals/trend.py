@@ -10,23 +10,9 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions, latest_active_day
-from megusta_recommender.core.kernels import (
-    Block,
-    Cube,
-    Days,
-    Kernel,
-    Matrix,
-)
-from megusta_recommender.core.linalg import (
-    copy_rows,
-    table_rows,
-)
-from megusta_recommender.signals.base import (
-    Batch,
-    Signal,
-    SignalSettings,
-    unpack,
-)
+from megusta_recommender.core.kernels import Block, Cube, Days, Kernel, Matrix
+from megusta_recommender.core.linalg import copy_rows, table_rows
+from megusta_recommender.signals.base import Batch, Signal, SignalSettings, unpack
 
 HALF_LIVES = (7, 30, 90, 365)  # days
 EXPERIENCE = (1, 3, 8, 20)  # the reviews from which a user is at the next level
