@@ -38,6 +38,12 @@ def rank_each(
     model: Model, query: Query, asked: Sequence[tuple[Query, RecommendationsRequest, Mask | None]]
 ) -> Ranked:
     """Returns a list for each person of `query`. `asked` holds each one's query, request and filter."""
+    _, first, shared = asked[0]
+    if all(
+        allowed is shared and (request.limit, request.include_visited) == (first.limit, first.include_visited)
+        for _, request, allowed in asked
+    ):
+        return rank_alike(model, query, first, shared)
     candidates = padded([_candidates(model, *own)[0] for own in asked])
     return model.predict(query, candidates, max(request.limit for _, request, _ in asked))
 
