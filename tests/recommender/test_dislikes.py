@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from megusta_recommender.api.recommender import Recommender
+from megusta_recommender.ranking.ranker import Calibration
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Version, write_version
 
@@ -90,10 +91,14 @@ def test_users_and_groups_get_no_branch_either(chained, dataset, places, branche
     assert chained.scores(user_id=user_ids[0], restaurant_ids=branches[:1]).items[0].relevance == 0
 
 
-def test_relevance_is_charged_for_each_expected_dislike(publish, places):
-    asked = {"restaurant_ids": places}
-    free, charged = (publish({}, dislike_cost=cost).scores(**asked).items for cost in (0, 0.6))
+@pytest.mark.parametrize(("threshold", "cost"), [(0.9, 0.6), (0.75, 0.6), (0.5, 0.2)])
+def test_each_expected_dislike_is_charged_and_less_where_they_are_common(publish, places, threshold, cost):
+    calibration = Calibration(slope=1, intercept=1, threshold=threshold)
+    free, charged = (
+        publish({}, dislike_cost=setting, calibration=calibration).scores(restaurant_ids=places).items
+        for setting in (0, 0.6)
+    )
     for before, after in zip(free, charged, strict=True):
         odds = (1 - before.score) / before.score
         assert after.score == before.score
-        assert after.relevance == pytest.approx(before.relevance * math.exp(-0.6 * min(odds, 50)), rel=1e-3)
+        assert after.relevance == pytest.approx(before.relevance * math.exp(-min(cost * odds, 30)), rel=1e-3)

@@ -18,6 +18,15 @@ from megusta_recommender.data.dataset import is_dislike
 DISLIKE_COST = 0.6  # likes, for each expected dislike
 # Past this, the odds of a dislike cost no more, so that only a disliked chain has a relevance of zero.
 LARGEST_CHARGE = 30.0
+COMMON_ODDS = 1 / 3  # of a dislike, at the threshold of a like
+
+
+def cost_per_dislike(cost: float, threshold: float) -> float:
+    """Lowers `cost` in proportion where dislikes are common, or the charge would drown out the visits.
+
+    The threshold that maximises B-score lies near the data's share of likes, and stands for it here.
+    """
+    return cost * min(1, COMMON_ODDS * threshold / max(1 - threshold, 1e-9))
 
 
 @helper
@@ -30,32 +39,30 @@ def _chain_key(chain: Codes, row: int) -> int:
 def of_disliked_chain(
     offsets: Longs, restaurant: Codes, centred_rating: Vector, chain: Codes, candidates: CodeMatrix
 ) -> FlagMatrix:
-    """[B, K]: whether the history has reviews of the candidate's chain, and every one is a dislike."""
+    """Returns [B, K]: whether the history has reviews of the candidate's chain, and all are dislikes."""
     found = np.zeros(candidates.shape, np.bool_)
     for person in range(len(candidates)):
         start, end = offsets[person], offsets[person + 1]
-        offered, redeemed = np.empty(candidates.shape[1], np.int32), np.empty(end - start, np.int32)
+        keys, liked = np.empty(candidates.shape[1], np.int32), np.empty(end - start, np.int32)
         for slot, row in enumerate(candidates[person]):
-            offered[slot] = _chain_key(chain, max(row, 0))
+            keys[slot] = _chain_key(chain, max(row, 0))
         count = 0
         for entry in range(start, end):
-            redeemed[count], count = (
-                _chain_key(chain, restaurant[entry]),
-                count + (not is_dislike(centred_rating[entry])),
-            )
+            liked[count] = _chain_key(chain, restaurant[entry])
+            count += not is_dislike(centred_rating[entry])
         for entry in range(start, end):
             if is_dislike(centred_rating[entry]):
                 key, likes = _chain_key(chain, restaurant[entry]), 0
                 for other in range(count):
-                    likes += redeemed[other] == key
-                for slot in range(0 if likes else len(offered)):
-                    found[person, slot] |= (offered[slot] == key) & (candidates[person, slot] >= 0)
+                    likes += liked[other] == key
+                for slot in range(0 if likes else len(keys)):
+                    found[person, slot] |= (keys[slot] == key) & (candidates[person, slot] >= 0)
     return found
 
 
 @Kernel
 def charged_relevance(logits: Cube, score: Matrix, cost: float) -> Matrix:
-    """[B, K]: the chance of a liked visit, the last of `logits`, times exp(-cost × the odds of a dislike).
+    """Returns [B, K]: the chance of a liked visit, from `logits`, × exp(-cost × the odds of a dislike).
 
     Each liked visit brings (1 - score) / score disliked ones. While those are few, the factor takes `cost`
     likes off for each of them, and where they are many it stays above zero. A NaN score costs nothing.

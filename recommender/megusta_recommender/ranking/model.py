@@ -16,7 +16,7 @@ from megusta_recommender.core.linalg import arg_top_k
 from megusta_recommender.core.projections import PhotoProjection, TextProjection
 from megusta_recommender.core.query import Query
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.ranking.dislikes import charged_relevance, of_disliked_chain
+from megusta_recommender.ranking.dislikes import charged_relevance, cost_per_dislike, of_disliked_chain
 from megusta_recommender.ranking.ranker import SIGNALS_INPUT, Calibration, Ranker
 from megusta_recommender.retrieval.retriever import Retriever
 from megusta_recommender.retrieval.similar import ItemSimilarity
@@ -180,7 +180,7 @@ class Model:
             return Ranked(rows, score := self.calibration.score(logits), score)
         else:
             score = self.calibration.score(self._logits(self.likes, query, rows, features))
-        relevance = charged_relevance(logits, score, self.dislike_cost)
+        relevance = charged_relevance(logits, score, cost_per_dislike(self.dislike_cost, self.threshold or 1))
         relevance[self.disliked(query, rows)] = 0
         return Ranked(rows, score, relevance)
 
