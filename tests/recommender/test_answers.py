@@ -12,6 +12,7 @@ from megusta_embeddings.decoding import PhotoError
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Version, write_version
+from megusta_recommender.schemas.requests import RecommendationsRequest
 
 
 def relevance(recommender, user_id, places):
@@ -141,6 +142,13 @@ def test_a_cited_review_moves_the_item_by_as_much_as_is_said(reader, regular):
             (without,) = reader.recommend(history=others, among=[item.restaurant_id]).items
             assert log_odds(item) - log_odds(without) == pytest.approx(cited.effect, abs=1e-3)
     assert all(item.reasons for item in reader.recommend(explain=True).items)
+
+
+@pytest.mark.parametrize("odd", [{}, {"limit": 3}, {"include_visited": True}, {"price": [1]}])
+def test_a_batch_answers_each_request_as_it_would_alone(reader, dataset, ids, odd):
+    users = dataset.user_ids[:4]
+    batch = [RecommendationsRequest(user_id=user, **odd if user == users[2] else {}) for user in users]
+    assert list(map(ids, reader.recommend_batch(batch))) == [ids(reader.recommend(each)) for each in batch]
 
 
 def test_restaurants_that_came_and_went_leave_explanations_as_they_were(worker, regular):
