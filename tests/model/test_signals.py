@@ -106,7 +106,7 @@ def test_retrieval_is_as_full_as_the_filter_allows(fitted, visited, count, seed)
 
 def test_one_review_years_later_does_not_rewrite_the_trend(training_set, fitted):
     old = training_set.dataset.reviews
-    late = Reviews(
+    late = Reviews.untyped(
         np.append(old.user, np.int32(len(training_set.dataset.user_ids))),
         np.append(old.restaurant, old.restaurant[0]),
         np.append(old.rating, old.rating[0]),

@@ -30,7 +30,7 @@ DAY = 18_262  # 2020-01-01
 def data(day=DAY):
     """Ana gave a and b 3 stars, and Bo gave b 3. Each review has a photo, and b has one of its own."""
     user, place = np.array([0, 0, 1, -1], np.int32), np.array([0, 1, 1, 1], np.int32)
-    reviews = Reviews(user[:3], place[:3], np.full(3, 3, np.float32), np.full(3, day, float))
+    reviews = Reviews.untyped(user[:3], place[:3], np.full(3, 3, np.float32), np.full(3, day, float))
     photos = Photos(["ana-a", "ana-b", "bo-b", "front"], [Path()] * 4, place, user)
     return Dataset(["ana", "bo"], [Restaurant("a"), Restaurant("b")], reviews, reviews, photos, RatingScale())
 

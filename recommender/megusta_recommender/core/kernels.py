@@ -13,7 +13,7 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_ty
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.data.dataset import is_dislike, is_like
+from megusta_recommender.data.dataset import is_dislike, is_like, is_visit
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -25,6 +25,7 @@ Matrix = Annotated[NDArray[np.float32], "float32", 2]
 Cube = Annotated[NDArray[np.float32], "float32", 3]
 Codes = Annotated[NDArray[np.int32], "int32", 1]
 CodeMatrix = Annotated[NDArray[np.int32], "int32", 2]
+Kinds = Annotated[NDArray[np.int8], "int8", 1]
 Longs = Annotated[NDArray[np.int64], "int64", 1]
 LongMatrix = Annotated[NDArray[np.int64], "int64", 2]
 Days = Annotated[NDArray[np.float64], "float64", 1]
@@ -46,9 +47,10 @@ def helper(function: Function) -> Function:
     return function
 
 
-# The rules that tell a like from a dislike are the same in kernels as everywhere else.
+# These rules are the same in kernels as everywhere else.
 helper(is_like)
 helper(is_dislike)
+helper(is_visit)
 
 
 class Kernel(Generic[Arguments, Result]):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Arrays, Floats, Rows, starts_of
+from megusta_recommender.core.event_log import EventLog
 from megusta_recommender.data.dataset import RatingScale, Reviews
 
 
@@ -123,10 +124,11 @@ class UserProfile:
     row: int  # among the version's users, or -1
     history: Histories
     ratings: Floats  # the history's, on the data's own scale
+    events: EventLog | None = None  # all of theirs, or None if the history says all that they do
 
     @property
     def is_known(self) -> bool:
-        return len(self.ratings) > 0
+        return len(self.ratings) > 0 or bool(self.events and len(self.events.kind))
 
 
 def as_given(rating: float) -> float | None:

@@ -1,7 +1,7 @@
 """Holds DATA once it is read. Ids have become row numbers into `user_ids` and `restaurants`."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 SECONDS_A_DAY = 86_400
+
+# The kinds of event, whose numbers are stored in versions. Up to a booking, the person has been there.
+KINDS = ("review", "visit", "order", "booking", "click", "save", "dismiss")
+REVIEW, VISIT, ORDER, BOOKING, CLICK, SAVE, DISMISS = range(len(KINDS))
 
 
 def today() -> float:
@@ -42,6 +46,12 @@ def is_dislike(centred_rating: Any) -> NDArray[np.bool_]:
     return disliked
 
 
+def is_visit(kind: Any) -> NDArray[np.bool_]:
+    """Tells whether a kind of event, or each of an array, says that the person has been there."""
+    been: NDArray[np.bool_] = kind <= BOOKING
+    return been
+
+
 def pair_keys(user: NDArray[Any], restaurant: NDArray[Any]) -> NDArray[np.int64]:
     """Returns one number for each user and restaurant, in their order.
 
@@ -61,16 +71,29 @@ class Restaurant(msgspec.Struct, frozen=True, omit_defaults=True):
     hours: str | None = None  # OpenStreetMap syntax
     timezone: str | None = None  # an IANA name, such as Europe/Madrid
     closed: bool = False  # it is in no list, though its reviews still teach the model
+    address: str | None = None
+    description: str | None = None
+    delivery_radius_km: float | None = None  # it is in no list for a position farther away
 
 
 @dataclass(frozen=True)
 class Events:
-    """Holds one row for each review or visit, however often a user came to a restaurant."""
+    """Holds one row for each event of any kind, however often a user came to a restaurant."""
 
     user: NDArray[np.int32]
     restaurant: NDArray[np.int32]
     rating: NDArray[np.float32]  # on the data's own scale; NaN is a visit without a rating
     day: NDArray[np.float64]  # days since 1970 in UTC; NaN where there is no date
+    kind: NDArray[np.int8]  # an index into `KINDS`
+    utc_offset: NDArray[np.float32]  # the hours that the local clock was ahead; NaN if its time is not known
+
+    @classmethod
+    def untyped(
+        cls, user: NDArray[Any], restaurant: NDArray[Any], rating: NDArray[Any], day: NDArray[Any]
+    ) -> Self:
+        """Returns events with no time of day, each a review if it is rated and else a visit."""
+        kind = np.where(np.isnan(rating), np.int8(VISIT), np.int8(REVIEW))
+        return cls(user, restaurant, rating, day, kind, np.full(len(user), np.nan, np.float32))
 
     def __len__(self) -> int:
         return len(self.user)
@@ -79,11 +102,11 @@ class Events:
         return pair_keys(self.user, self.restaurant)
 
     def __getitem__(self, rows: NDArray[Any]) -> Self:
-        return type(self)(self.user[rows], self.restaurant[rows], self.rating[rows], self.day[rows])
+        return type(self)(*(column[rows] for column in vars(self).values()))
 
     def renumbered(self, user_rows: NDArray[np.int32], restaurant_rows: NDArray[np.int32]) -> Self:
         """Returns these events with new row numbers, given the new row of each old one."""
-        return type(self)(user_rows[self.user], restaurant_rows[self.restaurant], self.rating, self.day)
+        return replace(self, user=user_rows[self.user], restaurant=restaurant_rows[self.restaurant])
 
     def extended(self, more: "Events") -> Self:
         """Returns these events followed by `more`."""
@@ -91,7 +114,23 @@ class Events:
 
 
 class Reviews(Events):
-    """Holds the events that count as reviews, at most one for each user and restaurant."""
+    """Holds the events that count as reviews, at most one for each user and restaurant visited."""
+
+
+@dataclass(frozen=True)
+class ReviewTexts:
+    """Holds one row for each review that counts and has a text."""
+
+    texts: list[str] = field(default_factory=list)
+    user: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
+    restaurant: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, rows: NDArray[Any]) -> Self:
+        kept = np.arange(len(self))[rows]
+        return type(self)([self.texts[row] for row in kept], self.user[kept], self.restaurant[kept])
 
 
 @dataclass(frozen=True)
@@ -126,3 +165,4 @@ class Dataset:
     reviews: Reviews
     photos: Photos
     scale: RatingScale
+    texts: ReviewTexts = field(default_factory=ReviewTexts)

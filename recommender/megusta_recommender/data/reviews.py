@@ -75,7 +75,7 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
     rating, scale = read_ratings(table, options)
     facts = facts_in_reviews(table, users, restaurants, day)
 
-    events = Events(users.codes, restaurants.codes, rating, day)
+    events = Events.untyped(users.codes, restaurants.codes, rating, day)
     del rating, day  # so that sorting frees them
     rows = _sorted_by_pair(events, np.flatnonzero(table.kept), len(restaurants.texts))
     reviews = events = events[rows]

@@ -114,7 +114,7 @@ def _with_events(dataset: Dataset, live: list[LiveEvent], restaurant_rows: dict[
         restaurant = np.array([restaurant_rows[event.review.restaurant_id] for event in events], np.int32)
         found = zip(events, map(rivals.get, pair_keys(user, restaurant).tolist()), strict=True)
         rating, day = np.array([event.review.laid_over(old, dataset.scale, dated) for event, old in found]).T
-        return Events(user, restaurant, rating.astype(np.float32), day)
+        return Events.untyped(user, restaurant, rating.astype(np.float32), day)
 
     added = as_arrays([event for event in live if not event.is_resend], {})
     counting = [

@@ -19,9 +19,10 @@ from megusta_embeddings.cache import EmbeddedPhotos
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.core.arrays import Floats
+from megusta_recommender.core.event_log import EventLog
 from megusta_recommender.core.query import Histories, StoredHistories
 from megusta_recommender.core.texts import Ids, Texts
-from megusta_recommender.data.dataset import Dataset, RatingScale, Restaurant
+from megusta_recommender.data.dataset import VISIT, Dataset, RatingScale, Restaurant
 from megusta_recommender.data.ids import folded_name
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.ranking.tallies import Tallies
@@ -85,7 +86,7 @@ class Version:
 
     def open_personal_parts(self) -> None:
         """Opens all that an erasure rewrites, so that this object never mixes the old and the new."""
-        _ = self.model, self.user_ids, self.reviews, len(self.photo_table) and self._index_file
+        _ = self.model, self.user_ids, self.reviews, self.events, len(self.photo_table) and self._index_file
 
     def is_rewritten(self) -> bool:
         """Returns whether another folder has taken the version's name since it was opened."""
@@ -114,6 +115,11 @@ class Version:
     @cached_property
     def reviews(self) -> StoredHistories:
         return StoredHistories.load(self.folder / "reviews")
+
+    @cached_property
+    def events(self) -> EventLog | None:
+        """Every user's events, or None where the reviews say all that they do."""
+        return EventLog.load(folder) if (folder := self.folder / "events").exists() else None
 
     @cached_property
     def restaurant_ids(self) -> Ids:
@@ -178,6 +184,8 @@ def write_version(
     StoredHistories(as_given.offsets, as_given.restaurant, as_given.centred_rating, as_given.day).save(
         folder / "reviews"
     )
+    if len(dataset.events) > len(dataset.reviews) or (dataset.events.kind > VISIT).any():
+        EventLog.of(dataset.events, len(dataset.user_ids)).save(folder / "events")
     if not has_photos:
         without_photos = replace(dataset, photos=dataset.photos[np.arange(0)])
         photo_features = np.zeros((0, model.photo_projection.width), np.float32)

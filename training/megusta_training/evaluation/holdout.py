@@ -49,7 +49,7 @@ class TestSet:
     @classmethod
     def of_fold(cls, dataset: Dataset, catalogue: Catalogue, fold: Fold, rows: Mask, seed: int) -> Self:
         """Builds the test set of the reviews that `rows` marks, with the fold's training reviews."""
-        train = replace(dataset, reviews=dataset.reviews[fold.train])
+        train = replace(dataset, events=dataset.reviews[fold.train], reviews=dataset.reviews[fold.train])
         return cls(train, catalogue, dataset.reviews[rows], fold.hidden, seed)
 
     def sample(self, most: int) -> Self:
