@@ -13,13 +13,15 @@ from megusta_recommender.data.agreement import fullest
 from megusta_recommender.data.columns import alphanumeric, match_columns
 from megusta_recommender.data.dataset import SECONDS_A_DAY, today
 from megusta_recommender.data.errors import DataError
-from megusta_recommender.data.formats.cells import Cells
+from megusta_recommender.data.formats.cells import SAMPLE_ROWS, Cells
 from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.layouts import DATE_WORDS
 from megusta_recommender.data.values import BLANKS, parse_number
 
 Days = NDArray[np.float64]
+Offsets = NDArray[np.float32]  # in hours
 
+NO_ZONE = np.inf  # in place of the offset of a time that is written without one
 LAST_DAY = 47_482  # the year 2100
 DAYS_AHEAD = 731  # room for bookings; one date from the far future would skew every trend
 SERIAL_OF_1970 = 25_569  # a spreadsheet counts days from 1899-12-30
@@ -33,6 +35,7 @@ WHOLE_DATE = (
 )
 # Go prints the zone's name after its offset, and then perhaps a reading of its monotonic clock.
 GO_TIME = r"^(\d{4}-\d\d-\d\d) ([\d:.]+) ([-+]\d{4}) [-+\w]+(?: m=[-+][\d.]+)?$"
+ZONE = r"(?i)(?:\d:|T\d\d)\d\d[:.,\d]*(?: ?[ap]m)? ?(?P<zone>Z|UTC|GMT|[-+]\d[\d:]*)"  # after a time
 # A date under such a name is not when the review was written.
 OTHER_DATES = re.compile(
     "owner|respon|repl[yi]|answer|scrap|crawl|fetch|extract|export|import|snapshot|birth|dob|signup|join|"
@@ -71,27 +74,45 @@ def _holds_dates(texts: list[str], name: str) -> bool:
     return bool(2 * count > len(texts))
 
 
-def read_days(table: Table, day_first: bool | None) -> Days:
-    """Returns each row's day, or NaN where there is no date. A time without a zone is taken as UTC."""
+def read_times(table: Table, day_first: bool | None) -> tuple[Days, Offsets]:
+    """Returns each row's day, or NaN where there is no date, and the offset from UTC that it is written with.
+
+    The offset is NaN without a time of day. It is `NO_ZONE` for a time without a zone, which is read as UTC.
+    """
     if "date" not in table.columns:
-        return np.full(len(table.kept), np.nan)
-    days = _cast_days(table.columns["date"])
-    if days is None:
+        return np.full(len(table.kept), np.nan), np.full(len(table.kept), np.nan, np.float32)
+    if (times := _cast_times(table.columns["date"])) is None:
         cells = table.cells("date")
-        days = _parse_texts(table, cells, day_first)[cells.codes]
+        texts = _year_first(table, cells, _spaced(cells), day_first)
+        days, offsets = _parse_texts(texts)
+        times = days[cells.codes], offsets[cells.codes]
+    days, offsets = times
     table.refuse(
         (days < 0) | (days > today() + DAYS_AHEAD),
         "date",
         "is not a date from 1970 to two years from now. Write it like 2024-01-31, "
         "or let --column date= leave dates out",
     )
-    return days
+    # Programs write a date as its midnight. One midnight in UTC among other times is dinner in New York.
+    zoneless = offsets == NO_ZONE
+    offsets[zoneless & (days == np.floor(days)) | np.isnan(days)] = np.nan
+    if not (zoneless & ~np.isnan(offsets)).any() and _all_at_midnight(days, offsets):
+        offsets[:] = np.nan
+    return days, offsets
 
 
-def _cast_days(column: pa.ChunkedArray) -> Days | None:
+def _all_at_midnight(days: Days, offsets: Offsets) -> bool:
+    for rows in (slice(SAMPLE_ROWS), slice(None)):
+        timed = ~np.isnan(offsets[rows])
+        if (np.round(days[rows][timed] * SECONDS_A_DAY + offsets[rows][timed] * 3600) % SECONDS_A_DAY).any():
+            return False
+    return True
+
+
+def _cast_times(column: pa.ChunkedArray) -> tuple[Days, Offsets] | None:
     """Converts a column that is all times, all ISO dates or all numbers at once. Any other gives None."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return _from_numbers(column.cast(pa.float64(), safe=False).to_numpy())
+        return _number_times(column.cast(pa.float64(), safe=False).to_numpy())
     if pa.types.is_string(column.type) and pc.min(pc.binary_length(column)).as_py() == 0:
         column = pc.if_else(pc.equal(column, ""), None, column)
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.float64()):
@@ -101,10 +122,33 @@ def _cast_days(column: pa.ChunkedArray) -> Days | None:
         except pa.ArrowException:
             continue
         if kind == pa.float64():
-            return _from_numbers(cast.to_numpy())
+            return _number_times(cast.to_numpy())
         days = pc.divide(cast.cast(pa.int64()).cast(pa.float64(), safe=False), SECONDS_A_DAY * 1e6).to_numpy()
-        return None if (days < 0).any() else days
+        if (days < 0).any():
+            return None
+        if getattr(column.type, "tz", None):
+            ahead = pc.subtract(pc.local_timestamp(column), column.cast(pa.timestamp(column.type.unit)))
+            return days, (ahead.to_numpy() / np.timedelta64(1, "h")).astype(np.float32)
+        if kind.tz:
+            return days, _written_offsets(pc.utf8_slice_codeunits(column.cast(pa.string()), -6))
+        return days, np.full(len(days), NO_ZONE, np.float32)
     return None
+
+
+def _written_offsets(endings: pa.ChunkedArray) -> Offsets:
+    """Returns the hours of the offset that ends each text, such as `-04:00`, and 0 for any other ending."""
+
+    def hours(text: str) -> float:
+        found = re.search(r"([-+])(\d\d?):?(\d\d)?$", text)
+        return float(f"{found[1]}1") * (int(found[2]) + int(found[3] or 0) / 60) if found else 0
+
+    return Cells.of(endings).numbers(hours, np.float32)[0]
+
+
+def _number_times(numbers: NDArray[np.float64]) -> tuple[Days, Offsets]:
+    """Unix time is in UTC. A spreadsheet's serial and 20240131193000 have no zone."""
+    is_unix = (numbers >= 1e8) & ((numbers < 1e13) | (numbers >= 1e14))
+    return _from_numbers(numbers), np.where(is_unix, np.float32(0), np.float32(NO_ZONE))
 
 
 def _from_numbers(numbers: NDArray[np.float64]) -> Days:
@@ -123,26 +167,33 @@ def _from_numbers(numbers: NDArray[np.float64]) -> Days:
     return days
 
 
-def _parse_texts(table: Table, cells: Cells, day_first: bool | None) -> Days:
-    """Returns the day of each distinct text, or -1 where it is not a date."""
-    texts = cells.texts.to_pandas().str.replace("[\xa0\u202f ]+", " ", regex=True)
+def _spaced(cells: Cells) -> "pd.Series[str]":
+    texts: pd.Series[str] = cells.texts.to_pandas()
+    return texts.str.replace("[\xa0\u202f ]+", " ", regex=True)
+
+
+def _parse_texts(texts: "pd.Series[str]") -> tuple[Days, Offsets]:
+    """Returns the day of each text, or -1 where it is not a date, and its offset."""
     blank = texts.str.lower().isin(BLANKS) | texts.str.fullmatch(PLACEHOLDERS)
-    texts = _year_first(table, cells, texts, day_first)
-    days = pd.Series(np.where(blank, np.nan, -1.0))
+    days, offsets = pd.Series(np.where(blank, np.nan, -1.0)), np.full(len(texts), np.nan, np.float32)
     numeric = ~blank & texts.str.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d+)?")
-    days[numeric] = _from_numbers(texts[numeric].str.replace(",", ".").astype(float).to_numpy())
+    numbers = texts[numeric].str.replace(",", ".").astype(float).to_numpy()
+    days[numeric], offsets[numeric] = _number_times(numbers)
 
     left = texts[~blank & ~numeric & texts.str.contains(WHOLE_DATE)]
     # Python reads GMT+2 the POSIX way, as two hours behind.
     left = left.str.replace(r"(?:GMT|UTC)([-+]\d)", r"\1", regex=True)
     left = left.str.replace(r" \(.*\)$", "", regex=True).str.replace(GO_TIME, r"\1T\2\3", regex=True)
+    zones = pc.extract_regex(pa.table([pa.array(left, pa.string())], ["left"])[0], ZONE)
+    written = _written_offsets(zones.flatten()[0])
+    offsets[left.index] = np.where(np.isnan(written), NO_ZONE, written)
     with warnings.catch_warnings(action="ignore"):
         usual = pd.tseries.api.guess_datetime_format(left.iloc[0]) if len(left) else None
         for layout in ("ISO8601", usual or "ISO8601", "mixed"):  # the last is slow, and takes what remains
             parsed = _parse_format(left, layout).dropna()
             days[parsed.index] = parsed
             left = left.drop(parsed.index)
-    return np.asarray(days, np.float64)
+    return np.asarray(days, np.float64), offsets
 
 
 def _parse_format(texts: "pd.Series[str]", layout: str) -> "pd.Series[float]":

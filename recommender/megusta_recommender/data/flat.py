@@ -23,13 +23,13 @@ AMBIGUOUS_STATUS = re.compile("status|state|open|(is)?active|closed(at|date)|dat
 
 
 def facts_in_reviews(
-    table: Table, users: Cells, restaurants: Cells, day: NDArray[np.float64]
+    table: Table, users: Cells, restaurants: Cells, day: NDArray[np.float64], branches_by: list[str]
 ) -> dict[str, Restaurant]:
     """Reads each restaurant from its fullest row, and of those the latest."""
-    for ours in FACTS.keys() & table.positions.keys() - {"address"}:
-        if not table.is_mapped(ours):
+    for ours in FACTS.keys() & table.positions.keys():
+        if not table.is_mapped(ours) and not (ours == "address" and ours in branches_by):
             table.choose_first(ours, partial(_describes_restaurant, table, users, restaurants, ours))
-    facts = [ours for ours in FACTS if ours in table.positions and ours != "address"]
+    facts = [ours for ours in FACTS if ours in table.positions]
     if not facts:
         return {}
     # A status is often empty while the restaurant is open, so it does not make a row fuller.
@@ -65,4 +65,6 @@ def _describes_restaurant(table: Table, users: Cells, restaurants: Cells, ours: 
         return False
     if ours == "name" and not within.pairs:  # as often the reviewer's or the review's, but not on a map
         return name == "title" and "latitude" in table.candidates
+    if ours in ("address", "description"):  # which may be a customer's home, or what they ordered
+        return within.pairs >= FEWEST_PAIRS and within.share > 0.9
     return within.share > 0.5 or (ours != "name" and within.pairs < FEWEST_PAIRS)

@@ -57,6 +57,8 @@ FACTS = {"name": f"{RESTAURANT_NAME} title"} | _facts(
         "status": "businessstatus operatingstatus closedbucket state",
         "address": "(full|formatted|street)address (location|address)(address1?|formattedaddress|street) "
         "street",
+        "description": "about editorialsummary(text|overview)?",
+        "delivery_radius_km": "deliveryradius delivery(range|distance)km maxdelivery(radius|distance)km",
     }
 )
 
@@ -85,6 +87,7 @@ REVIEWS = Schema(
         "orderedat bookingdate publishedat unixtime unixreviewtime reviewtime time ts day reviewtimestamp",
         "review_id": "id",
         "type": "(event|feedback|interaction|action)(type|name)?",
+        "text": "review(text|body|content|comment) review comments? body content snippet",
         **FACTS,
     },
     shared=tuple(FACTS),

@@ -34,8 +34,6 @@ def read_listing(table: Table, rows: ReviewRows) -> dict[str, Restaurant]:
     """Reads the restaurants table, and notes the reviews of restaurants that it lacks."""
     ids = table.ids("restaurant_id")
     table.require("restaurant_id", ids)
-    if "address" not in rows.branches_by:
-        table.choose("address", None)
     listed = read_restaurants(table, branch_ids(table, ids, rows.branches_by))
     unlisted = np.array([id_ not in listed for id_ in rows.restaurants.texts.to_pylist()])
     why = f"of a restaurant not in {table.name}"

@@ -1,6 +1,7 @@
 """Turns DATA's ids into row numbers, which happens nowhere else."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from megusta_recommender.data.reviews import ReviewRows
 
 def build_dataset(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[Photo]) -> Dataset:
     """Numbers the users and the restaurants that anything names, in the order of their ids."""
-    reviews = rows.reviews
+    reviews, texts = rows.reviews, rows.texts
     authors = [photo.user_id or None for photo in photos]
     photographed = [photo.restaurant_id for photo in photos]
     user_ids, user_rows, photo_user = _number_ids(rows.users.texts, reviews.user, authors)
@@ -34,6 +35,7 @@ def build_dataset(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[
             photo_user,
         ),
         rows.scale,
+        replace(texts, user=user_rows[texts.user], restaurant=restaurant_rows[texts.restaurant]),
     )
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from megusta_recommender.data.clocks import with_local_clock
 from megusta_recommender.data.columns import alphanumeric
-from megusta_recommender.data.dataset import Dataset, is_like
+from megusta_recommender.data.dataset import Dataset, Restaurant, is_like
 from megusta_recommender.data.folder import Parts, find_parts
 from megusta_recommender.data.formats.read import read_table
 from megusta_recommender.data.layouts import PHOTOS, RESTAURANTS, REVIEWS, check_mapping
@@ -51,6 +52,11 @@ def read_data(
         choose_position(table)
     rows = read_reviews(reviews, options, listed_in)
     listed = read_listing(listed_in, rows) if listed_in else {}
+    known = merge_facts(listed, rows.facts)
+    by_code = [known.get(id_) or Restaurant(id_) for id_ in rows.restaurants.texts.to_pylist()]
+    events = with_local_clock(reviews, rows.events, by_code)
+    counting = events if rows.events is rows.reviews else with_local_clock(reviews, rows.reviews, by_code)
+    rows = replace(rows, events=events, reviews=counting)
     reports = [table.finish() for table in (reviews, listed_in) if table]
     reports[0].unread += [f"sheet {name}" for name in sheets.values()]
     reports[0].unread += [f"file {file.name}" for file in parts.passed_over]

@@ -33,6 +33,7 @@ from megusta_recommender.data.values import (
 T = TypeVar("T")
 
 LIMITS = {"latitude": 90, "longitude": 180}
+WIDEST_KM = 200  # of a delivery radius; a larger number is in metres
 COMPASS = {"latitude": "ns", "longitude": "ew"}
 LEVEL, AMOUNT = r"^[1-4]([.,]00?)?$", r"^[\d.,]+$"
 DEGREES = r"[-+]?\d+\.\d+"
@@ -65,6 +66,9 @@ def read_restaurants(table: Table, ids: Cells) -> dict[str, Restaurant]:
         _read_detail(table, "hours", _readable_hours, "are not like 'Mo-Fr 12:00-22:00; Su off'"),
         _read_detail(table, "timezone", timezone_named, "is not a name like Europe/Madrid"),
         read_closed(table)[kept].tolist(),
+        map(clean_text, table.cells("address")[kept].to_list()),
+        map(clean_text, table.cells("description")[kept].to_list()),
+        _read_detail(table, "delivery_radius_km", _kilometres, f"is not above 0 and up to {WIDEST_KM} km"),
     )
     return {restaurant.restaurant_id: restaurant for restaurant in restaurants}
 
@@ -116,6 +120,11 @@ def _prices(table: Table) -> list[int | None]:
         return None if amounts and re.match(AMOUNT, text) else price_level(fold_case(text))
 
     return _read_detail(table, "price", parse, "is not a level from 1 to 4 or $ to $$$$")
+
+
+def _kilometres(text: str) -> float | None:
+    distance = parse_number(fold_case(text).removesuffix("km").strip())
+    return distance if distance and 0 < distance <= WIDEST_KM else None
 
 
 def _read_detail(table: Table, column: str, parse: Callable[[str], T | None], fault: str) -> list[T | None]:

@@ -1,7 +1,7 @@
 """Reads the reviews table into events, and finds those that count as reviews."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from megusta_recommender.data.dataset import Events, RatingScale, Restaurant
-from megusta_recommender.data.dates import choose_date, read_days
+from megusta_recommender.data.dataset import Events, RatingScale, Restaurant, ReviewTexts
+from megusta_recommender.data.dates import choose_date, read_times
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.flat import facts_in_reviews
 from megusta_recommender.data.formats.cells import Cells
@@ -20,6 +20,7 @@ from megusta_recommender.data.precedence import is_superseded
 from megusta_recommender.data.rating_column import choose_rating
 from megusta_recommender.data.ratings import read_ratings
 from megusta_recommender.data.restaurant_ids import branch_columns, branch_ids, choose_key
+from megusta_recommender.data.review_texts import read_texts, take_texts
 
 _LARGE_ODD = 0x2545F4914F6CDD1D
 
@@ -36,6 +37,7 @@ class ReviewRows:
     scale: RatingScale
     facts: dict[str, Restaurant]  # what the rows say of their restaurants
     branches_by: list[str]  # the columns that tell namesakes apart, where there are no ids
+    texts: ReviewTexts
 
     def authors(self, review_ids: set[str]) -> dict[tuple[str, str], str]:
         """Returns the author of each of these reviews, superseded or not, by restaurant and review id."""
@@ -55,7 +57,7 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
         names = table.ids("restaurant_id")
         table.require("restaurant_id", names)
         choose_date(table)
-        day = read_days(table, options.day_first)
+        day, offset = read_times(table, options.day_first)
         users = numbering.result()
     table.require("user_id", users)
     if not table.kept.any():
@@ -69,13 +71,12 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
         choose_key(listing, names)
     branches_by = branch_columns(table, users, names, listing)
     restaurants = branch_ids(table, names, branches_by)
-    if "address" not in branches_by:
-        table.choose("address", None)
     choose_rating(table, users, restaurants, options)
     rating, scale = read_ratings(table, options)
-    facts = facts_in_reviews(table, users, restaurants, day)
+    chunks = take_texts(table)
+    facts = facts_in_reviews(table, users, restaurants, day, branches_by)
 
-    events = Events.untyped(users.codes, restaurants.codes, rating, day)
+    events = replace(Events.untyped(users.codes, restaurants.codes, rating, day), utc_offset=offset)
     del rating, day  # so that sorting frees them
     rows = _sorted_by_pair(events, np.flatnonzero(table.kept), len(restaurants.texts))
     reviews = events = events[rows]
@@ -86,7 +87,12 @@ def read_reviews(table: Table, options: ReadOptions, listing: Table | None) -> R
         skipped[rows[superseded]] = True
         table.skip(skipped, "the same user and restaurant again, where the latest rating counts")
         reviews, events = events[~superseded], events[~sent_again] if sent_again.any() else events
-    return ReviewRows(table, users, restaurants, events, reviews, scale, facts, branches_by)
+        rows = rows[~superseded]
+    texts = ReviewTexts()
+    if chunks:
+        written = read_texts(chunks, table.kept)[rows]
+        texts = ReviewTexts(written.tolist(), reviews.user, reviews.restaurant)[written != ""]
+    return ReviewRows(table, users, restaurants, events, reviews, scale, facts, branches_by, texts)
 
 
 def is_sent_again(events: Events) -> NDArray[np.bool_]:
