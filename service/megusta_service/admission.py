@@ -8,13 +8,8 @@ from typing import Any
 
 from werkzeug.exceptions import ServiceUnavailable
 
-from megusta_recommender.schemas.requests import (
-    FEW,
-    FeedbackRequest,
-    ListRequest,
-    RecommendationsRequest,
-    ScoresRequest,
-)
+from megusta_recommender.schemas.changes import FeedbackRequest
+from megusta_recommender.schemas.requests import FEW, ListRequest, RecommendationsRequest, ScoresRequest
 from megusta_service.access import Access
 from megusta_service.routing import Route
 

@@ -8,10 +8,10 @@ from flask import Request as HttpRequest
 from werkzeug.exceptions import RequestEntityTooLarge, UnsupportedMediaType
 
 from megusta_common.errors import InvalidRequest
+from megusta_recommender.schemas.changes import FeedbackRequest
 from megusta_recommender.schemas.requests import (
     LARGEST_PHOTO,
     MOST_IDS,
-    FeedbackRequest,
     Near,
     Request,
     ScoresRequest,

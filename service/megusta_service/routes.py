@@ -5,13 +5,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from megusta_recommender.schemas import replies
+from megusta_recommender.schemas.changes import FeedbackRequest, RestaurantPatch, RestaurantRequest
 from megusta_recommender.schemas.requests import (
-    FeedbackRequest,
     ListRequest,
     RecommendationsRequest,
     Request,
-    RestaurantPatch,
-    RestaurantRequest,
     ScoresRequest,
     UserId,
     VersionName,

@@ -17,7 +17,7 @@ from megusta_recommender.live.writes import store_feedback
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.restore import move_store
 from megusta_recommender.registry.version import write_sources, write_version
-from megusta_recommender.schemas.requests import Event
+from megusta_recommender.schemas.changes import Event
 from tests.recommender.postgresql import postgresql  # noqa: F401 (a fixture)
 
 on_both_stores = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from megusta_common.errors import InvalidRequest
-from megusta_recommender.schemas.requests import FeedbackRequest, RecommendationsRequest, RestaurantRequest
+from megusta_recommender.schemas.changes import FeedbackRequest, RestaurantRequest
+from megusta_recommender.schemas.requests import RecommendationsRequest
 
 
 def event(**fields):

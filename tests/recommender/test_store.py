@@ -16,7 +16,7 @@ from megusta_common.errors import Conflict, StoreUnavailable
 from megusta_recommender.data.dataset import Dataset, Photos, RatingScale, Restaurant, Reviews, today
 from megusta_recommender.live.overlay import with_live_changes
 from megusta_recommender.live.writes import apply_tombstone, store_feedback
-from megusta_recommender.schemas.requests import Event
+from megusta_recommender.schemas.changes import Event
 from megusta_recommender.store import queries, schema, sqlite
 from megusta_recommender.store.deletions import Deletion
 from megusta_recommender.store.records import Tombstone

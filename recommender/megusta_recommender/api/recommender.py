@@ -33,14 +33,12 @@ from megusta_recommender.ranking.model import Ranked
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import REPORT, Version
 from megusta_recommender.schemas import replies
+from megusta_recommender.schemas.changes import FeedbackRequest, RestaurantPatch, RestaurantRequest
 from megusta_recommender.schemas.requests import (
-    FeedbackRequest,
     Id,
     ListRequest,
     Photo,
     RecommendationsRequest,
-    RestaurantPatch,
-    RestaurantRequest,
     ScoresRequest,
     check_arguments,
 )

@@ -15,8 +15,9 @@ from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.data.precedence import DatedRating, LiveReview, reviews_that_count
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.sync import LiveStore
+from megusta_recommender.schemas.changes import Event
 from megusta_recommender.schemas.replies import Review
-from megusta_recommender.schemas.requests import Event, Visit
+from megusta_recommender.schemas.requests import Visit
 from megusta_recommender.store.records import UserChanges
 
 USERS_AT_ONCE = 256

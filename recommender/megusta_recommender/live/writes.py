@@ -12,7 +12,8 @@ from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.photo_files import digests_deleted_by, unreferenced_digests
 from megusta_recommender.registry.version import Version
-from megusta_recommender.schemas.requests import Event, past_moment
+from megusta_recommender.schemas.changes import Event
+from megusta_recommender.schemas.requests import past_moment
 from megusta_recommender.store.records import LiveEvent, Tombstone
 
 

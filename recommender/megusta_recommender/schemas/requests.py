@@ -5,17 +5,14 @@ from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from msgspec import UNSET, Meta, UnsetType
+from msgspec import Meta
 
 from megusta_common.errors import InvalidRequest, MegustaError
-from megusta_recommender.data import hours
-from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.data.ids import PADDING, normalised_id
-from megusta_recommender.data.values import category_names, clean_text, price_level, timezone_named
+from megusta_recommender.data.dataset import KINDS, REVIEW, VISIT, is_visit
+from megusta_recommender.data.ids import PADDING
 
 MOST_IDS = 10_000
 MOST_ITEMS = 1_000
-MOST_PHOTOS = 100
 LARGEST_GROUP = 50
 FEW = 150  # restaurants, in a light request
 LARGEST_PHOTO = 30_000_000  # bytes
@@ -33,13 +30,21 @@ Photo = Annotated[bytes, Meta(min_length=1, max_length=LARGEST_PHOTO)]
 Rating = Annotated[
     float | None, Meta(description="On the scale of the training data. Leave it out for a visit.")
 ]
+Kind = Annotated[
+    str | None,
+    Meta(
+        description="Left out, it is a review if it is rated, and else a visit.",
+        extra_json_schema={"enum": [*KINDS, None]},
+    ),
+]
+Date = Annotated[
+    Text | None,
+    Meta(description="An ISO 8601 date or time, in UTC unless it says otherwise.", examples=["2026-05-01"]),
+]
 UserId = Annotated[Id | None, Meta(description="Whom to answer for. An unknown user is no error.")]
 VersionName = Annotated[
     Id | None, Meta(description="A staged version to answer in place of the current one.")
 ]
-
-_IGNORED = Meta(description="Passed over, so that what was read can be put back.")
-Ignored = Annotated[str | None, _IGNORED]
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -86,7 +91,7 @@ def _to_builtin(value: Any) -> Any:
     return value.tolist()
 
 
-def _check(field: str, text: str | None, read: Callable[[str], object]) -> None:
+def check_field(field: str, text: str | None, read: Callable[[str], object]) -> None:
     try:
         if text is not None:
             read(text)
@@ -112,12 +117,6 @@ def opening_moment(text: str) -> datetime:
     if not MINYEAR < moment.year < MAXYEAR:  # another time zone could take it off the calendar
         raise ValueError(f"the year {moment.year} is out of range")
     return moment
-
-
-def _timezone(text: str) -> str:
-    if not (name := timezone_named(text)):
-        raise ValueError(f"{text!r} is not an IANA name like Europe/Madrid")
-    return name
 
 
 class Near(Request, frozen=True):
@@ -160,14 +159,28 @@ class ListRequest(Request, frozen=True, kw_only=True):
     version: VersionName = None
 
     def __post_init__(self) -> None:
-        _check("open_at", self.open_at, opening_moment)
+        check_field("open_at", self.open_at, opening_moment)
 
 
 class Visit(Request, frozen=True):
-    """One restaurant of a history."""
+    """One event of a history."""
 
     restaurant_id: Id
     rating: Rating = None
+    type: Kind = None
+    date: Date = None
+
+    def __post_init__(self) -> None:
+        check_field("date", self.date, past_moment)
+        if self.type is not None and self.type not in KINDS:
+            raise ValueError(f"Invalid `type`: {self.type[:60]!r} is not one of {', '.join(KINDS)}")
+        if self.rating is not None and not is_visit(self.kind):
+            raise ValueError(f"An event of type {self.type!r} cannot have a `rating`")
+
+    @property
+    def kind(self) -> int:
+        """The index into `KINDS`."""
+        return KINDS.index(self.type) if self.type else VISIT if self.rating is None else REVIEW
 
 
 class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
@@ -175,7 +188,7 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
 
     history: Annotated[
         Annotated[list[Visit], Meta(max_length=MOST_IDS)] | None,
-        Meta(description="The reviews of someone who has no id, oldest first. Nothing is stored."),
+        Meta(description="The events of someone who has no id, oldest first. Nothing is stored."),
     ] = None
     user_ids: Annotated[
         Annotated[list[Id], Meta(min_length=1, max_length=LARGEST_GROUP)] | None,
@@ -216,101 +229,3 @@ class ScoresRequest(Request, frozen=True, kw_only=True):
     def is_light(self) -> bool:
         """Whether it may join a micro-batch: it is small, has no photo and is for the current version."""
         return not (self.photo or self.version) and len(self.restaurant_ids) <= FEW
-
-
-class Event(Request, frozen=True, kw_only=True):
-    """A review, or a visit without a rating."""
-
-    user_id: Id
-    restaurant_id: Id
-    rating: Rating = None
-    date: Annotated[
-        Text | None,
-        Meta(
-            description="An ISO 8601 date or time, in UTC unless it says otherwise.", examples=["2026-05-01"]
-        ),
-    ] = None
-    photo: Annotated[Photo | None, Meta(description="The review's photo, in base64.")] = None
-
-    def __post_init__(self) -> None:
-        _check("date", self.date, past_moment)
-
-
-class FeedbackRequest(Request, frozen=True):
-    """Either every event is stored or none is."""
-
-    events: Annotated[
-        list[Event], Meta(max_length=MOST_IDS, description=f"At most {MOST_PHOTOS} may have a photo.")
-    ]
-
-    def __post_init__(self) -> None:
-        if sum(event.photo is not None for event in self.events) > MOST_PHOTOS:
-            raise ValueError(f"At most {MOST_PHOTOS} of `events` may have a photo")
-
-
-class RestaurantFields(Request, frozen=True, kw_only=True):
-    """The columns of restaurants.csv."""
-
-    restaurant_id: Annotated[Id | None, Meta(description="If given, the same as in the path.")] = None
-    name: Text | UnsetType | None = UNSET
-    latitude: Latitude | UnsetType | None = UNSET
-    longitude: Longitude | UnsetType | None = UNSET
-    categories: Annotated[
-        Categories | UnsetType | None, Meta(description="A list, or one text with commas.")
-    ] = UNSET
-    city: Text | UnsetType | None = UNSET
-    price: Annotated[Price | UnsetType | None, Meta(description="1 is cheap.")] = UNSET
-    hours: Annotated[
-        Text | UnsetType | None,
-        Meta(description="In OpenStreetMap's syntax.", examples=["Mo-Fr 12:00-15:00,19:00-01:00; Su off"]),
-    ] = UNSET
-    timezone: Annotated[
-        Text | UnsetType | None,
-        Meta(
-            description="An IANA name. Without one, it follows from the position.", examples=["Europe/Madrid"]
-        ),
-    ] = UNSET
-    closed: Annotated[bool | UnsetType | None, Meta(description="A closed restaurant is in no list.")] = UNSET
-    version: Ignored = None
-    photo_id: Ignored = None
-    stale: Annotated[bool, _IGNORED] = False
-
-    def __post_init__(self) -> None:
-        _check("hours", self.hours or None, hours.weekly_spans)
-        _check("timezone", self.timezone or None, _timezone)
-        if isinstance(self.latitude, float | int) != isinstance(self.longitude, float | int):
-            raise ValueError("Give both `latitude` and `longitude`, or neither")
-
-    def changes(self, restaurant_id: str) -> dict[str, Any]:
-        """Returns the fields that were sent, as a `Restaurant` holds them."""
-        if self.restaurant_id and normalised_id(self.restaurant_id) != restaurant_id:
-            raise InvalidRequest(f"Expected {restaurant_id!r}, as in the path - at `$.restaurant_id`")
-        values = {
-            "name": self.name or None,
-            "latitude": self.latitude,
-            "longitude": self.longitude,
-            "categories": category_names(self.categories or []),
-            "city": clean_text(self.city or ""),
-            "price": price_level(self.price) if self.price else None,
-            "hours": self.hours or None,
-            "timezone": _timezone(self.timezone) if self.timezone else None,
-            "closed": bool(self.closed),
-        }
-        return {name: value for name, value in values.items() if getattr(self, name) is not UNSET}
-
-
-class RestaurantRequest(RestaurantFields, frozen=True):
-    """The columns of restaurants.csv. They replace all that was known of the restaurant but its photos."""
-
-    def restaurant(self, restaurant_id: str) -> Restaurant:
-        restaurant_id = normalised_id(restaurant_id)
-        return Restaurant(restaurant_id, **self.changes(restaurant_id))
-
-
-class RestaurantPatch(RestaurantFields, frozen=True):
-    """The fields to change. One that is null is cleared, and the others stay as they are."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if (self.latitude is UNSET) != (self.longitude is UNSET):
-            raise ValueError("Give both `latitude` and `longitude`, or neither")
