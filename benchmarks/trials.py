@@ -50,7 +50,7 @@ def on_new_restaurants(folder: Path, home: Home, settings: Settings) -> Outcome:
     dataset = read_data(folder / "train")[0]
     _, trained, outcome = _train(dataset, home, settings)
     training_set, split = trained.training_set, trained.split
-    held_out = validation.test_set_of(training_set, split, split.test, len(dataset.user_ids))
+    held_out = validation.test_set_of(training_set, split.test, len(dataset.user_ids))
     from_file, _ = external.read_test_set(
         folder / "test.csv", training_set.dataset, training_set.catalogue, DEFAULTS, 0
     )

@@ -59,7 +59,7 @@ class EmbeddedData:
         dataset, photos = self.training_set.dataset, self.embedded.digests if self.embedded else []
         description = msgspec.json.encode([dataset.user_ids, dataset.restaurants, dataset.scale, photos])
         digest = hashlib.sha256(description)
-        for column in (*vars(dataset.reviews).values(), dataset.photos.restaurant, dataset.photos.user):
+        for column in (*vars(dataset.events).values(), dataset.photos.restaurant, dataset.photos.user):
             digest.update(column.tobytes())
         return digest.hexdigest()
 

@@ -56,7 +56,7 @@ def train(
             record = Record(fingerprint, trained.curves)
             report, refusals = gate.evaluate(folder.name, trained, record, data, home)
 
-            served = replace(training_set.dataset, reviews=data.whole.reviews)
+            served = replace(training_set.dataset, events=data.whole.events, reviews=data.whole.reviews)
             model, facts = trained.refit(), gate.facts(report, refusals)
             write_version(folder, served, model, data.overlay.change, facts, has_photos=bool(digests))
             write_sources(folder, data.overlay.sources)

@@ -28,7 +28,15 @@ SignalsSettings: Any = msgspec.defstruct(
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "thesis": {
-        "without_signals": ["trend", "ratings", "crowd", "distance", "chain", "cuisine"],
+        "without_signals": [
+            "trend",
+            "ratings",
+            "crowd",
+            "distance",
+            "chain",
+            "cuisine",
+            *(name for name, signal in SIGNALS.items() if signal.reads_events),
+        ],
         "network": {
             "signals": False,
             "width": 512,

@@ -10,14 +10,15 @@ import numpy as np
 
 from megusta_common.errors import InvalidRequest
 from megusta_common.threads import thread_map
+from megusta_recommender.api.queries import build_query
 from megusta_recommender.core.arrays import Floats, Mask, padded
-from megusta_recommender.core.query import Query, UserProfile
+from megusta_recommender.core.query import UserProfile
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.users import USERS_AT_ONCE, UserLookup
 from megusta_recommender.ranking.diversity import diversified, opening_chain
 from megusta_recommender.ranking.lists import rank_alike
 from megusta_recommender.ranking.model import Ranked
-from megusta_recommender.schemas.requests import RecommendationsRequest
+from megusta_recommender.schemas.requests import ListRequest, RecommendationsRequest
 
 THREADS = min(os.cpu_count() or 1, 4)  # more would wait for the one that looks users up
 
@@ -29,6 +30,7 @@ class ListBatch(NamedTuple):
     user_ids: tuple[str, ...]
     profiles: tuple[UserProfile, ...]
     ranked: Ranked  # [users, at most `limit`]
+    request: RecommendationsRequest
 
 
 def rank_in_batches(
@@ -47,15 +49,14 @@ def _rank_batch(
     allowed: Mask | None,
 ) -> ListBatch:
     user_ids, profiles = zip(*batch, strict=True)
-    model, query = snapshot.model, Query.of_profiles(profiles)
+    model, query = snapshot.model, build_query(snapshot, profiles, [request])
     ranked = rank_alike(model, query, request, allowed)
     for number, chains in enumerate(model.catalogue.chain[ranked.rows].tolist()):
         if request.diversity or opening_chain(chains) >= 0:
-            own_query = Query.of_profiles([profiles[number]])
-            reordered = diversified(snapshot, ranked.list_of(number), own_query, request, allowed)
+            reordered = diversified(snapshot, ranked.list_of(number), query, request, allowed, number)
             for column, values in zip(ranked, reordered, strict=True):
                 column[number, : len(values)] = values
-    return ListBatch(snapshot, user_ids, profiles, ranked)
+    return ListBatch(snapshot, user_ids, profiles, ranked, request)
 
 
 class PairScores(NamedTuple):
@@ -82,7 +83,9 @@ def score_pairs(
     by_count = iter(sorted(pairs_of, key=lambda user_id: len(pairs_of[user_id])))
     score, relevance = np.full((2, len(rows)), np.nan, np.float32)
     while batch := list(islice(by_count, USERS_AT_ONCE)):
-        query = Query.of_profiles([profile for _, profile in users.profiles(snapshot, iter(batch))])
+        query = build_query(
+            snapshot, [profile for _, profile in users.profiles(snapshot, iter(batch))], [ListRequest()]
+        )
         pairs = padded([pairs_of[user_id] for user_id in batch])
         filled = pairs >= 0
         ranked = snapshot.model.predict(query, np.where(filled, rows[pairs], -1))

@@ -1,31 +1,58 @@
 """Builds the items of a reply from the model's predictions, each with the photo that should appeal most."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec.structs import astuple
 
 from megusta_recommender.core.arrays import Floats
+from megusta_recommender.core.catalogue import positions_km
+from megusta_recommender.core.nearness import distances_km
 from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.ranking.model import Ranked
 from megusta_recommender.schemas.replies import Item, Score
+from megusta_recommender.schemas.requests import Point, ScoresRequest
 
 
-def build_scores(restaurant_ids: list[str], predictions: Ranked, threshold: float | None) -> list[Score]:
+def build_scores(
+    snapshot: Snapshot, request: ScoresRequest, predictions: Ranked, threshold: float | None
+) -> list[Score]:
     """Pairs each id with its prediction. In `predictions`, which may be padded, row -1 is unknown."""
-    items = []
-    for restaurant_id, row, score, relevance in zip(
-        map(normalised_id, restaurant_ids), *(column.tolist() for column in predictions), strict=False
+    if request.point:
+        delivers = snapshot.delivering_to(request.point)[predictions.rows]
+        predictions = predictions._replace(relevance=predictions.relevance * delivers)
+    items, columns = (
+        [],
+        (*(column.tolist() for column in predictions), _distances(snapshot, predictions, request.point)),
+    )
+    for restaurant_id, row, score, relevance, km in zip(
+        map(normalised_id, request.restaurant_ids), *columns, strict=False
     ):
-        if row < 0 or threshold is None:
-            items.append(Score(restaurant_id, None, None, None if row < 0 else relevance))
+        if row < 0:
+            items.append(Score(restaurant_id, None, None, None))
+        elif threshold is None:
+            items.append(Score(restaurant_id, None, None, relevance, km))
         else:
-            items.append(Score(restaurant_id, score, score >= threshold, relevance))
+            items.append(Score(restaurant_id, score, score >= threshold, relevance, km))
     return items
 
 
-def build_items(snapshot: Snapshot, ranked: Ranked, profiles: Sequence[UserProfile]) -> list[Item]:
+def _distances(snapshot: Snapshot, ranked: Ranked, point: Point | None) -> list[float | None]:
+    if not point:
+        return [None] * len(ranked.rows)
+    here = positions_km(np.array([[point.latitude, point.longitude]]))
+    (distances,) = distances_km(
+        snapshot.model.catalogue.position, ranked.rows[None].astype(np.int32), here
+    ).tolist()
+    return [None if math.isnan(km) else round(km, 3) for km in distances]
+
+
+def build_items(
+    snapshot: Snapshot, ranked: Ranked, profiles: Sequence[UserProfile], point: Point | None = None
+) -> list[Item]:
     threshold, rows = snapshot.model.threshold, ranked.rows.tolist()
     photo_ids = _best_photos(snapshot, rows, profiles)
     return [
@@ -35,9 +62,15 @@ def build_items(snapshot: Snapshot, ranked: Ranked, profiles: Sequence[UserProfi
             score=None if threshold is None else score,
             like=None if threshold is None else score >= threshold,
             relevance=relevance,
+            distance_km=km,
         )
-        for row, photo_id, score, relevance in zip(
-            rows, photo_ids, ranked.score.tolist(), ranked.relevance.tolist(), strict=True
+        for row, photo_id, score, relevance, km in zip(
+            rows,
+            photo_ids,
+            ranked.score.tolist(),
+            ranked.relevance.tolist(),
+            _distances(snapshot, ranked, point),
+            strict=True,
         )
     ]
 

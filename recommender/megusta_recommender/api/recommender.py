@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 
 from megusta_common.errors import Conflict, NotFound
 from megusta_recommender.api.bulk import ListBatch, PairScores, rank_in_batches, score_pairs
 from megusta_recommender.api.items import build_items, build_scores, photos_by_appeal
 from megusta_recommender.api.photo_search import nearest_restaurants
+from megusta_recommender.api.queries import build_query
 from megusta_recommender.core.arrays import padded
 from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.data.ids import normalised_id
@@ -97,9 +99,9 @@ class Recommender:
             photo = model.photo_projection(photo_vector(requests[0].photo, snapshot.version)[None])
             threshold = model.threshold_given_photo
         rows = padded([list(map(snapshot.listed_row, request.restaurant_ids)) for request in requests])
-        predictions, answers = model.predict(Query.of_profiles(profiles, photo), rows), []
+        predictions, answers = model.predict(build_query(snapshot, profiles, requests, photo), rows), []
         for number, (request, profile) in enumerate(zip(requests, profiles, strict=True)):
-            items = build_scores(request.restaurant_ids, predictions.take(number), threshold)
+            items = build_scores(snapshot, request, predictions.take(number), threshold)
             answers.append(replies.Scores(**snapshot.stamp, personalized=profile.is_known, items=items))
         return answers
 
@@ -118,10 +120,10 @@ class Recommender:
         snapshot = self._snapshot(request.version)
         members = dict.fromkeys(map(normalised_id, request.user_ids))
         profiles = [self._users.profile(snapshot, user_id) for user_id in members]
-        query, allowed = Query.of_profiles(profiles), snapshot.allowed(request)
+        query, allowed = build_query(snapshot, profiles, [request]), snapshot.allowed(request)
         ranked = rank_group(snapshot.model, query, request, allowed)
         ranked = diversified(snapshot, ranked, query, request, allowed)
-        return _list_reply(snapshot, ranked, profiles, request.explain)
+        return _list_reply(snapshot, ranked, profiles, request)
 
     def recommend_batch(self, requests: Sequence[RecommendationsRequest]) -> list[replies.Items]:
         """Answers in one pass several requests that name the same version and are each for one user."""
@@ -132,23 +134,23 @@ class Recommender:
             else newcomer_profile(snapshot, request.history)
             for request in requests
         ]
-        queries = [Query.of_profiles([profile]) for profile in profiles]
-        inputs = list(zip(queries, requests, map(snapshot.allowed, requests), strict=True))
-        together = queries[0] if len(queries) == 1 else Query.of_profiles(profiles)
-        batch, lists = rank_each(snapshot.model, together, inputs), []
-        for number, (query, request, allowed) in enumerate(inputs):
-            ranked = diversified(snapshot, batch.list_of(number, request.limit), query, request, allowed)
-            lists.append(_list_reply(snapshot, ranked, [profiles[number]], request.explain))
+        query = build_query(snapshot, profiles, requests)
+        asked = list(zip(requests, map(snapshot.allowed, requests), strict=True))
+        batch, lists = rank_each(snapshot.model, query, asked), []
+        for number, (request, allowed) in enumerate(asked):
+            ranked = diversified(
+                snapshot, batch.list_of(number, request.limit), query, request, allowed, number
+            )
+            lists.append(_list_reply(snapshot, ranked, [profiles[number]], request))
         return lists
 
     def recommend_all(
         self, limit: int = 10, user_ids: Iterable[str] | None = None, **fields: Any
     ) -> Iterator[tuple[str, replies.Items]]:
         """Yields each user's id with what `recommend` gives them, by default for all with a review."""
-        explain = fields.get("explain", False)
-        for snapshot, ids, profiles, ranked in self.batches(limit, user_ids, **fields):
+        for snapshot, ids, profiles, ranked, request in self.batches(limit, user_ids, **fields):
             for number, (user_id, profile) in enumerate(zip(ids, profiles, strict=True)):
-                yield user_id, _list_reply(snapshot, ranked.list_of(number), [profile], explain)
+                yield user_id, _list_reply(snapshot, ranked.list_of(number), [profile], request)
 
     def batches(
         self, limit: int = 10, user_ids: Iterable[str] | None = None, **fields: Any
@@ -168,8 +170,12 @@ class Recommender:
         request = ListRequest.of(request, fields)
         snapshot = self._snapshot(request.version)
         row = snapshot.find(restaurant_id)
-        rows, similarities = snapshot.model.similar(row, request.limit, snapshot.allowed(request))
-        return self._similarity_reply(snapshot, request.user_id, rows.tolist(), similarities.tolist())
+        profile, allowed = self._users.profile(snapshot, request.user_id), snapshot.allowed(request)
+        if len(dismissed := Query.of_profiles([profile]).dismissed()):
+            allowed = np.ones(len(snapshot), bool) if allowed is None else allowed.copy()
+            allowed[dismissed] = False
+        rows, similarities = snapshot.model.similar(row, request.limit, allowed)
+        return _similarity_reply(snapshot, profile, request, rows.tolist(), similarities.tolist())
 
     def search(self, photo: bytes, request: ListRequest | None = None, **fields: Any) -> replies.Items:
         """Lists the restaurants with a photo most like this one, visited or not."""
@@ -178,7 +184,9 @@ class Recommender:
         vector = photo_vector(photo, snapshot.version)
         matches = nearest_restaurants(snapshot, vector, snapshot.allowed(request), request.limit)
         rows, cosines = [match.row for match in matches], [match.cosine for match in matches]
-        reply = self._similarity_reply(snapshot, request.user_id, rows, cosines)
+        reply = _similarity_reply(
+            snapshot, self._users.profile(snapshot, request.user_id), request, rows, cosines
+        )
         photo_ids = [snapshot.live_photos.photo_id(match.picture) for match in matches]
         reply.items = _with_field(reply.items, "photo_id", photo_ids)
         return reply
@@ -354,14 +362,6 @@ class Recommender:
             return self._source
         return self._model_cache().snapshot(version)
 
-    def _similarity_reply(
-        self, snapshot: Snapshot, user_id: str | None, rows: list[int], similarities: list[float]
-    ) -> replies.Items:
-        profile = self._users.profile(snapshot, user_id)
-        predictions = snapshot.model.predict(Query.of_profiles([profile]), padded([rows])).take(0)
-        items = _with_field(build_items(snapshot, predictions, [profile]), "similarity", similarities)
-        return replies.Items(**snapshot.stamp, personalized=profile.is_known, items=items)
-
     def _apply_tombstone(
         self, user_id: str | None = None, restaurant_id: str = "", photo_id: str = ""
     ) -> replies.Deleted:
@@ -373,14 +373,25 @@ class Recommender:
 
 
 def _list_reply(
-    snapshot: Snapshot, ranked: Ranked, profiles: list[UserProfile], explain: bool
+    snapshot: Snapshot, ranked: Ranked, profiles: list[UserProfile], request: RecommendationsRequest
 ) -> replies.Items:
-    items = build_items(snapshot, ranked, profiles)
-    if explain and items:
-        reasons, effects = zip(*explained(snapshot, profiles, ranked.rows), strict=True)
+    items = build_items(snapshot, ranked, profiles, request.point)
+    if request.explain and items:
+        query = build_query(snapshot, profiles, [request])
+        reasons, effects = zip(*explained(snapshot, profiles, query, ranked.rows), strict=True)
         items = _with_field(_with_field(items, "reasons", reasons), "effects", effects)
     personalized = any(profile.is_known for profile in profiles)
     return replies.Items(**snapshot.stamp, personalized=personalized, items=items)
+
+
+def _similarity_reply(
+    snapshot: Snapshot, profile: UserProfile, request: ListRequest, rows: list[int], similarities: list[float]
+) -> replies.Items:
+    predictions = snapshot.model.predict(build_query(snapshot, [profile], [request]), padded([rows])).take(0)
+    items = _with_field(
+        build_items(snapshot, predictions, [profile], request.point), "similarity", similarities
+    )
+    return replies.Items(**snapshot.stamp, personalized=profile.is_known, items=items)
 
 
 def _with_field(items: list[replies.Item], field: str, values: Sequence[object]) -> list[replies.Item]:

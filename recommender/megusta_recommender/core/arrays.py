@@ -42,11 +42,18 @@ def unit(vectors: NDArray[Any]) -> Floats:
     return np.asarray(vectors / np.maximum(lengths, 1e-9), np.float32)
 
 
-def starts_of(lengths: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
+def starts_of(lengths: Sequence[int] | NDArray[np.int64] | Mask) -> NDArray[np.int64]:
     """Returns where each of some runs begins when they are laid end to end, and where the last one ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, dtype=np.int64, out=starts[1:])
     return starts
+
+
+def take_runs(offsets: NDArray[np.int64], rows: Rows) -> tuple[NDArray[np.int64], Rows]:
+    """Returns the offsets and the entries of some of the runs that `offsets` lays out."""
+    starts = offsets[rows]
+    taken = starts_of(lengths := offsets[rows + 1] - starts)
+    return taken, np.repeat(starts - taken[:-1], lengths) + np.arange(taken[-1])
 
 
 def padded(rows: Sequence[Sequence[int] | Rows]) -> NDArray[np.int32]:

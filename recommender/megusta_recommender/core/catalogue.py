@@ -15,6 +15,7 @@ from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import folded_name
 
 EARTH_RADIUS_KM = 6371.0
+FAR_KM = 50  # beyond which a distance makes no difference to a signal
 CONTENT_WIDTH = 32  # of the photo features in a content vector, and again of the text features
 
 

@@ -7,11 +7,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Arrays, Floats, Rows, starts_of
-from megusta_recommender.core.kernels import Codes, Days, Kernel, Kinds, Longs
+from megusta_recommender.core.arrays import Arrays, Floats, Mask, Rows, starts_of
+from megusta_recommender.core.kernels import Codes, Days, Kernel, Kinds, Longs, Vector
 from megusta_recommender.data.dataset import REVIEW, Events, is_visit
+from megusta_recommender.data.precedence import supersedes
 
 REVIEWED_WITHIN = 7.0  # days. A review so soon after a visit tells of that one, and is no return.
+
+
+def log_order(events: Events) -> Rows:
+    return np.lexsort((np.fmax(events.day, -np.inf), events.user))
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class EventLog(Arrays):
     @classmethod
     def of(cls, events: Events, users: int) -> Self:
         """Returns one log for each of `users` user rows. Events of one moment keep their order."""
-        events = events[np.lexsort((np.fmax(events.day, -np.inf), events.user))]
+        events = events[log_order(events)]
         offsets = starts_of(np.bincount(events.user, minlength=users))
         restaurants = int(events.restaurant.max(initial=-1)) + 1
         numbers = _visit_numbers(offsets, events.restaurant, events.kind, events.day, restaurants)
@@ -55,10 +60,30 @@ class EventLog(Arrays):
         start, end = self.offsets.item(person), self.offsets.item(person + 1)
         return self.with_entries(np.array([0, end - start]), slice(start, end))
 
+    def only(self, entries: Mask) -> Self:
+        """Returns the same people's logs, with only the entries that are marked."""
+        return self.with_entries(starts_of(entries)[self.offsets], np.flatnonzero(entries))
+
+    def gaps(self) -> NDArray[np.float64]:
+        """Returns by entry the days since the person's entry before, and NaN for their first."""
+        gaps = np.append(np.diff(self.day, prepend=np.nan), np.nan)
+        gaps[self.offsets] = np.nan
+        return gaps[:-1]
+
+    def reviews_between(self, starts: Rows, ends: Rows) -> tuple[NDArray[np.int64], Rows]:
+        """Returns the offsets and the entries of the reviews that count in each stretch of the log."""
+        restaurants = int(self.restaurant.max(initial=-1)) + 1
+        return _reviews_between(starts, ends, self.restaurant, self.rating, self.kind, restaurants)
+
     def events(self) -> Events:
         """Returns the entries as events, whose users are the people's numbers here."""
         user = np.arange(len(self), dtype=np.int32).repeat(np.diff(self.offsets))
         return Events(user, self.restaurant, self.rating, self.day, self.kind, self.utc_offset)
+
+
+NO_EVENTS = EventLog(
+    np.zeros(2, np.int64), *(np.zeros(0, each) for each in ("i4", "f4", "f8", "i1", "f4", "i4"))
+)
 
 
 @Kernel
@@ -80,3 +105,30 @@ def _visit_numbers(offsets: Longs, restaurant: Codes, kind: Kinds, day: Days, re
         for entry in range(offsets[person], offsets[person + 1]):
             visits[restaurant[entry]] = 0
     return numbers
+
+
+@Kernel
+def _reviews_between(
+    starts: Longs, ends: Longs, restaurant: Codes, rating: Vector, kind: Kinds, restaurants: int
+) -> tuple[Longs, Longs]:
+    room = 0
+    for stretch in range(len(starts)):
+        room += min(ends[stretch] - starts[stretch], restaurants)
+    offsets, entries, counting = (
+        np.zeros(len(starts) + 1, np.int64),
+        np.empty(room, np.int64),
+        np.full(restaurants, -1),
+    )
+    found = 0
+    for stretch in range(len(starts)):
+        for entry in range(starts[stretch], ends[stretch]):
+            old = counting[restaurant[entry]]
+            # The log is in the order of time already, so the dates decide nothing.
+            is_newer = old < 0 or supersedes(not np.isnan(rating[entry]), 0, not np.isnan(rating[old]), 0)
+            if is_visit(kind[entry]) and is_newer:
+                counting[restaurant[entry]] = entry
+        for entry in range(starts[stretch], ends[stretch]):
+            if counting[restaurant[entry]] == entry:
+                entries[found], counting[restaurant[entry]], found = entry, -1, found + 1
+        offsets[stretch + 1] = found
+    return offsets, entries[:found]

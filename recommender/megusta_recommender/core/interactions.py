@@ -13,14 +13,17 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Floats, Mask, Rows, groups
 from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.event_log import NO_EVENTS, EventLog
 from megusta_recommender.core.query import Histories
 from megusta_recommender.core.regions import split_into_regions
-from megusta_recommender.data.dataset import is_dislike
+from megusta_recommender.data.dataset import CLICK, SAVE, is_dislike
 
 USER_PRIOR_STRENGTH = 3.0  # in reviews
 RESTAURANT_PRIOR_STRENGTH = 8.0
 COVISIT_HALF_LIFE = 365  # days in which a review loses half its say on which restaurants go together
 SLOWEST_FLOW = 0.2  # of the usual reviews a day
+FEWEST_EVENTS, SMALLEST_SHARE = 200, 0.05  # of one kind, and beside the visits, for a ranker to learn from it
+FEWEST_DAYS = 10  # with fewer distinct dates, they say when a file was exported, not when people ate
 
 Derived = TypeVar("Derived")
 
@@ -47,6 +50,7 @@ class Interactions:
     histories: Histories
     catalogue: Catalogue
     seed: int
+    events: EventLog | None = None  # that the histories come from, or None if those say all that they do
     _derived: dict[Hashable, Any] = field(default_factory=dict)
 
     def derive(self, fit: Callable[..., Derived], *settings: Hashable) -> Derived:
@@ -81,6 +85,33 @@ class Interactions:
         for entries in groups(self.region[self.histories.restaurant]):
             age[entries] = np.maximum(latest_active_day(age[entries]) - age[entries], 0)
         return age
+
+    @cached_property
+    def visits(self) -> EventLog:
+        """Every visit, with the returns, and without a review of one just made."""
+        return self.events.only(self.events.visit_number > 0) if self.events else NO_EVENTS
+
+    @cached_property
+    def visit_weights(self) -> NDArray[np.float64]:
+        """By visit. Each return counts for less, so that no one person decides what everyone does."""
+        return 1 / self.visits.visit_number
+
+    @cached_property
+    def has_returns(self) -> bool:
+        """Whether there are enough dated returns to learn from."""
+        return self._are_enough(self.visits.day[self.visits.visit_number > 1])
+
+    @cached_property
+    def has_interest(self) -> bool:
+        """Whether there are enough dated clicks and saves to learn from, in the time of the visits."""
+        events = self.events or NO_EVENTS
+        in_time = events.day <= np.fmax.reduce(self.visits.day, initial=np.nan)
+        return self._are_enough(events.day[in_time & np.isin(events.kind, [CLICK, SAVE])])
+
+    def _are_enough(self, days: NDArray[np.float64]) -> bool:
+        days = days[~np.isnan(days)]
+        enough = len(days) >= max(FEWEST_EVENTS, SMALLEST_SHARE * len(self.visits.day))
+        return enough and len(np.unique(days.astype(np.int32))) >= FEWEST_DAYS
 
     def freshness(self, half_life: float) -> NDArray[np.float64]:
         """Returns 2^(-age / half_life) by review. An undated one gets its region's mean."""

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import is_dislike, is_like, is_visit
+from megusta_recommender.data.precedence import supersedes
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -51,6 +52,7 @@ def helper(function: Function) -> Function:
 helper(is_like)
 helper(is_dislike)
 helper(is_visit)
+helper(supersedes)
 
 
 class Kernel(Generic[Arguments, Result]):
@@ -114,6 +116,13 @@ def _numba_type(hint: Any, readonly: bool = True) -> Any:
 @cache
 def _sources_digest() -> str:
     package = Path(__file__).parents[1]
-    patterns = "data/dataset.py", "core/*.py", "signals/*.py", "retrieval/*.py", "ranking/*.py"
+    patterns = (
+        "data/dataset.py",
+        "data/precedence.py",
+        "core/*.py",
+        "signals/*.py",
+        "retrieval/*.py",
+        "ranking/*.py",
+    )
     files = sorted(file for pattern in patterns for file in package.glob(pattern))
     return sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]

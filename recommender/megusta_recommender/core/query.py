@@ -6,14 +6,15 @@ Training, evaluation and serving each build a `Query`, and hand it to the same c
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Arrays, Floats, Rows, starts_of
-from megusta_recommender.core.event_log import EventLog
-from megusta_recommender.data.dataset import RatingScale, Reviews
+from megusta_recommender.core.arrays import Arrays, Floats, Rows, starts_of, take_runs
+from megusta_recommender.core.event_log import NO_EVENTS, EventLog
+from megusta_recommender.core.recent_events import KIND, RecentEvents, after_changes_of_mind, interests_beside
+from megusta_recommender.data.dataset import CLICK, DISMISS, RatingScale, Reviews, today
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,12 @@ class Histories:
         return cls(offsets, ordered.restaurant, scale.centred(ordered.rating), ordered.day)
 
     @classmethod
+    def between(cls, log: EventLog, starts: Rows, ends: Rows, scale: RatingScale) -> Self:
+        """Returns one history for each stretch of the log, from `starts` up to `ends`."""
+        offsets, entries = log.reviews_between(starts, ends)
+        return cls(offsets, log.restaurant[entries], scale.centred(log.rating[entries]), log.day[entries])
+
+    @classmethod
     def single(cls, restaurant: NDArray[np.int32], centred_rating: Floats, day: NDArray[np.float64]) -> Self:
         return cls(np.array([0, len(restaurant)]), restaurant, centred_rating, day)
 
@@ -45,9 +52,7 @@ class Histories:
         return len(self.offsets) - 1
 
     def take(self, rows: Rows) -> Self:
-        starts = self.offsets[rows]
-        offsets = starts_of(lengths := self.offsets[rows + 1] - starts)
-        return self.with_entries(offsets, np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]))
+        return self.with_entries(*take_runs(self.offsets, rows))
 
     def with_entries(self, offsets: NDArray[np.int64], entries: Rows) -> Self:
         """Returns new histories, laid out by `offsets`, that are made of these entries."""
@@ -73,17 +78,34 @@ class StoredHistories(Arrays):
     day: NDArray[np.float64]
 
 
+class Moment(NamedTuple):
+    """The time that a query is asked at."""
+
+    day: float  # since 1970, in UTC
+    utc_offset: float = np.nan  # the hours that the local clock is ahead, if that is known
+
+
+class Rises(NamedTuple):
+    """The restaurants that have risen in everyone's live events, the most risen first."""
+
+    rows: NDArray[np.int32]
+    factors: Floats  # of their odds
+
+
 @dataclass(frozen=True)
 class Query:
     """All that is known of B people's requests, apart from the candidates.
 
-    Every field but the histories has a row for each person, or is None. Whatever else a request may say, such
-    as its time, its position or its words, is one more such field, and then reaches every stage.
+    An array has a row for each person. Whatever else a request may say is one more field, and then reaches
+    every stage.
     """
 
     histories: Histories
     users: Rows  # [B]: rows of the version's users, or -1. Only a ranker's id embeddings read them.
     photo: Floats | None = None  # [B, width]: the features of a photo that the candidates are seen in
+    events: RecentEvents | None = None  # with the time of the query
+    position: NDArray[np.float64] | None = None  # [B, 3], as in the catalogue
+    rises: Rises | None = None
 
     @classmethod
     def of_users(cls, everyone: Histories, users: Rows, photo: Floats | None = None) -> Self:
@@ -91,16 +113,48 @@ class Query:
         return cls(everyone.take(users), np.where(everyone.lengths[users] > 0, users, -1), photo)
 
     @classmethod
-    def of_profiles(cls, profiles: Sequence["UserProfile"], photo: Floats | None = None) -> Self:
-        users, each = (
-            np.array([profile.row for profile in profiles]),
-            [profile.history for profile in profiles],
-        )
-        if len(each) == 1:
-            return cls(each[0], users, photo)
-        columns = zip(*((one.restaurant, one.centred_rating, one.day) for one in each), strict=True)
-        offsets = starts_of([len(one.restaurant) for one in each])
-        return cls(Histories(offsets, *map(np.concatenate, columns)), users, photo)
+    def of_profiles(
+        cls,
+        profiles: Sequence["UserProfile"],
+        photo: Floats | None = None,
+        moments: Sequence[Moment] | None = None,
+    ) -> Self:
+        """Asks for these people, each at their moment. Without moments it is now, at an hour unknown."""
+        users, histories = np.array([profile.row for profile in profiles]), profiles[0].history
+        if len(profiles) > 1:
+            each = [profile.history for profile in profiles]
+            columns = zip(*((one.restaurant, one.centred_rating, one.day) for one in each), strict=True)
+            histories = Histories(
+                starts_of([len(one.restaurant) for one in each]), *map(np.concatenate, columns)
+            )
+        logs = [profile.events or NO_EVENTS for profile in profiles]
+        if moments is None and all(log is NO_EVENTS for log in logs):
+            return cls(histories, users, photo)
+        log = logs[0] if len(logs) == 1 else EventLog.concatenate(logs)
+        day, utc_offset = np.array(moments or [Moment(today())] * len(logs)).T.copy()
+        events = RecentEvents.of(log, log.offsets[:-1], log.offsets[1:], day, utc_offset.astype(np.float32))
+        return cls(histories, users, photo).with_events(events)
+
+    def with_events(self, events: RecentEvents) -> Self:
+        """Adds the events, and takes back each dislike whose author has kept returning since."""
+        own = self.histories
+        ratings = after_changes_of_mind(events, own.offsets, own.restaurant, own.centred_rating)
+        histories = Histories(own.offsets, own.restaurant, ratings, own.day)
+        return type(self)(histories, self.users, self.photo, events, self.position, self.rises)
+
+    def tastes(self) -> tuple[Histories, Floats | None]:
+        """Returns the histories with what was only clicked on or saved, and if any was, their weights."""
+        own, events = self.histories, self.events
+        if events is None or not (events.table[:, KIND] >= CLICK).any():
+            return own, None
+        offsets, restaurant, entries, weights = interests_beside(events, own.offsets, own.restaurant)
+        rating, day = np.append(own.centred_rating, np.float32("nan")), np.append(own.day, np.nan)
+        return Histories(offsets, restaurant, rating[entries], day[entries]), weights
+
+    def dismissed(self) -> Rows:
+        """Returns the restaurants that any of these people has dismissed."""
+        events = self.events
+        return np.zeros(0, int) if events is None else events.restaurant[events.table[:, KIND] == DISMISS]
 
     def __len__(self) -> int:
         return len(self.users)
@@ -109,7 +163,8 @@ class Query:
         own: dict[str, Any] = {
             name: each.take(rows, 0) for name, each in vars(self).items() if isinstance(each, np.ndarray)
         }
-        return replace(self, histories=self.histories.take(rows), **own)
+        events = None if self.events is None else self.events.take(rows)
+        return replace(self, histories=self.histories.take(rows), events=events, **own)
 
     def chunks(self, size: int) -> Iterator[tuple[Rows, Self]]:
         """Yields runs of `size` people, each with its rows."""

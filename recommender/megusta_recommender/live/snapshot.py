@@ -19,7 +19,7 @@ from megusta_recommender.registry.photo_table import mean_features
 from megusta_recommender.registry.version import Version
 from megusta_recommender.retrieval.filters import Facets, filters_on_facets
 from megusta_recommender.schemas.replies import Stamp
-from megusta_recommender.schemas.requests import ListRequest, opening_moment
+from megusta_recommender.schemas.requests import ListRequest, Point, opening_moment
 from megusta_recommender.store.records import CatalogueChanges, Tombstone
 
 MOST_WITHOUT_TIMEZONE = 0.1  # of the restaurants with hours that a request asks about
@@ -128,9 +128,10 @@ class Snapshot:
 
     def allowed(self, request: ListRequest) -> Mask | None:
         """Marks the restaurants that may be listed, or returns None for all. The mask is read-only."""
-        if request.among is None and not request.exclude and not filters_on_facets(request):
+        point = request.point if self._has_delivery_radii else None
+        if request.among is None and not request.exclude and not filters_on_facets(request) and not point:
             return None if self._all_listed else self._listed
-        allowed = self._listed.copy()
+        allowed = self._listed & self.delivering_to(point) if point else self._listed.copy()
         if request.among is not None:
             among = np.zeros_like(allowed)
             among[self._known_rows(request.among)] = True
@@ -142,6 +143,9 @@ class Snapshot:
         if filters_on_facets(request):
             allowed &= self._facet_mask(lambda facets: facets.matching(request))
         return allowed
+
+    def delivering_to(self, point: Point) -> Mask:
+        return self._facet_mask(lambda facets: facets.delivering_to(point))
 
     def digest(self, restaurant_id: str, photo_id: str) -> str:
         """Returns the digest that names a photo's files, or raises NotFound."""
@@ -186,6 +190,10 @@ class Snapshot:
     @cached_property
     def _all_listed(self) -> bool:
         return bool(self._listed.all())
+
+    @cached_property
+    def _has_delivery_radii(self) -> bool:
+        return bool(self._facet_mask(lambda facets: facets.with_delivery_radius).any())
 
     @cached_property
     def _edited_facets(self) -> Facets:

@@ -39,7 +39,7 @@ def _chain_key(chain: Codes, row: int) -> int:
 def of_disliked_chain(
     offsets: Longs, restaurant: Codes, centred_rating: Vector, chain: Codes, candidates: CodeMatrix
 ) -> FlagMatrix:
-    """Returns [B, K]: whether the history has reviews of the candidate's chain, and all are dislikes."""
+    """Returns [B, K]: whether the candidate is disliked, or its chain has reviews and all are dislikes."""
     found = np.zeros(candidates.shape, np.bool_)
     for person in range(len(candidates)):
         start, end = offsets[person], offsets[person + 1]
@@ -55,8 +55,10 @@ def of_disliked_chain(
                 key, likes = _chain_key(chain, restaurant[entry]), 0
                 for other in range(count):
                     likes += liked[other] == key
-                for slot in range(0 if likes else len(keys)):
-                    found[person, slot] |= (keys[slot] == key) & (candidates[person, slot] >= 0)
+                for slot, row in enumerate(candidates[person]):
+                    found[person, slot] |= (row == restaurant[entry]) | (
+                        (keys[slot] == key) & (row >= 0) & (likes == 0)
+                    )
     return found
 
 

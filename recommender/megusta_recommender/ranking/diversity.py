@@ -18,8 +18,12 @@ def diversified(
     query: Query,
     request: RecommendationsRequest,
     allowed: Mask | None,
+    person: int | None = None,
 ) -> Ranked:
-    """Returns the list in the order that `diversity` asks for, and never opening with one chain alone."""
+    """Returns the list in the order that `diversity` asks for, and never opening with one chain alone.
+
+    It is the list of one `person` of the query, or else of them all as a group.
+    """
     chains = served.model.catalogue.chain
     chain = opening_chain(chains[chosen.rows[:OPENING]].tolist())
     if chain < 0 and not request.diversity:
@@ -27,7 +31,8 @@ def diversified(
     if chain >= 0 and (chains[chosen.rows] == chain).all():
         # No order would help, so the best restaurant of another kind replaces the last.
         elsewhere = chains != chain if allowed is None else allowed & (chains != chain)
-        others = rank_group(served.model, query, request, elsewhere)
+        asking = query if person is None else query.take(np.array([person]))
+        others = rank_group(served.model, asking, request, elsewhere)
         if not len(others.rows):
             return chosen
         kept = chosen.take(slice(request.limit - 1))

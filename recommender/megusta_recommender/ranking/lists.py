@@ -12,6 +12,7 @@ from megusta_recommender.core.query import Query
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.ranking.model import Model, Ranked
 from megusta_recommender.ranking.tallies import Tallies
+from megusta_recommender.retrieval.base import RetrievalBatch, every_eligible
 from megusta_recommender.schemas.requests import RecommendationsRequest
 
 GROUP_CANDIDATES = 2_000  # a compromise may be nobody's favourite, so a small group retrieves widely
@@ -35,17 +36,19 @@ def rank_alike(model: Model, query: Query, request: RecommendationsRequest, allo
 
 
 def rank_each(
-    model: Model, query: Query, asked: Sequence[tuple[Query, RecommendationsRequest, Mask | None]]
+    model: Model, query: Query, asked: Sequence[tuple[RecommendationsRequest, Mask | None]]
 ) -> Ranked:
-    """Returns a list for each person of `query`. `asked` holds each one's query, request and filter."""
-    _, first, shared = asked[0]
+    """Returns a list for each person of `query`. `asked` holds each one's request and filter."""
+    first, shared = asked[0]
     if all(
-        allowed is shared and (request.limit, request.include_visited) == (first.limit, first.include_visited)
-        for _, request, allowed in asked
+        allowed is shared and (request.limit, request.scope) == (first.limit, first.scope)
+        for request, allowed in asked
     ):
         return rank_alike(model, query, first, shared)
-    candidates = padded([_candidates(model, *own)[0] for own in asked])
-    return model.predict(query, candidates, max(request.limit for _, request, _ in asked))
+    candidates = [
+        _candidates(model, one, *own)[0] for (_, one), own in zip(query.chunks(1), asked, strict=True)
+    ]
+    return model.predict(query, padded(candidates), max(request.limit for request, _ in asked))
 
 
 def rank_group(model: Model, query: Query, request: RecommendationsRequest, allowed: Mask | None) -> Ranked:
@@ -53,16 +56,18 @@ def rank_group(model: Model, query: Query, request: RecommendationsRequest, allo
     if len(query) == 1:
         return rank_alike(model, query, request, allowed).list_of(0)
     allowed = np.ones(len(model.catalogue), bool) if allowed is None else allowed.copy()
-    if not request.include_visited:
-        allowed[query.histories.restaurant] = False
+    allowed[query.dismissed()] = False
+    if request.scope != "any":
+        visited = np.bincount(query.histories.restaurant, minlength=len(allowed)) > 0
+        allowed &= visited == (request.scope == "visited")
     if request.among is None:
         count = max(model.candidates, request.limit, GROUP_CANDIDATES // len(query))
-        rows = np.setdiff1d(model.retrieve(query, count, allowed, False), np.array([-1], np.int32))
+        rows = np.setdiff1d(model.retrieve(query, count, allowed, "any"), np.array([-1], np.int32))
         if (
             np.count_nonzero(~model.disliked(query, np.tile(rows, (len(query), 1))).any(axis=0))
             < request.limit
         ):
-            others = model.retrieve(query, count, _not_disliked(model, query, allowed), False)
+            others = model.retrieve(query, count, _not_disliked(model, query, allowed), "any")
             rows = np.union1d(rows, others[others >= 0])
     else:
         rows = np.flatnonzero(allowed).astype(np.int32)
@@ -79,21 +84,17 @@ def _candidates(
 ) -> NDArray[np.int32]:
     """Returns [B, K], padded with -1, with enough others to keep a disliked chain out of the list."""
     if request.among is not None and allowed is not None:
-        candidates = np.tile(np.flatnonzero(allowed).astype(np.int32), (len(query), 1))
-        for own, visited in zip(
-            candidates, np.split(query.histories.restaurant, query.histories.offsets[1:-1]), strict=True
-        ):
-            own[np.isin(own, () if request.include_visited else visited)] = -1
-        return candidates
+        batch = RetrievalBatch.of(query, allowed, request.scope, len(allowed))
+        return every_eligible(batch, np.flatnonzero(allowed).astype(np.int32))
     count = max(model.candidates, request.limit)
-    candidates = model.retrieve(query, count, allowed, not request.include_visited)
+    candidates = model.retrieve(query, count, allowed, request.scope)
     disliked = model.disliked(query, candidates)
     if np.count_nonzero(disliked) <= count - request.limit:
         return candidates
     lists = list(candidates)
     for person in np.flatnonzero(disliked.sum(axis=1) > count - request.limit).tolist():
         one = query.take(np.array([person]))
-        others = model.retrieve(one, count, _not_disliked(model, one, allowed), not request.include_visited)
+        others = model.retrieve(one, count, _not_disliked(model, one, allowed), request.scope)
         lists[person] = np.append(others, candidates[person, disliked[person]])
     return padded(lists)
 

@@ -13,13 +13,17 @@ from megusta_recommender.core.arrays import Floats, Mask, Rows
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.kernels import CodeMatrix, Kernel, Matrix
 from megusta_recommender.core.linalg import arg_top_k
+from megusta_recommender.core.nearness import NearnessCurve
 from megusta_recommender.core.projections import PhotoProjection, TextProjection
 from megusta_recommender.core.query import Query
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.ranking.dislikes import charged_relevance, cost_per_dislike, of_disliked_chain
 from megusta_recommender.ranking.ranker import SIGNALS_INPUT, Calibration, Ranker
+from megusta_recommender.ranking.returns import relevance_after_events, score_after_returns
+from megusta_recommender.ranking.rising import UsualShares, relevance_after_rises
 from megusta_recommender.retrieval.retriever import Retriever
 from megusta_recommender.retrieval.similar import ItemSimilarity
+from megusta_recommender.schemas.requests import Scope
 from megusta_recommender.signals.feature_set import FeatureSet
 
 PAIRS_AT_ONCE = 8_000  # so that their features stay in the processor's cache
@@ -35,6 +39,7 @@ class ModelFile(msgspec.Struct, frozen=True):
     dislike_cost: float
     calibration: Calibration | None
     photo_calibration: Calibration | None
+    nearness: NearnessCurve
 
 
 class PhotoConditioned(NamedTuple):
@@ -65,6 +70,8 @@ class Model:
     features: FeatureSet
     retriever: Retriever
     similarity: ItemSimilarity
+    usual_shares: UsualShares
+    nearness: NearnessCurve
     likes: Ranker  # gives the logit of a like given a visit, before calibration
     relevance: Ranker  # gives the logit of a liked visit. In the thesis preset the two are one.
     text_projection: TextProjection
@@ -75,7 +82,15 @@ class Model:
     photo_conditioned: PhotoConditioned | None  # None where too few reviews had photos
 
     def save(self, folder: Path) -> None:
-        for name in "features", "retriever", "similarity", "likes", "text_projection", "photo_projection":
+        for name in (
+            "features",
+            "retriever",
+            "similarity",
+            "usual_shares",
+            "likes",
+            "text_projection",
+            "photo_projection",
+        ):
             getattr(self, name).save(folder / name)
         if self.relevance is not self.likes:
             self.relevance.save(folder / "relevance")
@@ -83,7 +98,12 @@ class Model:
             given.ranker.save(folder / "photo_conditioned")
         names = list(self.features.signals), list(self.retriever.sources)
         file = ModelFile(
-            *names, self.candidates, self.dislike_cost, self.calibration, given.calibration if given else None
+            *names,
+            self.candidates,
+            self.dislike_cost,
+            self.calibration,
+            given.calibration if given else None,
+            self.nearness,
         )
         (folder / "model.json").write_bytes(msgspec.json.encode(file))
 
@@ -95,6 +115,8 @@ class Model:
             FeatureSet.load(folder / "features", file.signals),
             Retriever.load(folder / "retriever", file.sources),
             ItemSimilarity.load(folder / "similarity"),
+            UsualShares.load(folder / "usual_shares"),
+            file.nearness,
             likes,
             Ranker.load(folder / "relevance") if (folder / "relevance").exists() else likes,
             TextProjection.load(folder / "text_projection"),
@@ -127,10 +149,8 @@ class Model:
             self, features=replace(self.features, catalogue=self.catalogue.with_rows(rows, content))
         )
 
-    def retrieve(
-        self, query: Query, count: int, allowed: Mask | None, hide_visited: bool
-    ) -> NDArray[np.int32]:
-        return self.retriever.retrieve(query, self.catalogue, count, allowed, hide_visited)
+    def retrieve(self, query: Query, count: int, allowed: Mask | None, scope: Scope) -> NDArray[np.int32]:
+        return self.retriever.retrieve(query, self.catalogue, count, allowed, scope)
 
     def similar(self, row: int, count: int, allowed: Mask | None) -> tuple[NDArray[np.int32], Floats]:
         return self.similarity.nearest(self.catalogue, row, count, allowed)
@@ -151,7 +171,7 @@ class Model:
         )
 
     def disliked(self, query: Query, candidates: Rows) -> Mask:
-        """Returns [B, K]: the candidates of a chain that the person has reviewed, and only ever disliked."""
+        """Returns [B, K]: the candidates that a person dislikes, or in whose chain they like nothing."""
         own, rows = query.histories, np.ascontiguousarray(candidates, np.int32)
         return of_disliked_chain(own.offsets, own.restaurant, own.centred_rating, self.catalogue.chain, rows)
 
@@ -173,16 +193,33 @@ class Model:
         return SIGNALS_INPUT not in self.relevance.widths
 
     def _rank(self, query: Query, rows: Rows, features: Floats) -> Ranked:
-        logits = self._logits(self.relevance, query, rows, features)
+        logits, rows = (
+            self._logits(self.relevance, query, rows, features),
+            np.ascontiguousarray(rows, np.int32),
+        )
         if not self.calibration:
             score = np.full(rows.shape, np.nan, np.float32)
-        elif self._relevance_is_score:
-            return Ranked(rows, score := self.calibration.score(logits), score)
         else:
-            score = self.calibration.score(self._logits(self.likes, query, rows, features))
-        relevance = charged_relevance(logits, score, cost_per_dislike(self.dislike_cost, self.threshold or 1))
-        relevance[self.disliked(query, rows)] = 0
+            score = self.calibration.score(
+                logits if self._relevance_is_score else self._logits(self.likes, query, rows, features)
+            )
+            if query.events is not None:
+                score = score_after_returns(query.events, rows, score)
+        relevance = score if self._relevance_is_score else self._relevance(query, rows, logits, score)
+        if query.position is not None:
+            relevance = relevance * self.nearness.factors(self.catalogue.position, rows, query.position)
         return Ranked(rows, score, relevance)
+
+    def _relevance(self, query: Query, rows: NDArray[np.int32], logits: Floats, score: Floats) -> Floats:
+        """Charges for dislikes, and adds what the network has not learned."""
+        relevance = charged_relevance(logits, score, cost_per_dislike(self.dislike_cost, self.threshold or 1))
+        if query.rises is not None:
+            relevance = relevance_after_rises(*query.rises, rows, relevance)
+        if query.events is not None:
+            unlearned = ("habit" not in self.features.topics, "interest" not in self.features.topics)
+            relevance = relevance_after_events(query.events, rows, score, relevance, *unlearned)
+        relevance[self.disliked(query, rows)] = 0
+        return relevance
 
     def _rank_given_photo(self, query: Query, rows: Rows, features: Floats) -> Ranked:
         as_only_photo, with_photo = self.features.given_photo(query, features)
@@ -190,7 +227,9 @@ class Model:
         if not (given := self.photo_conditioned):
             return ranked
         score = given.calibration.score(self._logits(given.ranker, query, rows, with_photo))
-        return Ranked(rows, score, score if self._relevance_is_score else ranked.relevance)
+        return Ranked(
+            rows, score, score if self._relevance_is_score and query.position is None else ranked.relevance
+        )
 
     def _logits(self, ranker: Ranker, query: Query, rows: Rows, features: Floats) -> Floats:
         photo = None

@@ -7,14 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from megusta_recommender.core.arrays import Rows, unit
-from megusta_recommender.core.query import UserProfile, as_given
-from megusta_recommender.data.dataset import is_dislike
+from megusta_recommender.core.arrays import Floats, Rows, unit
+from megusta_recommender.core.nearness import kilometres
+from megusta_recommender.core.query import Query, UserProfile, as_given
+from megusta_recommender.core.recent_events import HOUR, RecentEvents, hours_alike, visits_in
+from megusta_recommender.data.dataset import CLICK, ORDER, SAVE, is_dislike
 from megusta_recommender.data.ids import folded_name
 from megusta_recommender.ranking.lists import ServedModel
 from megusta_recommender.signals.base import Topic
 
-WALK_KM = 0.8
+WALK_KM, CLOSE_KM = 0.8, 1.5
+FEWEST_TIMES = 3  # for something to be a diner's habit
 ALIKE_PHOTOS = 0.5  # the cosine of two restaurants' photos, from which they look alike
 FEWEST_DINERS = 10  # for a count or a share to be worth telling
 FEWEST_SHARED = 3  # diners that two restaurants have in common, and likewise
@@ -25,6 +28,7 @@ TOO_COMMON = 0.5  # a category that a larger share of the catalogue has, such as
 class ReasonWriter:
     served: ServedModel
     profile: UserProfile
+    query: Query  # of this diner alone
     you: str  # how the diner is addressed
 
     def from_review(self, row: int, entry: int) -> str | None:
@@ -39,7 +43,8 @@ class ReasonWriter:
         mark = f" {rating:g}" if verb == "gave" else ""
         name = self.served.restaurant(other).name
         if other == row:
-            return f"{self.you.capitalize()} {verb} it{mark}"
+            is_habit = rating is None and self.has_events_at(row)
+            return None if is_habit else f"{self.you.capitalize()} {verb} it{mark}"
         if catalogue.chain[row] == catalogue.chain[other] >= 0:
             return f"{self.you.capitalize()} {verb} another {name}{mark}"
         cited = f"{f'{name}, which' if name else 'a place'} {self.you} {verb}{mark}"
@@ -76,6 +81,61 @@ class ReasonWriter:
     def near_liked(self, row: int) -> str | None:
         count = self._within_a_walk(row, self._liked[self._liked != row])
         return f"A short walk from {count} places {self.you} {self._approved}" if count >= 2 else None
+
+    def has_events_at(self, row: int) -> bool:
+        return self.own_events(row) is not None
+
+    def own_events(self, row: int) -> str | None:
+        """How often the diner has been, or else that they saved the restaurant or looked at it."""
+        if (
+            not (log := self.profile.events)
+            or not self.query.events
+            or row not in self.query.events.restaurant
+        ):
+            return None
+        there, you = log.restaurant == row, self.you.capitalize()
+        visits = log.kind[there & (log.visit_number > 0)]
+        if len(visits) > 1 or ORDER in visits:
+            times = {1: "once", 2: "twice"}.get(len(visits), f"{len(visits):,} times")
+            return f"{you} {'ordered from' if (visits == ORDER).all() else 'went'} here {times}"
+        if len(visits):
+            return None
+        return (
+            f"{you} saved it"
+            if SAVE in log.kind[there]
+            else f"{you} looked at it"
+            if CLICK in log.kind[there]
+            else None
+        )
+
+    def usual_hour(self, row: int) -> str | None:
+        """Holds if most of the diner's visits there were within two hours of this one."""
+        rows, visits = self._visits
+        hour = self.query.events.clock.item(0, HOUR) if self.query.events else np.nan
+        alike = np.array([hours_alike(hour, then, 2) >= 0.5 for then in visits[rows == row, HOUR].tolist()])
+        if alike.sum() < FEWEST_TIMES or alike.mean() <= 0.5:
+            return None
+        return f"{self.you.capitalize()} went mostly at this time of day"
+
+    def usual_next(self, row: int) -> str | None:
+        rows, _ = self._visits
+        times = np.count_nonzero((rows[:-1] == row) & (rows[1:] == rows[:1]))
+        if times < FEWEST_TIMES or row == rows[0] or rows[0] in self.served.deleted:
+            return None
+        name = self.served.restaurant(rows.item(0)).name
+        return f"{self.you.capitalize()} went here after {name} {times} times" if name else None
+
+    def close_by(self, row: int) -> str | None:
+        assert self.query.position is not None
+        km = kilometres(self.served.model.catalogue.position, row, self.query.position, 0)
+        return None if not km <= CLOSE_KM else f"{max(km, 0.1):.1f} km away"
+
+    def risen(self, row: int) -> str | None:
+        return "Busier than usual lately"
+
+    @cached_property
+    def _visits(self) -> tuple[Rows, Floats]:
+        return visits_in(self.query.events or RecentEvents.none(1), 0)
 
     @cached_property
     def _liked(self) -> Rows:
@@ -114,9 +174,17 @@ class ReasonWriter:
 
 # By the topic of a signal. One that has none speaks through the reviews that it rests on.
 Sentences = dict[Topic, Callable[[ReasonWriter, int], str | None]]
-PERSONAL_REASONS: Sentences = {"cuisine": ReasonWriter.liked_cuisine, "nearness": ReasonWriter.near_liked}
+PERSONAL_REASONS: Sentences = {
+    "cuisine": ReasonWriter.liked_cuisine,
+    "nearness": ReasonWriter.near_liked,
+    "habit": ReasonWriter.own_events,
+    "routine": ReasonWriter.usual_hour,
+    "sequence": ReasonWriter.usual_next,
+    "position": ReasonWriter.close_by,
+}
 GENERAL_REASONS: Sentences = {
     "popularity": ReasonWriter.popular,
     "recency": ReasonWriter.popular_lately,
+    "rise": ReasonWriter.risen,
     "rating": ReasonWriter.well_liked,
 }

@@ -133,6 +133,7 @@ def _update_layout(draft: Path) -> None:
         return np.asarray(np.load(model / f"{name}.npy"))
 
     members, popularity = load("shortlist/members"), load("features/popularity/table")
+    likes = np.exp(popularity[:, 2])
     arrays = {
         "features/unreviewed": popularity[:, 0],
         "features/popularity/table": popularity[:, 1:],
@@ -140,6 +141,8 @@ def _update_layout(draft: Path) -> None:
         "similarity/region": load("features/taste/region"),
         "retriever/recently_added/trained": np.array([len(members)]),
         "retriever/look_alikes/nearest": load("shortlist/look_alikes"),
+        "retriever/nearby/likes": likes,
+        "usual_shares/share": likes / likes.sum(),
         "retriever/popular/order": load("shortlist/popular"),
         "retriever/collaborative/like_share": load("shortlist/share"),
         "retriever/collaborative/position": members.argsort().astype(np.int32),
@@ -156,7 +159,16 @@ def _update_layout(draft: Path) -> None:
     shutil.rmtree(model / "shortlist")
     summary = json.loads((file := model / "model.json").read_bytes())
     summary["photo_calibration"], summary["dislike_cost"] = summary.pop("shown"), DISLIKE_COST
-    summary["sources"] = ["recently_added", "look_alikes", "collaborative", "popular"]
+    summary["sources"] = [
+        "own",
+        "rising",
+        "recently_added",
+        "look_alikes",
+        "nearby",
+        "collaborative",
+        "popular",
+    ]
+    summary["nearness"] = {}
     file.unlink()
     file.write_text(json.dumps(summary))
 

@@ -6,22 +6,65 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Arrays
+from megusta_recommender.core.arrays import Arrays, Mask
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import Codes, Flags, Longs, helper
+from megusta_recommender.core.kernels import CodeMatrix, Codes, Flags, Kernel, Longs, helper
+from megusta_recommender.core.query import Query
+from megusta_recommender.core.recent_events import KIND, RecentEvents, entries_of
+from megusta_recommender.data.dataset import DISMISS
+from megusta_recommender.schemas.requests import Scope
 
 TRENDING_HALF_LIFE = 90  # days
+
+_EVERYTHING = np.zeros(0, bool)
 
 
 class RetrievalBatch(NamedTuple):
     """A query and its filters, as kernels read them. History `i` is `offsets[i]` to `offsets[i + 1]`."""
 
     offsets: Longs
-    visited: Codes  # [reviews], rows of the catalogue
+    visited: Codes  # [reviews], rows of the catalogue, with those that were only clicked on or saved
     allowed: Flags  # [restaurants], or empty if all are
-    hide_visited: bool
+    marked_offsets: Longs
+    marked: Codes  # for each person, the restaurants that are hidden from them
+    only_marked: bool  # if so, it is all the others that are hidden
     restaurants: int  # in the catalogue, with those added since training
+
+    @classmethod
+    def of(cls, query: Query, allowed: Mask | None, scope: Scope, restaurants: int) -> Self:
+        own, (tastes, _) = query.histories, query.tastes()
+        visited, allowed = tastes.restaurant.copy(), _EVERYTHING if allowed is None else allowed
+        if query.events is not None:
+            marked = _marked(query.events, own.offsets, own.restaurant, scope != "any", scope == "visited")
+        else:
+            marked = np.zeros_like(own.offsets) if scope == "any" else own.offsets, visited
+        return cls(tastes.offsets, visited, allowed, *marked, scope == "visited", restaurants)
+
+
+@Kernel
+def _marked(
+    events: RecentEvents, offsets: Longs, visited: Codes, with_visited: bool, is_kept: bool
+) -> tuple[Longs, Codes]:
+    """Returns what to hide: the dismissed and perhaps the visited. What is to be kept lacks the dismissed."""
+    starts, marked = (
+        np.zeros(len(offsets), np.int64),
+        np.empty(len(visited) + len(events.restaurant), np.int32),
+    )
+    found = 0
+    for person in range(len(offsets) - 1):
+        for entry in range(offsets[person], offsets[person + with_visited]):
+            marked[found], found = visited[entry], found + 1
+        rows, table = entries_of(events, person)
+        for entry, row in enumerate(rows):
+            if table[entry, KIND] == DISMISS and not is_kept:
+                marked[found], found = row, found + 1
+            elif table[entry, KIND] == DISMISS:
+                for at in range(found - 1, starts[person] - 1, -1):
+                    if marked[at] == row:
+                        marked[at], found = marked[found - 1], found - 1
+        starts[person + 1] = found
+    return starts, marked[:found]
 
 
 class CandidateSource(Arrays, ABC):
@@ -30,11 +73,18 @@ class CandidateSource(Arrays, ABC):
     share: ClassVar[float] = 1.0  # of the candidates, at most
 
     @classmethod
+    def applies(cls, interactions: Interactions) -> bool:
+        """Returns whether the data has what this source reads."""
+        return True
+
+    @classmethod
     @abstractmethod
     def fit(cls, interactions: Interactions) -> Self: ...
 
     @abstractmethod
-    def propose(self, batch: RetrievalBatch, catalogue: Catalogue, count: int) -> NDArray[np.int32] | None:
+    def propose(
+        self, batch: RetrievalBatch, query: Query, catalogue: Catalogue, count: int
+    ) -> NDArray[np.int32] | None:
         """Returns [B, any], the best first and -1 for none, or None if it has nothing for anyone.
 
         At most `count` of a row are used. Repeats and those that are not eligible are passed over, so a
@@ -50,11 +100,24 @@ def visits_of(batch: RetrievalBatch, person: int) -> Codes:
 @helper
 def eligible_for(batch: RetrievalBatch, person: int) -> Flags:
     """Returns a new mask of the restaurants that pass the filters and are not hidden from a person."""
-    eligible = batch.allowed.copy() if len(batch.allowed) else np.ones(batch.restaurants, np.bool_)
-    if batch.hide_visited:
-        for row in visits_of(batch, person):
-            eligible[row] = False
+    if batch.only_marked or not len(batch.allowed):
+        eligible = np.full(batch.restaurants, not batch.only_marked)
+    else:
+        eligible = batch.allowed.copy()
+    for row in batch.marked[batch.marked_offsets[person] : batch.marked_offsets[person + 1]]:
+        eligible[row] = batch.only_marked and (not len(batch.allowed) or batch.allowed[row])
     return eligible
+
+
+@Kernel
+def every_eligible(batch: RetrievalBatch, rows: Codes) -> CodeMatrix:
+    """Returns [B, rows]: these restaurants for each person, with -1 for those that are not eligible."""
+    found = np.empty((len(batch.offsets) - 1, len(rows)), np.int32)
+    for person, own in enumerate(found):
+        eligible = eligible_for(batch, person)
+        for slot, row in enumerate(rows):
+            own[slot] = row if eligible[row] else -1
+    return found
 
 
 def recent_likes(interactions: Interactions) -> NDArray[np.float64]:

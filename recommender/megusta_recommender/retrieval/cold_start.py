@@ -14,6 +14,7 @@ from megusta_recommender.core.catalogue import Catalogue, content_vectors
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import CodeMatrix, Kernel, Matrix
 from megusta_recommender.core.linalg import add_row, arg_top_k, dot_products
+from megusta_recommender.core.query import Query
 from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for, visits_of
 from megusta_recommender.signals.base import LONGEST_HISTORY
 
@@ -35,7 +36,9 @@ class RecentlyAdded(CandidateSource):
     def fit(cls, interactions: Interactions) -> Self:
         return cls(np.array([len(interactions.catalogue)]))
 
-    def propose(self, batch: RetrievalBatch, catalogue: Catalogue, count: int) -> NDArray[np.int32] | None:
+    def propose(
+        self, batch: RetrievalBatch, query: Query, catalogue: Catalogue, count: int
+    ) -> NDArray[np.int32] | None:
         if (trained := self.trained.item()) == batch.restaurants:
             return None
         return _propose_added(batch, count, trained, catalogue.photo_features, catalogue.text_features)
@@ -85,7 +88,9 @@ class UnreviewedLookAlikes(CandidateSource):
                     found[restaurant, : len(rows)] = unreviewed[rows]
         return cls(found)
 
-    def propose(self, batch: RetrievalBatch, catalogue: Catalogue, count: int) -> NDArray[np.int32] | None:
+    def propose(
+        self, batch: RetrievalBatch, query: Query, catalogue: Catalogue, count: int
+    ) -> NDArray[np.int32] | None:
         return _propose_look_alikes(batch, count, self.nearest) if self.nearest.size else None
 
 

@@ -20,8 +20,10 @@ from megusta_recommender.core.collaborative import (
     spectral_factors,
 )
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import CodeMatrix, Codes, Kernel, Longs, Matrix, Vector
+from megusta_recommender.core.kernels import CodeMatrix, Codes, Kernel, Longs, Matrix, Positions, Vector
 from megusta_recommender.core.linalg import add_row, arg_top_k, dot_products
+from megusta_recommender.core.nearness import is_located, kilometres, usual_nearness
+from megusta_recommender.core.query import Query
 from megusta_recommender.retrieval.base import (
     CandidateSource,
     RetrievalBatch,
@@ -34,6 +36,7 @@ from megusta_recommender.signals.base import LONGEST_HISTORY
 PRIOR_STRENGTH = 2.0  # reviews' worth of plain popularity
 LINK_WEIGHT = 0.5
 HOME_REGIONS = 3
+_NOWHERE = np.zeros((0, 3))
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Collaborative(CandidateSource):
     """Estimates how many of a person's visits each restaurant of a region would get:
 
     (Σ factors of their visits there · its factors + a prior) × its share of the region's likes
-    + `LINK_WEIGHT` × Σ EASE weights from their visits.
+    + `LINK_WEIGHT` × Σ EASE weights from their visits, all times its nearness to the query's position.
     """
 
     members: NDArray[np.int32]  # restaurant rows, region after region
@@ -69,9 +72,12 @@ class Collaborative(CandidateSource):
             weights[..., 0].copy(),
         )
 
-    def propose(self, batch: RetrievalBatch, catalogue: Catalogue, count: int) -> NDArray[np.int32]:
+    def propose(
+        self, batch: RetrievalBatch, query: Query, catalogue: Catalogue, count: int
+    ) -> NDArray[np.int32]:
         regions = self.members, self.starts, self.factors, self.like_share, self.position
-        return _propose(batch, count, *regions, self.linked, self.link_weights)
+        positions = catalogue.position, _NOWHERE if query.position is None else query.position
+        return _propose(batch, count, *regions, self.linked, self.link_weights, *positions)
 
 
 @Kernel
@@ -85,6 +91,8 @@ def _propose(
     position: Codes,
     linked: CodeMatrix,
     link_weights: Matrix,
+    restaurants: Positions,
+    people: Positions,
 ) -> CodeMatrix:
     found = np.full((len(batch.offsets) - 1, count), -1, np.int32)
     for person, own in enumerate(found):
@@ -115,6 +123,8 @@ def _propose(
                 estimate[at] = (lift + prior) * like_share[member] + np.float32(LINK_WEIGHT) * links[
                     members[member]
                 ]
+        for at in range(end if is_located(people, person) else 0):
+            estimate[at] *= usual_nearness(kilometres(restaurants, members[scanned[at]], people, person))
         for rank, at in enumerate(arg_top_k(estimate[:end], count)):
             own[rank] = members[scanned[at]]
     return found

@@ -1,6 +1,5 @@
-"""What lists are filtered by: city, position, categories, price, hours and closure, by restaurant row."""
+"""What lists are filtered by: city, position, categories, price, hours, delivery and closure."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,26 +13,18 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Arrays, Mask, Rows
 from megusta_recommender.core.catalogue import EARTH_RADIUS_KM, degrees_of
-from megusta_recommender.core.kernels import Flags, Kernel, LongMatrix, Longs, Positions
+from megusta_recommender.core.kernels import Days, Flags, Kernel, LongMatrix, Longs, Positions
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.hours import DAY, weekly_spans
 from megusta_recommender.data.ids import folded_name
+from megusta_recommender.data.local_time import timezone_of
 from megusta_recommender.data.values import category_names, price_level
-from megusta_recommender.schemas.requests import ListRequest, opening_moment
+from megusta_recommender.schemas.requests import ListRequest, Point, opening_moment
 
 
 def name_code(text: str) -> int:
     """Wide enough that two names never share one, and so a filter needs no vocabulary."""
     return int.from_bytes(blake2b(folded_name(text).encode(), digest_size=7).digest())
-
-
-def _timezone(restaurant: Restaurant) -> str:
-    """The IANA name of the zone that its hours are in, or "" if that cannot be known."""
-    if restaurant.timezone or restaurant.latitude is None or restaurant.longitude is None:
-        return restaurant.timezone or ""
-    from tzfpy import get_tz
-
-    return get_tz(restaurant.longitude, restaurant.latitude)
 
 
 def _minute_of_week(moment: datetime) -> int:
@@ -54,6 +45,7 @@ class Facets(Arrays):
     closed: Mask
     timezones: NDArray[np.str_]  # the distinct ones, "" first
     timezone: NDArray[np.int16]
+    delivery_radius: NDArray[np.float64]  # in km; NaN without one, or without a position to measure it from
 
     @classmethod
     def of(cls, restaurants: Sequence[Restaurant]) -> Self:
@@ -67,7 +59,7 @@ class Facets(Arrays):
             if restaurant.hours
             for span in spans_of(restaurant.hours)
         ]
-        zones = ["", *(_timezone(restaurant) if restaurant.hours else "" for restaurant in restaurants)]
+        zones = ["", *(timezone_of(restaurant) if restaurant.hours else "" for restaurant in restaurants)]
         timezones, timezone = np.unique(zones, return_inverse=True)
         return cls(
             np.array(
@@ -80,6 +72,9 @@ class Facets(Arrays):
             np.array([restaurant.closed for restaurant in restaurants], bool),
             timezones,
             timezone[1:].astype(np.int16),
+            np.array(
+                [None if each.latitude is None else each.delivery_radius_km for each in restaurants], float
+            ),
         )
 
     def matching(self, request: ListRequest) -> Mask:
@@ -95,11 +90,21 @@ class Facets(Arrays):
         if request.open_at:
             matches &= self._open_at(opening_moment(request.open_at))
         if near := request.near:
-            north, east = math.radians(near.latitude), math.radians(near.longitude)
-            return _within(
-                self.position, matches, north, east, min(near.radius_km / EARTH_RADIUS_KM, math.pi)
+            matches = _within(
+                self.position, matches, near.latitude, near.longitude, np.array([near.radius_km])
             )
         return matches
+
+    def delivering_to(self, point: Point) -> Mask:
+        """Marks the restaurants that have no delivery radius, or have this point within it."""
+        limited = self.with_delivery_radius
+        return ~limited | _within(
+            self.position, limited, point.latitude, point.longitude, self.delivery_radius
+        )
+
+    @cached_property
+    def with_delivery_radius(self) -> Mask:
+        return ~np.isnan(self.delivery_radius)
 
     @cached_property
     def with_hours(self) -> Mask:
@@ -137,10 +142,11 @@ def _serving(categories: LongMatrix, wanted: Longs, restaurants: int) -> Flags:
 
 
 @Kernel
-def _within(position: Positions, among: Flags, north: float, east: float, reach: float) -> Flags:
-    """By the haversine formula, in radians."""
-    found = np.zeros(len(among), np.bool_)
+def _within(position: Positions, among: Flags, north: float, east: float, radius: Days) -> Flags:
+    """By the haversine formula. The centre is in degrees, and `radius` has one for all or one for each."""
+    found, north, east = np.zeros(len(among), np.bool_), np.radians(north), np.radians(east)
     for row in range(len(among)):
+        reach = min(radius[min(row, len(radius) - 1)] / EARTH_RADIUS_KM, np.pi)
         latitude, longitude = position[0, row], position[1, row]
         if among[row] and abs(latitude - north) <= reach:
             across = np.cos(north) * np.cos(latitude) * np.sin((longitude - east) / 2) ** 2

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import CodeMatrix, Codes, Kernel
+from megusta_recommender.core.query import Query
 from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for, recent_likes
 
 
@@ -22,7 +23,9 @@ class Popular(CandidateSource):
     def fit(cls, interactions: Interactions) -> Self:
         return cls(np.argsort(-interactions.derive(recent_likes)[:-1], kind="stable").astype(np.int32))
 
-    def propose(self, batch: RetrievalBatch, catalogue: Catalogue, count: int) -> NDArray[np.int32]:
+    def propose(
+        self, batch: RetrievalBatch, query: Query, catalogue: Catalogue, count: int
+    ) -> NDArray[np.int32]:
         return _propose(batch, count, self.order)
 
 

@@ -15,8 +15,7 @@ from megusta_recommender.core.kernels import CodeMatrix, Kernel
 from megusta_recommender.core.query import Query
 from megusta_recommender.retrieval import SOURCES
 from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for
-
-_EVERYTHING = np.zeros(0, bool)
+from megusta_recommender.schemas.requests import Scope
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,8 @@ class Retriever:
     sources: dict[str, CandidateSource]
 
     @classmethod
-    def fit(cls, interactions: Interactions) -> Self:
-        return cls({name: source.fit(interactions) for name, source in SOURCES.items()})
+    def fit(cls, interactions: Interactions, names: Iterable[str]) -> Self:
+        return cls({name: SOURCES[name].fit(interactions) for name in names})
 
     def save(self, folder: Path) -> None:
         for name, source in self.sources.items():
@@ -36,15 +35,14 @@ class Retriever:
         return cls({name: SOURCES[name].load(folder / name) for name in names})
 
     def retrieve(
-        self, query: Query, catalogue: Catalogue, count: int, allowed: Mask | None, hide_visited: bool
+        self, query: Query, catalogue: Catalogue, count: int, allowed: Mask | None, scope: Scope
     ) -> NDArray[np.int32]:
         """Returns for each person `count` distinct restaurants, or all that are eligible, padded with -1."""
-        own, allowed = query.histories, _EVERYTHING if allowed is None else allowed
-        batch = RetrievalBatch(own.offsets, own.restaurant.copy(), allowed, hide_visited, len(catalogue))
+        batch = RetrievalBatch.of(query, allowed, scope, len(catalogue))
         found, width = np.empty((len(query), 0), np.int32), min(count, len(catalogue))
         for source in self.sources.values():
             quota = min(int(count * source.share) + 1, width)
-            if (proposed := source.propose(batch, catalogue, quota)) is not None:
+            if (proposed := source.propose(batch, query, catalogue, quota)) is not None:
                 found, full = _merge(batch, found, proposed, quota, width)
                 if full:
                     break

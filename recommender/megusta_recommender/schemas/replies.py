@@ -59,7 +59,10 @@ class RestaurantFacts(Restaurant, frozen=True, kw_only=True, repr_omit_defaults=
     ] = None
 
 
-class Score(msgspec.Struct):
+Distance = Annotated[float | None, Meta(description="From the request's `position`, in a straight line.")]
+
+
+class Score(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
     """An unknown restaurant has three nulls. `score` and `like` are also null if the data had no ratings."""
 
     restaurant_id: str
@@ -68,6 +71,7 @@ class Score(msgspec.Struct):
     relevance: Annotated[
         float | None, Meta(description="Would go and like it, less the risk of a dislike. Sort by it.")
     ]
+    distance_km: Distance = None
 
 
 class Item(RestaurantFacts, frozen=True, kw_only=True):
@@ -76,6 +80,7 @@ class Item(RestaurantFacts, frozen=True, kw_only=True):
     score: float | None
     like: bool | None
     relevance: float
+    distance_km: Distance = None
     similarity: Annotated[float | None, Meta(description="To the photo or restaurant asked about.")] = None
     reasons: Annotated[list[Reason] | None, Meta(description="For the user, the strongest first.")] = None
     effects: Annotated[list[Effect] | None, Meta(description="For debugging, most favourable first.")] = None

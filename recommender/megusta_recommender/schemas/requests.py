@@ -27,6 +27,7 @@ Latitude = Annotated[float, Meta(ge=-90, le=90)]
 Longitude = Annotated[float, Meta(ge=-180, le=180)]
 Price = Annotated[int, Meta(ge=1, le=4)] | Literal["$", "$$", "$$$", "$$$$"]
 Photo = Annotated[bytes, Meta(min_length=1, max_length=LARGEST_PHOTO)]
+Scope = Literal["new", "any", "visited"]  # which restaurants a list may hold, by whether the user has been
 Rating = Annotated[
     float | None, Meta(description="On the scale of the training data. Leave it out for a visit.")
 ]
@@ -113,18 +114,41 @@ def opening_moment(text: str) -> datetime:
     """Parses `open_at`. Without an offset, the moment is on each restaurant's own clock."""
     if len(text) <= len("2026-05-01"):
         raise ValueError("give a date and a time, like 2026-05-01T20:30")
+    return query_moment(text)
+
+
+def query_moment(text: str) -> datetime:
+    """Parses `at`, which may be a date alone."""
     moment = datetime.fromisoformat(text)
     if not MINYEAR < moment.year < MAXYEAR:  # another time zone could take it off the calendar
         raise ValueError(f"the year {moment.year} is out of range")
     return moment
 
 
-class Near(Request, frozen=True):
-    """A circle on the map."""
+class Point(Request, frozen=True):
+    """A point on the map."""
 
     latitude: Latitude
     longitude: Longitude
+
+
+class Near(Point, frozen=True):
+    """A circle on the map. Its centre is the `position`, unless one is given."""
+
     radius_km: Annotated[float, Meta(gt=0, le=20_100)]
+
+
+At = Annotated[
+    Text | None,
+    Meta(
+        description="When the user would go, in ISO 8601 with the local offset. By default it is now.",
+        examples=["2026-05-01T20:30+02:00"],
+    ),
+]
+Position = Annotated[
+    Point | None,
+    Meta(description="Where the user is. Nearness then counts in `relevance`, and items have `distance_km`."),
+]
 
 
 class ListRequest(Request, frozen=True, kw_only=True):
@@ -156,10 +180,17 @@ class ListRequest(Request, frozen=True, kw_only=True):
             examples=["2026-05-01T20:30"],
         ),
     ] = None
+    at: At = None
+    position: Position = None
     version: VersionName = None
 
     def __post_init__(self) -> None:
         check_field("open_at", self.open_at, opening_moment)
+        check_field("at", self.at, query_moment)
+
+    @property
+    def point(self) -> Point | None:
+        return self.position or self.near
 
 
 class Visit(Request, frozen=True):
@@ -194,7 +225,10 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
         Annotated[list[Id], Meta(min_length=1, max_length=LARGEST_GROUP)] | None,
         Meta(description="A group. The list is ordered so that its least happy member is happiest."),
     ] = None
-    include_visited: Annotated[bool, Meta(description="Also list restaurants already reviewed.")] = False
+    include_visited: Annotated[bool, Meta(description="Also list restaurants that the user has been to.")] = (
+        False
+    )
+    only_visited: Annotated[bool, Meta(description="List only those, to order again.")] = False
     diversity: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,
         Meta(
@@ -211,6 +245,10 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
             raise ValueError("Give only one of `user_id`, `history` and `user_ids`")
 
     @property
+    def scope(self) -> Scope:
+        return "visited" if self.only_visited else "any" if self.include_visited else "new"
+
+    @property
     def is_light(self) -> bool:
         """Whether it may join a micro-batch: it is small, for one user and from the current version."""
         costly = self.user_ids or self.explain or self.diversity or self.version
@@ -223,7 +261,16 @@ class ScoresRequest(Request, frozen=True, kw_only=True):
     user_id: UserId = None
     restaurant_ids: Ids
     photo: Annotated[Photo | None, Meta(description="A photo from the visit, in base64.")] = None
+    at: At = None
+    position: Position = None
     version: VersionName = None
+
+    def __post_init__(self) -> None:
+        check_field("at", self.at, query_moment)
+
+    @property
+    def point(self) -> Point | None:
+        return self.position
 
     @property
     def is_light(self) -> bool:

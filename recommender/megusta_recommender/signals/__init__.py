@@ -2,12 +2,16 @@
 
 from megusta_recommender.signals.base import Signal
 from megusta_recommender.signals.chain import Chain
+from megusta_recommender.signals.clock import Clock
 from megusta_recommender.signals.content import CuisineAffinity, PhotoAffinity
 from megusta_recommender.signals.crowd import Crowd
 from megusta_recommender.signals.distance import Distance
+from megusta_recommender.signals.habit import Habit
+from megusta_recommender.signals.interest import Interest
 from megusta_recommender.signals.neighbours import Neighbours
 from megusta_recommender.signals.popularity import Popularity
 from megusta_recommender.signals.ratings import Ratings
+from megusta_recommender.signals.sequence import Sequence
 from megusta_recommender.signals.taste import Taste
 from megusta_recommender.signals.trend import Trend
 
@@ -22,4 +26,8 @@ SIGNALS: dict[str, type[Signal]] = {
     "chain": Chain,
     "cuisine": CuisineAffinity,
     "photos": PhotoAffinity,
+    "habit": Habit,
+    "clock": Clock,
+    "sequence": Sequence,
+    "interest": Interest,
 }

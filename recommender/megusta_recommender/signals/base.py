@@ -21,6 +21,7 @@ from megusta_recommender.core.kernels import (
     helper,
 )
 from megusta_recommender.core.query import Query
+from megusta_recommender.core.recent_events import RecentEvents
 from megusta_recommender.data.dataset import is_dislike
 
 LONGEST_HISTORY = 500  # the latest so many reviews are read
@@ -32,7 +33,19 @@ RECENT_HALF_LIFE = 180.0  # days
 VISITED, LIKED, RECENT, RESIDUAL, INTEREST, RATING = range(6)
 VISIT_WEIGHTS = (VISITED, LIKED, RECENT)
 
-Topic = Literal["popularity", "recency", "rating", "cuisine", "nearness"]
+Topic = Literal[
+    "popularity",
+    "recency",
+    "rating",
+    "cuisine",
+    "nearness",
+    "habit",
+    "routine",
+    "sequence",
+    "interest",
+    "position",
+    "rise",
+]
 
 
 class Batch(NamedTuple):
@@ -43,12 +56,25 @@ class Batch(NamedTuple):
     weights: Matrix  # [reviews, 6]
     last_day: Days  # [B], NaN without dates
     candidates: CodeMatrix  # [B, K], padded with -1
+    events: RecentEvents
 
     @classmethod
     def of(cls, query: Query, candidates: Rows, expected_rating: Floats) -> Self:
-        own = query.histories
-        weighted = _weigh_reviews(own.offsets, own.restaurant, own.centred_rating, own.day, expected_rating)
-        return cls(*weighted, np.array(candidates, np.int32, order="C"))
+        own, shares = query.tastes()
+        columns = (
+            own.offsets,
+            own.restaurant,
+            own.centred_rating,
+            own.day,
+            _WHOLE if shares is None else shares,
+        )
+        events = query.events or RecentEvents.none(len(query))
+        return cls(
+            *_weigh_reviews(*columns, expected_rating), np.array(candidates, np.int32, order="C"), events
+        )
+
+
+_WHOLE = np.zeros(0, np.float32)
 
 
 class SignalSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,6 +90,7 @@ class Signal(Arrays, ABC):
     optional: ClassVar[bool] = True  # whether a training may leave it out
     reads_content: ClassVar[bool] = False  # whether it tells apart restaurants that have no review
     reads_dates: ClassVar[bool] = False
+    reads_events: ClassVar[bool] = False  # if so, a ranker learns from queries as they stood at each visit
 
     @classmethod
     def applies(cls, interactions: Interactions) -> bool:
@@ -93,9 +120,14 @@ def unpack(batch: Batch, person: int) -> tuple[Codes, Matrix, Vector, Codes]:
 
 @Kernel
 def _weigh_reviews(
-    offsets: Longs, restaurant: Codes, centred_rating: Vector, day: Days, expected_rating: Vector
+    offsets: Longs,
+    restaurant: Codes,
+    centred_rating: Vector,
+    day: Days,
+    shares: Vector,
+    expected_rating: Vector,
 ) -> tuple[Longs, Codes, Matrix, Days]:
-    """Returns the fields of a `Batch` that come from the histories."""
+    """Returns the fields of a `Batch` that come from the histories. `shares` is empty if all count whole."""
     starts, last_day = np.zeros(len(offsets), np.int64), np.empty(len(offsets) - 1)
     for person in range(len(last_day)):
         starts[person + 1] = starts[person] + min(offsets[person + 1] - offsets[person], LONGEST_HISTORY)
@@ -114,6 +146,8 @@ def _weigh_reviews(
             recent = np.exp2(-age / RECENT_HALF_LIFE) if age > 0 else 1.0
             weights[at, VISITED], weights[at, LIKED], weights[at, RECENT] = 1, liked, recent
             weights[at, INTEREST] = (1 + liked + recent) / 3
+            for column in range(RATING if len(shares) else 0):
+                weights[at, column] *= shares[skipped + at]
             if not np.isnan(weights[at, RATING]):
                 weights[at, RESIDUAL] -= total / (rated + USER_PRIOR_STRENGTH)
         last_day[person] = latest

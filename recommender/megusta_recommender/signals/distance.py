@@ -6,14 +6,13 @@ from typing import Self
 import numpy as np
 
 from megusta_recommender.core.arrays import Floats
-from megusta_recommender.core.catalogue import Catalogue, nearness, squared_km, within_reach
+from megusta_recommender.core.catalogue import FAR_KM, Catalogue, nearness, squared_km, within_reach
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import Block, Kernel, Matrix, Positions
 from megusta_recommender.core.linalg import copy_rows, log_lift, table_rows, weighted_sums
 from megusta_recommender.signals.base import VISIT_WEIGHTS, Batch, Signal, SignalSettings, unpack
 
 REACHES_KM = (0.2, 0.8, 3.2)
-FAR_KM = 50  # beyond which it makes no difference
 COLUMNS = (
     *(f"{kind}_{km}" for km in REACHES_KM for kind in ("near", "near_liked", "near_recent")),
     *(f"density_{km}" for km in REACHES_KM),

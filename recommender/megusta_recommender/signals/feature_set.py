@@ -13,7 +13,7 @@ from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.query import Query
 from megusta_recommender.signals import SIGNALS
-from megusta_recommender.signals.base import Batch, Signal, SignalSettings
+from megusta_recommender.signals.base import Batch, Signal, SignalSettings, Topic
 from megusta_recommender.signals.content import APPEAL, DIRECTIONS, PhotoAffinity
 
 # The first column says whether a restaurant has no review. Rankers weigh those restaurants apart.
@@ -62,6 +62,14 @@ class FeatureSet:
             [len(OWN_COLUMNS), *(len(signal.columns) for signal in self.signals.values())]
         ).tolist()
         return dict(zip(self.signals, map(slice, edges, edges[1:]), strict=True))
+
+    @cached_property
+    def topics(self) -> frozenset[Topic | None]:
+        return frozenset(signal.topic for signal in self.signals.values())
+
+    @cached_property
+    def reads_events(self) -> bool:
+        return any(signal.reads_events for signal in self.signals.values())
 
     def score(self, query: Query, candidates: Rows) -> Floats:
         """Returns [B, K, columns]."""

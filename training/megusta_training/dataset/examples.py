@@ -37,9 +37,9 @@ class Examples:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @classmethod
-    def of(cls, stages: FittedStages, users: Rows, restaurants: Rows, target: Floats) -> Self:
-        """Computes the signals of [N] users for [N, K] restaurants, from the users' training histories."""
-        features, query = stages.features, Query.of_users(stages.interactions.histories, users)
+    def of(cls, stages: FittedStages, query: Query, restaurants: Rows, target: Floats) -> Self:
+        """Computes the signals of a query of N people for [N, K] restaurants."""
+        features = stages.features
         signals = np.empty((*restaurants.shape, len(features.columns)), np.float16)
         for rows, chunk in query.chunks(CHUNK):
             signals[rows] = features.score(chunk, restaurants[rows])
@@ -59,7 +59,8 @@ def pointwise_examples(
     row = np.cumsum(slot == 0) - 1
     restaurants = np.zeros((int((slot == 0).sum()), PAIRS_A_ROW), np.int32)
     restaurants[row, slot] = test.restaurant[entries]
-    rows = Examples.of(stages, owner[slot == 0], restaurants, np.zeros(0, np.float32))
+    query = Query.of_users(stages.interactions.histories, owner[slot == 0])
+    rows = Examples.of(stages, query, restaurants, np.zeros(0, np.float32))
     cell = (row[:, None], slot[:, None])
     liked = is_like(test.centred_rating[entries, None]).astype(np.float32)
     return Examples(rows.signals[cell], rows.user[row], rows.restaurant[cell], rows.photo[cell], liked)
@@ -70,8 +71,8 @@ def photo_conditioned_examples(
 ) -> Examples:
     """Returns one example for each rated review, with its restaurant seen in a photo of [reviews, width]."""
     liked = is_like(scale.centred(reviews.rating)[:, None]).astype(np.float32)
-    pairs = Examples.of(stages, reviews.user, reviews.restaurant[:, None], liked)
     query = Query.of_users(stages.interactions.histories, reviews.user, photo_features)
+    pairs = Examples.of(stages, query, reviews.restaurant[:, None], liked)
     # An empty query has no chunks, and its examples still need their width.
     chunks = list(query.chunks(CHUNK)) or [(np.arange(0), query)]
     signals = [

@@ -14,12 +14,15 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Floats, Mask, Rows, starts_of
 from megusta_recommender.core.query import Histories, Query
 from megusta_recommender.data.dataset import is_dislike
+from megusta_recommender.schemas.requests import Scope
 from megusta_training.dataset.examples import Examples
+from megusta_training.dataset.replay import Replay
 from megusta_training.dataset.training_set import FittedStages
 
 LENGTH = 64
 MOST_POSITIVES = 16  # in one list
 RANDOM_NEGATIVES = 10  # from outside the candidates, so that any restaurant can be ranked
+FAVOURITES = 26  # the first candidates, which are a person's own, are in every list that may hold a return
 GLOBAL_SHARE = 0.2  # of those, taken from the whole catalogue and not from the user's regions
 DISLIKE_GAIN = 0.25  # a visit that was not liked still says where its user goes
 COLD_START_LISTS = 10  # the share of users with a list of hidden restaurants, over the share that is hidden
@@ -76,23 +79,48 @@ class NegativeSampler:
     """Fills a list of positives up to `LENGTH` with negatives."""
 
     def __init__(self, stages: FittedStages, hidden: Mask, rng: np.random.Generator) -> None:
-        self.interactions, self.rng = stages.interactions, rng
+        self.stages, self.rng, regions = stages, rng, stages.interactions.regions
         self.hidden, self.is_warm = np.flatnonzero(hidden), ~hidden
-        self.members = np.concatenate(self.interactions.regions)
-        self.sizes = np.array(list(map(len, self.interactions.regions)))
+        self.members = np.concatenate(regions)
+        self.sizes = np.array(list(map(len, regions)))
         self.starts = starts_of(self.sizes)
 
-    def cold_list(self, positives: Positives) -> SampledList:
+    def examples(self, query: Query, sample: list[Positives], candidates: int, scope: Scope) -> Examples:
+        """Returns a list for each person of the query, with a target of [lists, LENGTH, 4]."""
+        catalogue, histories = self.stages.features.catalogue, query.histories
+        # A hidden restaurant has no reviews to be found by, but a person still knows the way back to it.
+        retrieved = self.stages.retriever.retrieve(
+            query, catalogue, candidates, self.is_warm if scope == "new" else None, scope
+        )
+        lists = np.zeros((len(sample), LENGTH), np.int32)
+        targets: Floats = np.zeros((*lists.shape, 4), np.float32)
+        targets[..., LOG_Q_CORRECTION] = MASKED_LOGIT
+        for person, (positives, own, row, target) in enumerate(
+            zip(sample, retrieved, lists, targets, strict=True)
+        ):
+            visited = histories.restaurant[histories.offsets[person] : histories.offsets[person + 1]]
+            if positives.cold_start:
+                restaurants, offsets, was_retrieved = self._cold_list(positives)
+            else:
+                restaurants, offsets, was_retrieved = self._warm_list(
+                    positives, own[own >= 0], visited, scope
+                )
+            row[: len(restaurants)] = restaurants
+            target[: len(positives.gains), GAIN] = positives.gains
+            target[: len(restaurants), LOG_Q_CORRECTION] = offsets
+            target[: len(restaurants), RETRIEVED] = was_retrieved
+            target[:, IS_FULL_CATALOGUE] = not positives.cold_start
+        return Examples.of(self.stages, query, lists, targets)
+
+    def _cold_list(self, positives: Positives) -> SampledList:
         """Samples negatives among hidden restaurants only, as those are more popular than real new ones."""
         others = self.hidden[self.rng.integers(len(self.hidden), size=LENGTH)]
         restaurants = _distinct(positives.restaurants, others)
         return restaurants, np.zeros(len(restaurants)), np.ones(len(restaurants), bool)
 
-    def warm_list(self, positives: Positives, retrieved: Rows) -> SampledList:
+    def _warm_list(self, positives: Positives, retrieved: Rows, visited: Rows, scope: Scope) -> SampledList:
         """Adds hard negatives from the user's candidates, then random ones, mostly from their regions."""
-        histories, region, rng = self.interactions.histories, self.interactions.region, self.rng
-        start, end = histories.offsets[positives.user : positives.user + 2]
-        visited, size = histories.restaurant[start:end], len(self.is_warm)
+        region, rng, size = self.stages.interactions.region, self.rng, len(self.is_warm)
         random = rng.integers(size, size=RANDOM_NEGATIVES)
         if len(visited):
             home = region[visited][rng.integers(len(visited), size=RANDOM_NEGATIVES)]
@@ -100,16 +128,22 @@ class NegativeSampler:
             random = np.where(rng.random(RANDOM_NEGATIVES) < GLOBAL_SHARE, random, local)
         eligible = self.is_warm.copy()
         eligible[visited] = eligible[retrieved] = False
-        room = LENGTH - RANDOM_NEGATIVES - len(positives.restaurants)
-        hard = rng.permutation(retrieved)[:room]
-        restaurants = _distinct(positives.restaurants, hard, random[eligible[random]])
+        favourites = retrieved[: 0 if scope == "new" else min(FAVOURITES, len(visited))]
+        room, others = (
+            LENGTH - RANDOM_NEGATIVES - len(positives.restaurants) - len(favourites),
+            retrieved[len(favourites) :],
+        )
+        restaurants = _distinct(
+            positives.restaurants, favourites, rng.permutation(others)[:room], random[eligible[random]]
+        )
         chance = np.full(len(restaurants), 1 / size)
         if len(visited):
             home_share = np.bincount(region[visited], minlength=len(self.sizes)) / len(visited)
             local_chance = (1 - GLOBAL_SHARE) * home_share / self.sizes
             chance = GLOBAL_SHARE * chance + local_chance[region[restaurants]]
-        of_random, of_hard = 1 - (1 - chance) ** RANDOM_NEGATIVES, min(room / max(len(retrieved), 1), 1)
+        of_random, of_hard = 1 - (1 - chance) ** RANDOM_NEGATIVES, min(room / max(len(others), 1), 1)
         offsets = -np.log(np.where(eligible[restaurants], of_random, of_hard))
+        offsets[(restaurants[:, None] == favourites).any(axis=1)] = 0
         return restaurants, offsets, ~eligible[restaurants]
 
 
@@ -121,23 +155,37 @@ def _distinct(*parts: Rows) -> Rows:
 def listwise_examples(
     stages: FittedStages, test: Histories, hidden: Mask, candidates: int, limit: int, rng: np.random.Generator
 ) -> Examples:
-    """Returns at most `limit` lists, whose target is [lists, LENGTH, 4]. Each user retrieves `candidates`."""
-    train, sampler = stages.interactions.histories, NegativeSampler(stages, hidden, rng)
+    """Returns at most `limit` lists of what users liked in `test`. Each user retrieves `candidates`."""
+    train = stages.interactions.histories
     sample = list(islice(sample_positives(test, train, hidden, rng), limit))
-    users = np.array([positives.user for positives in sample], np.int64)
-    query, catalogue = Query.of_users(train, users), stages.features.catalogue
-    retrieved = stages.retriever.retrieve(query, catalogue, candidates, ~hidden, hide_visited=True)
-    lists = np.zeros((len(sample), LENGTH), np.int32)
-    targets: Floats = np.zeros((*lists.shape, 4), np.float32)
-    targets[..., LOG_Q_CORRECTION] = MASKED_LOGIT
-    for positives, own, row, target in zip(sample, retrieved, lists, targets, strict=True):
-        if positives.cold_start:
-            restaurants, offsets, was_retrieved = sampler.cold_list(positives)
-        else:
-            restaurants, offsets, was_retrieved = sampler.warm_list(positives, own[own >= 0])
-        row[: len(restaurants)] = restaurants
-        target[: len(positives.gains), GAIN] = positives.gains
-        target[: len(restaurants), LOG_Q_CORRECTION] = offsets
-        target[: len(restaurants), RETRIEVED] = was_retrieved
-        target[:, IS_FULL_CATALOGUE] = not positives.cold_start
-    return Examples.of(stages, users, lists, targets)
+    query = Query.of_users(train, np.array([positives.user for positives in sample], np.int64))
+    return NegativeSampler(stages, hidden, rng).examples(query, sample, candidates, "new")
+
+
+def replayed_examples(
+    stages: FittedStages, replay: Replay, hidden: Mask, candidates: int, limit: int, rng: np.random.Generator
+) -> Examples:
+    """Returns at most `limit` lists, each with one visit to find from the query as it stood.
+
+    A visit is to be found among all restaurants, where returns are learned. A first visit is also to be found
+    among those that were new to its user, as the few first visits would else be drowned.
+    """
+    sampler, is_first = NegativeSampler(stages, hidden, rng), ~replay.is_return
+    among_all = ~(is_first & hidden[replay.restaurants]) & ("habit" in stages.features.topics)
+    within_limit = np.cumsum(is_first.astype(int) + among_all) <= limit
+    scopes: dict[Scope, Mask] = {"any": among_all, "new": is_first}
+    parts = []
+    for scope, rows in scopes.items():
+        visits = replay[rows & within_limit]
+        disliked = is_dislike(replay.scale.centred(replay.log.rating[visits.entries]))
+        sample = [
+            Positives(user, np.array([row]), np.array([gain]), scope == "new" and hidden[row])
+            for user, row, gain in zip(
+                visits.users, visits.restaurants, np.where(disliked, DISLIKE_GAIN, 1), strict=True
+            )
+        ]
+        parts.append(sampler.examples(visits.query(), sample, candidates, scope))
+        if scope == "new":  # relevance is to sum to 1 over old and new together
+            parts[-1].target[..., IS_FULL_CATALOGUE] *= not among_all.any()
+    examples = Examples.concatenate(parts)
+    return examples[rng.permutation(len(examples))]

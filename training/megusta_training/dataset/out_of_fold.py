@@ -1,14 +1,16 @@
 """Builds every output's examples out of fold: no signal is scored on a review that it was fitted on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from megusta_common.progress import log, track
 from megusta_recommender.core.query import Histories
 from megusta_training.dataset.examples import Examples, photo_conditioned_examples, pointwise_examples
-from megusta_training.dataset.listwise import listwise_examples
-from megusta_training.dataset.splits import Fold, Split
+from megusta_training.dataset.folds import Fold
+from megusta_training.dataset.listwise import listwise_examples, replayed_examples
+from megusta_training.dataset.replay import Replay
+from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import FittedStages, TrainingSet
 
 LIKE, RELEVANCE, LIKE_GIVEN_PHOTO = "like", "relevance", "like, given a photo"  # the outputs
@@ -34,10 +36,9 @@ class ExampleSets:
 def fit_signals(training_set: TrainingSet, split: Split) -> ExampleSets:
     """Fits retrieval and the signals once for each fold and once for the hold-out, and scores them."""
     train = training_examples(training_set.before_fine_tuning or training_set, split)
-    stages = training_set.fit(split.held_out.train)
+    stages = training_set.fit(split.held_out)
     validation, test = (
-        fold_examples(training_set, stages, replace(split.held_out, test=rows), HELD_OUT_BUDGET)
-        for rows in (split.validation, split.test)
+        fold_examples(training_set, stages, half, HELD_OUT_BUDGET) for half in (split.validation, split.test)
     )
     return ExampleSets(training_set, split, stages, train, validation, test)
 
@@ -46,9 +47,7 @@ def training_examples(training_set: TrainingSet, split: Split) -> ByOutput:
     """Returns the examples of all the folds, augmented photos included."""
     log.info("Fitting signals out of fold: %s", ", ".join(training_set.signals))
     parts = [
-        fold_examples(
-            training_set, training_set.fit(fold.train), fold, 1 / len(split.folds), with_copies=True
-        )
+        fold_examples(training_set, training_set.fit(fold), fold, 1 / len(split.folds), with_copies=True)
         for fold in track(split.folds, "Folds")
     ]
     return {output: Examples.concatenate([part.pop(output) for part in parts]) for output in list(parts[0])}
@@ -62,7 +61,10 @@ def fold_examples(
     test = Histories.of(dataset.reviews[fold.test], dataset.scale, len(dataset.user_ids))
     rng = np.random.default_rng([settings.seed, int(fold.test.argmax())])
     examples, lists, pairs = {}, int(MOST_LISTS * budget), int(MOST_PAIRS * budget)
-    if settings.network.signals:
+    if settings.network.signals and stages.features.reads_events and fold.timeline:
+        replay = Replay.of(fold.timeline, dataset.scale, rng)
+        examples[RELEVANCE] = replayed_examples(stages, replay, fold.hidden, settings.candidates, lists, rng)
+    elif settings.network.signals:
         examples[RELEVANCE] = listwise_examples(stages, test, fold.hidden, settings.candidates, lists, rng)
     examples[LIKE] = pointwise_examples(stages, test, pairs, rng)
     if np.count_nonzero(training_set.photo_is_rated) >= FEWEST_REVIEW_PHOTOS:

@@ -12,7 +12,7 @@ Training then keeps only as many of the crowd's reviews as the proven reviews le
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import msgspec
@@ -24,6 +24,7 @@ from scipy.stats import betabinom, chi2
 from megusta_recommender.core.arrays import Mask, Rows
 from megusta_recommender.data.dataset import Dataset, Reviews, is_dislike
 from megusta_recommender.data.ids import folded_name
+from megusta_training.dataset.folds import with_reviews
 
 UNPROVEN_UP_TO = (1, 4)  # reviews. The second finds accounts that were padded with a few others.
 PERIODS = (21, 90, 365)  # days
@@ -116,7 +117,7 @@ def without_suspect_crowds(dataset: Dataset) -> tuple[Dataset, list[SuspectCrowd
         likes, dislikes = own[LIKE] + own[HIGHEST], own[LOWEST] + own[DISLIKE]
         crowds.append(SuspectCrowd(restaurant.restaurant_id, restaurant.name, likes, dislikes, own[VISIT]))
     crowds.sort(key=lambda crowd: -crowd.reviews)
-    return replace(dataset, reviews=reviews[~left_out]), crowds
+    return with_reviews(dataset, ~left_out), crowds
 
 
 def _periods(reviews: Reviews) -> Iterator[Rows]:

@@ -1,9 +1,11 @@
 """Splits the reviews into training, validation and test sets, and the training set into folds.
 
-Dated reviews are split by time and undated ones at random. Whole restaurants are hidden too, so that the
-network learns the cold start: to score a restaurant with no reviews.
+Dated reviews are split by time and undated ones at random. Where people return, it is their events that are
+split. Whole restaurants are hidden too, so that the network learns the cold start: to score a restaurant with
+no reviews.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,12 +14,14 @@ from numpy.typing import NDArray
 
 from megusta_common.errors import MegustaError
 from megusta_recommender.core.arrays import Mask, Rows, groups
-from megusta_recommender.data.dataset import Dataset, Reviews
+from megusta_recommender.core.event_log import EventLog
+from megusta_recommender.core.interactions import FEWEST_DAYS
+from megusta_recommender.data.dataset import Dataset, Events, Reviews, is_visit
 from megusta_recommender.data.diagnostics import too_little_data
+from megusta_training.dataset.folds import Fold, Timeline
 from megusta_training.dataset.training_set import TrainingSet
 
 WINDOW = 0.1  # the share of the dated reviews that one fold predicts
-FEWEST_DAYS = 10  # with fewer distinct dates, they say when a file was exported, not when people ate
 VALIDATION_SHARE = 0.5  # of the held-out users; the others are the test set
 LEAST_HIDDEN, MOST_HIDDEN = 0.03, 0.2  # of the restaurants, in each fold
 ENOUGH_TEST_REVIEWS = 1_000_000  # in all folds together, which is twice the pairs that a training takes
@@ -28,21 +32,12 @@ class TooLittleData(MegustaError):
 
 
 @dataclass(frozen=True)
-class Fold:
-    """Marks the reviews that signals are fitted on, and those that they then predict."""
-
-    train: Mask  # by review
-    test: Mask  # by review
-    hidden: Mask  # by restaurant: none of its reviews is in `train`
-
-
-@dataclass(frozen=True)
 class Split:
     """Holds a training's hold-out, whose test reviews are halved by user, and the folds of the rest."""
 
     held_out: Fold
-    validation: Mask  # by review: for early stopping and calibration
-    test: Mask  # by review: for the report and the gate; only `refit` learns from it
+    validation: Fold  # for early stopping and calibration
+    test: Fold  # for the report and the gate; only `refit` learns from it
     folds: list[Fold]
 
     @classmethod
@@ -56,29 +51,49 @@ class Split:
         hidden_share = float(np.clip((interactions.counts[:-1] == 0).mean(), LEAST_HIDDEN, MOST_HIDDEN))
         hidden_share *= any(signal.reads_content for signal in training_set.signals.values())
         region, count, seed = interactions.region[:-1], settings.folds, settings.seed
-        held_out = hold_out(reviews, region, settings.validation, hidden_share / 2, seed)
-        if not settings.network.signals:  # nothing can see the future, so every review may be an example
-            reviews = replace(reviews, day=np.full(len(reviews), np.nan))
-        folds = _folds(reviews, held_out.train, region, count, 1 / count, hidden_share, seed)
+        log = interactions.events if interactions.has_returns or interactions.has_interest else None
+        rows = log.events() if log else reviews
+        held_out = hold_out(rows, region, settings.validation, hidden_share / 2, seed)
+        if (
+            not settings.network.signals and not log
+        ):  # nothing can see the future, so any review may be an example
+            rows = replace(rows, day=np.full(len(rows), np.nan))
+        folds = _folds(rows, held_out.train, region, count, 1 / count, hidden_share, seed)
         # On large data the first few folds hold all the examples that a training takes.
         enough = np.cumsum([fold.test.sum() for fold in folds]).searchsorted(ENOUGH_TEST_REVIEWS) + 1
-        return cls(held_out, *halve_by_user(dataset, held_out.test, seed), folds[: max(int(enough), 2)])
+        folds = folds[: max(int(enough), 2)]
+        if log:
+            held_out, *folds = _with_timelines([held_out, *folds], log, reviews)
+        return cls(held_out, *halve_by_user(dataset, held_out, seed), folds)
 
 
-def hold_out(reviews: Reviews, region: Rows, test_share: float, hidden_share: float, seed: int) -> Fold:
+def hold_out(reviews: Events, region: Rows, test_share: float, hidden_share: float, seed: int) -> Fold:
     """Returns one fold of all the reviews, which tests on the latest of each region where there are dates."""
     return _folds(reviews, np.ones(len(reviews), bool), region, 1, test_share, hidden_share, seed)[0]
 
 
-def halve_by_user(dataset: Dataset, rows: Mask, seed: int) -> tuple[Mask, Mask]:
-    """Divides the reviews that `rows` marks into a validation and a test set, with no user in both."""
-    draws = np.random.default_rng(seed).random(len(dataset.user_ids))
-    in_validation = draws[dataset.reviews.user] < VALIDATION_SHARE
-    return rows & in_validation, rows & ~in_validation
+def halve_by_user(dataset: Dataset, fold: Fold, seed: int) -> tuple[Fold, Fold]:
+    """Divides what a fold tests on into a validation and a test set, with no user in both."""
+    in_validation = np.random.default_rng(seed).random(len(dataset.user_ids)) < VALIDATION_SHARE
+    return fold.for_users(dataset, in_validation), fold.for_users(dataset, ~in_validation)
+
+
+def _with_timelines(folds: list[Fold], log: EventLog, reviews: Reviews) -> Iterator[Fold]:
+    """Turns folds of the log's entries, of which the first is the hold-out, into folds of reviews."""
+    order, is_of_review = reviews.pair_keys().argsort(), is_visit(log.kind)
+    review = order[reviews.pair_keys()[order].searchsorted(log.events().pair_keys()[is_of_review])]
+
+    def having(entries: Mask) -> Mask:
+        return np.bincount(review[entries[is_of_review]], minlength=len(reviews)) > 0
+
+    rated_in_hold_out = having(folds[0].test & ~np.isnan(log.rating))
+    for fold in folds:
+        test = having(fold.test) & ~having(fold.train) & (fold is folds[0] or ~rated_in_hold_out)
+        yield Fold(~having(~fold.train), test, fold.hidden, Timeline(log, fold.train, fold.test))
 
 
 def _folds(
-    reviews: Reviews, rows: Mask, region: Rows, count: int, test_share: float, hidden_share: float, seed: int
+    reviews: Events, rows: Mask, region: Rows, count: int, test_share: float, hidden_share: float, seed: int
 ) -> list[Fold]:
     """Returns `count` folds of the reviews that `rows` marks. `region` is by restaurant.
 
@@ -101,9 +116,7 @@ def _folds(
     return folds
 
 
-def _age_quantile(
-    reviews: Reviews, rows: Mask, region: Rows, rng: np.random.Generator
-) -> NDArray[np.float64]:
+def _age_quantile(reviews: Events, rows: Mask, region: Rows, rng: np.random.Generator) -> NDArray[np.float64]:
     """Returns by review 0 for its region's latest, towards 1 for its first, and NaN without a usable date."""
     age = np.full(len(reviews), np.nan)
     dated = rng.permutation(np.flatnonzero(rows & ~np.isnan(reviews.day)))

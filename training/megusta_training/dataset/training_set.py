@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Floats, Mask, Rows
 from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.event_log import EventLog
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.projections import PhotoProjection, TextProjection, mean_by_restaurant
 from megusta_recommender.core.query import Histories
-from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.data.dataset import Dataset, is_visit
 from megusta_recommender.live.overlay import Overlay, with_live_changes
 from megusta_recommender.registry.home import Home
+from megusta_recommender.retrieval import SOURCES
 from megusta_recommender.retrieval.retriever import Retriever
 from megusta_recommender.retrieval.similar import ItemSimilarity
 from megusta_recommender.signals import SIGNALS
 from megusta_recommender.signals.feature_set import FeatureSet
 from megusta_training.dataset.augmentation import AugmentedPhotos, review_of_photos
+from megusta_training.dataset.folds import Fold
 from megusta_training.dataset.shilling import SuspectCrowd, without_suspect_crowds
 from megusta_training.settings import Settings
 
@@ -70,7 +73,8 @@ class TrainingSet:
         self.photo_is_rated: Mask = np.append(~np.isnan(dataset.reviews.rating), False)[self.photo_review]
         pooled = mean_by_restaurant(self.photo_features, dataset.photos.restaurant, len(dataset.restaurants))
         self.catalogue = Catalogue.of(dataset.restaurants, self.text_projection, pooled)
-        self.all_interactions = self.interactions(np.ones(len(dataset.reviews), bool))
+        self.all_interactions = interactions_of(dataset, self.catalogue, self.settings.seed)
+        self.sources = [name for name, source in SOURCES.items() if source.applies(self.all_interactions)]
         self.signals = {
             name: signal
             for name, signal in SIGNALS.items()
@@ -106,23 +110,36 @@ class TrainingSet:
             np.vstack([features, self.photo_projection(self.augmented.vectors[copied])]),
         )
 
-    def interactions(self, train: Mask) -> Interactions:
-        """Returns the reviews that `train` marks, with a catalogue that lacks the photos of the others."""
+    def interactions(self, fold: Fold) -> Interactions:
+        """Returns what a fold trains on, with a catalogue that lacks the photos of the other reviews."""
         dataset, catalogue = self.dataset, self.catalogue
-        if not (visible := visible_photos(self.photo_review, train)).all():
+        if not (visible := visible_photos(self.photo_review, fold.train)).all():
             restaurant = dataset.photos.restaurant[visible]
             pooled = mean_by_restaurant(self.photo_features[visible], restaurant, len(catalogue))
             catalogue = replace(catalogue, photo_features=pooled)
-        histories = Histories.of(dataset.reviews[train], dataset.scale, len(dataset.user_ids))
-        return Interactions(histories, catalogue, self.settings.seed)
+        return interactions_of(fold.training_data(dataset), catalogue, self.settings.seed)
 
-    def fit(self, train: Mask | None = None) -> FittedStages:
-        """Fits the stages on the reviews that `train` marks, or else on all of them."""
-        interactions = self.all_interactions if train is None else self.interactions(train)
+    def fit(self, fold: Fold | None = None) -> FittedStages:
+        """Fits the stages on what a fold trains on, or else on everything."""
+        interactions = self.all_interactions if fold is None else self.interactions(fold)
         settings = {name: getattr(self.settings.signals, name) for name in self.signals}
-        features, retriever = FeatureSet.fit(interactions, settings), Retriever.fit(interactions)
+        features, retriever = (
+            FeatureSet.fit(interactions, settings),
+            Retriever.fit(interactions, self.sources),
+        )
         similarity = ItemSimilarity.fit(interactions)
         return FittedStages(interactions, features, retriever, similarity, self.settings.network.photo_width)
+
+
+def interactions_of(dataset: Dataset, catalogue: Catalogue, seed: int) -> Interactions:
+    users, events, log = len(dataset.user_ids), dataset.events, None
+    if events is not dataset.reviews:
+        # An undated review may have been written after the visits, and would give them away.
+        if (undated := np.isnan(events.day)).any() and not undated.all():
+            pairs = events.pair_keys()
+            events = events[~(undated & np.isin(pairs, pairs[~undated & is_visit(events.kind)]))]
+        log = EventLog.of(events, users)
+    return Interactions(Histories.of(dataset.reviews, dataset.scale, users), catalogue, seed, log)
 
 
 def visible_photos(photo_review: Rows, visible_reviews: Mask) -> Mask:

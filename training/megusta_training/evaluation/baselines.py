@@ -17,7 +17,7 @@ from megusta_recommender.core.arrays import Rows
 from megusta_recommender.core.collaborative import ease
 from megusta_recommender.core.interactions import USER_PRIOR_STRENGTH, Interactions
 from megusta_recommender.data.dataset import is_like
-from megusta_training.evaluation import metrics
+from megusta_training.evaluation import metrics, next_visit
 from megusta_training.evaluation.holdout import DEPTH, Predictions, TestSet
 
 USERS_AT_ONCE = 1000
@@ -35,6 +35,7 @@ class Baseline:
     about: str  # a format string, with a field for each setting
     fit: Callable[..., Fit]
     grid: Sequence[dict[str, Any]] = ({},)
+    is_replayed: bool = False  # whether its score for a stranger is also ranked before each first visit
 
     def predict(self, test: TestSet, validation: TestSet | None = None) -> Predictions:
         """Predicts with the settings that have the best NDCG on `validation`, or else with the first."""
@@ -42,8 +43,11 @@ class Baseline:
         if validation and len(self.grid) > 1:
             grid = track(self.grid, f"Tuning {self.name}")
             settings = max(grid, key=lambda each: self._validation_ndcg(validation, each))
-        lists = top_lists(test, *self.fit(test.interactions, **settings))
-        return Predictions(self.name, "baseline", self.about.format(**settings), lists)
+        scorer, base_score = self.fit(test.interactions, **settings)
+        predictions = Predictions(
+            self.name, "baseline", self.about.format(**settings), top_lists(test, scorer, base_score)
+        )
+        return next_visit.with_ranks_by(predictions, test, base_score) if self.is_replayed else predictions
 
     def _validation_ndcg(self, test: TestSet, settings: dict[str, Any]) -> float:
         lists = top_lists(test, *self.fit(test.interactions, **settings))
@@ -154,12 +158,13 @@ def usual_ratings(test: TestSet) -> Predictions:
     return Predictions("usual ratings", "baseline", about, score=score, predicted_like=score >= usual)
 
 
-POPULAR = Baseline("popular", "the most liked places", popular)
+POPULAR = Baseline("popular", "the most liked places", popular, is_replayed=True)
 TRENDING = Baseline(
     "trending",
     "the most liked lately: a dated like halves in {half_life} days",
     trending,
     [{"half_life": days} for days in (90, 30, 365)],
+    is_replayed=True,
 )
 BEST_RATED = Baseline(
     "best rated",

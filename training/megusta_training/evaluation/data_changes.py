@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Mask, Rows
 from megusta_recommender.core.catalogue import degrees_of, positions_km
+from megusta_recommender.core.interactions import FEWEST_DAYS
 from megusta_recommender.data.dataset import Dataset, Reviews, is_like
-from megusta_training.dataset.splits import FEWEST_DAYS
 from megusta_training.evaluation.data_summary import date_of
 from megusta_training.evaluation.external import renumber
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from sklearn.metrics import confusion_matrix, log_loss
@@ -10,7 +11,16 @@ from megusta_recommender.core.arrays import Mask
 from megusta_training.evaluation import metrics
 from megusta_training.evaluation.bootstrap import FEWEST_UNITS, Statistic
 from megusta_training.evaluation.holdout import OTHER_SYSTEMS, Predictions, TestSet
-from megusta_training.evaluation.report import Comparison, Confusion, Likes, Metric, NewRestaurants, Ranking
+from megusta_training.evaluation.report import (
+    Comparison,
+    Confusion,
+    Likes,
+    Metric,
+    NewRestaurants,
+    NextVisit,
+    Ranking,
+    ReplayMetric,
+)
 
 CHANCE = Predictions("chance", "baseline", "any order")
 
@@ -26,15 +36,26 @@ class Evaluator:
 
     @cached_property
     def rows(self) -> dict[Metric, Mask]:
-        """The held-out reviews that each metric is measured on."""
+        """The held-out reviews, or the replayed visits, that each metric is measured on."""
         test = self.test_set
-        return {
+        rows: dict[Metric, Mask] = {
             "ndcg10": test.listable & (test.history_length > 0),
             "ndcg10_new_users": test.listable & (test.history_length == 0),
             "rank_auc": test.relevant_new,
             "auc": test.listable & test.rated,
             "ndcl10": test.listable & (test.history_length > 0),
         }
+        return rows | self._replayed_rows()
+
+    def _replayed_rows(self) -> dict[Metric, Mask]:
+        if not (replay := self.test_set.replay):
+            return {}
+        returns = replay.is_return
+        with_returns: dict[Metric, Mask] = {
+            "next_ndcg10": np.ones(len(replay), bool),
+            "return_ndcg10": returns,
+        }
+        return (with_returns if returns.any() else {}) | {"first_visit_ndcg10": ~returns}
 
     @cached_property
     def ranked_by(self) -> Metric:
@@ -53,7 +74,8 @@ class Evaluator:
 
     def compare(self, metric: Metric, rival: Predictions, rows: Mask | None = None) -> Comparison | None:
         """Compares the model with a rival by a paired bootstrap, on the users that the rival covers."""
-        rows = self._covered(rival, self._rows(metric, rows))
+        rows = self._rows(metric, rows)
+        rows = rows if metric in get_args(ReplayMetric) else self._covered(rival, rows)
         ours, theirs = (self.statistic(metric, each, rows) for each in (self.model, rival))
         if not ours or not theirs or ours.value is None or theirs.value is None:
             return None
@@ -96,6 +118,18 @@ class Evaluator:
             coverage=metrics.coverage(test, lists),
             popular_share=metrics.popular_share(test, lists[:, : metrics.TOP]),
         )
+
+    def next_visit(self, system: Predictions) -> NextVisit | None:
+        """Returns the report's row on a system's lists before each replayed visit, if it has any."""
+        found = (
+            self.statistic(name, system) if name in self.rows else None for name in get_args(ReplayMetric)
+        )
+        every, returns, first_visits = (each.value if each else None for each in found)
+        if every is None and first_visits is None:
+            return None
+        ranks = system.ranks_among_all
+        hit1 = None if every is None or ranks is None else metrics.share(ranks == 0)
+        return NextVisit(system.name, system.role, system.about, every, hit1, returns, first_visits)
 
     def new_restaurants(self, system: Predictions) -> NewRestaurants | None:
         """Returns the report's row on how a system orders new restaurants, if it does."""
@@ -141,6 +175,8 @@ class Evaluator:
         if system.lists is not None:
             _, recall = metrics.ranking(self.test_set, self.test_set.users, system.lists, self.rows["ndcg10"])
             result["recall20"] = recall.value
+        if "next_ndcg10" in result and (replayed := self.next_visit(system)):
+            result["next_hit1"] = replayed.next_hit1
         if likes := self.likes(system):
             result |= {name: getattr(likes, name) for name in ("b_score", "log_loss", "calibration_error")}
         return {name: value for name, value in result.items() if value is not None}
@@ -160,6 +196,10 @@ class Evaluator:
                 return Statistic(len(test.new_restaurants), lambda _: 0.5, len(test.new_restaurants))
             case "rank_auc" if system.new_lists is not None:
                 return metrics.rank_auc(test, system.new_lists)
+            case "next_ndcg10" | "return_ndcg10" if test.replay and system.ranks_among_all is not None:
+                return metrics.replayed_ndcg(test.replay, system.ranks_among_all, rows)
+            case "first_visit_ndcg10" if test.replay and system.ranks_among_new is not None:
+                return metrics.replayed_ndcg(test.replay, system.ranks_among_new, rows)
         return None
 
     def _rows(self, metric: Metric, rows: Mask | None) -> Mask:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Mask
 from megusta_recommender.core.catalogue import Catalogue
-from megusta_recommender.data.dataset import Dataset, Reviews
+from megusta_recommender.core.event_log import EventLog, log_order
+from megusta_recommender.core.interactions import SMALLEST_SHARE
+from megusta_recommender.data.dataset import Dataset, Events, Reviews
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formats.read import read_table
 from megusta_recommender.data.layouts import LISTS
@@ -18,9 +21,12 @@ from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.data.report import pluralise
 from megusta_recommender.data.values import parse_number
+from megusta_training.dataset.folds import Timeline
+from megusta_training.evaluation.bootstrap import FEWEST_UNITS
 from megusta_training.evaluation.holdout import DEPTH, Predictions, TestSet
 
 Source = Path | pd.DataFrame
+Log = TypeVar("Log", bound=Events)
 
 LONGEST_LIST = 10 * DEPTH  # read before the visited restaurants are struck out
 
@@ -33,20 +39,45 @@ def read_test_set(
     train = replace(train, user_ids=list(dict.fromkeys([*train.user_ids, *test_data.user_ids])))
     reviews = renumber(test_data, train)
     unlisted, trained_on = reviews.restaurant < 0, in_training(reviews, train)
-    left_out = {"trained on": int(trained_on.sum()), "of an unknown restaurant": int(unlisted.sum())}
-    if (unlisted | trained_on).all():
+    timeline = _timeline(train, _renumbered(test_data.events, test_data, train))
+    left_out = {
+        "trained on": 0 if timeline else int(trained_on.sum()),
+        "of an unknown restaurant": int(unlisted.sum()),
+    }
+    if (unlisted | trained_on).all() and not timeline:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in left_out.items() if count)
         raise DataError(f"No review of the test file can be scored: {causes}. Hold some out of training.")
-    test = TestSet(train, catalogue, reviews[~unlisted & ~trained_on], np.zeros(len(catalogue), bool), seed)
+    test = TestSet(
+        train, catalogue, reviews[~unlisted & ~trained_on], np.zeros(len(catalogue), bool), seed, timeline
+    )
     return test, left_out
+
+
+def _timeline(train: Dataset, later: Events) -> Timeline | None:
+    """Returns the training events and a test file's in one log, if the file has returns to replay.
+
+    An event that is no later than its user's last in training may have been trained on, and is left out.
+    """
+    last_day = np.full(len(train.user_ids), -np.inf)
+    np.fmax.at(last_day, train.events.user, train.events.day)
+    events = train.events.extended(later[(later.restaurant >= 0) & (later.day > last_day[later.user])])
+    log, is_test = EventLog.of(events, len(train.user_ids)), log_order(events) >= len(train.events)
+    returns = np.count_nonzero(log.visit_number[is_test] > 1)
+    return (
+        Timeline(log, ~is_test, is_test)
+        if returns >= max(FEWEST_UNITS, SMALLEST_SHARE * is_test.sum())
+        else None
+    )
 
 
 def renumber(theirs: Dataset, ours: Dataset) -> Reviews:
     """Returns their reviews with our row numbers, and -1 for a user or a restaurant that we lack."""
-    users = _rows(theirs.user_ids, ours.user_ids)
+    return _renumbered(theirs.reviews, theirs, ours)
+
+
+def _renumbered(events: Log, theirs: Dataset, ours: Dataset) -> Log:
     ids = ([restaurant.restaurant_id for restaurant in each.restaurants] for each in (theirs, ours))
-    reviews, restaurants = theirs.reviews, _rows(*ids)
-    return replace(reviews, user=users[reviews.user], restaurant=restaurants[reviews.restaurant])
+    return events.renumbered(_rows(theirs.user_ids, ours.user_ids), _rows(*ids))
 
 
 def in_training(reviews: Reviews, train: Dataset) -> Mask:

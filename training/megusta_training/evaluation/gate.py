@@ -11,7 +11,7 @@ from megusta_common.progress import log
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.registry.home import Home
 from megusta_training.dataset.training_set import TrainingData
-from megusta_training.evaluation import baselines, validation
+from megusta_training.evaluation import baselines, next_visit, validation
 from megusta_training.evaluation.data_changes import DataChanges
 from megusta_training.evaluation.data_summary import statistics
 from megusta_training.evaluation.evaluator import Evaluator
@@ -60,8 +60,9 @@ def evaluate(
     """Returns the short report, and the reasons to keep the current version, if there are any."""
     training_set, split, current = trained.training_set, trained.split, CurrentVersion.of(home)
     summary = statistics(data.whole, len(training_set.dataset.photos))
-    test = validation.test_set_of(training_set, split, split.test, MOST_USERS)
+    test = validation.test_set_of(training_set, split.test, MOST_USERS)
     rivals = [*(baseline.predict(test) for baseline in baselines.CHEAP), baselines.usual_ratings(test)]
+    rivals += next_visit.own_visits(test)
     refusals, changed = [], False
     if current:
         counts = msgspec.structs.asdict(summary)
@@ -95,7 +96,9 @@ def count_drops(
 
 
 def regressions(comparisons: Sequence[Comparison], ranked_by: Metric) -> list[str]:
-    """Says where the model is clearly worse: than popularity in its lists, or than the current settings."""
+    """Says where the model is clearly worse: than a simple baseline, or than the current settings."""
+    popular = baselines.POPULAR.name
+    floors = {(popular, ranked_by), (popular, "first_visit_ndcg10"), (next_visit.OWN_VISITS, "return_ndcg10")}
     likes_found = {each.rival: _ratio(each) for each in comparisons if each.figure == "ndcg10"}
 
     def is_large(regression: Comparison) -> bool:
@@ -107,7 +110,7 @@ def regressions(comparisons: Sequence[Comparison], ranked_by: Metric) -> list[st
     return [
         sentence(each)
         for each in comparisons
-        if each.role == "version" or (each.rival, each.figure) == (baselines.POPULAR.name, ranked_by)
+        if each.role == "version" or (each.rival, each.figure) in floors
         if each.outcome == "worse" and is_large(each)
     ]
 

@@ -12,10 +12,13 @@ from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.query import Histories
 from megusta_recommender.data.dataset import Dataset, Reviews, is_dislike, pair_keys
 from megusta_recommender.schemas.requests import MOST_ITEMS
-from megusta_training.dataset.splits import Fold, hold_out
+from megusta_training.dataset.folds import Fold, Timeline
+from megusta_training.dataset.replay import Replay
+from megusta_training.dataset.splits import hold_out
 
 DEPTH = 20  # how much of a list is read
 VALIDATION_USERS = 3_000
+MOST_REPLAYED = 10_000  # visits
 STRONG_DISLIKE = -0.4  # a centred rating below this is two stars of five, or fewer
 
 Role = Literal["model", "version", "against", "ablation", "baseline"]
@@ -34,6 +37,9 @@ class Predictions:
     score: Floats | None = None  # the chance of a like, for each held-out review
     predicted_like: Mask | None = None
     covered: Mask | None = None  # by user row: those that it has a list for, if not all
+    # For each replayed visit, where its restaurant stood in the top ten from 0, or -1.
+    ranks_among_all: Rows | None = None
+    ranks_among_new: Rows | None = None  # among those that its user had not been to
 
 
 @dataclass(frozen=True)
@@ -45,12 +51,19 @@ class TestSet:
     reviews: Reviews  # the held-out ones
     hidden: Mask  # restaurants whose reviews were withheld to make them new: they are kept out of the lists
     seed: int
+    timeline: Timeline | None = None  # where people return, the held-out events are replayed too
 
     @classmethod
-    def of_fold(cls, dataset: Dataset, catalogue: Catalogue, fold: Fold, rows: Mask, seed: int) -> Self:
-        """Builds the test set of the reviews that `rows` marks, with the fold's training reviews."""
-        train = replace(dataset, events=dataset.reviews[fold.train], reviews=dataset.reviews[fold.train])
-        return cls(train, catalogue, dataset.reviews[rows], fold.hidden, seed)
+    def of_fold(cls, dataset: Dataset, catalogue: Catalogue, fold: Fold, seed: int) -> Self:
+        """Builds the test set of a fold's test reviews, with the data as it was before them."""
+        return cls(
+            fold.training_data(dataset),
+            catalogue,
+            dataset.reviews[fold.test],
+            fold.hidden,
+            seed,
+            fold.timeline,
+        )
 
     def sample(self, most: int) -> Self:
         """Keeps at most `most` users who have a history, and as many who have none."""
@@ -62,12 +75,23 @@ class TestSet:
     def validation_set(self, hidden_share: float = 0) -> Self:
         """Cuts another set from the training reviews alone, on which to choose a baseline's settings."""
         fold = hold_out(self.train.reviews, self.interactions.region[:-1], 0.1, hidden_share, self.seed)
-        return self.of_fold(self.train, self.catalogue, fold, fold.test, self.seed).sample(VALIDATION_USERS)
+        return self.of_fold(self.train, self.catalogue, fold, self.seed).sample(VALIDATION_USERS)
 
     @cached_property
     def interactions(self) -> Interactions:
         histories = Histories.of(self.train.reviews, self.train.scale, len(self.train.user_ids))
         return Interactions(histories, self.catalogue, self.seed)
+
+    @cached_property
+    def replay(self) -> Replay | None:
+        """A sample of the held-out visits that a list could hold, if people return."""
+        if not self.timeline:
+            return None
+        visits = Replay.of(self.timeline, self.train.scale, np.random.default_rng(self.seed))
+        unlisted = np.where(
+            visits.is_return, self.closed[visits.restaurants], self.unlisted[visits.restaurants]
+        )
+        return visits[~unlisted][:MOST_REPLAYED]
 
     @cached_property
     def users(self) -> Rows:

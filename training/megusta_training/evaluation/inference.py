@@ -14,6 +14,8 @@ from megusta_recommender.core.query import Query
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.registry.version import Version, write_version
+from megusta_training.evaluation import next_visit
+from megusta_training.evaluation.data_summary import date_of
 from megusta_training.evaluation.holdout import DEPTH, Predictions, Role, TestSet
 
 
@@ -53,11 +55,13 @@ def _predict(version: Version, user_ids: list[str], test: TestSet, empty: Predic
     hidden = frozenset(np.flatnonzero(test.hidden).tolist())
     without_hidden = Recommender(replace(Snapshot.from_version(version), deleted=hidden))
     row_of = {restaurant_id: row for row, restaurant_id in enumerate(test.restaurant_ids)}
+    last_day = np.fmax.reduce(test.train.events.day, initial=np.nan)
+    at = None if np.isnan(last_day) else date_of(last_day + 1)
 
     def lists(source: Recommender, users: Rows, limit: int, **filters: Any) -> Rows:
         ids, inverse = np.unique(np.array([user_ids[user] for user in users], object), return_inverse=True)
         restaurants = np.full((len(ids), limit), -1, np.int32)
-        replies = source.recommend_all(limit, ids.tolist(), **filters) if len(ids) else iter(())
+        replies = source.recommend_all(limit, ids.tolist(), at=at, **filters) if len(ids) else iter(())
         for row, (_, reply) in enumerate(track(replies, f"Asking {empty.name}", len(ids))):
             listed = [row_of.get(item.restaurant_id, -1) for item in reply.items]
             restaurants[row, : len(listed)] = listed
@@ -66,6 +70,10 @@ def _predict(version: Version, user_ids: list[str], test: TestSet, empty: Predic
     new_ids = [test.restaurant_ids[restaurant] for restaurant in test.new_restaurants]
     restaurant_ids = [test.restaurant_ids[restaurant] for restaurant in test.reviews.restaurant]
     pairs = recommender.score_pairs([user_ids[user] for user in test.reviews.user], restaurant_ids)
+    if test.replay:
+        users = np.array([version.user_ids.row(user_id) for user_id in user_ids])
+        restaurants = np.array(list(map(version.restaurant_ids.row, test.restaurant_ids)), np.int32)
+        empty = next_visit.with_model_ranks(empty, test, version.model, users, restaurants)
     return replace(
         empty,
         lists=test.filter_lists(lists(without_hidden, test.users, DEPTH)),

@@ -6,6 +6,7 @@ import numpy as np
 
 from megusta_recommender.core.arrays import Floats, Mask, Rows
 from megusta_recommender.data.dataset import Reviews
+from megusta_training.dataset.replay import Replay
 from megusta_training.evaluation.bootstrap import Statistic, Values, mean
 from megusta_training.evaluation.holdout import DEPTH, TestSet
 
@@ -34,6 +35,13 @@ def _ndcg_and_recall(targets: Reviews, users: Rows, lists: Rows) -> tuple[Statis
     gain = np.bincount(owner, hits[:, :TOP] @ DISCOUNTS[: hits.shape[1]])
     ideal = DISCOUNTS.cumsum()[np.minimum(likes, TOP) - 1]
     return mean(gain / ideal), mean(np.bincount(owner, hits.any(axis=1)) / likes)
+
+
+def replayed_ndcg(replay: Replay, ranks: Rows, visits: Mask) -> Statistic:
+    """Returns the mean, over the marked visits, of 1 / log2(1 + rank) in the top ten. Users are resampled."""
+    _, owner, counts = np.unique(replay.users[visits], return_inverse=True, return_counts=True)
+    gains = np.bincount(owner, np.append(DISCOUNTS, 0)[ranks[visits]])
+    return Statistic(len(counts), lambda times: float(times @ gains / (times @ counts)), len(counts))
 
 
 def rank_auc(test: TestSet, new_lists: Rows) -> Statistic:

@@ -18,7 +18,15 @@ from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Version
 from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingData, TrainingSet
-from megusta_training.evaluation import baselines, data_summary, external, inference, photo_report, validation
+from megusta_training.evaluation import (
+    baselines,
+    data_summary,
+    external,
+    inference,
+    next_visit,
+    photo_report,
+    validation,
+)
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import VALIDATION_USERS, Predictions, TestSet
 from megusta_training.evaluation.record import Record, read_record, trained_on
@@ -85,7 +93,7 @@ class Evaluation:
                 f"So this is not {name} itself, but its settings on today's data."
             )
         split = Split.of(training_set)
-        test = validation.test_set_of(training_set, split, split.test, MOST_USERS)
+        test = validation.test_set_of(training_set, split.test, MOST_USERS)
         if rivals := self._against(test):
             self.notes.append(AGAINST_VALIDATION)
         trained = train_model(training_set, split)
@@ -102,9 +110,7 @@ class Evaluation:
                 )
         ablations = list(_ablations(embedded, test, split, lambda each: each.before_refit))
         rivals += [predictions for predictions, _ in ablations]
-        rivals += _baselines(
-            test, validation.test_set_of(training_set, split, split.validation, VALIDATION_USERS)
-        )
+        rivals += _baselines(test, validation.test_set_of(training_set, split.validation, VALIDATION_USERS))
         evaluator = Evaluator(test, validation.predict_own(name, trained, test), rivals)
         summary = data_summary.statistics(self.data.whole, len(training_set.dataset.photos))
         report = build_report(name, evaluator, summary, self.notes, crowds=self.data.suspect_crowds)
@@ -211,4 +217,5 @@ def _ablations(
 
 def _baselines(test: TestSet, validation_set: TestSet) -> list[Predictions]:
     log.info("Fitting the baselines")
-    return [*(each.predict(test, validation_set) for each in baselines.EVERY), baselines.usual_ratings(test)]
+    lists = [each.predict(test, validation_set) for each in baselines.EVERY]
+    return [*lists, baselines.usual_ratings(test), *next_visit.own_visits(test)]

@@ -32,7 +32,7 @@ def given_own_photo(test: TestSet, models: Sequence[tuple[Predictions, TrainedMo
     rescored, measured = [], np.zeros(len(test.reviews), bool)
     for predictions, trained in models:
         if (model := trained.before_refit).photo_conditioned:
-            reviews, features = trained.training_set.review_photos(trained.split.test, with_copies=False)
+            reviews, features = trained.training_set.review_photos(trained.split.test.test, with_copies=False)
             rows = test_pairs.get_indexer(pd.Index(trained.training_set.dataset.reviews[reviews].pair_keys()))
             features = features[rows >= 0]
             rows, first = np.unique(rows[rows >= 0], return_index=True)

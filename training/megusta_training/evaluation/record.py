@@ -40,12 +40,12 @@ def trained_on(version: Version) -> Dataset:
     """Returns the version's own copy of its data, without the photos."""
     reviews, none = version.reviews, np.zeros(0, np.int32)
     user = np.arange(len(version.user_ids), dtype=np.int32).repeat(np.diff(reviews.offsets))
-    log = Reviews.untyped(user, reviews.restaurant, reviews.rating, reviews.day)
+    counting = Reviews.untyped(user, reviews.restaurant, reviews.rating, reviews.day)
     return Dataset(
         [version.user_ids[row] for row in range(len(version.user_ids))],
         [version.restaurant(row) for row in range(len(version.restaurant_ids))],
-        log,
-        log,
+        version.events.events() if version.events else counting,
+        counting,
         Photos([], [], none, none),
         version.scale,
     )

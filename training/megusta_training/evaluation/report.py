@@ -8,7 +8,8 @@ from megusta_training.dataset.shilling import SuspectCrowd
 from megusta_training.evaluation.holdout import Role
 
 SelectionMetric = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc", "b_score"]  # higher is better
-Metric = Literal[SelectionMetric, "ndcl10"]
+ReplayMetric = Literal["next_ndcg10", "return_ndcg10", "first_visit_ndcg10"]
+Metric = Literal[SelectionMetric, ReplayMetric, "ndcl10"]
 Interval = tuple[float, float] | None  # the middle 95% of a bootstrap; None with too few users or restaurants
 
 
@@ -43,6 +44,15 @@ class Ranking(Contender):
     ndcl10: float | None
     coverage: float
     popular_share: float | None
+
+
+class NextVisit(Contender):
+    """Holds the metrics of one system on the replayed visits: on all, on returns and on first visits."""
+
+    next_ndcg10: float | None
+    next_hit1: float | None
+    return_ndcg10: float | None
+    first_visit_ndcg10: float | None
 
 
 class NewRestaurants(Contender):
@@ -130,6 +140,8 @@ class Protocol(msgspec.Struct):
     scored_reviews: int
     new_places: int
     left_out: dict[str, int]  # of the test file's reviews, by cause
+    replayed_returns: int = 0
+    replayed_first_visits: int = 0
 
 
 class Report(msgspec.Struct):
@@ -149,6 +161,7 @@ class Report(msgspec.Struct):
     likes: list[Likes]
     slices: list[Slice]
     data: Statistics
+    next_visit: list[NextVisit] = []
     suspect_crowds: list[SuspectCrowd] = []
     curves: list[dict[str, Any]] = []
     samples: list[Sample] = []

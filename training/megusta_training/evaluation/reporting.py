@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from megusta_training.dataset.shilling import SuspectCrowd
 from megusta_training.evaluation import metrics, verdict
 from megusta_training.evaluation.evaluator import Evaluator
@@ -31,13 +33,19 @@ def build_report(
     figures = evaluator.figures(evaluator.model)
     ranked = evaluator.rows[evaluator.ranked_by] & test.relevant
     only_new = "rank_auc" in figures and test.only_new
-    main: Metric = "rank_auc" if only_new else evaluator.ranked_by
+    main: Metric = (
+        "next_ndcg10" if "next_ndcg10" in figures else "rank_auc" if only_new else evaluator.ranked_by
+    )
+    main = "first_visit_ndcg10" if test.replay and main != "next_ndcg10" else main
+    returns = test.replay.is_return if test.replay else np.zeros(0, bool)
     # Where only new restaurants were liked, baselines that list the established ones are no rivals.
     all_comparisons = evaluator.compare_all()
-    comparisons = [each for each in all_comparisons if not (only_new and each.figure.startswith("ndc"))]
+    # A replay tells the same of first visits as a list made once, and tells it better.
+    passed_over = "ndcg" if test.replay else "ndc" if only_new else ()
+    comparisons = [each for each in all_comparisons if not each.figure.startswith(passed_over)]
     caveats = {
         BEFORE_REFIT.format(version=version): left_out is None,
-        STRANGERS: evaluator.ranked_by != "ndcg10",
+        STRANGERS: evaluator.ranked_by != "ndcg10" and not test.replay,
         NO_LIKE_SCORE: evaluator.model.score is None,
         NO_RATINGS: evaluator.model.score is not None and "log_loss" not in figures,
         ONE_SIDED: "log_loss" in figures and "auc" not in figures,
@@ -57,6 +65,8 @@ def build_report(
             scored_reviews=len(test.reviews),
             new_places=len(test.new_restaurants),
             left_out=left_out or {},
+            replayed_returns=int(returns.sum()),
+            replayed_first_visits=int((~returns).sum()),
         ),
         figures,
         evaluator.ranked_by,
@@ -67,5 +77,6 @@ def build_report(
         likes=[row for row in map(evaluator.likes, systems) if row and evaluator.model.score is not None],
         slices=slices(evaluator),
         data=data,
+        next_visit=[row for row in map(evaluator.next_visit, systems) if row],
         suspect_crowds=list(crowds),
     )

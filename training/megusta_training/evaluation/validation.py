@@ -5,9 +5,9 @@ from dataclasses import replace
 import msgspec
 
 from megusta_common.progress import log
-from megusta_recommender.core.arrays import Mask
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.registry.home import Home
+from megusta_training.dataset.folds import Fold
 from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.evaluation import inference
@@ -19,10 +19,10 @@ from megusta_training.settings import Settings
 OF_PHOTOS = ("use_photos", "encoder", "fine_tune", "augment", "copies", "tuning", "autoencoder")
 
 
-def test_set_of(training_set: TrainingSet, split: Split, rows: Mask, users: int) -> TestSet:
-    """Returns the test set of those held-out reviews that `rows` marks, for a sample of users."""
+def test_set_of(training_set: TrainingSet, fold: Fold, users: int) -> TestSet:
+    """Returns the test set of one half of the hold-out, for a sample of users."""
     dataset, seed = training_set.dataset, training_set.settings.seed
-    return TestSet.of_fold(dataset, training_set.catalogue, split.held_out, rows, seed).sample(users)
+    return TestSet.of_fold(dataset, training_set.catalogue, fold, seed).sample(users)
 
 
 def predict_own(name: str, trained: TrainedModel, test: TestSet) -> Predictions:

@@ -9,6 +9,9 @@ from megusta_training.evaluation.holdout import OTHER_SYSTEMS
 from megusta_training.evaluation.report import Comparison, Metric
 
 NAMES: dict[Metric, str] = {
+    "next_ndcg10": "the next visit's NDCG@10",
+    "return_ndcg10": "returns' NDCG@10",
+    "first_visit_ndcg10": "first visits' NDCG@10",
     "ndcg10": "NDCG@10",
     "ndcg10_new_users": "new users' NDCG@10",
     "rank_auc": "new places' rank AUC",
@@ -17,6 +20,9 @@ NAMES: dict[Metric, str] = {
     "ndcl10": "NDCL@10",
 }
 SUBJECTS: dict[Metric, str] = {
+    "next_ndcg10": "At telling the next visit, it is",
+    "return_ndcg10": "On returns, it is",
+    "first_visit_ndcg10": "On first visits, it is",
     "ndcg10": "Its lists are",
     "ndcg10_new_users": "Its lists for new users are",
     "rank_auc": "Its order of new places is",
@@ -74,8 +80,8 @@ def sentence(comparison: Comparison, rival: str | None = None) -> str:
     rival = rival or (
         f"the {POPULAR.name} baseline" if comparison.rival == POPULAR.name else comparison.rival
     )
-    change = f" ({ours / theirs - 1:+.0%})" if theirs and metric.startswith("ndc") else ""
-    measure = f"{metric[:4].upper()}@10" if metric.startswith("ndc") else "AUC"
+    change = f" ({ours / theirs - 1:+.0%})" if theirs and "ndc" in metric else ""
+    measure = "NDCG@10" if "ndcg" in metric else "NDCL@10" if metric == "ndcl10" else "AUC"
     noise = "within" if comparison.outcome == "level" else "beyond"
     return (
         f"{SUBJECTS[metric]} {RELATIONS[comparison.outcome]} {rival}: "
@@ -106,5 +112,5 @@ def _best_baseline(comparisons: Sequence[Comparison]) -> Comparison | None:
 
 
 def _rival(comparison: Comparison) -> str:
-    is_one_of_many = comparison.role == "baseline" and comparison.figure.startswith("ndcg")
+    is_one_of_many = comparison.role == "baseline" and "ndcg" in comparison.figure
     return f"the best baseline ({comparison.rival})" if is_one_of_many else comparison.rival

@@ -78,7 +78,7 @@ class City:
         hidden_share = MOST_HIDDEN * (grid.choose_by == "rank_auc")
         fold = hold_out(reviews, training_set.all_interactions.region[:-1], share, hidden_share, grid.seed)
         photos = dataset.photos[visible_photos(review_of_photos(dataset), fold.train)]
-        training = replace(dataset, reviews=reviews[fold.train], photos=photos)
+        training = replace(fold.training_data(dataset), photos=photos)
 
         def split_of(rows: Mask) -> HeldOutSplit:
             test_set = TestSet(training, training_set.catalogue, reviews[rows], fold.hidden, grid.seed)
@@ -86,14 +86,14 @@ class City:
 
         left_out = None
         if test:
-            train = replace(training, reviews=reviews)
+            train = replace(dataset, photos=photos)
             test_set, left_out = read_test_set(test, train, training_set.catalogue, options, grid.seed)
             test_data = read_data(test, options.on_scale(dataset.scale))[0] if grid.review_photos else None
             splits = split_of(fold.test), HeldOutSplit.of(test_set, test_data)
         else:
             # They are split by user, so that no user both helps to choose the winner and tests it.
-            validation_rows, test_rows = halve_by_user(dataset, fold.test, grid.seed)
-            splits = split_of(validation_rows), split_of(test_rows)
+            first, second = halve_by_user(dataset, fold, grid.seed)
+            splits = split_of(first.test), split_of(second.test)
         paths = [*photos.paths, *(path for split in splits for path in split.photos.values())]
         return cls(str(data), training, *splits, left_out, _digests(paths))
 

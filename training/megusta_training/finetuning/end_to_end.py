@@ -25,6 +25,7 @@ from megusta_training.backend import device_name, device_scope, keras, mixed_pre
 from megusta_training.batches import Batches
 from megusta_training.dataset.augmentation import random_affine
 from megusta_training.dataset.examples import CHUNK, Examples, photo_conditioned_examples
+from megusta_training.dataset.folds import Fold
 from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.encoders.export import export
 from megusta_training.encoders.learned import load_weights, save_weights
@@ -64,7 +65,8 @@ class TrainingPairs:
         parts, order = [], []
         for number in np.unique(fold[data.review]):
             rows = np.flatnonzero(fold[data.review] == number)
-            stages, rated = training_set.fit(train & (fold != number)), reviews[data.review[rows]]
+            fitted = Fold(train & (fold != number), fold == number, np.zeros(0, bool))
+            stages, rated = training_set.fit(fitted), reviews[data.review[rows]]
             parts.append(photo_conditioned_examples(stages, rated, scale, photo_features[data.picture[rows]]))
             order.append(rows)
             for part, query in Query.of_users(stages.interactions.histories, rated.user).chunks(CHUNK):

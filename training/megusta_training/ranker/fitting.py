@@ -84,16 +84,16 @@ class TrainedNetwork:
 def listwise_loss(target: Any, logits: Any) -> Any:
     """Returns each list's softmax cross-entropy, among the candidates and over the whole catalogue.
 
-    `logits` is [lists, slots], and `target` is [lists, slots, columns] as `listwise.py` lays it out. The
-    catalogue's term is a sampled softmax, corrected by each slot's offset. A penalty on (log Z)², where Z is
+    `logits` is [lists, slots], and `target` is [lists, slots, columns] as `listwise.py` lays it out. Each
+    term is a sampled softmax, corrected by each slot's offset. A penalty on (log Z)², where Z is
     its partition function, pulls a user's scores towards a sum of 1, so that different users' scores can be
     compared.
     """
     gain, retrieved = target[..., GAIN], target[..., RETRIEVED]
+    logits = logits + target[..., LOG_Q_CORRECTION]
     candidate_loss = -ops.sum(
         gain * retrieved * ops.log_softmax(logits + MASKED_LOGIT * (1 - retrieved)), axis=1
     )
-    logits = logits + target[..., LOG_Q_CORRECTION]
     log_partition = ops.logsumexp(logits, axis=1)
     catalogue_loss = ops.sum(gain * (log_partition[:, None] - logits), axis=1)
     penalty = NORMALISATION_WEIGHT * target[:, 0, IS_FULL_CATALOGUE] * log_partition**2

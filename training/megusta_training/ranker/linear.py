@@ -83,7 +83,9 @@ def linear_relevance(examples: Examples, scaler: FeatureScaler) -> LinearModel:
 
     def loss(point: NDArray[Any]) -> tuple[float, NDArray[Any]]:
         weights = basis @ point
-        logits = (rows @ weights.astype(np.float32)).reshape(gain.shape) + MASKED_LOGIT * (1 - retrieved)
+        logits = (rows @ weights.astype(np.float32)).reshape(gain.shape) + np.where(
+            retrieved, offset, MASKED_LOGIT
+        )
         value = list_gain @ logsumexp(logits, axis=1).astype(float) - (gain * logits).sum(dtype=float)
         error = softmax(logits, axis=1) * list_gain[:, None] - gain
         gradient = error.ravel() @ rows + RELEVANCE_RIDGE * weights

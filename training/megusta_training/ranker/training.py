@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from megusta_common.progress import log
+from megusta_recommender.core.nearness import NearnessCurve
 from megusta_recommender.ranking.model import Model, PhotoConditioned
 from megusta_recommender.ranking.ranker import SIGNALS_INPUT, Calibration, Ranker
+from megusta_recommender.ranking.rising import UsualShares
 from megusta_training.dataset.examples import Examples
 from megusta_training.dataset.out_of_fold import (
     LIKE,
@@ -123,6 +125,8 @@ def _calibrated_model(networks: Networks, stages: FittedStages, held_out: ByOutp
         stages.features,
         stages.retriever,
         stages.similarity,
+        UsualShares.fit(stages.interactions),
+        NearnessCurve.fit(stages.interactions),
         rankers[LIKE],
         rankers[RELEVANCE],
         training_set.text_projection,

@@ -1,0 +1,45 @@
+"""Builds the model's query from requests and their users' profiles."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC
+
+import numpy as np
+
+from megusta_recommender.core.arrays import Floats
+from megusta_recommender.core.catalogue import positions_km
+from megusta_recommender.core.query import Moment, Query, UserProfile
+from megusta_recommender.data.dataset import SECONDS_A_DAY, today
+from megusta_recommender.live.snapshot import Snapshot
+from megusta_recommender.schemas.requests import ListRequest, ScoresRequest, query_moment
+
+LATEST_CLOCKS = 50  # events, among which the person's own clock is looked for
+
+
+def build_query(
+    snapshot: Snapshot,
+    profiles: Sequence[UserProfile],
+    requests: Sequence[ListRequest | ScoresRequest],
+    photo: Floats | None = None,
+) -> Query:
+    """Returns the query of these people. There is a request for each of them, or one for them all."""
+    requests, moments = list(requests) * (len(profiles) // len(requests)), None
+    if snapshot.model.features.reads_events or any(profile.events for profile in profiles):
+        moments = [_moment(request.at, profile) for request, profile in zip(requests, profiles, strict=True)]
+    query = Query.of_profiles(profiles, photo, moments)
+    points = [request.point for request in requests]
+    if any(points):
+        degrees = [(point.latitude, point.longitude) if point else (np.nan, np.nan) for point in points]
+        query = replace(query, position=positions_km(np.array(degrees)))
+    return query
+
+
+def _moment(at: str | None, profile: UserProfile) -> Moment:
+    """Where the request gives no local offset, the clock is that of the person's latest event."""
+    time = None if at is None else query_moment(at)
+    if time and (offset := time.utcoffset()):
+        return Moment(time.timestamp() / SECONDS_A_DAY, offset.total_seconds() / 3600)
+    latest = profile.events.utc_offset[-LATEST_CLOCKS:].tolist() if profile.events else []
+    hours = next((hours for hours in reversed(latest) if not math.isnan(hours)), math.nan)
+    return Moment(today() if time is None else time.replace(tzinfo=UTC).timestamp() / SECONDS_A_DAY, hours)
