@@ -5,7 +5,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from megusta_recommender.schemas import replies
-from megusta_recommender.schemas.changes import FeedbackRequest, RestaurantPatch, RestaurantRequest
+from megusta_recommender.schemas.changes import (
+    FeedbackRequest,
+    RestaurantPatch,
+    RestaurantRequest,
+    UserRequest,
+)
 from megusta_recommender.schemas.requests import (
     ListRequest,
     RecommendationsRequest,
@@ -94,7 +99,7 @@ def embed(worker: Worker, photo: bytes, query: VersionQuery) -> replies.Embeddin
 
 @route("POST", "/v1/feedback", Access.FULL)
 def feedback(worker: Worker, body: FeedbackRequest) -> replies.Accepted:
-    """Store reviews. They are durable before the reply, and count in every later answer."""
+    """Store events. They are durable before the reply, and count in every later answer."""
     return worker.recommender.feedback(body)
 
 
@@ -159,9 +164,9 @@ def some_users(worker: Worker) -> replies.Users:
 
 
 @route("GET", "/v1/users/{user_id}", Access.FULL)
-def user(worker: Worker, user_id: str, query: VersionQuery) -> replies.User:
+def user(worker: Worker, user_id: str, query: UserRequest) -> replies.User:
     """Read all that is held on a user."""
-    return worker.recommender.user(user_id, query.version)
+    return worker.recommender.user(user_id, query.version, limit=query.limit, offset=query.offset)
 
 
 @route("DELETE", "/v1/users/{user_id}", Access.FULL)

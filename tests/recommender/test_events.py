@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from megusta_recommender.api.recommender import Recommender
-from megusta_recommender.data.dataset import SECONDS_A_DAY, today
+from megusta_recommender.data.dataset import KINDS, SECONDS_A_DAY, today
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.live import writes
@@ -47,7 +47,7 @@ def rows_of(dataset, log):
             None if np.isnan(rating) else rating,
             None if np.isnan(day) else f"{datetime.fromtimestamp(round(day * SECONDS_A_DAY), UTC):%FT%H:%M}",
         )
-        for user, restaurant, rating, day in zip(*vars(log).values(), strict=True)
+        for user, restaurant, rating, day in zip(log.user, log.restaurant, log.rating, log.day, strict=True)
     ) - Counter(BASE)
 
 
@@ -103,6 +103,7 @@ def test_any_split_between_data_and_the_store_gives_the_same_events_and_reviews(
             assert rows_of(merged, merged.events) == Counter(set(rows))
             with store.writing() as writer:
                 writer.connection.execute(schema.events.delete())
+                writer.connection.execute(schema.reviews.delete())
 
 
 @on_both_stores
@@ -112,7 +113,7 @@ def test_feedback_only_appends_and_keeps_each_offset(store, send):
         send(*event)
         logs.append(log_of(store))
     assert logs == [logs[-1][:length] for length in (1, 2, 3, 4)]
-    assert [(row.kind, row.rating, row.utc_offset) for row in logs[-1]] == [
+    assert [(KINDS[row.kind], row.rating, row.utc_offset) for row in logs[-1]] == [
         ("visit", None, 19_800),
         ("visit", None, None),
         ("review", 4, 0),
@@ -148,7 +149,6 @@ def test_five_then_two_then_five_again_ends_on_five(empty, store, date, batch):
     merged, _ = with_live_changes(read([])[0], empty)
     assert [row[2] for row in rows_of(merged, merged.reviews)] == [5]
     assert rows_of(merged, merged.events).total() == 2
-    assert [review.rating for review in store.user(store.user_key("ana"), 0).reviews] == [5]
 
 
 @on_both_stores

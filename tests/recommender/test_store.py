@@ -171,7 +171,7 @@ def test_erasure_forgets_which_reviews_were_deleted_before_it(empty, store):
     for tombstone in Tombstone(store.user_key("ana"), "a"), erasure, later:
         apply_tombstone(empty, store, tombstone)
     store.scrub()
-    assert store.read_all()[0].tombstones == {erasure, later}
+    assert store.tombstones() == {erasure, later}
     assert store.deletions.after(0) == [(2, erasure), (3, later)]
 
 
@@ -193,7 +193,7 @@ def test_a_failed_change_leaves_nothing(store):
     with pytest.raises(StoreUnavailable, match="No space"), store.writing() as writer:
         writer.put_restaurant(Restaurant("half"))
         raise OSError(28, "No space left on device")
-    assert store.read_all()[0].restaurants == []
+    assert store.restaurant_ids() == []
 
 
 def test_changes_come_to_light_in_the_order_of_their_numbers(empty, store):
@@ -221,15 +221,19 @@ def test_changes_come_to_light_in_the_order_of_their_numbers(empty, store):
 
 
 def test_an_id_may_hold_any_character(empty, store):
+    def held(user_id):
+        rows = store.fetch(queries.USER, key=store.user_key(user_id), since=0)
+        return sorted((row[0], row[queries.RESTAURANT_ID]) for row in rows)
+
     @settings(max_examples=30)
     @given(st.text("\0\1\2a'%\\\U0001f35c", min_size=1))
     def check(middle):
         text = f"<{middle}>"  # at an end, a NUL is padding
-        store_feedback(empty, store, [Event(user_id=text, restaurant_id=text)])
-        assert [review.restaurant_id for review in store.user(store.user_key(text), 0).reviews] == [text]
+        store_feedback(empty, store, [Event(user_id=text, restaurant_id=text, event_id=text, text=text)])
+        assert held(text) == [(queries.COUNTED, text), (queries.COUNTING_REVIEW, text)]
         assert text in store.user_ids()
         apply_tombstone(empty, store, Tombstone(store.user_key(text), text))
-        assert store.user(store.user_key(text), 0) == ([], {text})
+        assert held(text) == [(queries.DELETION, text)]
 
     check()
 

@@ -15,6 +15,7 @@ from sqlalchemy import create_engine
 
 import megusta
 from megusta_common.errors import Conflict, NotFound
+from megusta_recommender.data.dataset import KINDS
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.live.overlay import with_live_changes
 from megusta_recommender.registry.home import Home
@@ -142,18 +143,17 @@ def test_its_feedback_and_deletions_hold_and_it_takes_more(home, tmp_path):
 @first_release
 @on_both_stores
 def test_each_review_that_it_stored_is_one_event(release, home, database, tmp_path):
-    with closing(Home(home, database).open_store()) as store:
-        with store.reading() as connection:
-            query = events.select().filter_by(user_key=store.user_key("ana"))
-            kinds = {row.restaurant_id: (row.kind, row.rating) for row in connection.execute(query)}
-        before = store.read_all()[1]
+    with closing(Home(home, database).open_store()) as store, store.reading() as connection:
+        query = events.select().filter_by(user_key=store.user_key("ana"))
+        kinds = {row.restaurant_id: (KINDS[row.kind], row.rating) for row in connection.execute(query)}
+        before = connection.execute(events.select()).all()
     assert (kinds["r1"], kinds["r3"], kinds["nova"]) == (("review", 5), ("visit", None), ("review", 4))
     with closing(megusta.load(home, database=database)) as recommender:
         assert ratings(recommender, "ana") == {id_: rating for id_, (_, rating) in kinds.items()}
         recommender.feedback(events=[{"user_id": "ana", "restaurant_id": "r1", "rating": 1}])
         assert ratings(recommender, "ana")["r1"] == 1
-    with closing(Home(home, database).open_store()) as store:
-        after = store.read_all()[1]
+    with closing(Home(home, database).open_store()) as store, store.reading() as connection:
+        after = connection.execute(events.select()).all()
     assert set(before) < set(after) and len(after) == len(before) + 1
 
 

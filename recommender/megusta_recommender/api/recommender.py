@@ -19,12 +19,11 @@ from megusta_recommender.live import writes
 from megusta_recommender.live.model_cache import ModelCache
 from megusta_recommender.live.receiving import SentPhoto, photo_vector, receive_photos
 from megusta_recommender.live.snapshot import Snapshot
+from megusta_recommender.live.user_record import UserRecord
 from megusta_recommender.live.users import (
     UserLookup,
     check_ratings,
-    live_changes,
     newcomer_profile,
-    reviews_on_record,
 )
 from megusta_recommender.ranking.diversity import diversified
 from megusta_recommender.ranking.explanations import explained
@@ -33,7 +32,12 @@ from megusta_recommender.ranking.model import Ranked
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import REPORT, Version
 from megusta_recommender.schemas import replies
-from megusta_recommender.schemas.changes import FeedbackRequest, RestaurantPatch, RestaurantRequest
+from megusta_recommender.schemas.changes import (
+    FeedbackRequest,
+    RestaurantPatch,
+    RestaurantRequest,
+    UserRequest,
+)
 from megusta_recommender.schemas.requests import (
     Id,
     ListRequest,
@@ -279,17 +283,23 @@ class Recommender:
         unknown = [restaurant_id for restaurant_id in ids if snapshot.listed_row(restaurant_id) < 0]
         return replies.Accepted(**self.catch_up(), accepted=len(events), unknown_restaurants=unknown)
 
-    def user(self, user_id: str, version: str | None = None) -> replies.User:
-        """Returns all that is held on a user: their reviews and their photos."""
+    def user(self, user_id: str, version: str | None = None, **fields: Any) -> replies.User:
+        """Returns all that is held on a user. `limit` and `offset` choose a page of their events."""
         check_arguments(Id, user_id=user_id)
-        snapshot = self._snapshot(version)
+        page, snapshot = UserRequest.of(None, fields), self._snapshot(version)
         store = self._model_cache().store
-        stored = live_changes(store, snapshot, user_id, since=0).reviews
-        reviews = reviews_on_record(snapshot, self._users.profile(snapshot, user_id), stored)
+        record = UserRecord(store, snapshot, user_id)
         photos = [replies.Photo(*ids) for ids in snapshot.live_photos.by_user(store.user_key(user_id))]
-        if not reviews and not photos:
+        if not record and not photos:
             raise NotFound("Nothing is held on this user.")
-        return replies.User(**snapshot.stamp, user_id=normalised_id(user_id), reviews=reviews, photos=photos)
+        return replies.User(
+            **snapshot.stamp,
+            user_id=normalised_id(user_id),
+            reviews=record.reviews(),
+            events=record.events(page.offset, page.limit),
+            event_count=len(record),
+            photos=photos,
+        )
 
     def some_users(self) -> replies.Users:
         """Names a few users who have reviews, to try the recommender with."""
@@ -298,10 +308,11 @@ class Recommender:
         return replies.Users(**snapshot.stamp, user_ids=user_ids)
 
     def delete_review(self, user_id: str, restaurant_id: str) -> replies.Deleted:
-        """Deletes a user's review of one restaurant, and the photos that came with it."""
-        check_arguments(Id, restaurant_id=restaurant_id)
-        self._model_cache().writable()
-        if all(review.restaurant_id != normalised_id(restaurant_id) for review in self.user(user_id).reviews):
+        """Deletes all of a user's events at one restaurant, and the photos that came with them."""
+        check_arguments(Id, user_id=user_id, restaurant_id=restaurant_id)
+        model_cache = self._model_cache()
+        record = UserRecord(model_cache.store, model_cache.writable(), user_id)
+        if not record.has_events_at(normalised_id(restaurant_id)):
             raise NotFound(f"This user has no review of {restaurant_id!r}.")
         return self._apply_tombstone(user_id, restaurant_id)
 

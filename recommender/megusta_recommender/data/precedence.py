@@ -1,17 +1,17 @@
 """Deduplicates events: decides which of a user's events at one restaurant is the review that counts.
 
-`supersedes` is the rule. `is_superseded` applies it to DATA's arrays, `reviews_that_count` to events sent
-live, and `LiveReview.laid_over` between the two. docs/versions.md gives the cases as a table.
+`supersedes` is the rule. `is_superseded` applies it to DATA's arrays, `LiveReview.followed_by` to events sent
+live, and live/merging.py between the two. docs/versions.md gives the cases as a table.
 """
 
 from collections.abc import Iterable
-from math import inf, isnan, nan, nextafter
+from math import inf, nextafter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.data.dataset import Events, RatingScale
+from megusta_recommender.data.dataset import VISIT, Events, is_visit
 
 UNDATED = -1e9  # a day before every other
 
@@ -42,21 +42,18 @@ def end_of_day(day: float) -> float:
     return nextafter(day + 1, -inf)
 
 
-class DatedRating(NamedTuple):
-    """Holds one review as `Reviews` does, with NaN for no rating and for no date."""
-
-    rating: float
-    day: float
-
-
 class LiveReview(NamedTuple):
-    """Holds a review or a visit that was sent live. All its times are in days since 1970."""
+    """Holds as much of a live event as a review needs. All its times are in days since 1970."""
 
     restaurant_id: str
     rating: float | None
     day: float | None  # as sent
     arrived: float
     until: float  # the latest moment that it can be from: its time, the end of its date, or its arrival
+    kind: int = VISIT
+    utc_offset: int | None = None  # in seconds, if the date was sent with one
+    text: str | None = None
+    number: int = 0  # rises with the order of arrival
 
     def followed_by(self, new: "LiveReview") -> "LiveReview":
         """Returns the review that counts once `new` has arrived for the same user and restaurant."""
@@ -64,29 +61,22 @@ class LiveReview(NamedTuple):
         until = inf if new.day is None else new.until  # no stored date can be shown to be later
         if not supersedes(is_rated, until, was_rated, UNDATED if self.day is None else self.day):
             return self
-        winner = self if new.rating == self.rating and new.day == self.day else new
+        same_rating = new.rating == self.rating
+        # Another undated visit is a later one, but the same rating again says nothing new.
+        winner = self if same_rating and new.day == self.day and (is_rated or new.day is not None) else new
         # It must beat whatever this one beat, in DATA and in the versions that learned this one.
         until = self.until if was_rated == is_rated and self.until > new.until else new.until
-        return winner if until == winner.until else LiveReview(*winner[:-1], until)
-
-    def laid_over(self, old: DatedRating | None, scale: RatingScale, dated: bool) -> DatedRating:
-        """Returns what counts, given what DATA or a version holds on the pair and whether it has dates."""
-        # A rating that was given on another version's scale tells only of a visit.
-        rating = self.rating if self.rating is not None and scale.low <= self.rating <= scale.high else nan
-        day = self.arrived if self.day is None else self.day
-        if old:
-            old_day = UNDATED if isnan(old.day) else old.day
-            if not supersedes(not isnan(rating), self.until, not isnan(old.rating), old_day):
-                return old
-            if self.day is None and day < old_day <= self.until:  # it was sent again since
-                day = old_day
-        return DatedRating(rating, day if dated else nan)
+        text = new.text or (self.text if same_rating else None)
+        if until == winner.until and text == winner.text:
+            return winner
+        return winner._replace(until=until, text=text)
 
 
 def reviews_that_count(events: Iterable[LiveReview]) -> list[LiveReview]:
     """Returns the review that counts for each restaurant, from one user's events in order of arrival."""
     reviews: dict[str, LiveReview] = {}
     for event in events:
-        old = reviews.get(event.restaurant_id)
-        reviews[event.restaurant_id] = old.followed_by(event) if old else event
+        if is_visit(event.kind):
+            old = reviews.get(event.restaurant_id)
+            reviews[event.restaurant_id] = old.followed_by(event) if old else event
     return list(reviews.values())

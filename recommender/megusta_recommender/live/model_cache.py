@@ -61,7 +61,13 @@ class ModelCache:
                 self._loading.release()
         current = self._current
         if name is None or name == current.name:
-            return current.snapshot()
+            snapshot = current.snapshot()
+            for sync in self._named.values():
+                if (
+                    sync.change < snapshot.change
+                ):  # so that none keeps what was deleted until it is next named
+                    sync.snapshot()
+            return snapshot
         return (self._named.get(name) or self._load_named(name)).snapshot()
 
     def loaded_versions(self) -> list[Version]:

@@ -1,24 +1,37 @@
 """Lays the live store over DATA, which gives what a training learns from."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sqlalchemy import Connection
 
 from megusta_common.progress import log
 from megusta_recommender.core.arrays import Mask, Rows
-from megusta_recommender.data.dataset import Dataset, Events, Photos, pair_keys
-from megusta_recommender.data.precedence import DatedRating, reviews_that_count
-from megusta_recommender.data.reviews import is_sent_again
+from megusta_recommender.data.dataset import (
+    VISIT,
+    Dataset,
+    Events,
+    Photos,
+    RatingScale,
+    Reviews,
+    ReviewTexts,
+    pair_keys,
+)
 from megusta_recommender.live.edits import with_edits
+from megusta_recommender.live.merging import LiveEvents, columns_of, contest, replaced_rows, reviews_among
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Source, Version
-from megusta_recommender.store.records import LiveEvent, LivePhoto, Tombstone, covering_tombstones
+from megusta_recommender.store import queries
+from megusta_recommender.store.records import LivePhoto, Tombstone, covering_tombstones
+from megusta_recommender.store.store import ROW_BATCH
 from megusta_recommender.store.user_keys import UserKeys
 
-Log = TypeVar("Log", bound=Events)
+Log = TypeVar("Log", Events, Reviews, ReviewTexts)
 
 
 class Overlay(NamedTuple):
@@ -30,29 +43,59 @@ class Overlay(NamedTuple):
 
 def with_live_changes(dataset: Dataset, home: Home) -> tuple[Dataset, Overlay]:
     """Returns DATA with the store's deletions, edits, events and uploads, and the record of that."""
-    with closing(home.open_store()) as store:
-        changes, events = store.read_all()
-    with home.folders.read_lock():
-        edited, sources = with_edits(dataset.restaurants, changes, _current_and_newer(home))
-    if changes.tombstones:
-        relisted = {restaurant.restaurant_id for restaurant in edited}
-        dataset = _apply_tombstones(dataset, changes.tombstones, relisted, store.user_key)
-    restaurants = {each.restaurant_id: each for each in [*dataset.restaurants, *edited]}
-    # What the store holds on a restaurant that is deleted, or has left DATA, waits there for its return.
-    events = [event for event in events if event.review.restaurant_id in restaurants]
-    photos = [photo for photo in changes.photos if photo.restaurant_id in restaurants]
-    user_ids = list(dict.fromkeys([*dataset.user_ids, *(event.user_id for event in events)]))
-    dataset = replace(dataset, user_ids=user_ids, restaurants=list(restaurants.values()))
-    rows = {restaurant_id: row for row, restaurant_id in enumerate(restaurants)}
-    if events:
-        dataset = _with_events(dataset, events, rows)
-    if photos:
+    with closing(home.open_store()) as store, store.reading() as connection:
+        changes = queries.catalogue(connection, 0)
+        with home.folders.read_lock():
+            edited, sources = with_edits(dataset.restaurants, changes, _current_and_newer(home))
+        if changes.tombstones:
+            relisted = {restaurant.restaurant_id for restaurant in edited}
+            dataset = _apply_tombstones(dataset, changes.tombstones, relisted, store.user_key)
+        restaurants = {each.restaurant_id: each for each in [*dataset.restaurants, *edited]}
+        dataset = replace(dataset, restaurants=list(restaurants.values()))
+        # What the store holds on a restaurant that is deleted, or has left DATA, waits there for its return.
+        rows = {restaurant_id: row for row, restaurant_id in enumerate(restaurants)}
+        senders = queries.user_ids(connection)
+        live = _read_events(connection, list(senders), rows, dataset.scale)
+        texts = dict(connection.execute(queries.REVIEW_TEXTS).all())
+    if len(live):
+        dataset, live = _with_users(dataset, live, list(senders.values()))
+        dataset = _with_events(dataset, live.localised(dataset.restaurants.__getitem__), texts)
+    if photos := [photo for photo in changes.photos if photo.restaurant_id in restaurants]:
         dataset = replace(dataset, photos=_with_photos(dataset, photos, rows, home, store.user_key))
-    distinct = sum(not event.is_resend for event in events)
+    distinct = np.count_nonzero(live.role == queries.COUNTED)
     counts = distinct, len(changes.restaurants), len(photos), len(changes.tombstones)
     if any(counts):
         log.info("From the live store: events %d, restaurants %d, photos %d, deletions %d", *counts)
     return dataset, Overlay(changes.change, sources)
+
+
+def _read_events(
+    connection: Connection, keys: list[str], restaurant_rows: dict[str, int], scale: RatingScale
+) -> LiveEvents:
+    """Reads all events and reviews in batches, and orders them by arrival. A user is a row of `keys`."""
+    user_rows = {key: row for row, key in enumerate(keys)}
+
+    def as_arrays(rows: Sequence[Any]) -> LiveEvents:
+        user = np.array([user_rows[row[-1]] for row in rows], np.int32)
+        restaurant = np.array([restaurant_rows.get(row[-2], -1) for row in rows], np.int32)
+        return LiveEvents.of(rows, user, restaurant, scale)
+
+    parts = [as_arrays([])]
+    for query in queries.EVERYTHING:
+        parts += map(as_arrays, connection.execute(query.execution_options(yield_per=ROW_BATCH)).partitions())
+    live = LiveEvents(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+    del parts
+    return live[live.number.argsort(kind="stable")]
+
+
+def _with_users(dataset: Dataset, live: LiveEvents, senders: list[str]) -> tuple[Dataset, LiveEvents]:
+    """Adds the senders of these events to DATA's users, and gives the events their rows."""
+    rows = {user_id: row for row, user_id in enumerate(dataset.user_ids)}
+    for sender in np.unique(live.user[live.role == queries.COUNTED]).tolist():
+        rows.setdefault(senders[sender], len(rows))
+    sender_rows = np.array([rows.get(user_id, -1) for user_id in senders], np.int32)
+    live = replace(live, user=sender_rows[live.user])
+    return replace(dataset, user_ids=list(rows)), live[live.user >= 0] if (live.user < 0).any() else live
 
 
 def _current_and_newer(home: Home) -> list[Version]:
@@ -81,7 +124,8 @@ def _apply_tombstones(
         kept = users_kept[log.user] & restaurants_kept[log.restaurant]
         for row in np.flatnonzero(has_deleted[log.user]):
             kept[row] &= Tombstone(keys[log.user[row]], restaurant_ids[log.restaurant[row]]) not in tombstones
-        return log[kept].renumbered(user_rows, restaurant_rows)
+        log = log[kept]
+        return replace(log, user=user_rows[log.user], restaurant=restaurant_rows[log.restaurant])
 
     photos_kept = [
         not tombstones
@@ -92,10 +136,11 @@ def _apply_tombstones(
     return Dataset(
         [dataset.user_ids[row] for row in np.flatnonzero(users_kept)],
         [dataset.restaurants[row] for row in np.flatnonzero(restaurants_kept)],
-        remaining(dataset.events) if len(dataset.events) > len(dataset.reviews) else reviews,
+        reviews if dataset.events is dataset.reviews else remaining(dataset.events),
         reviews,
         replace(photos, user=user_rows[photos.user], restaurant=restaurant_rows[photos.restaurant]),
         dataset.scale,
+        remaining(dataset.texts),
     )
 
 
@@ -104,31 +149,41 @@ def _new_rows(kept: Mask) -> Rows:
     return np.append(kept.cumsum() - 1, -1).astype(np.int32)
 
 
-def _with_events(dataset: Dataset, live: list[LiveEvent], restaurant_rows: dict[str, int]) -> Dataset:
-    """Adds the store's events, which come by user, and derives the reviews of their pairs anew."""
-    user_rows = {user_id: row for row, user_id in enumerate(dataset.user_ids)}
-    dated = not np.isnan(dataset.reviews.day).all()
+def _with_events(dataset: Dataset, live: LiveEvents, texts: dict[int, str]) -> Dataset:
+    """Adds the store's events, and derives the reviews of their pairs anew. `texts` are by number."""
+    events, reviews = Events(*columns_of(dataset.events)), dataset.reviews
+    dated = not np.isnan(reviews.day).all()
+    if len(replaced := replaced_rows(events, live)):  # DATA may have been exported after they were sent
+        events = events[np.delete(np.arange(len(events)), replaced)]
+        cancelled = live[live.role == queries.CANCELLED].pair_keys()
+        counting = reviews_among(events[np.isin(events.pair_keys(), cancelled)], dated)
+        reviews = reviews[~np.isin(reviews.pair_keys(), cancelled)].extended(counting)
+    events = events.extended(Events(*columns_of(live))[live.role == queries.COUNTED])
+    sent = live[live.role == queries.COUNTING_REVIEW]
+    outcome = contest(reviews, sent, dated)
+    reviews = reviews[~outcome.contested].extended(outcome.reviews)
+    written = sent[outcome.won & np.isin(sent.number, list(texts))]
+    # DATA's text stays for as long as its rating does, unless the review that counts has its own.
+    old = dataset.texts
+    if len(old):
+        keys = pair_keys(old.user, old.restaurant)
+        unchanged = _same_rating(keys, dataset.reviews, reviews)
+        old = old[unchanged & ~np.isin(keys, written.pair_keys())]
+    all_texts = ReviewTexts(
+        old.texts + [texts[number] for number in written.number.tolist()],
+        np.append(old.user, written.user),
+        np.append(old.restaurant, written.restaurant),
+    )
+    says_more = len(events) > len(reviews) or (events.kind > VISIT).any()
+    return replace(dataset, events=events if says_more else reviews, reviews=reviews, texts=all_texts)
 
-    def as_arrays(events: list[LiveEvent], rivals: dict[int, DatedRating]) -> Events:
-        user = np.array([user_rows[event.user_id] for event in events], np.int32)
-        restaurant = np.array([restaurant_rows[event.review.restaurant_id] for event in events], np.int32)
-        found = zip(events, map(rivals.get, pair_keys(user, restaurant).tolist()), strict=True)
-        rating, day = np.array([event.review.laid_over(old, dataset.scale, dated) for event, old in found]).T
-        return Events.untyped(user, restaurant, rating.astype(np.float32), day)
 
-    added = as_arrays([event for event in live if not event.is_resend], {})
-    counting = [
-        LiveEvent(user_id, review)
-        for user_id, own in groupby(live, lambda event: event.user_id)
-        for review in reviews_that_count(event.review for event in own)
-    ]
-    in_data = dataset.reviews[contested := np.isin(dataset.reviews.pair_keys(), added.pair_keys())]
-    ratings = map(DatedRating, in_data.rating.tolist(), in_data.day.tolist())
-    rivals = dict(zip(in_data.pair_keys().tolist(), ratings, strict=True))
-    reviews = dataset.reviews[~contested].extended(as_arrays(counting, rivals))
-    events = dataset.events.extended(added)
-    events = events[~is_sent_again(events)]  # DATA may have been exported after they were sent
-    return replace(dataset, events=events if len(events) > len(reviews) else reviews, reviews=reviews)
+def _same_rating(keys: NDArray[np.int64], before: Reviews, after: Reviews) -> Mask:
+    """Marks the pairs that have a review after as before, with the same rating or lack of one."""
+    old, new = (
+        pd.Series(np.fmax(each.rating, -np.inf), each.pair_keys()).reindex(keys) for each in (before, after)
+    )
+    return np.asarray(old == new)
 
 
 def _with_photos(

@@ -1,6 +1,7 @@
 """Shows the catalogue at one moment: a version, with the restaurants and photos that have changed since."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from megusta_recommender.core.arrays import Mask
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.live.photos import LivePhotos
+from megusta_recommender.live.profile_cache import ProfileCache
+from megusta_recommender.live.recent_visitors import RecentVisitors
 from megusta_recommender.live.uploads import Upload
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.ranking.tallies import Tallies
@@ -23,6 +26,11 @@ from megusta_recommender.schemas.requests import ListRequest, opening_moment
 from megusta_recommender.store.records import CatalogueChanges, Tombstone
 
 MOST_WITHOUT_TIMEZONE = 0.1  # of the restaurants with hours that a request asks about
+
+
+def _clock(restaurant: Restaurant) -> tuple[object, ...]:
+    """Returns the fields that a restaurant's local time follows from."""
+    return restaurant.timezone, restaurant.latitude, restaurant.longitude
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,9 @@ class Snapshot:
     deleted: frozenset[int] = frozenset()
     stale: bool = False
     missed_deletions: dict[str, set[str]] = field(default_factory=dict)  # of a stale store, by user key
+    last_change: int = 0  # of any kind, feedback too; `change` follows only the catalogue
+    recent_visitors: RecentVisitors | None = None
+    profiles: ProfileCache = field(default_factory=ProfileCache)  # shared by the snapshots that they fit
 
     @classmethod
     def from_version(cls, version: Version) -> "Snapshot":
@@ -63,6 +74,11 @@ class Snapshot:
         live_photos, rephotographed = self.live_photos.with_changes(
             changes.tombstones, uploads, new_rows, lambda id_: new_rows.get(id_, self.row(id_))
         )
+        profiles = self.profiles
+        if new_rows or any(_clock(self.restaurant(row)) != _clock(each) for row, each in edited.items()):
+            profiles = ProfileCache()  # any of them may have events there
+        elif keys := {each.user_key for each in changes.tombstones} - {""}:
+            profiles = profiles.without(keys)
         model = self.__dict__.get("model")  # None unless a request has read it
         return replace(
             self,
@@ -73,7 +89,19 @@ class Snapshot:
             new_rows=self.new_rows | new_rows,
             edited=self.edited | edited,
             deleted=(self.deleted | deleted).difference(edited, [-1]),
+            profiles=profiles,
         )
+
+    def with_feedback(self, last_change: int, recent_visitors: RecentVisitors | None) -> "Snapshot":
+        """Returns the snapshot as of a later change, with the lazy views that this one has computed."""
+        snapshot = copy(self)
+        vars(snapshot).update(last_change=last_change, recent_visitors=recent_visitors)
+        return snapshot
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether any user may differ from what the version has of them."""
+        return self.last_change > self.version.change or self.stale
 
     def as_stale(self, tombstones: set[Tombstone]) -> "Snapshot":
         """Returns a stale snapshot, with the deletions that are known to have come since this one."""

@@ -1,14 +1,16 @@
-"""Keeps one version in step with the live store's changes to the catalogue."""
+"""Keeps one version in step with the live store."""
 
 import threading
+from copy import copy
 from typing import TYPE_CHECKING, TypeAlias
 
+from megusta_recommender.live.recent_visitors import WINDOW, VisitorCounter
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.uploads import embed_uploads
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Version
 from megusta_recommender.store import queries
-from megusta_recommender.store.records import CatalogueChanges
+from megusta_recommender.store.records import CatalogueChanges, StoreStatus
 from megusta_recommender.store.sqlite import SqliteStore
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ class LiveSync:
         version = home.version(name)
         self.name, self.version, self._files, self._store = name, version, home.photos, store
         self._replaying = threading.Lock()
-        self._snapshot = Snapshot.from_version(version)
+        self._snapshot, self._counter = Snapshot.from_version(version), VisitorCounter(version)
         self._stale: tuple[object, Snapshot] | None = None
         with store.reading() as connection:
             # Training left out the uploads for restaurants unknown to it, or all if it used no photos.
@@ -49,30 +51,51 @@ class LiveSync:
             since = queries.catalogue(connection, version.change)
         self._replay(CatalogueChanges(version.change, set(), [], untrained))
         self._replay(since)
+        self._take_in(store.catch_up())
+
+    @property
+    def change(self) -> int:
+        """The last change to the catalogue that it has taken in, or a later one."""
+        return max(self._snapshot.change, self._snapshot.last_change)
 
     def snapshot(self) -> Snapshot:
         """Returns one with every change acknowledged so far, or if it is stale with every deletion."""
-        latest, stale = self._store.catch_up()
-        if latest > self._snapshot.change:
+        status = self._store.catch_up()
+        if status.change > self._snapshot.last_change:
             with self._replaying:
-                if latest > self._snapshot.change:
-                    with self._store.reading() as connection:
-                        changes = queries.catalogue(connection, self._snapshot.change)
-                    self._replay(changes)
-        if stale:
-            return self._with_later_deletions(self._snapshot)
+                self._take_in(status)
+        if status.stale:
+            return self._with_later_deletions()
         self._stale = None
         return self._snapshot
+
+    def _take_in(self, status: StoreStatus) -> None:
+        if status.catalogue_change > self._snapshot.change:
+            with self._store.reading() as connection:
+                changes = queries.catalogue(connection, self._snapshot.change)
+            self._replay(changes)
+        counter = self._counter
+        if status.change > counter.change:
+            after = max(status.last_event, counter.last_event) - WINDOW
+            rows = self._store.fetch(queries.RECENT, since=counter.change, after=after)
+            counter.take_in(rows, status.change, status.last_event, self._snapshot.row)
+        self._snapshot = self._snapshot.with_feedback(counter.change, counter.visitors)
 
     def _replay(self, changes: CatalogueChanges) -> None:
         old = self._snapshot
         self._snapshot = old.with_changes(changes, embed_uploads(changes.photos, old.version, self._files))
 
-    def _with_later_deletions(self, last: Snapshot) -> Snapshot:
+    def _with_later_deletions(self) -> Snapshot:
         """Adds the deletions in HOME's log, which other replicas may have made around an outage."""
-        deletions = self._store.deletions
-        state, cached = (last.change, deletions.stamp()), self._stale
+        deletions, last = self._store.deletions, self._snapshot
+        state, cached = (last.change, last.last_change, deletions.stamp()), self._stale
         if not cached or cached[0] != state:
             tombstones = {deletion.tombstone for deletion in deletions.after(last.change)}
-            cached = self._stale = state, last.as_stale(tombstones)
+            with self._replaying:
+                counter = copy(self._counter)
+            for key, restaurant_id, _ in tombstones:
+                if key:
+                    counter.forget(key, last.row(restaurant_id) if restaurant_id else None)
+            stale = last.as_stale(tombstones).with_feedback(last.last_change, counter.visitors)
+            cached = self._stale = state, stale
         return cached[1]

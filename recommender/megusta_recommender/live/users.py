@@ -1,80 +1,46 @@
-"""Builds users' profiles from a version's histories and the live store, or from a request's `history`."""
+"""Looks users up in a version and in the live store."""
 
-import math
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
+from sqlalchemy import CompoundSelect
 
 from megusta_common.errors import InvalidRequest
-from megusta_recommender.core.query import Histories, UserProfile, as_given
-from megusta_recommender.data.dataset import SECONDS_A_DAY, RatingScale, today
+from megusta_recommender.core.query import UserProfile
+from megusta_recommender.data.dataset import RatingScale
 from megusta_recommender.data.ids import normalised_id
-from megusta_recommender.data.precedence import DatedRating, LiveReview, reviews_that_count
+from megusta_recommender.live import profiles
+from megusta_recommender.live.profile_cache import LiveProfile
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.sync import LiveStore
-from megusta_recommender.schemas.changes import Event
-from megusta_recommender.schemas.replies import Review
 from megusta_recommender.schemas.requests import Visit
-from megusta_recommender.store.records import UserChanges
+from megusta_recommender.store.queries import DELETION, RESTAURANT_ID, USER
 
 USERS_AT_ONCE = 256
-_UNCHANGED = UserChanges([], set())
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def _stored_profile(snapshot: Snapshot, user_id: str | None, changes: UserChanges) -> UserProfile:
-    """Lays a user's live changes over the history that the version has of them."""
-    version = snapshot.version
-    row = -1 if user_id is None or "" in changes.deleted else version.user_ids.row(user_id)
-    reviews = version.reviews
-    span = slice(reviews.offsets.item(row), reviews.offsets.item(row + 1)) if row >= 0 else slice(0)
-    restaurant, ratings, day = reviews.restaurant[span], reviews.rating[span], reviews.day[span]
-    if not changes.reviews and not changes.deleted:
-        return UserProfile(row, Histories.single(restaurant, version.scale.centred(ratings), day), ratings)
-
-    by_row = dict(zip(restaurant.tolist(), map(DatedRating, ratings.tolist(), day.tolist()), strict=True))
-    for restaurant_id in changes.deleted:
-        if by_row.pop(snapshot.row(restaurant_id), None):
-            row = -1  # their own embedding has learned from the review that they took back
-    for review in sorted(changes.reviews, key=lambda review: review.arrived):
-        if (restaurant_row := snapshot.row(review.restaurant_id)) >= 0:
-            old = by_row.pop(restaurant_row, None)
-            by_row[restaurant_row] = review.laid_over(old, version.scale, version.manifest.dated)
-    return _profile(row, by_row, version.scale)
 
 
 def newcomer_profile(snapshot: Snapshot, visits: Sequence[Visit]) -> UserProfile:
-    """Builds a profile from a request's `history`, whose events are all taken to be from today."""
-    version = snapshot.version
-    check_ratings(visits, version.scale, "history")
-    day = math.floor(today())
-    events = (LiveReview(normalised_id(visit.restaurant_id), visit.rating, day, day, day) for visit in visits)
-    by_row = {
-        row: review.laid_over(None, version.scale, version.manifest.dated)
-        for review in reviews_that_count(events)
-        if (row := snapshot.row(review.restaurant_id)) >= 0
-    }
-    return _profile(-1, by_row, version.scale)
+    """Checks a request's `history`, and builds a profile from it."""
+    check_ratings(visits, snapshot.version.scale, "history")
+    return profiles.of_history(snapshot, visits)
 
 
-def _profile(row: int, by_row: dict[int, DatedRating], scale: RatingScale) -> UserProfile:
-    rating, day = np.array(list(by_row.values()), float).reshape(-1, 2).T
-    order = np.where(np.isnan(day), -np.inf, day).argsort(kind="stable")
-    restaurant, ratings = np.array(list(by_row), np.int32)[order], rating[order].astype(np.float32)
-    return UserProfile(row, Histories.single(restaurant, scale.centred(ratings), day[order]), ratings)
+def live_changes(
+    store: LiveStore, snapshot: Snapshot, query: CompoundSelect[Any], key: str, since: int
+) -> tuple[list[Any], set[str]]:
+    """Returns a user's rows after `since`, and the restaurants that they deleted, with "" for an erasure.
+
+    Both allow for the deletions that a stale store has missed.
+    """
+    rows, missed = store.fetch(query, key=key, since=since), snapshot.missed_deletions.get(key, set())
+    deleted = missed.union(row[RESTAURANT_ID] for row in rows if row[0] == DELETION)
+    kept = [row for row in rows if row[0] != DELETION and row[RESTAURANT_ID] not in missed]
+    return [] if "" in missed else kept, deleted
 
 
-def live_changes(store: LiveStore, snapshot: Snapshot, user_id: str, since: int) -> UserChanges:
-    """Looks up a user's changes after `since`, with any deletions that a stale store has missed."""
-    key = store.user_key(user_id)
-    changes = store.user(key, since)
-    return changes.without(missed) if (missed := snapshot.missed_deletions.get(key)) else changes
-
-
-def check_ratings(reviews: Sequence[Visit | Event], scale: RatingScale, field: str) -> None:
+def check_ratings(reviews: Sequence[Visit], scale: RatingScale, field: str) -> None:
     """Refuses the first rating that is off the scale, and names it as an item of `field`."""
     for number, review in enumerate(reviews):
         if review.rating is not None and not scale.low <= review.rating <= scale.high:
@@ -84,15 +50,19 @@ def check_ratings(reviews: Sequence[Visit | Event], scale: RatingScale, field: s
 
 
 class UserLookup(NamedTuple):
-    """Finds users' profiles. It looks up their changes, so a worker's memory does not grow with feedback."""
+    """Finds users' profiles. It looks up their changes, so a worker holds only those of recent askers."""
 
     store: "LiveStore | None"
 
     def profile(self, snapshot: Snapshot, user_id: str | None) -> UserProfile:
-        changes = _UNCHANGED
-        if user_id is not None and self.store is not None:
-            changes = live_changes(self.store, snapshot, user_id, snapshot.version.change)
-        return _stored_profile(snapshot, user_id, changes)
+        version = snapshot.version
+        trained = profiles.trained_profile(version, -1 if user_id is None else version.user_ids.row(user_id))
+        if user_id is None or self.store is None or not snapshot.has_changes:
+            return trained
+        if not (live := _live_profile(self.store, snapshot, self.store.user_key(user_id), trained)):
+            return trained
+        has_log = version.events or live.event_numbers.max(initial=-1) >= 0
+        return live.profile if has_log else replace(live.profile, events=None)
 
     def profiles(self, snapshot: Snapshot, user_ids: Iterator[str]) -> Iterator[tuple[str, UserProfile]]:
         """Yields each id with its profile. One query finds the few in a batch who have changes."""
@@ -109,7 +79,7 @@ class UserLookup(NamedTuple):
         return {user_id for user_id, key in zip(user_ids, keys, strict=True) if key in changed}
 
     def all_profiles(self, snapshot: Snapshot) -> Iterator[tuple[str, UserProfile]]:
-        """Yields the id and the profile of every user who has a review."""
+        """Yields the id and the profile of every user who has an event."""
 
         def user_ids() -> Iterator[str]:
             trained = snapshot.version.user_ids
@@ -120,19 +90,20 @@ class UserLookup(NamedTuple):
         return (each for each in self.profiles(snapshot, user_ids()) if each[1].is_known)
 
 
-def reviews_on_record(snapshot: Snapshot, profile: UserProfile, stored: list[LiveReview]) -> list[Review]:
-    """Lists a user's reviews, oldest first, with the dates and restaurants that the model does not see."""
-    history, scale = profile.history, snapshot.version.scale
-    restaurant_ids = (snapshot.restaurant(row).restaurant_id for row in history.restaurant.tolist())
-    ratings = map(DatedRating, profile.ratings.tolist(), history.day.tolist())
-    by_id = dict(zip(restaurant_ids, ratings, strict=True))
-    for review in stored:
-        by_id[review.restaurant_id] = review.laid_over(by_id.get(review.restaurant_id), scale, dated=True)
-    reviews = []
-    for restaurant_id, (rating, day) in by_id.items():
-        row = snapshot.listed_row(restaurant_id)
-        date = None if math.isnan(day) else _EPOCH + timedelta(seconds=round(day * SECONDS_A_DAY))
-        reviews.append(
-            Review(restaurant_id, snapshot.restaurant(row).name if row >= 0 else None, as_given(rating), date)
-        )
-    return sorted(reviews, key=lambda review: (review.date is not None, review.date))
+def _live_profile(store: LiveStore, snapshot: Snapshot, key: str, trained: UserProfile) -> LiveProfile | None:
+    """Brings a user's cached profile up to date or builds one, or returns None if they have no changes."""
+    version, cached = snapshot.version, snapshot.profiles.get(key)
+    if cached and cached.change >= snapshot.last_change:
+        return cached
+    rows, deleted = live_changes(store, snapshot, USER, key, cached.change if cached else version.change)
+    if cached and deleted:
+        cached, (rows, deleted) = None, live_changes(store, snapshot, USER, key, version.change)
+    if not (cached or rows or deleted):
+        return None
+    if "" in deleted:
+        trained = profiles.trained_profile(version, -1)
+    live = cached or profiles.without_deleted(snapshot, trained, deleted)
+    if rows:
+        live = profiles.with_events(snapshot, trained, live, profiles.live_events(snapshot, rows))
+    snapshot.profiles.put(key, live := live._replace(change=snapshot.last_change))
+    return live

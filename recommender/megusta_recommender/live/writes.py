@@ -7,13 +7,14 @@ from datetime import date, datetime
 from megusta_recommender.data.dataset import SECONDS_A_DAY, today
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.data.precedence import LiveReview, end_of_day
+from megusta_recommender.data.values import clean_text
 from megusta_recommender.live.receiving import ReceivedPhoto, SentPhoto, receive_photos
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.photo_files import digests_deleted_by, unreferenced_digests
 from megusta_recommender.registry.version import Version
 from megusta_recommender.schemas.changes import Event
-from megusta_recommender.schemas.requests import past_moment
+from megusta_recommender.schemas.requests import Visit, past_moment
 from megusta_recommender.store.records import LiveEvent, Tombstone
 
 
@@ -22,13 +23,23 @@ def store_feedback(home: Home, store: LiveStore, events: Sequence[Event], *versi
     arrived = today()
     live_events, photos = [], []
     for number, event in enumerate(events):
-        day, until, utc_offset = (None, arrived, None) if event.date is None else _parse_date(event.date)
-        review = LiveReview(normalised_id(event.restaurant_id), event.rating, day, arrived, until)
-        live_events.append(LiveEvent(normalised_id(event.user_id), review, utc_offset))
+        review, event_id = (
+            as_review(event, arrived, event.text),
+            event.event_id and normalised_id(event.event_id),
+        )
+        details = event_id, event.cancellation, event.request_id, event.value
+        live_events.append(LiveEvent(normalised_id(event.user_id), review, *details))
         if event.photo is not None:
             field = f"$.events[{number}].photo"
             photos.append(SentPhoto(field, event.photo, review.restaurant_id, store.user_key(event.user_id)))
     store_all(home, store, live_events, receive_photos(photos, *versions))
+
+
+def as_review(event: Visit, arrived: float, text: str | None = None) -> LiveReview:
+    """Converts an event of a request, with its date in days."""
+    day, until, utc_offset = (None, arrived, None) if event.date is None else _parse_date(event.date)
+    restaurant_id, text = normalised_id(event.restaurant_id), text and clean_text(text)
+    return LiveReview(restaurant_id, event.rating, day, arrived, until, event.kind, utc_offset, text or None)
 
 
 def store_all(

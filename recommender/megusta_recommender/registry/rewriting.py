@@ -1,4 +1,4 @@
-"""Takes users out of a trained version: their ids, histories, embeddings and photos.
+"""Takes users out of a trained version: their ids, histories, events, embeddings and photos.
 
 What the model learned from them in sum stays, so everyone else's answers are the same as before.
 """
@@ -33,6 +33,10 @@ def write_without(
     offsets = starts_of(np.bincount(authors[kept], minlength=len(users))[~users])
     histories = StoredHistories(offsets, old.restaurant[kept], old.rating[kept], old.day[kept])
     replace_arrays(histories, draft / "reviews")
+    if log := version.events:
+        lengths = np.diff(log.offsets)
+        entries = np.flatnonzero(np.repeat(~users, lengths))
+        replace_arrays(log.with_entries(starts_of(lengths[~users]), entries), draft / "events")
     replace_arrays(version.user_ids.take(~users), draft / "user_ids")
     for folder in [table.parent for table in draft.glob("model/*/users.npy")]:
         if len((ranker := Ranker.load(folder)).users):

@@ -1,4 +1,4 @@
-"""Defines the requests that change the live store: feedback, and edits of restaurants."""
+"""Defines the requests about the live store: feedback, users' records and edits of restaurants."""
 
 from typing import Annotated, Any, Literal
 
@@ -19,6 +19,7 @@ from megusta_recommender.schemas.requests import (
     Price,
     Request,
     Text,
+    VersionName,
     Visit,
     check_field,
 )
@@ -43,9 +44,7 @@ class Event(Visit, frozen=True, kw_only=True):
     event_id: Annotated[Id | None, Meta(description="A user's events with one id count once.")] = None
     status: Annotated[
         Literal["completed", "cancelled", "refunded"] | None,
-        Meta(
-            description="To take an event back, send it again under its `event_id` with either of the last."
-        ),
+        Meta(description="An event is taken back when it is sent again as cancelled or refunded."),
     ] = None
     request_id: Annotated[Id | None, Meta(description="Of the list that led to it.")] = None
     value: Annotated[
@@ -77,6 +76,14 @@ class FeedbackRequest(Request, frozen=True):
     def __post_init__(self) -> None:
         if sum(event.photo is not None for event in self.events) > MOST_PHOTOS:
             raise ValueError(f"At most {MOST_PHOTOS} of `events` may have a photo")
+
+
+class UserRequest(Request, frozen=True, kw_only=True):
+    """A page of a user's events."""
+
+    limit: Annotated[int, Meta(ge=0, le=MOST_IDS, description="How many events to return.")] = MOST_IDS
+    offset: Annotated[int, Meta(ge=0, le=2**31, description="How many of the newest to pass over.")] = 0
+    version: VersionName = None
 
 
 class RestaurantFields(Request, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypedDict
 import msgspec
 from msgspec import Meta
 
-from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.dataset import KINDS, Restaurant
 
 VersionName = Annotated[str, Meta(description="The model version that answered.")]
 Stale = Annotated[
@@ -129,11 +129,26 @@ class Deleted(Reply, kw_only=True):
     """The deletion is durable, and holds in every version and every later training."""
 
 
-class Review(msgspec.Struct):
+class Review(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
     restaurant_id: str
     name: str | None
     rating: float | None
     date: datetime | None
+    text: Annotated[str | None, Meta(description="If it was sent as feedback with one.")] = None
+
+
+class EventRecord(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
+    """An event that is held. Only one that was sent as feedback has the fields after `date`."""
+
+    restaurant_id: str
+    type: Annotated[str, Meta(extra_json_schema={"enum": list(KINDS)})]
+    rating: float | None
+    date: Annotated[datetime | None, Meta(description="On the local clock, where that is known.")]
+    text: str | None = None
+    event_id: str | None = None
+    status: Literal["cancelled", "refunded"] | None = None
+    request_id: str | None = None
+    value: float | None = None
 
 
 class User(Reply, kw_only=True):
@@ -141,6 +156,8 @@ class User(Reply, kw_only=True):
 
     user_id: str
     reviews: Annotated[list[Review], Meta(description="Oldest first.")]
+    events: Annotated[list[EventRecord], Meta(description="Newest first: `limit` of them, after `offset`.")]
+    event_count: Annotated[int, Meta(description="How many are held in all.")]
     photos: list[Photo]
 
 

@@ -1,19 +1,28 @@
 """Keeps one process's own copy of what a PostgreSQL store holds and the versions do not.
 
 It is a SQLite file without a name: it takes little memory, and goes with the process however that ends.
-It holds no user's id.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from sqlalchemy import Connection, StaticPool, bindparam, func, select, tuple_
+from sqlalchemy import Connection, StaticPool, and_, bindparam, exists, select, tuple_
 from sqlalchemy.exc import DBAPIError
 
 from megusta_common.errors import StoreUnavailable
 from megusta_recommender.store.records import Tombstone
-from megusta_recommender.store.schema import clock, events, metadata, photos, restaurants, tombstones
+from megusta_recommender.store.schema import (
+    clock,
+    events,
+    metadata,
+    photos,
+    restaurants,
+    reviews,
+    tombstones,
+    users,
+)
 from megusta_recommender.store.sqlite import Lookups, connect, engine_for_pool
 from megusta_recommender.store.store import ROW_BATCH
 from megusta_recommender.store.writer import delete_covered
@@ -25,31 +34,29 @@ _SINCE = {
     for table in (tombstones, restaurants, photos)
 }
 _PAIR = events.c.user_key, events.c.restaurant_id
-_CHANGED_PAIRS = (
-    select(*_PAIR, func.max(events.c.change).label("change"))
-    .where(events.c.change > bindparam("since"))
-    .group_by(*_PAIR)
-    .subquery()
-)
-# A review is derived from all the events of its pair. They take the last one's change, to be kept together.
+# Each event with its pair's review and its user, in one round trip.
 _EVENTS_SINCE = (
-    select(*(column for column in events.c if column.name != "change"), _CHANGED_PAIRS.c.change)
-    .where(*(column == _CHANGED_PAIRS.c[column.name] for column in _PAIR))
-    .order_by(events.c.number)
+    select(events, reviews, users)
+    .outerjoin_from(events, reviews, and_(*(column == reviews.c[column.name] for column in _PAIR)))
+    .join(users, users.c.user_key == events.c.user_key)
+    .where(events.c.change > bindparam("since"))
+    .order_by(events.c.change)
 )
-_PUT = {table: table.insert().prefix_with("OR REPLACE") for table in (events, *_SINCE)}
+_PUT = {table: table.insert().prefix_with("OR REPLACE") for table in (events, reviews, users, *_SINCE)}
+_DROP_REVIEW = reviews.delete().where(*(reviews.c[each.name] == bindparam(each.name) for each in _PAIR))
+_DROP_UNUSED_REVIEW = _DROP_REVIEW.where(~exists().where(*(each == bindparam(each.name) for each in _PAIR)))
 _CLOCK, _SET_CLOCK = clock.select(), clock.update()
 
 
 class Mirror:
-    """Copies the whole catalogue, and the events of each pair that has one after `events_since`."""
+    """Copies the whole catalogue, and the events after `events_since` with their reviews and users."""
 
     def __init__(self, events_since: int) -> None:
         self.events_since = events_since
         self.change = self._catalogue_change = 0  # the last ones that it holds
         raw_connection = connect("")
         self._engine = engine_for_pool(StaticPool(lambda: raw_connection))
-        self.lookups = Lookups(self._engine, raw_connection)
+        self.lookups = Lookups(raw_connection)
         with self.transaction() as connection:
             metadata.create_all(connection)
             connection.execute(
@@ -64,9 +71,9 @@ class Mirror:
         latest, since = source.execute(_CLOCK).one(), max(self.change, self.events_since)
         streaming = {"yield_per": ROW_BATCH} if latest.last_change - since > STREAM_ABOVE else {}
         found = source.execute(_EVENTS_SINCE, {"since": since}, execution_options=streaming)
-        for rows in found.mappings().partitions(ROW_BATCH):
+        for batch in found.partitions(ROW_BATCH):
             with self.transaction() as connection:
-                connection.execute(_PUT[events], list(map(dict, rows)))
+                _put_events(connection, batch)
             on_progress()
         tables = (tombstones, restaurants, photos) if latest.last_catalogue_change > self.change else ()
         changed = {
@@ -81,7 +88,7 @@ class Mirror:
                 if rows:
                     connection.execute(_PUT[table], list(map(dict, rows)))
             connection.execute(
-                _SET_CLOCK, {"last_change": latest.last_change, "last_catalogue_change": catalogue}
+                _SET_CLOCK, {**latest._asdict(), "last_catalogue_change": catalogue, "identity": ""}
             )
         self.change, self._catalogue_change = latest.last_change, catalogue
 
@@ -90,7 +97,9 @@ class Mirror:
         self.events_since = max(self.events_since, until)
         old = select(*events.primary_key).where(events.c.change <= until).limit(ROW_BATCH)
         with self.transaction() as connection:
-            connection.execute(events.delete().where(tuple_(*events.primary_key).in_(old)))
+            evicted = events.delete().where(tuple_(*events.primary_key).in_(old)).returning(*_PAIR)
+            if pairs := set(connection.execute(evicted)):
+                connection.execute(_DROP_UNUSED_REVIEW, [pair._asdict() for pair in pairs])
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -100,3 +109,17 @@ class Mirror:
         except (DBAPIError, sqlite3.Error) as error:
             cause = getattr(error, "orig", error)
             raise StoreUnavailable(f"The store's copy in the temporary folder failed: {cause}.") from error
+
+
+def _put_events(connection: Connection, rows: Sequence[Any]) -> None:
+    """Splits rows of `_EVENTS_SINCE` into their tables."""
+    start = 0
+    for table in events, reviews, users:
+        names, end = table.c.keys(), start + len(table.c)
+        distinct = dict.fromkeys(row[start:end] for row in rows)
+        if found := [dict(zip(names, values, strict=True)) for values in distinct if values[0]]:
+            connection.execute(_PUT[table], found)
+        start = end
+    # A cancellation may have left its pair without a review.
+    if unreviewed := {row[:2] for row in rows if row.status and not row[len(events.c)]}:
+        connection.execute(_DROP_REVIEW, [{"user_key": key, "restaurant_id": id_} for key, id_ in unreviewed])

@@ -157,14 +157,16 @@ class PostgresStore(Store):
             connection.commit()
 
     def _rewrite(self) -> bool:
-        """Rewrites `users`. PostgreSQL keeps, and counts, deleted rows that a transaction may still see."""
+        """Rewrites three tables. PostgreSQL keeps, and counts, deleted rows that a reader may still see."""
         with self._connected() as connection:
             notices: list[str] = []
             driver: Any = connection.connection.driver_connection
             driver.add_notice_handler(lambda notice: notices.append(notice.message_detail or ""))
-            connection.execute(text(f"VACUUM (FULL, VERBOSE) {SCHEMA}.users"))
+            connection.execute(
+                text(f"VACUUM (FULL, VERBOSE) {SCHEMA}.users, {SCHEMA}.events, {SCHEMA}.reviews")
+            )
             connection.invalidate()  # and the handler with it
-        return any(notice.startswith("0 ") for notice in notices)
+        return sum(notice.startswith("0 ") for notice in notices) == 3
 
     @contextmanager
     def _migrating(self) -> Iterator[Connection]:

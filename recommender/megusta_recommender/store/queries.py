@@ -1,40 +1,77 @@
 """Reads the store, with statements that are the same in every database."""
 
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
 from typing import Any
 
 import msgspec
-from sqlalchemy import BigInteger, ColumnElement, Connection, bindparam, null, select, union_all
-
-from megusta_recommender.data.precedence import LiveReview, reviews_that_count
-from megusta_recommender.store.records import (
-    CatalogueChanges,
-    LiveEvent,
-    LivePhoto,
-    RestaurantEdits,
-    Tombstone,
-    UserChanges,
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    bindparam,
+    case,
+    false,
+    literal_column,
+    null,
+    select,
+    union_all,
 )
-from megusta_recommender.store.schema import KEY, clock, events, photos, restaurants, tombstones, users
 
-REVIEW_COLUMNS = [events.c[name] for name in LiveReview._fields]
+from megusta_recommender.store.records import CatalogueChanges, LivePhoto, RestaurantEdits, Tombstone
+from megusta_recommender.store.schema import (
+    KEY,
+    clock,
+    events,
+    photos,
+    restaurants,
+    reviews,
+    tombstones,
+    users,
+)
+
+# A row of these queries has its role, then `NUMERIC`, then a restaurant's id, and then whatever is added.
+ROLES = COUNTED, RESENT, CANCELLED, COUNTING_REVIEW, DELETION = range(5)
+NUMERIC = ("number", "kind", "rating", "day", "utc_offset", "arrived", "until", "first_change")
+RESTAURANT_ID = len(NUMERIC) + 1  # its position
+DETAILS = ("text", "event_id", "status", "request_id", "value")
+
 _KEY, _SINCE = bindparam("key", type_=KEY), bindparam("since", type_=BigInteger)
-_later = events.alias("later")
-
-# One user's events at each restaurant where they have a new one, as the earlier ones bear on which counts.
-# A tombstone comes as an event without a number.
-USER = union_all(
-    select(events.c.number, *REVIEW_COLUMNS).where(
-        events.c.user_key == _KEY,
-        events.c.restaurant_id.in_(
-            select(_later.c.restaurant_id).where(_later.c.user_key == _KEY, _later.c.change > _SINCE)
-        ),
-    ),
-    select(null(), tombstones.c.restaurant_id, *(null() for _ in REVIEW_COLUMNS[1:])).where(
-        tombstones.c.user_key == _KEY, tombstones.c.change > _SINCE
-    ),
+_ROLE: list[ColumnElement[int]] = [literal_column(str(role)) for role in ROLES]
+_EVENT_ROLE = case(
+    (events.c.status.is_not(None), _ROLE[CANCELLED]),
+    (events.c.is_resend, _ROLE[RESENT]),
+    else_=_ROLE[COUNTED],
 )
+
+
+def _rows(table: Table, *added: str) -> Select[Any]:
+    role = {events: _EVENT_ROLE, reviews: _ROLE[COUNTING_REVIEW], tombstones: _ROLE[DELETION]}[table]
+    return select(role, *(table.c.get(name, null()) for name in (*NUMERIC, "restaurant_id", *added)))
+
+
+def _of_user(*added: str) -> Any:
+    is_new = events.c.user_key == _KEY, events.c.change > _SINCE
+    touched = select(events.c.restaurant_id).where(*is_new)
+    return union_all(
+        _rows(events, *added).where(*is_new),
+        _rows(reviews, *added).where(reviews.c.user_key == _KEY, reviews.c.restaurant_id.in_(touched)),
+        _rows(tombstones, *added).where(tombstones.c.user_key == _KEY, tombstones.c.change > _SINCE),
+    )
+
+
+# One user's events and deletions after a change, with the reviews that count where those events are.
+USER, USER_IN_DETAIL = _of_user(), _of_user(*DETAILS)
+# Everyone's events and deletions after a change, with the user's key and id. Events come after a number too.
+RECENT = union_all(
+    _rows(events, "user_key")
+    .add_columns(select(users.c.user_id).where(users.c.user_key == events.c.user_key).scalar_subquery())
+    .where(events.c.change > _SINCE, events.c.number > bindparam("after", type_=BigInteger)),
+    _rows(tombstones, "user_key", "user_id").where(tombstones.c.change > _SINCE),
+)
+EVERYTHING = _rows(events, "user_key").where(events.c.is_resend == false()), _rows(reviews, "user_key")
+REVIEW_TEXTS = select(reviews.c.number, reviews.c.text).where(reviews.c.text.is_not(None))
 _CHANGED = union_all(
     *(
         select(table.c.user_key).where(table.c.user_key.in_(bindparam("keys")), table.c.change > _SINCE)
@@ -43,20 +80,9 @@ _CHANGED = union_all(
 )
 
 
-def user_changes(rows: Sequence[Any]) -> UserChanges:
-    """Derives one user's reviews and deletions from the rows of `USER`."""
-    if not rows:
-        return UserChanges([], set())
-    log = sorted((row for row in rows if row[0] is not None), key=itemgetter(1, 0))
-    reviews = reviews_that_count([LiveReview._make(row[1:]) for row in log])
-    return UserChanges(reviews, {row[1] for row in rows if row[0] is None})
-
-
-def all_events(connection: Connection) -> list[LiveEvent]:
-    """Returns the whole log, by user's key, restaurant and order of arrival."""
-    query = select(users.c.user_id, events.c.utc_offset, events.c.is_resend, *REVIEW_COLUMNS)
-    query = query.join(users, users.c.user_key == events.c.user_key).order_by(*events.primary_key)
-    return [LiveEvent(row[0], LiveReview._make(row[3:]), *row[1:3]) for row in connection.execute(query)]
+def user_ids(connection: Connection) -> dict[str, str]:
+    """Returns the id of each user who has sent feedback, by key and in that order."""
+    return dict(connection.execute(users.select().order_by(users.c.user_key)).all())
 
 
 def changed_among(connection: Connection, keys: Sequence[str], since: int) -> set[str]:

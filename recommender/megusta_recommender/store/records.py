@@ -45,24 +45,14 @@ class LivePhoto(NamedTuple):
 
 
 class LiveEvent(NamedTuple):
-    """Holds one event of the log, with its user's id."""
+    """Holds one event as it was sent."""
 
     user_id: str
     review: LiveReview
-    utc_offset: int | None = None  # in seconds
-    is_resend: bool = False  # the store decides this
-
-
-class UserChanges(NamedTuple):
-    """Holds what the store has on one user: the reviews that count, and the deletions."""
-
-    reviews: list[LiveReview]
-    deleted: set[str]  # restaurants whose reviews were deleted; with "" if the user was erased
-
-    def without(self, deleted: set[str]) -> "UserChanges":
-        """Returns these changes after further deletions, which came later than all of them."""
-        kept = [review for review in self.reviews if deleted.isdisjoint(("", review.restaurant_id))]
-        return UserChanges(kept, self.deleted | deleted)
+    event_id: str | None = None
+    status: str | None = None  # only one that takes it back
+    request_id: str | None = None
+    value: float | None = None
 
 
 class RestaurantEdits(msgspec.Struct, frozen=True):
@@ -90,7 +80,9 @@ class RestaurantEdits(msgspec.Struct, frozen=True):
 class StoreStatus(NamedTuple):
     """Tells a worker, before an answer, how far the store has come."""
 
-    catalogue_change: int  # the last change that was more than feedback
+    change: int  # the last one
+    catalogue_change: int  # the last that was more than feedback
+    last_event: int  # its number
     stale: bool  # there may be later changes, out of reach
 
 

@@ -8,15 +8,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import CompoundSelect, Connection
 
 from megusta_common.errors import MegustaError, StoreUnavailable
 from megusta_common.progress import log
 from megusta_recommender.store import queries
 from megusta_recommender.store.mirror import Mirror
 from megusta_recommender.store.postgres import PostgresStore
-from megusta_recommender.store.records import StoreStatus, UserChanges
+from megusta_recommender.store.records import StoreStatus
 from megusta_recommender.store.writer import Writer
 
 READ_PATIENCE = 1.0  # seconds of silence after which answers are stale
@@ -58,16 +59,16 @@ class Replica:
     def catch_up(self) -> StoreStatus:
         """Waits until the mirror has every change that was acknowledged before this call, or is stale."""
         stale = not self._wait_for_poll(time.monotonic())
-        return StoreStatus(self._mirror.lookups.status().catalogue_change, stale)
+        return self._mirror.lookups.status()._replace(stale=stale)
 
     def reading(self) -> AbstractContextManager[Connection]:
         """Opens a transaction on the mirror, which has the whole catalogue but not every event."""
         return self._mirror.transaction()
 
-    def user(self, key: str, since: int) -> UserChanges:
-        if since < self._mirror.events_since and not self._outage:
-            return self._database.user(key, since)
-        return self._mirror.lookups.user(key, since)
+    def fetch(self, query: CompoundSelect[Any], **parameters: Any) -> Sequence[Any]:
+        if parameters["since"] < self._mirror.events_since and not self._outage:
+            return self._database.fetch(query, **parameters)
+        return self._mirror.lookups.rows(query, **parameters)
 
     def changed_among(self, keys: Sequence[str], since: int) -> set[str]:
         if since < self._mirror.events_since and not self._outage:

@@ -1,5 +1,7 @@
 """Defines the store's tables. A change needs a new file in migrations/versions/, and a new `REVISION`."""
 
+from typing import Any
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -9,16 +11,18 @@ from sqlalchemy import (
     Index,
     Integer,
     MetaData,
+    SmallInteger,
     Table,
     Text,
     TypeDecorator,
+    text,
 )
 
 REVISION = "4"
 
 
 class Escaped(TypeDecorator[str]):
-    """Escapes NUL, which an id may hold and PostgreSQL's text cannot."""
+    """Escapes NUL, which an id or a review may hold and PostgreSQL's text cannot."""
 
     impl = Text
     cache_ok = True
@@ -45,6 +49,7 @@ clock = Table(
     Column("last_catalogue_change", BigInteger, nullable=False),  # the last that was more than feedback
     Column("unscrubbed", Boolean, nullable=False),  # a user was erased since the file was last rewritten
     Column("identity", Text, nullable=False, server_default=""),  # a write needs the one that HOME recorded
+    Column("last_event", BigInteger, nullable=False, server_default="0"),  # the last `number` given out
 )
 
 # The only table that holds a user's id. The others hold its key.
@@ -56,25 +61,48 @@ users = Table(
     sqlite_with_rowid=False,
 )
 
-# Feedback only appends to this log. Deletions remove rows, and a new restaurant raises their `change`.
+
+def _review_columns(*key: str) -> list[Column[Any]]:
+    """Returns the columns of a `LiveReview` and its user. `key` follows the pair in the primary key."""
+    return [
+        Column("user_key", KEY, primary_key=True),
+        Column("restaurant_id", ID, primary_key=True),
+        Column("until", Double, nullable=False, primary_key="until" in key),
+        Column("number", BigInteger, nullable=False, primary_key="number" in key),
+        Column("kind", SmallInteger, nullable=False),
+        Column("rating", Double),
+        Column("day", Double),
+        Column("utc_offset", Integer),
+        Column("arrived", Double, nullable=False),
+        Column("change", BigInteger, nullable=False),
+        Column("text", ID),
+    ]
+
+
+_HAS_ID = text("event_id IS NOT NULL")
+
+# The log. Readers take in the rows after some change, so an old row's `change` is raised whenever they must
+# see it again: when it is cancelled, when its restaurant is put, or with another row of its pair and moment.
 events = Table(
     "events",
     metadata,
-    Column("user_key", KEY, primary_key=True),
-    Column("restaurant_id", ID, primary_key=True),
-    Column("number", BigInteger, primary_key=True),  # rises with the order of arrival
-    Column("kind", Text, nullable=False),  # "review" or "visit"
-    Column("rating", Double),
-    Column("day", Double),
-    Column("utc_offset", Integer),  # in seconds, if the date was sent with one
-    Column("arrived", Double, nullable=False),
-    Column("until", Double, nullable=False),
+    *_review_columns("until", "number"),
+    Column("first_change", BigInteger, nullable=False),
     Column("is_resend", Boolean, nullable=False),  # it counts as no new event, but it changed the review
-    Column("change", BigInteger, nullable=False, index=True),
+    Column("status", Text),  # "cancelled" or "refunded", or null while it counts
+    Column("event_id", ID),
+    Column("request_id", ID),
+    Column("value", Double),
+    Index("ix_events_change", "change"),
     Index("ix_events_restaurant", "restaurant_id", "user_key"),
     Index("ix_events_user", "user_key", "change"),
+    Index("ix_events_id", "event_id", "user_key", sqlite_where=_HAS_ID, postgresql_where=_HAS_ID),
     sqlite_with_rowid=False,
 )
+
+# What each pair's events come to, so that nobody has to replay a regular's thousands. A row changes only
+# together with one of its pair's events, and readers find it through that.
+reviews = Table("reviews", metadata, *_review_columns(), sqlite_with_rowid=False)
 
 restaurants = Table(
     "restaurants",

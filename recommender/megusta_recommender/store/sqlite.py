@@ -11,18 +11,28 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Pool, QueuePool, create_engine, event, select
+from sqlalchemy import (
+    ClauseElement,
+    CompoundSelect,
+    Connection,
+    Engine,
+    Pool,
+    QueuePool,
+    create_engine,
+    event,
+    select,
+)
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from megusta_common.errors import StoreUnavailable
-from megusta_recommender.store import queries
 from megusta_recommender.store.deletions import DeletionLog
 from megusta_recommender.store.migrating import revision
-from megusta_recommender.store.records import StoreStatus, UserChanges
+from megusta_recommender.store.records import StoreStatus
 from megusta_recommender.store.schema import clock
 from megusta_recommender.store.sqlite_files import StoreFiles
 from megusta_recommender.store.store import REPLACED, Store, disk_failure
@@ -31,6 +41,7 @@ from megusta_recommender.store.writer import Writer
 PATIENCE = 30  # seconds that a write waits for another
 MAX_WAL_BYTES = 4_000_000  # bytes, beyond which a write is followed by a checkpoint
 _SETTINGS = "synchronous = FULL", "wal_autocheckpoint = 0", f"journal_size_limit = {MAX_WAL_BYTES}"
+_STATUS = select(clock.c.last_change, clock.c.last_catalogue_change, clock.c.last_event, clock.c.identity)
 
 
 def connect(uri: str, *settings: str) -> Any:
@@ -48,20 +59,23 @@ def engine_for_pool(pool: Pool) -> Engine:
     return engine
 
 
-class Lookups:
-    """Runs the two queries that precede every answer on the bare driver, in a tenth of the time."""
+@cache
+def _sql(query: ClauseElement) -> str:
+    return str(query.compile(dialect=sqlite.dialect(paramstyle="named")))
 
-    def __init__(self, engine: Engine, connection: sqlite3.Connection) -> None:
+
+class Lookups:
+    """Runs the queries that precede an answer on the bare driver, in a tenth of the time."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
         self.lock, self._cursor = threading.Lock(), connection.cursor()
-        self._status = str(select(clock.c.last_catalogue_change, clock.c.identity).compile(engine))
-        self._user = str(queries.USER.compile(dialect=sqlite.dialect(paramstyle="named")))
 
     def status(self) -> StoreStatus:
-        catalogue, identity = self.fetch(self._status)[0]
-        return StoreStatus(catalogue, bool(identity))
+        change, catalogue_change, last_event, identity = self.fetch(_sql(_STATUS))[0]
+        return StoreStatus(change, catalogue_change, last_event, bool(identity))
 
-    def user(self, key: str, since: int) -> UserChanges:
-        return queries.user_changes(self.fetch(self._user, key=key, since=since))
+    def rows(self, query: CompoundSelect[Any], **parameters: Any) -> list[Any]:
+        return self.fetch(_sql(query), **parameters)
 
     def close(self) -> None:
         with self.lock:
@@ -90,7 +104,7 @@ class SqliteStore(Store):
         self._finalizers: list[weakref.finalize[Any, Any]] = [weakref.finalize(self, self._engine.dispose)]
         with _translate_errors(), self._files.locked(math.inf), self._files.modifying():
             reader = open_connection("journal_mode = WAL", "schema_version")  # the read opens the journal
-            self._lookups = Lookups(self._engine, reader)
+            self._lookups = Lookups(reader)
             self._finalizers.append(weakref.finalize(self, self._lookups.close))
             self._files.note_journal()
             with self._engine.begin() as connection:
@@ -122,8 +136,8 @@ class SqliteStore(Store):
         """Returns the status, which is stale once the store has been moved to PostgreSQL."""
         return self._lookups.status()
 
-    def user(self, key: str, since: int) -> UserChanges:
-        return self._lookups.user(key, since)
+    def fetch(self, query: CompoundSelect[Any], **parameters: Any) -> list[Any]:
+        return self._lookups.rows(query, **parameters)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import CompoundSelect, Connection, Table, bindparam, func, select
 
 from megusta_common.errors import Conflict, StoreUnavailable
 from megusta_recommender.store import queries
 from megusta_recommender.store.deletions import Deletion, DeletionLog
 from megusta_recommender.store.migrating import Rekeying, migrate
-from megusta_recommender.store.records import CatalogueChanges, LiveEvent, Tombstone, UserChanges
+from megusta_recommender.store.records import Tombstone
 from megusta_recommender.store.schema import REVISION, clock, metadata, restaurants, tombstones, users
 from megusta_recommender.store.user_keys import UserKeys
 from megusta_recommender.store.writer import Writer
@@ -72,7 +72,7 @@ class Store(ABC):
 
     @abstractmethod
     def _rewrite(self) -> bool:
-        """Rewrites the database's files without any deleted user's id, and tells whether it could."""
+        """Rewrites the database's files without erased users' ids and words, and tells whether it could."""
 
     def _migrating(self) -> AbstractContextManager[Connection]:
         return self._transaction()
@@ -82,10 +82,10 @@ class Store(ABC):
             migrate(connection, rekeying)
         self.revision = REVISION
 
-    def user(self, key: str, since: int) -> UserChanges:
-        """Returns a user's reviews and deletions that have changed after the change `since`."""
+    def fetch(self, query: CompoundSelect[Any], **parameters: Any) -> Sequence[Any]:
+        """Returns the rows of one of `queries`, whose parameter `since` is the change to read after."""
         with self.reading() as connection:
-            return queries.user_changes(connection.execute(queries.USER, {"key": key, "since": since}).all())
+            return connection.execute(query, parameters).all()
 
     def changed_among(self, keys: Sequence[str], since: int) -> set[str]:
         with self.reading() as connection:
@@ -94,7 +94,7 @@ class Store(ABC):
     def user_ids(self) -> list[str]:
         """Returns the ids of the users who have sent feedback."""
         with self.reading() as connection:
-            return list(connection.scalars(select(users.c.user_id).order_by(users.c.user_key)))
+            return list(queries.user_ids(connection).values())
 
     def restaurant_ids(self) -> list[str]:
         """Returns the ids of the restaurants that were put or patched."""
@@ -110,11 +110,6 @@ class Store(ABC):
         with self.reading() as connection:
             last = [connection.scalar(select(func.max(table.c.user_key))) for table in (users, tombstones)]
         return list(filter(None, last))
-
-    def read_all(self) -> tuple[CatalogueChanges, list[LiveEvent]]:
-        """Returns all changes to the catalogue and all events, as of one moment."""
-        with self.reading() as connection:
-            return queries.catalogue(connection, 0), queries.all_events(connection)
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:

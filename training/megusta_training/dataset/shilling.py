@@ -22,10 +22,10 @@ from numpy.typing import NDArray
 from scipy.stats import betabinom, chi2
 
 from megusta_recommender.core.arrays import Mask, Rows
+from megusta_recommender.data.accounts import UNPROVEN_UP_TO
 from megusta_recommender.data.dataset import Dataset, Reviews, is_dislike
 from megusta_recommender.data.ids import folded_name
 
-UNPROVEN_UP_TO = (1, 4)  # reviews. The second finds accounts that were padded with a few others.
 PERIODS = (21, 90, 365)  # days
 SMALLEST_CROWD = 8
 # Few crowds move a restaurant's share of likes far, so less is asked to suspect one that does.

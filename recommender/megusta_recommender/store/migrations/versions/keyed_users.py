@@ -23,6 +23,7 @@ down_revision = "2"
 Row = dict[str, Any]
 
 KEYED = ("users", "reviews", "photos", "tombstones")
+REVIEW_FIELDS = ("restaurant_id", "rating", "day", "arrived", "until")
 PUT_FIELDS = ("name", "latitude", "longitude", "categories", "city", "price", "hours")
 
 
@@ -107,8 +108,9 @@ class Conversion:
 
     def _reviews(self, rows: list[Row]) -> list[Row]:
         def later(old: Row, new: Row) -> Row:
-            first, second = (LiveReview(*(row[name] for name in LiveReview._fields)) for row in (old, new))
-            return {**new, **first.followed_by(second)._asdict(), "change": self._change}
+            first, second = (LiveReview(*(row[name] for name in REVIEW_FIELDS)) for row in (old, new))
+            review = dict(zip(REVIEW_FIELDS, first.followed_by(second), strict=False))
+            return {**new, **review, "change": self._change}
 
         for row in rows:
             day, undated = row["day"], row.pop("beats_data")

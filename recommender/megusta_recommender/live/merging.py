@@ -1,0 +1,135 @@
+"""Merges the store's events with those of DATA or of a version, for training and for serving alike."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from megusta_recommender.core.arrays import Mask, Rows
+from megusta_recommender.data.dataset import Events, RatingScale, Restaurant, Reviews, is_visit
+from megusta_recommender.data.local_time import utc_offsets
+from megusta_recommender.data.precedence import UNDATED, is_superseded, supersedes
+from megusta_recommender.store.queries import CANCELLED, COUNTED, RESTAURANT_ID
+
+
+@dataclass(frozen=True)
+class NumberedEvents(Events):
+    """Holds events with a number each, which orders those of one moment."""
+
+    number: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class LiveEvents(NumberedEvents):
+    """Holds rows of the store. One that was sent without a date has the day of its arrival."""
+
+    role: NDArray[np.int8]  # see `queries.ROLES`
+    until: NDArray[np.float64]  # see `LiveReview`
+    is_undated: Mask
+    first_change: NDArray[np.int64]
+
+    @classmethod
+    def of(
+        cls, rows: Sequence[Any], user: NDArray[np.int32], restaurant: NDArray[np.int32], scale: RatingScale
+    ) -> Self:
+        """Converts rows of `queries`, and leaves out those whose restaurant is -1.
+
+        The offsets are as they were sent, until `localised` completes them.
+        """
+        table = np.array([row[:RESTAURANT_ID] for row in rows], float).reshape(-1, RESTAURANT_ID)
+        known = restaurant >= 0
+        role, number, kind, rating, day, offset, arrived, until, first_change = table[known].T
+        return cls(
+            user[known],
+            restaurant[known],
+            # A rating that was given on another version's scale tells only of a visit.
+            np.where((scale.low <= rating) & (rating <= scale.high), rating, np.nan).astype(np.float32),
+            np.where(np.isnan(day), arrived, day),
+            kind.astype(np.int8),
+            (offset / 3600).astype(np.float32),
+            number.astype(np.int64),
+            role.astype(np.int8),
+            until.copy(),
+            np.isnan(day),
+            np.fmax(first_change, 0).astype(np.int64),
+        )
+
+    def localised(self, restaurant_in: Callable[[int], Restaurant]) -> Self:
+        """Gives the restaurant's offset to each time that came in UTC. A date alone has none."""
+        has_time = self.is_undated | (self.until == self.day) | (self.day % 1 > 0)
+        if not (rows := has_time & ~(np.abs(self.utc_offset) > 0)).any():
+            return self
+        distinct, places = np.unique(self.restaurant[rows], return_inverse=True)
+        offsets = self.utc_offset.copy()
+        offsets[rows] = utc_offsets(self.day[rows], places, list(map(restaurant_in, distinct.tolist())))
+        return replace(self, utc_offset=offsets)
+
+
+def columns_of(events: Events) -> tuple[Any, Any, Any, Any, Any, Any]:
+    """Returns the columns that all events have."""
+    return events.user, events.restaurant, events.rating, events.day, events.kind, events.utc_offset
+
+
+def replaced_rows(held: Events, live: LiveEvents) -> Rows:
+    """Finds the held events that live ones stand for, as DATA or a version may have them already.
+
+    Each live event, counted or cancelled, takes one that is equal in pair, kind, rating and date.
+    """
+    live = live[(live.role == COUNTED) | (live.role == CANCELLED)]
+    rows = np.flatnonzero(
+        np.isin(held.restaurant, live.restaurant) if np.isnan(live.day).any() else np.isin(held.day, live.day)
+    )
+    if len(rows):
+        rows = rows[np.isin(held[rows].pair_keys(), live.pair_keys())]
+    if not len(rows):
+        return rows
+    both = Events(*columns_of(live)).extended(Events(*columns_of(held))[rows])
+    keys = both.pair_keys(), both.kind, np.fmax(both.rating, -np.inf), np.fmax(both.day, UNDATED)
+    order = np.lexsort(keys)  # it is stable, so each run of equal events begins with its live ones
+    begins = np.append(True, np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0))
+    run, is_live = begins.cumsum() - 1, order < len(live)
+    position = np.arange(len(order)) - np.flatnonzero(begins)[run]
+    taken = ~is_live & (position < 2 * np.bincount(run, is_live)[run])
+    return np.asarray(rows[order[taken] - len(live)])
+
+
+def reviews_among(events: Events, dated: bool) -> Reviews:
+    """Returns the reviews that these events come to. `dated` tells whether the model has dates."""
+    visits = Reviews(*columns_of(events))[is_visit(events.kind)]
+    visits = visits[visits.pair_keys().argsort(kind="stable")]
+    return dated_if(dated, visits[~is_superseded(visits)])
+
+
+class Contest(NamedTuple):
+    """Tells what counts where the store has a review, with a row for each of its reviews."""
+
+    reviews: Reviews
+    won: Mask  # the store's counts
+    contested: Mask  # marks the held reviews that these replace
+
+
+def contest(held: Events, live: LiveEvents, dated: bool) -> Contest:
+    """Lays the store's reviews over the held ones. `dated` tells whether the model has dates."""
+    reviews, won, keys = Reviews(*columns_of(live)), np.ones(len(live), bool), live.pair_keys()
+    if (contested := np.isin(held.pair_keys(), keys)).any():
+        old, order = held[contested], keys.argsort()
+        rows = order[keys.searchsorted(old.pair_keys(), sorter=order)]
+        new, old_day = live[rows], np.fmax(old.day, UNDATED)
+        won[rows] = wins = supersedes(~np.isnan(new.rating), new.until, ~np.isnan(old.rating), old_day)
+        reviews = Reviews(*(column.copy() for column in columns_of(live)))
+        sent_again = new.is_undated & (new.day < old_day)  # since the held one's date
+        reviews.day[rows[sent_again]] = old_day[sent_again]
+        for column, old_column in zip(columns_of(reviews), columns_of(old), strict=True):
+            column[rows[~wins]] = old_column[~wins]
+    return Contest(dated_if(dated, reviews), won, contested)
+
+
+def dated_if(dated: bool, reviews: Reviews) -> Reviews:
+    """Returns the reviews, without their dates unless the model has dates."""
+    if dated:
+        return reviews
+    return replace(
+        reviews, day=np.full_like(reviews.day, np.nan), utc_offset=np.full_like(reviews.rating, np.nan)
+    )

@@ -1,0 +1,185 @@
+"""Appends events to the log once each, takes back the cancelled, and keeps the reviews that count in step.
+
+It reads only the rows that a new event may equal, so its work does not grow with a user's history.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Executable, Table, bindparam, select
+
+from megusta_recommender.data.dataset import SECONDS_A_DAY, is_visit
+from megusta_recommender.data.precedence import LiveReview, reviews_that_count
+from megusta_recommender.store.records import LiveEvent
+from megusta_recommender.store.schema import clock, events, reviews, users
+from megusta_recommender.store.user_keys import UserKeys
+
+Pair = tuple[str, str]  # a user's key, and a restaurant's or an event's id
+Moment = tuple[str, str, float]  # a user's key, a restaurant's id and an event's `until`
+
+PER_QUERY = 50  # pairs. A query looks up each of their users with each of their restaurants.
+RESEND_DAYS = 600 / SECONDS_A_DAY  # within ten minutes, an equal event without a date is the same one
+
+
+def _of_pair(table: Table, column: str = "restaurant_id") -> tuple[Any, Any]:
+    return table.c.user_key == bindparam("key"), table.c[column] == bindparam("id")
+
+
+def _of_pairs(table: Table, column: str = "restaurant_id") -> tuple[Any, Any]:
+    return table.c.user_key.in_(bindparam("keys")), table.c[column].in_(bindparam("ids"))
+
+
+_REVIEW = LiveReview._fields
+_KNOWN_USERS = select(users.c.user_key).where(users.c.user_key.in_(bindparam("keys")))
+_KNOWN_IDS = select(*events.c["user_key", "event_id"]).where(*_of_pairs(events, "event_id"))
+_REVIEWS = select(*reviews.c["user_key", *_REVIEW]).where(*_of_pairs(reviews))
+_AROUND = select(
+    *events.c["user_key", "restaurant_id", "kind", "rating", "day", "until", "is_resend", "status"]
+)
+_AROUND = _AROUND.where(*_of_pairs(events), events.c.until.between(bindparam("first"), bindparam("last")))
+_LOG = select(*events.c[_REVIEW]).where(*_of_pair(events), events.c.status.is_(None)).order_by("number")
+_CANCEL = events.update().where(*_of_pair(events, "event_id"), events.c.status.is_(None))
+_CANCEL = _CANCEL.returning(*events.c["user_key", "restaurant_id", "until"])
+_RENEW = events.update().where(*_of_pair(events), events.c.until == bindparam("moment"))
+_SET_REVIEW, _DROP_REVIEW = (
+    reviews.update().where(*_of_pair(reviews)),
+    reviews.delete().where(*_of_pair(reviews)),
+)
+_LAST_EVENT = select(clock.c.last_event)
+
+
+class EventWriter:
+    """Writes one batch of events, within a change."""
+
+    def __init__(self, connection: Connection, change: int, user_key: UserKeys) -> None:
+        self._connection, self._change, self._user_key = connection, change, user_key
+        self._keys: dict[str, str] = {}  # by user id
+        self._moments: set[Moment] = set()  # at which the log has events from before this change
+        self._latest: dict[tuple[Any, ...], float] = {}  # the `until` of events, by all that makes them equal
+        self._cancelled: set[tuple[Any, ...]] = set()  # the keys of those among them that do not count
+
+    def write(self, sent: Sequence[LiveEvent]) -> None:
+        """Cancellations go last, so that it makes no difference whether one comes before its event."""
+        self._keys = {user_id: self._user_key(user_id) for user_id in {event.user_id for event in sent}}
+        cancellations = [event for event in sent if event.status]
+        if new := self._with_new_ids([*(event for event in sent if not event.status), *cancellations]):
+            self._append(new)
+        moments = {moment for event in cancellations if (moment := self._cancel(event))}
+        self._renew(moments)
+        for key, restaurant_id in {moment[:2] for moment in moments}:
+            pair = {"key": key, "id": restaurant_id}
+            log = map(LiveReview._make, self._connection.execute(_LOG, pair))
+            counting = [self._row(key, review) for review in reviews_that_count(log)]
+            self._connection.execute(_DROP_REVIEW, pair)
+            self._execute(reviews.insert(), counting)
+
+    def _with_new_ids(self, sent: list[LiveEvent]) -> list[LiveEvent]:
+        """Leaves out each event whose `event_id` its user has sent before."""
+        ids = {(self._keys[event.user_id], event.event_id) for event in sent if event.event_id}
+        known, new = {tuple(row) for row in self._look_up(_KNOWN_IDS, ids)}, []
+        for event in sent:
+            if not event.event_id or (self._keys[event.user_id], event.event_id) not in known:
+                known.add((self._keys[event.user_id], event.event_id))
+                new.append(event)
+        return new
+
+    def _append(self, sent: list[LiveEvent]) -> None:
+        """An event without an id that equals an earlier one is appended only if it changes the review."""
+        moments = [(self._keys[each.user_id], each.review.restaurant_id, each.review.until) for each in sent]
+        self._read_around(moments)
+        found = self._look_up(_REVIEWS, {moment[:2] for moment in moments})
+        stored = {(row[0], row[1]): LiveReview._make(row[1:]) for row in found}
+        changed: dict[Pair, LiveReview] = {}
+        number, rows, renewed = self._connection.execute(_LAST_EVENT).scalar_one(), [], set()
+        for event, moment in zip(sent, moments, strict=True):
+            pair, review = moment[:2], event.review._replace(number=number + 1)
+            same = (*pair, review.kind, review.rating, review.day)
+            is_resend = not event.event_id and self._is_resend(same, review)
+            if is_resend and (same in self._cancelled or (review.rating is None and not review.text)):
+                continue
+            before = after = changed.get(pair) or stored.get(pair)
+            if is_visit(review.kind) and not event.status:
+                after = before.followed_by(review) if before else review
+            if after and after != before:
+                changed[pair] = after
+            elif is_resend:
+                continue
+            if not is_resend:
+                self._latest[same] = review.until
+            if event.event_id and moment in self._moments:
+                renewed.add(moment)
+            number += 1
+            details = dict(zip(LiveEvent._fields[2:], event[2:], strict=True))
+            rows.append(self._row(pair[0], review, first_change=self._change, is_resend=is_resend, **details))
+        self._renew(renewed)
+        self._execute(events.insert(), rows)
+        self._write_reviews(changed, stored)
+        if rows:
+            self._connection.execute(clock.update(), {"last_event": number})
+            self._add_users()
+
+    def _is_resend(self, same: tuple[Any, ...], event: LiveReview) -> bool:
+        latest = self._latest.get(same)
+        return latest is not None and (event.day is not None or event.until - latest <= RESEND_DAYS)
+
+    def _read_around(self, moments: list[Moment]) -> None:
+        """Reads the stored events that may equal one at these moments."""
+        for chunk in _chunks(moments):
+            keys, ids, days = map(set, zip(*chunk, strict=True))
+            # A date alone equals its midnight, whose `until` is a day earlier.
+            span = {"first": min(days) - 1, "last": max(days) + 1}
+            for row in self._connection.execute(_AROUND, {"keys": list(keys), "ids": list(ids), **span}):
+                same, (until, is_resend, status) = row[:5], row[5:]
+                self._moments.add((row[0], row[1], until))
+                if not is_resend and until >= self._latest.get(same, until):
+                    self._latest[same] = until
+                    (self._cancelled.add if status else self._cancelled.discard)(same)
+
+    def _cancel(self, event: LiveEvent) -> Moment | None:
+        """Marks the event with this id, and returns its moment unless it was marked already."""
+        values = {"key": self._keys[event.user_id], "id": event.event_id, "status": event.status}
+        row = self._connection.execute(_CANCEL, values).first()
+        return (row[0], row[1], row[2]) if row else None
+
+    def _renew(self, moments: set[Moment]) -> None:
+        """Shows readers all the events of these moments again.
+
+        A version has no ids, so they can tell which of several equal events it holds only by counting them.
+        """
+        change = self._change
+        self._execute(
+            _RENEW, [{"key": key, "id": id_, "moment": day, "change": change} for key, id_, day in moments]
+        )
+
+    def _write_reviews(self, changed: dict[Pair, LiveReview], stored: dict[Pair, LiveReview]) -> None:
+        new, replaced = [], []
+        for (key, restaurant_id), review in changed.items():
+            if (key, restaurant_id) in stored:
+                replaced.append(self._row(key, review) | {"key": key, "id": restaurant_id})
+            else:
+                new.append(self._row(key, review))
+        self._execute(reviews.insert(), new)
+        self._execute(_SET_REVIEW, replaced)
+
+    def _add_users(self) -> None:
+        known = set(self._connection.scalars(_KNOWN_USERS, {"keys": list(self._keys.values())}))
+        new = [{"user_key": key, "user_id": id_} for id_, key in self._keys.items() if key not in known]
+        self._execute(users.insert(), new)
+
+    def _row(self, key: str, review: LiveReview, **more: Any) -> dict[str, Any]:
+        return {"user_key": key, "change": self._change, **review._asdict(), **more}
+
+    def _look_up(self, query: Executable, pairs: Iterable[Pair]) -> Iterator[Any]:
+        """Yields the rows of these pairs, and perhaps of other pairings of their halves."""
+        for chunk in _chunks(pairs):
+            keys, ids = map(set, zip(*chunk, strict=True))
+            yield from self._connection.execute(query, {"keys": list(keys), "ids": list(ids)})
+
+    def _execute(self, statement: Executable, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            self._connection.execute(statement, rows)
+
+
+def _chunks(keys: Iterable[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
+    ordered = sorted(keys)
+    return (ordered[start : start + PER_QUERY] for start in range(0, len(ordered), PER_QUERY))
