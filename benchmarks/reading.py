@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from benchmarks.table import Row, markdown
@@ -21,8 +22,11 @@ from megusta_recommender.data.reader import read_data
 REVIEWS = 10_000_000
 
 
-def write_reviews(file: Path, reviews: int) -> None:
-    """Writes reviews like Yelp's: ids of 22 characters, times in seconds, a long tail of users, no order."""
+def write_reviews(file: Path, reviews: int, as_orders: bool = False) -> None:
+    """Writes reviews like Yelp's: ids of 22 characters, times in seconds, a long tail of users, no order.
+
+    Orders have an id, a status and a local time in place of a rating, and three in four are returns.
+    """
     random = np.random.default_rng(0)
 
     def ids(distinct: int) -> pa.Array:
@@ -36,6 +40,15 @@ def write_reviews(file: Path, reviews: int) -> None:
         "rating": random.integers(1, 6, reviews),
         "date": pa.array(random.integers(1.2e9, 1.7e9, reviews), pa.timestamp("s")),
     }
+    if as_orders:
+        pairs = random.integers(reviews // 4, size=reviews)
+        columns = {
+            "order_id": random.permutation(reviews) + 10**9,
+            "user_id": columns["user_id"].take(pairs),
+            "restaurant_id": columns["restaurant_id"].take(pairs),
+            "status": pa.array(["delivered", "cancelled"]).take((random.random(reviews) < 0.03).astype(int)),
+            "date": pc.binary_join_element_wise(columns["date"].cast(pa.string()), "-04:00", ""),
+        }
     pyarrow.csv.write_csv(pa.table(columns), file, pyarrow.csv.WriteOptions(quoting_style="none"))
 
 
@@ -76,6 +89,9 @@ def run(data: Path, reviews: int = REVIEWS) -> list[Row]:
         best = {
             read: min(pool.apply(measure, (read, file)) for _ in range(2)) for read in (ours, parse, same_job)
         }
+        pool.apply(write_reviews, (orders := file.with_name("orders.csv"), reviews, True))
+        with_repeats = min(pool.apply(measure, (ours, orders)) for _ in range(2))
+    units = list(enumerate(("s", "MB at peak")))
     baselines = {"pyarrow, parsing only": parse, "pyarrow, numbering ids and dropping repeats too": same_job}
     return [
         Row(
@@ -87,7 +103,10 @@ def run(data: Path, reviews: int = REVIEWS) -> list[Row]:
             at_most=2 if (read, at) == (parse, 0) else None,
         )
         for baseline, read in baselines.items()
-        for at, unit in enumerate(("s", "MB at peak"))
+        for at, unit in units
+    ] + [
+        Row(f"read {reviews:,} orders from CSV", with_repeats[at], "as many reviews", best[ours][at], unit)
+        for at, unit in units
     ]
 
 

@@ -66,8 +66,14 @@ def made_once(tmp_path_factory, worker_id):
 
 @pytest.fixture(scope="session")
 def city(made_once):
-    """The sample city, as a DATA folder. Do not change it."""
-    return made_once("city", write_sample_city)
+    """The sample city with its reviews alone, as a DATA folder. Do not change it."""
+    return made_once("city", lambda folder: write_sample_city(folder, orders=0))
+
+
+@pytest.fixture(scope="session")
+def city_with_orders(made_once):
+    """The whole sample city, with its orders, events and habits.json. Do not change it."""
+    return made_once("city_with_orders", write_sample_city)
 
 
 @pytest.fixture(scope="session")

@@ -47,17 +47,13 @@ def _options(
     unrated: Annotated[
         list[str] | None, _flag(metavar="WORD", help="What stands for no rating. Repeat as needed.")
     ] = None,
+    types: Annotated[
+        list[str] | None,
+        _flag("--type", metavar="THEIRS=OURS", help="Which kind of event a word means, such as swipe=click."),
+    ] = None,
 ) -> ReadOptions:
-    columns = {}
-    for pair in column or []:
-        ours, equals, theirs = pair.partition("=")
-        if not equals:
-            raise typer.BadParameter(
-                f"write {pair!r} as OURS=THEIRS, such as user_id=Guest", param_hint="--column"
-            )
-        columns[ours.strip()] = theirs
     return ReadOptions(
-        columns,
+        _pairs(column, "--column", "OURS=THEIRS, such as user_id=Guest", str.partition),
         like_from,
         scale,
         day_first,
@@ -66,7 +62,16 @@ def _options(
         no_header or None,
         separator,
         tuple(unrated or ()),
+        _pairs(types, "--type", "THEIRS=OURS, such as swipe=click", str.rpartition),
     )
+
+
+def _pairs(
+    given: list[str] | None, flag: str, form: str, split: Callable[[str, str], tuple[str, str, str]]
+) -> dict[str, str]:
+    for pair in (pair for pair in given or [] if "=" not in pair):
+        raise typer.BadParameter(f"write {pair!r} as {form}", param_hint=flag)
+    return {left.strip(): right for left, _, right in (split(pair, "=") for pair in given or [])}
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:

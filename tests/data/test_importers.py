@@ -81,7 +81,18 @@ def test_yelp(yelp, tmp_path):
     dataset, _ = read_data(tmp_path / "out")
     hours = "Mo 09:00-01:30; Fr 09:00-01:30"
     assert dataset.restaurants == [
-        Restaurant("-a", "=1+1", None, None, ("Pizza", "Restaurants"), "Reno", 2, hours, closed=True)
+        Restaurant(
+            "-a",
+            "=1+1",
+            None,
+            None,
+            ("Pizza", "Restaurants"),
+            "Reno",
+            2,
+            hours,
+            closed=True,
+            address="1 Main St",
+        )
     ]
     assert reviews_of(dataset) == [("u", "-a", 5, "2020-01-02")]
     assert photos_of(dataset) == [("-a", "p", None)]

@@ -187,7 +187,6 @@ def test_every_skipped_row_is_explained(tmp_path):
         "1: empty (line 5)",
         "1: no restaurant_id (line 4)",
         "1: no user_id (line 3)",
-        "1: the same user and restaurant again, where the latest rating counts (line 2)",
     ]
     assert (report.reviews, report.likes, report.users) == (2, 2, 2)
 

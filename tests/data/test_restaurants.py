@@ -126,8 +126,8 @@ def test_a_photo_keeps_its_id_whatever_others_come_or_go(tmp_path):
 
 
 def test_a_second_table_of_a_kind_is_named_as_not_read(tmp_path):
-    (tmp_path / "visits.csv").write_text("user_id,restaurant_id\neva,007\n")
-    assert "  not read: 'file visits.csv'" in read_text(tmp_path, REVIEWS)[1].lines()
+    (tmp_path / "ratings.csv").write_text("user_id,restaurant_id\neva,007\n")
+    assert "  not read: 'file ratings.csv'" in read_text(tmp_path, REVIEWS)[1].lines()
 
 
 def test_frames(tmp_path):

@@ -1,7 +1,7 @@
 """Settles which clock a table's times are on, and so each event's local time of day."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,36 +9,40 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.agreement import FIRST_ROWS
 from megusta_recommender.data.columns import alphanumeric
-from megusta_recommender.data.dataset import Events, Restaurant
-from megusta_recommender.data.dates import NO_ZONE
-from megusta_recommender.data.formats.table import Table
+from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.dates import NO_ZONE, moved
+from megusta_recommender.data.event_tables import EventTable
 from megusta_recommender.data.local_time import utc_offsets
 
 SMALL_HOURS = (1, 7)  # on the local clock, when few people eat
+CLOCKS = {True: "are the restaurant's local time", False: "are UTC", None: "are taken as written"}
 
 
-def with_local_clock(table: Table, events: Events, restaurants: Sequence[Restaurant]) -> Events:
-    """Returns a table's events, whose offsets are as `read_times` gave them, with true days and offsets.
+def set_local_clock(part: EventTable, known: Mapping[str, Restaurant]) -> None:
+    """Turns the offsets that a table's times were written with into those of its restaurants' clocks.
 
     A time in UTC takes its restaurant's offset. So does one without a zone, if it can be told to be either
     UTC or local time. Otherwise it stays as written, with an offset of 0.
     """
-    in_utc, zoneless = events.utc_offset == 0, events.utc_offset == NO_ZONE
-    if not (in_utc | zoneless).any():
-        return events
-    day, offsets = events.day, utc_offsets(events.day, events.restaurant, restaurants)
+    table, events = part.table, part.events
+    zoneless = (events.utc_offset == NO_ZONE) & table.kept
+    if not (unsettled := zoneless | (events.utc_offset == 0)).any():
+        return
+    unknown = Restaurant("")
+    restaurants = [known.get(id_, unknown) for id_ in part.restaurants.texts.to_pylist()]
+    offsets = utc_offsets(events.day, events.restaurant, restaurants)
     if zoneless.any():
-        is_local = _is_local(table.report.columns["date"], day, offsets, zoneless)
+        is_local = _is_local(table.report.columns["date"], events.day, offsets, zoneless)
         if is_local:
-            # The offset may be another at the true moment, hours from the one that was looked up.
-            offsets[zoneless] = utc_offsets(day - offsets / 24, events.restaurant, restaurants)[zoneless]
-            day = np.where(zoneless, day - offsets.astype(np.float64) / 24, day)
+            # The clocks may have changed between the moment that was looked up and the true one.
+            true = utc_offsets(events.day - offsets / 24, events.restaurant, restaurants)
+            np.copyto(offsets, true, where=zoneless)
+            part.events = replace(events, day=moved(events.day, np.where(zoneless, -offsets, 0)))
         elif is_local is None:
             offsets[zoneless] = 0
-        clock = {True: "the restaurant's local time", False: "UTC", None: "both UTC and local time"}[is_local]
-        meanings = table.report.meanings.get("date"), f"a time without a zone is taken as {clock}"
+        meanings = table.report.meanings.get("date"), f"times without a zone {CLOCKS[is_local]}"
         table.report.meanings["date"] = "; ".join(filter(None, meanings))
-    return replace(events, day=day, utc_offset=np.where(in_utc | zoneless, offsets, events.utc_offset))
+    np.copyto(events.utc_offset, offsets, where=unsettled)
 
 
 def _is_local(
@@ -47,8 +51,8 @@ def _is_local(
     """Tells local times from UTC by the column's name, or else by which leaves the small hours emptier."""
     if named := re.search("local|utc|gmt", alphanumeric(heading)):
         return named[0] == "local"
-    rows = np.flatnonzero(zoneless & (offsets != 0))
-    rows = rows[:: 1 + len(rows) // FIRST_ROWS]
+    step = 1 + len(day) // FIRST_ROWS
+    rows = step * np.flatnonzero(zoneless[::step] & (offsets[::step] != 0))
     if_local, if_utc = (
         np.count_nonzero(np.digitize((24 * day[rows] + shift) % 24, SMALL_HOURS) == 1)
         for shift in (0, offsets[rows])

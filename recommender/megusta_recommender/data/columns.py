@@ -27,6 +27,19 @@ class Schema:
     weak_aliases: Mapping[str, str] = field(default_factory=dict)  # names that count only if the values agree
     mapping: Mapping[str, str] = field(default_factory=dict)  # by the user
     headerless: bool = False  # its columns are then called 1, 2, 3
+    unused: tuple[str, ...] = ()  # columns that are recognised, and not loaded
+    names: tuple[str, ...] = ()  # by which options may address the table, if not by `table` alone
+    among_several: bool = False  # other tables are read with the same columns
+    tentative: tuple[str, ...] = ()  # columns whose mapping holds only if this one of them has the column
+
+    @property
+    def qualifiers(self) -> tuple[str, ...]:
+        return self.names or (self.table,)
+
+    @property
+    def qualifier(self) -> str:
+        """Returns the name that an option needs to apply to this table alone, or "" if it needs none."""
+        return self.qualifiers[0] if self.among_several or self.table != "reviews" else ""
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -36,16 +49,30 @@ class Schema:
         """Returns these columns with the user's own mapping, in which `restaurants.name` beats `name`."""
         columns = options.columns
         ours = {name: columns[name] for name in self.aliases if name in columns}
-        own = {name: columns[key] for name in self.aliases if (key := f"{self.table}.{name}") in columns}
-        numbered = self.table == "reviews" or any(map(str.isdigit, own.values()))
+        keys = ((name, f"{table}.{name}") for table in self.qualifiers[::-1] for name in self.aliases)
+        own = {name: columns[key] for name, key in keys if key in columns}
+        tentative = tuple(
+            name for name in ours if self.among_several and ours[name] and name not in (*own, *self.shared)
+        )
+        numbered = "reviews" in self.qualifiers or any(map(str.isdigit, own.values()))
         shared = tuple(name for name in self.shared if name not in own)
         return replace(
-            self, mapping=ours | own, shared=shared, headerless=bool(options.no_header and numbered)
+            self,
+            mapping=ours | own,
+            shared=shared,
+            tentative=tentative,
+            headerless=bool(options.no_header and numbered),
         )
+
+    def for_header(self, header: Sequence[str]) -> "Schema":
+        """Returns these columns without the mappings that were meant for another table of events."""
+        absent = [ours for ours in self.tentative if not self.named_by_user(ours, header)]
+        mapping = {ours: theirs for ours, theirs in self.mapping.items() if ours not in absent}
+        return replace(self, mapping=mapping, tentative=()) if self.tentative else self
 
     def flag(self, ours: str, theirs: str) -> str:
         """Returns the option that maps a column of this table alone, as it is typed in a shell."""
-        table = "" if self.table == "reviews" else f"{self.table}."
+        table = self.qualifier and f"{self.qualifier}."
         return f"--column {shlex.quote(f'{table}{ours}={theirs}')}"
 
     def named_by_user(self, ours: str, header: Sequence[str]) -> list[int]:
@@ -57,6 +84,8 @@ class Schema:
 
     def candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Returns the positions that each of our columns may have, likeliest first."""
+        if self.tentative:
+            return self.for_header(header).candidates(header)
         taken = {ours: self.named_by_user(ours, header) for ours in self.mapping}
         found = {}
         for ours, aliases in self.aliases.items():
@@ -73,8 +102,10 @@ class Schema:
 
     def to_load(self, header: Sequence[str]) -> set[int]:
         """Returns the positions of the columns that have to be read in full."""
-        weak = [names for ours, names in self.weak_aliases.items() if ours not in self.mapping]
-        return set().union(*self.candidates(header).values(), *(match_columns(one, header) for one in weak))
+        mapping = self.for_header(header).mapping
+        weak = [names for ours, names in self.weak_aliases.items() if ours not in mapping]
+        used = [positions for ours, positions in self.candidates(header).items() if ours not in self.unused]
+        return set().union(*used, *(match_columns(one, header) for one in weak))
 
     def fit(self, header: Sequence[str]) -> tuple[int, int, int]:
         """Returns how much a row looks like the header, to tell it from the titles above it."""
@@ -91,7 +122,9 @@ class Schema:
         if not self.headerless and _is_data(mapped, header):
             raise self._no_header(header, where)
         for ours in self.aliases:
-            needed = ours in self.required or (self.mapping.get(ours) and ours not in self.shared)
+            needed = ours in self.required or (
+                self.mapping.get(ours) and ours not in (*self.shared, *self.tentative)
+            )
             if needed and ours not in found:
                 raise self.missing(ours, header, where)
 
@@ -128,14 +161,16 @@ class Schema:
         """Returns the sheet, or the key of a JSON array, that holds this table."""
         if sheet is not None and sheet not in sheets:
             raise DataError(f"{where} has no sheet {sheet!r}, only {quote_names(sheets)}.")
-        if named := sheet or next((one for one in sheets if alphanumeric(one) == self.table), None):
+        if named := sheet or next((one for one in sheets if alphanumeric(one) in self.qualifiers), None):
             return named
         headers = {one: header_of(one) for one in sheets}
         if len(fitting := [one for one in sheets if self.fits(headers[one])]) > 1:
-            choice = f", or choose one as --sheet {shlex.quote(fitting[0])} does" * (self.table == "reviews")
+            choice = f", or choose one as --sheet {shlex.quote(fitting[0])} does" * (
+                "reviews" in self.qualifiers
+            )
             raise DataError(
                 f"{where}: {quote_names(fitting)} could each hold the {self.table}. "
-                f"Name one of them {self.table!r}{choice}."
+                f"Name one of them {self.qualifier or self.table!r}{choice}."
             )
         return max(sheets, key=lambda one: self.fit(headers[one]))
 

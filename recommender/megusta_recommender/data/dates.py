@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ WHOLE_DATE = (
 # Go prints the zone's name after its offset, and then perhaps a reading of its monotonic clock.
 GO_TIME = r"^(\d{4}-\d\d-\d\d) ([\d:.]+) ([-+]\d{4}) [-+\w]+(?: m=[-+][\d.]+)?$"
 ZONE = r"(?i)(?:\d:|T\d\d)\d\d[:.,\d]*(?: ?[ap]m)? ?(?P<zone>Z|UTC|GMT|[-+]\d[\d:]*)"  # after a time
+TIME_OF_DAY = r"(?i)^(\d\d?)(?:[:.h](\d\d)|h| ?(?=[ap]m))"
 # A date under such a name is not when the review was written.
 OTHER_DATES = re.compile(
     "owner|respon|repl[yi]|answer|scrap|crawl|fetch|extract|export|import|snapshot|birth|dob|signup|join|"
@@ -46,6 +48,8 @@ FIRST_UNIX_TIME = 9.4e8  # the year 2000; a smaller number in a column of any na
 
 def choose_date(table: Table) -> None:
     """Reads the likeliest column that holds dates. It asks about one whose name does not say what it is."""
+    if not table.is_mapped("time"):
+        table.choose("time", None)
     if "date" in table.schema.mapping:
         return
     usual = [at for at in table.candidates.get("date", []) if table.sample(at)]
@@ -80,6 +84,7 @@ def read_times(table: Table, day_first: bool | None) -> tuple[Days, Offsets]:
     The offset is NaN without a time of day. It is `NO_ZONE` for a time without a zone, which is read as UTC.
     """
     if "date" not in table.columns:
+        table.choose("time", None)
         return np.full(len(table.kept), np.nan), np.full(len(table.kept), np.nan, np.float32)
     if (times := _cast_times(table.columns["date"])) is None:
         cells = table.cells("date")
@@ -98,7 +103,41 @@ def read_times(table: Table, day_first: bool | None) -> tuple[Days, Offsets]:
     offsets[zoneless & (days == np.floor(days)) | np.isnan(days)] = np.nan
     if not (zoneless & ~np.isnan(offsets)).any() and _all_at_midnight(days, offsets):
         offsets[:] = np.nan
-    return days, offsets
+    return _with_time_column(table, days, offsets)
+
+
+def moved(days: Days, hours: NDArray[Any]) -> Days:
+    """Returns the days so many hours later, to the very number that the same time gives when it is read."""
+    microseconds = np.round(days * (SECONDS_A_DAY * 1e6))
+    microseconds += np.round(hours * np.float64(3.6e9))
+    return np.asarray(microseconds / (SECONDS_A_DAY * 1e6))
+
+
+def _with_time_column(table: Table, days: Days, offsets: Offsets) -> tuple[Days, Offsets]:
+    """Adds the time of day to dates that have none, where the table has it in a column of its own."""
+
+    def holds_times(at: int) -> bool:
+        texts = table.sample(at)
+        return 2 * sum(bool(re.match(TIME_OF_DAY, text)) for text in texts) > len(texts)
+
+    if not table.is_mapped("time"):
+        table.choose_first(
+            "time", lambda at: at in table.unread() and holds_times(at) and np.isnan(offsets).all().item()
+        )
+    if "time" not in table.positions:
+        return days, offsets
+    cells = table.cells("time")
+    texts = (
+        _spaced(cells)
+        .str.replace(TIME_OF_DAY, r"\1:\2", regex=True)
+        .str.replace(r":(\D|$)", r":00\1", regex=True)
+    )
+    times, written = _parse_texts("1970-01-02 " + texts)
+    readable = cells.by_row((times > 0) & (cells.texts.to_pandas().str.match(TIME_OF_DAY).to_numpy()))
+    table.note(cells.filled() & ~readable, "without its time of day, which is not like 19:30", "time")
+    joined = readable & np.isnan(offsets) & ~np.isnan(days)
+    days = moved(days, np.where(joined, 24 * (times - 1)[cells.codes], 0))
+    return days, np.where(joined, written[cells.codes], offsets)
 
 
 def _all_at_midnight(days: Days, offsets: Offsets) -> bool:

@@ -73,6 +73,18 @@ DATE_WORDS = (
 )
 ABOUT_RATING = ".*((?<!ope)rating|stars|score).*"
 EVENT_VALUE = "(event|feedback)?value"
+OF_ORDER = "(order|booking|reservation)"
+CANCELLED_FLAG = f"(is|was)?{OF_ORDER}?(cancell?ed|refunded|failed|noshow|void(ed)?)(at|on|date)?"
+
+# The tables of events, and the kind that each name gives a row with no type. Of a line, only one is read.
+EVENT_GROUPS = (
+    dict.fromkeys(("reviews", "ratings")),
+    dict.fromkeys(("visits", "checkins"), "visit"),
+    {"orders": "order"},
+    {"bookings": "booking"},
+    dict.fromkeys(("events", "interactions", "feedback")),  # the last two as in Amazon Personalize and Gorse
+)
+EVENT_TABLES: dict[str, str | None] = {name: kind for group in EVENT_GROUPS for name, kind in group.items()}
 
 REVIEWS = Schema(
     "reviews",
@@ -86,11 +98,18 @@ REVIEWS = Schema(
         "date": "timestamp datetime reviewdate createdat created reviewedat visitdate visitedat orderdate "
         "orderedat bookingdate publishedat unixtime unixreviewtime reviewtime time ts day reviewtimestamp",
         "review_id": "id",
-        "type": "(event|feedback|interaction|action)(type|name)?",
+        "time": f"({OF_ORDER}|visit|checkin|event|review|local)?time(ofday|local)? hour",
+        "type": "(event|feedback|interaction|action|activity)(type|kind|name)? kind",
+        "event_id": "(visit|checkin|interaction)id",
+        "order_id": f"({OF_ORDER}|transaction|purchase)(id|uuid|no|number|ref(erence)?)",
+        "cancelled": f"({OF_ORDER}|payment|delivery|financial|visit|event)?(status|state) {CANCELLED_FLAG}",
+        "value": f"{EVENT_VALUE} {OF_ORDER}?(total|amount|value)(amount|price)?",
+        "request_id": "recommendationid",
         "text": "review(text|body|content|comment) review comments? body content snippet",
         **FACTS,
     },
     shared=tuple(FACTS),
+    unused=("value", "request_id"),
     weak_aliases={"rating": f"{ABOUT_RATING} {EVENT_VALUE}", "date": DATE_WORDS, "latitude": WHOLE_POSITION},
 )
 RESTAURANTS = Schema(
@@ -123,5 +142,6 @@ def check_mapping(columns: Mapping[str, str]) -> None:
     layouts = (REVIEWS, RESTAURANTS, PHOTOS, LISTS)
     known = dict.fromkeys(ours for layout in layouts for ours in layout.aliases)
     qualified = {f"{layout.table}.{ours}" for layout in layouts for ours in layout.aliases}
+    qualified |= {f"{table}.{ours}" for table in EVENT_TABLES for ours in REVIEWS.aliases}
     for ours in columns.keys() - known - qualified:
         raise DataError(f"--column takes OURS=THEIRS, and {ours!r} is not one of ours: {', '.join(known)}.")

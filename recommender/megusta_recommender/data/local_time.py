@@ -28,7 +28,7 @@ def utc_offsets(
     `day` is in UTC, and `restaurant` holds rows of `restaurants`, of which no others are looked at. The
     offset is 0 where the restaurant's zone is unknown, and NaN where the day is.
     """
-    numbers: dict[str, int] = {}
+    numbers: dict[str, int] = {}  # of the zones
     zone = _map_distinct(
         lambda row: numbers.setdefault(timezone_of(restaurants[row]), len(numbers)), restaurant
     )

@@ -8,19 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from megusta_recommender.data.dataset import Dataset, Photos, Restaurant, Reviews
+from megusta_recommender.data.dataset import Dataset, Photos, RatingScale, Restaurant, Reviews
 from megusta_recommender.data.photos import Photo
-from megusta_recommender.data.reviews import ReviewRows
+from megusta_recommender.data.reviews import JoinedEvents
 
 
-def build_dataset(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[Photo]) -> Dataset:
+def build_dataset(
+    rows: JoinedEvents, scale: RatingScale, listed: dict[str, Restaurant], photos: list[Photo]
+) -> Dataset:
     """Numbers the users and the restaurants that anything names, in the order of their ids."""
     reviews, texts = rows.reviews, rows.texts
     authors = [photo.user_id or None for photo in photos]
     photographed = [photo.restaurant_id for photo in photos]
-    user_ids, user_rows, photo_user = _number_ids(rows.users.texts, reviews.user, authors)
+    user_ids, user_rows, photo_user = _number_ids(rows.user_ids, rows.events.user, authors)
     restaurant_ids, restaurant_rows, photo_restaurant = _number_ids(
-        rows.restaurants.texts, reviews.restaurant, [*photographed, *listed]
+        rows.restaurant_ids, rows.events.restaurant, [*photographed, *listed]
     )
     counting = Reviews(**vars(reviews.renumbered(user_rows, restaurant_rows)))
     return Dataset(
@@ -34,7 +36,7 @@ def build_dataset(rows: ReviewRows, listed: dict[str, Restaurant], photos: list[
             photo_restaurant[: len(photos)],
             photo_user,
         ),
-        rows.scale,
+        scale,
         replace(texts, user=user_rows[texts.user], restaurant=restaurant_rows[texts.restaurant]),
     )
 

@@ -15,16 +15,20 @@ class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     no_header: bool | None = None  # columns are then given by position: {"user_id": "1"}
     separator: str | None = None  # between cells, where it is none of the usual four
     unrated: tuple[str, ...] = ()  # what stands for no rating, such as "Not given"
+    types: dict[
+        str, str
+    ] = {}  # their word for a kind of event to ours: {"swipe": "click"}; "" drops its rows
 
     def over(self, base: "ReadOptions") -> "ReadOptions":
         """Returns these options, with whatever they leave unsaid taken from `base`."""
         given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
         both = {"columns": base.columns | self.columns, "unrated": (*base.unrated, *self.unrated)}
-        return msgspec.structs.replace(base, **given | both)
+        return msgspec.structs.replace(base, **given | both | {"types": base.types | self.types})
 
-    def encoding_of(self, table: str) -> str | None:
+    def encoding_of(self, *names: str) -> str | None:
+        """Returns the encoding of the table that goes by these names."""
         named = dict(part.strip().rpartition("=")[::2] for part in (self.encoding or "").split(","))
-        return named.get(table) or named.get("") or None
+        return next(filter(None, map(named.get, (*names, ""))), None)
 
     def on_scale(self, scale: RatingScale) -> "ReadOptions":
         """Returns the options for a held-out file, which takes the training data's scale and infers none."""

@@ -3,7 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Container
+from collections import ChainMap
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
@@ -11,9 +12,9 @@ from urllib.parse import unquote
 import numpy as np
 
 from megusta_embeddings.files import photo_files
+from megusta_recommender.data.event_tables import EventTable
 from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.report import Remark, TableReport
-from megusta_recommender.data.reviews import ReviewRows
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,10 @@ def photos_in_manifest(table: Table, folder: Path) -> list[Photo]:
     return list(photos.values())
 
 
-def with_authors(photos: list[Photo], reviews: ReviewRows, report: TableReport) -> list[Photo]:
+def with_authors(photos: list[Photo], tables: Sequence[EventTable], report: TableReport) -> list[Photo]:
     """Gives each photo of a review that review's user."""
     asked = {photo.review_id for photo in photos if photo.review_id and not photo.user_id}
-    authors = reviews.authors(asked | set(map(unquote, asked)))
+    authors = ChainMap(*(table.authors(asked | set(map(unquote, asked))) for table in tables))
 
     def author(photo: Photo) -> str:
         keys = ((photo.restaurant_id, review) for review in (photo.review_id, unquote(photo.review_id)))

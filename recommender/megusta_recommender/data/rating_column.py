@@ -36,9 +36,9 @@ class Variation(Enum):
 
 
 def choose_rating(table: Table, users: Cells, restaurants: Cells, options: ReadOptions) -> None:
-    """Chooses the columns of ratings and of event types, or asks where the table leaves a doubt."""
-    declined = table.schema.mapping.get("rating") == ""
-    table.choose_first("type", lambda at: not declined and _speaks_of_ratings(table, at))
+    """Chooses the column of ratings, or asks where the table leaves a doubt."""
+    if not table.is_mapped("text"):  # a column called `review` may hold the stars
+        table.choose_first("text", lambda at: not _look_like_ratings(table.sample(at)))
     if "rating" in table.schema.mapping:
         return
     table.choose("rating", None)
@@ -101,11 +101,6 @@ def _could_be_ratings(table: Table, at: int) -> bool:
     if NOT_A_RATING.search(alphanumeric(table.header[at])):
         return False
     return _named_as_rating(table, at) or _look_like_ratings(table.sample(at))
-
-
-def _speaks_of_ratings(table: Table, at: int) -> bool:
-    """Tells whether a column of event types has likes, dislikes or ratings, for which alone it is read."""
-    return any(_is_verdict(text) or is_rated_event(text) for text in table.cells_at(at).texts.to_pylist())
 
 
 def _variation(table: Table, users: Cells, restaurants: Cells, at: int, scale_known: bool) -> Variation:

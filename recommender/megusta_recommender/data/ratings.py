@@ -18,6 +18,8 @@ from megusta_recommender.data.layouts import EVENT_VALUE
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.values import NUMBER, fold_case, parse_number
 
+Ratings = NDArray[np.float32]
+
 LIKES = ("like", "liked", "likes", "thumbsup", "upvote", "positive", "👍")
 DISLIKES = ("dislike", "disliked", "dislikes", "thumbsdown", "downvote", "negative", "👎")
 VERDICTS = dict.fromkeys(LIKES, 1.0) | dict.fromkeys(DISLIKES, 0.0)
@@ -33,41 +35,67 @@ TOP_EXPECTED_FROM = 30  # ratings; this many with none above 4 suggest a scale t
 MOST_UNRATED = 5  # words that an error offers to take as no rating
 
 
-def read_ratings(table: Table, options: ReadOptions) -> tuple[NDArray[np.float32], RatingScale]:
-    """Returns each row's rating, NaN for a visit, and the scale.
+def read_ratings(
+    tables: Sequence[Table], visited: Sequence[Mask], options: ReadOptions
+) -> tuple[list[Ratings], RatingScale]:
+    """Returns each table's ratings, with NaN for none, and the scale, which the first rated table shows.
 
-    A like is its top, and a dislike its bottom.
+    Only the rows that `visited` marks have ratings. A like is the top of the scale, and a dislike its bottom.
     """
-    cells = table.cells("rating")
+    parsed = [_parse(table, rows, options) for table, rows in zip(tables, visited, strict=True)]
+    rated = [
+        (table, ratings)
+        for table, (ratings, _) in zip(tables, parsed, strict=True)
+        if (~np.isnan(ratings) & table.kept).any()
+    ]
+    if options.scale:
+        scale = _scale_from_options(options)
+    elif rated:
+        scale = _infer_scale(*rated[0], options.like_from)
+    else:
+        scale = RatingScale() if all(verdicts is None for _, verdicts in parsed) else RatingScale(0, 1, 1)
+
+    ends = f"{scale.low:g} to {scale.high:g}"
+    for table, ratings in rated:
+        why = f"is outside the scale of {ends}"
+        if not options.scale and table is not rated[0][0]:
+            flag = table.schema.flag("rating", "")
+            remedy = f"that {rated[0][0].name} has. Convert it, or let {flag} leave it out"
+            why = f"{why} {remedy}"
+            if (
+                len(given := ratings[~np.isnan(ratings)]) >= TOP_EXPECTED_FROM
+                and given.max() <= scale.high / 2
+            ):
+                table.refuse(
+                    ratings == given.max(),
+                    "rating",
+                    f"is the highest, far below the scale of {ends} {remedy}",
+                )
+        table.refuse((ratings < np.float32(scale.low)) | (ratings > np.float32(scale.high)), "rating", why)
+        table.report.meanings["rating"] = f"{ends}, a like from {scale.like_from:g}"
+    for table, (ratings, verdicts) in zip(tables, parsed, strict=True):
+        if verdicts is None:
+            continue
+        worded = np.isnan(ratings) & ~np.isnan(verdicts)
+        ratings[worded] = np.where(verdicts[worded], scale.high, scale.low)
+        if rated:
+            table.note(worded, f"a like as {scale.high:g}, or a dislike as {scale.low:g}")
+        else:
+            table.report.meanings["rating" if "rating" in table.positions else "type"] = "like or dislike"
+    return [ratings for ratings, _ in parsed], scale
+
+
+def _parse(table: Table, visited: Mask, options: ReadOptions) -> tuple[Ratings, Ratings | None]:
+    """Returns the ratings that are numbers, and the verdicts."""
+    cells, stated = table.cells("rating"), visited
     ratings, unreadable = cells.numbers(partial(rating_in, unrated=options.unrated), np.float32)
     if "type" in table.positions and match_columns(EVENT_VALUE, [table.report.columns.get("rating", "")]):
         rated_events = table.cells("type").numbers(is_rated_event)[0] == 1
         if rated_events.any():  # the value of any other event is something else, such as an order's total
-            ratings[~rated_events], unreadable = np.nan, unreadable & rated_events
-    verdicts = _verdicts(table, cells, ratings, unreadable)
-    rated = ~np.isnan(ratings) & table.kept
-
-    if options.scale:
-        scale = _scale_from_options(options)
-        outside = (ratings < np.float32(scale.low)) | (ratings > np.float32(scale.high))
-        table.refuse(outside, "rating", f"is outside the scale of {scale.low:g} to {scale.high:g}")
-    elif rated.any():
-        scale = _infer_scale(table, ratings, options.like_from)
-    else:
-        scale = RatingScale() if verdicts is None else RatingScale(0, 1, 1)
-    if rated.any():
-        table.report.meanings["rating"] = f"{scale.low:g} to {scale.high:g}, a like from {scale.like_from:g}"
-    if verdicts is not None:
-        worded = np.isnan(ratings) & ~np.isnan(verdicts)
-        ratings[worded] = np.where(verdicts[worded], scale.high, scale.low)
-        column = "type" if "type" in table.positions and "rating" not in table.positions else "rating"
-        if rated.any():
-            table.note(worded, f"a like as {scale.high:g}, or a dislike as {scale.low:g}")
-        else:
-            table.report.meanings[column] = "like or dislike"
-    if "type" in table.positions:
-        table.note(np.isnan(ratings), "as visits, being events without a rating", "type")
-    return ratings, scale
+            stated = visited & rated_events
+    ratings[~stated] = np.nan
+    verdicts = _verdicts(table, cells, ratings, unreadable & stated)
+    return ratings, verdicts if verdicts is None else np.where(visited, verdicts, np.float32(np.nan))
 
 
 def rating_in(text: str, unrated: Sequence[str] = ()) -> float | None:
@@ -99,9 +127,7 @@ def is_rated_event(event_type: str) -> bool:
     return bool(RATED_EVENT.fullmatch(alphanumeric(event_type)))
 
 
-def _verdicts(
-    table: Table, cells: Cells, ratings: NDArray[np.float32], unreadable: Mask
-) -> NDArray[np.float32] | None:
+def _verdicts(table: Table, cells: Cells, ratings: Ratings, unreadable: Mask) -> Ratings | None:
     """Returns 1 for a like and 0 for a dislike, in words or as an event's type, or None if there is none.
 
     It refuses any other rating that is not a number.
@@ -120,9 +146,9 @@ def _verdicts(
         flags = " ".join(f"--unrated {shlex.quote(word)}" for word in words)
         remedy = f"Correct it, or let {flags} make it a visit without a rating"
         if len(words) > MOST_UNRATED or len(flags) > 200:
-            remedy = "If these are not ratings, --column rating= makes each a visit"
+            remedy = f"If these are not ratings, {table.schema.flag('rating', '')} makes each a visit"
         table.refuse(strays, "rating", f"{why}. {remedy}")
-    if "type" in table.positions:
+    if "type" in table.positions and table.schema.mapping.get("rating") != "":
         typed, _ = table.cells("type").numbers(verdict_in, np.float32)
         if not np.isnan(typed).all():
             return typed if verdicts is None else np.where(np.isnan(verdicts), typed, verdicts)
@@ -147,7 +173,7 @@ def _scale_from_options(options: ReadOptions) -> RatingScale:
     return RatingScale(low, high, like_from)
 
 
-def _infer_scale(table: Table, ratings: NDArray[np.float32], like_from: float | None) -> RatingScale:
+def _infer_scale(table: Table, ratings: Ratings, like_from: float | None) -> RatingScale:
     """Returns the scale that the ratings show, or asks for it where they are not stars."""
     rated = ratings[~np.isnan(ratings) & table.kept]
     low, high = float(str(rated.min())), float(str(rated.max()))  # by str, 4.1 does not become 4.0999999
@@ -181,7 +207,8 @@ def _infer_scale(table: Table, ratings: NDArray[np.float32], like_from: float | 
         stars_too = " If 0 stands for no rating, --unrated 0 says so."
     raise DataError(
         f"{found}, which is not a scale of 1 to 5 or 10 to 50. Give the lowest rating that is a like, as "
-        f"{threshold} does.{stars_too} If these are not ratings, --column rating= makes each a visit."
+        f"{threshold} does.{stars_too} If these are not ratings, {table.schema.flag('rating', '')} "
+        "makes each a visit."
     )
 
 

@@ -1,16 +1,19 @@
 """Reads DATA into a Dataset. `check`, `train` and `evaluate` all come through here."""
 
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from megusta_recommender.data.clocks import with_local_clock
+from megusta_recommender.data.clocks import set_local_clock
 from megusta_recommender.data.columns import alphanumeric
-from megusta_recommender.data.dataset import Dataset, Restaurant, is_like
+from megusta_recommender.data.dataset import Dataset
+from megusta_recommender.data.event_tables import read_event_tables
 from megusta_recommender.data.folder import Parts, find_parts
 from megusta_recommender.data.formats.read import read_table
+from megusta_recommender.data.formats.table import Table
+from megusta_recommender.data.kinds import check_types
 from megusta_recommender.data.layouts import PHOTOS, RESTAURANTS, REVIEWS, check_mapping
 from megusta_recommender.data.listing import merge_facts, read_listing, share_mapping, unlisted_as_closed
 from megusta_recommender.data.numbering import build_dataset
@@ -24,7 +27,7 @@ from megusta_recommender.data.photos import (
 )
 from megusta_recommender.data.report import ReadReport
 from megusta_recommender.data.restaurants import choose_position
-from megusta_recommender.data.reviews import read_reviews
+from megusta_recommender.data.reviews import join_events
 
 
 def read_data(
@@ -38,27 +41,32 @@ def read_data(
     Users and restaurants come sorted by id, and reviews by user and restaurant, whatever the files' form.
     """
     check_mapping(options.columns)
-    parts = Parts(source) if isinstance(source, pd.DataFrame) else find_parts(Path(source).expanduser())
+    check_types(options.types)
+    parts = (
+        Parts({"reviews": source})
+        if isinstance(source, pd.DataFrame)
+        else find_parts(Path(source).expanduser())
+    )
     listing = parts.restaurants if restaurants is None else restaurants
-    # With a restaurants table, `--column restaurant_id=Name` may have been meant for that one.
-    schema = REVIEWS if listing is None else replace(REVIEWS, shared=(*REVIEWS.shared, "restaurant_id"))
-    reviews = read_table(parts.reviews, schema, options)
-    sheets = {alphanumeric(name): name for name in reviews.other_sheets}
-    if listing is None and sheets.pop(RESTAURANTS.table, ""):
-        listing = parts.reviews
+    tables = _open_event_tables(parts, options, has_listing=listing is not None)
+    sheets = [name for name in tables[0].other_sheets if alphanumeric(name) == RESTAURANTS.table]
+    if listing is None and sheets:
+        listing, *_ = parts.events.values()
+        tables[0].other_sheets = [name for name in tables[0].other_sheets if name not in sheets]
     listed_in = None if listing is None else read_table(listing, RESTAURANTS, options)
-    share_mapping(reviews, listed_in)
-    for table in filter(None, (reviews, listed_in)):
+    share_mapping(tables, listed_in, options)
+    for table in filter(None, (*tables, listed_in)):
         choose_position(table)
-    rows = read_reviews(reviews, options, listed_in)
-    listed = read_listing(listed_in, rows) if listed_in else {}
-    known = merge_facts(listed, rows.facts)
-    by_code = [known.get(id_) or Restaurant(id_) for id_ in rows.restaurants.texts.to_pylist()]
-    events = with_local_clock(reviews, rows.events, by_code)
-    counting = events if rows.events is rows.reviews else with_local_clock(reviews, rows.reviews, by_code)
-    rows = replace(rows, events=events, reviews=counting)
-    reports = [table.finish() for table in (reviews, listed_in) if table]
-    reports[0].unread += [f"sheet {name}" for name in sheets.values()]
+
+    event_tables, scale = read_event_tables(tables, options, listed_in)
+    listed = read_listing(listed_in, event_tables) if listed_in else {}
+    known = reduce(merge_facts, (part.facts for part in event_tables), listed)
+    for part in event_tables:
+        set_local_clock(part, known)
+    rows = join_events(event_tables)
+    reports = [table.finish() for table in (*tables, listed_in) if table]
+    for table in tables:
+        table.report.unread += [f"sheet {name}" for name in table.other_sheets]
     reports[0].unread += [f"file {file.name}" for file in parts.passed_over]
 
     found: list[Photo] = []
@@ -67,22 +75,23 @@ def read_data(
         found = photos_in_manifest(table, parts.folder)
         reports.append(table.finish())
     elif parts.photos:
-        found, report = photos_in_folder(parts.photos, {*listed, *rows.restaurants.texts.to_pylist()})
+        found, report = photos_in_folder(parts.photos, {*listed, *rows.restaurant_ids.to_pylist()})
         reports.append(report)
-    found = with_authors(found, rows, reports[-1])
+    found = with_authors(found, event_tables, reports[-1])
 
     if listed_in:
-        listed |= unlisted_as_closed(rows, [photo.restaurant_id for photo in found], listed, reports[1])
-    dataset = build_dataset(rows, merge_facts(listed, rows.facts), with_unique_ids(found))
-    ratings = dataset.reviews.rating
-    return dataset, ReadReport(
-        events=len(dataset.events),
-        reviews=len(ratings),
-        visits=int(np.count_nonzero(np.isnan(ratings))),
-        likes=int(np.count_nonzero(is_like(dataset.scale.centred(ratings)))),
-        users=len(dataset.user_ids),
-        restaurants=len(dataset.restaurants),
-        closed=sum(restaurant.closed for restaurant in dataset.restaurants),
-        photos=len(found),
-        tables=reports,
-    )
+        closed = unlisted_as_closed(rows, [photo.restaurant_id for photo in found], listed, listed_in.report)
+        known = merge_facts(closed, known)
+    dataset = build_dataset(rows, scale, known, with_unique_ids(found))
+    return dataset, ReadReport.of(dataset, reports)
+
+
+def _open_event_tables(parts: Parts, options: ReadOptions, has_listing: bool) -> list[Table]:
+    # With a restaurants table, `--column restaurant_id=Name` may have been meant for that one.
+    shared = (*REVIEWS.shared, "restaurant_id") if has_listing else REVIEWS.shared
+    schema = replace(REVIEWS, shared=shared, among_several=len(parts.events) > 1)
+    # The first table answers to `reviews` too, whatever its file is called.
+    return [
+        read_table(source, replace(schema, names=(name,) if at else (name, REVIEWS.table)), options)
+        for at, (name, source) in enumerate(parts.events.items())
+    ]

@@ -6,7 +6,8 @@ Where a table only names its restaurants, an id is the name and the address, or 
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,14 @@ def branch_ids(table: Table, names: Cells, columns: list[str]) -> Cells:
     by = "address" if "address" in columns else "position"
     table.report.meanings["restaurant_id"] = f"a name, with the {by} for its branch"
     return Cells(codes, pa.array([*ids, ""], pa.string())).as_ids()
+
+
+def to_only_branches(names: Cells, branches: Sequence[Cells]) -> Cells:
+    """Gives each bare name the id of its branch, where other tables know of just one."""
+    ids = {id_ for cells in branches for id_ in cells.texts.to_pylist()}
+    counts = Counter(id_.partition(" @ ")[0] for id_ in ids)
+    only = {name: id_ for id_ in ids if counts[name := id_.partition(" @ ")[0]] == 1}
+    return Cells(names.codes, pa.array([only.get(name, name) for name in names.texts.to_pylist()])).as_ids()
 
 
 def _merge_near_positions(rows: pd.DataFrame) -> None:

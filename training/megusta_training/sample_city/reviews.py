@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from megusta_recommender.data.dataset import pair_keys
 from megusta_training.sample_city.restaurants import CUISINES, NEIGHBOURHOODS
 
 CONSIDERED = 8  # restaurants that a user weighs up for each visit
@@ -57,10 +58,13 @@ class SimulatedUsers:
 
 
 def invent_reviews(
-    restaurants: pd.DataFrame, users: int, count: int, noise: bool, rng: np.random.Generator
+    restaurants: pd.DataFrame, population: SimulatedUsers, count: int, noise: bool
 ) -> pd.DataFrame:
-    """Returns exactly `count` reviews in order of date, at most one for each user and restaurant."""
-    population = SimulatedUsers(users, restaurants, rng)
+    """Returns exactly `count` reviews in order of date, at most one for each user and restaurant.
+
+    The index holds their pair keys.
+    """
+    users, rng = len(population.first), population.rng
     if count > (possible := (population.end - population.first).sum()):
         raise ValueError(f"These users and restaurants allow {possible} reviews at most, not {count}")
     activity = np.ones(users) if noise else rng.lognormal(0, 0.7, users)
@@ -83,4 +87,4 @@ def invent_reviews(
             "rating": rng.integers(1, 6, count) if noise else population.rate(user, restaurant),
             "date": (FIRST_DAY + np.arange(DAYS)).astype(str)[np.sort(rng.integers(DAYS, size=count))],
         }
-    )
+    ).set_index(pair_keys(user, restaurant))

@@ -96,6 +96,15 @@ class Cells:
         codes = encoded.indices.cast(pa.int32()).fill_null(len(values)).to_numpy()
         return cls(codes, pc.utf8_trim(texts, PADDING))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        """Returns columns of ids one after another, with one code for each id."""
+        if len(parts) == 1:
+            return parts[0]
+        texts = pa.concat_arrays([part.texts for part in parts]).unique().sort()
+        codes = [pc.index_in(part.texts, texts).to_numpy()[part.codes] for part in parts]
+        return cls(np.concatenate(codes), texts)
+
     def __getitem__(self, rows: NDArray[Any]) -> "Cells":
         return Cells(self.codes[rows], self.texts)
 

@@ -32,14 +32,14 @@ def read_table(source: Path | pd.DataFrame, schema: Schema, options: ReadOptions
         return read_frame(source, schema)
     if not source.is_file():
         raise DataError(f"{source} is not a file." if source.exists() else f"{source} does not exist.")
-    sheet = options.sheet if schema.table == "reviews" else None
+    sheet = options.sheet if "reviews" in schema.qualifiers else None
     with open_bytes(source) as stream:
         start = stream.read(256)
         if start.startswith(b"PAR1"):
             return read_parquet(source, schema)
         if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             return read_workbook(str(source), start + stream.read(), schema, sheet)
-    encoding = options.encoding_of(schema.table)
+    encoding = options.encoding_of(*schema.qualifiers)
     try:
         with open_text(source, encoding) as text:
             if "\0" in (glimpse := text.read(256).lstrip()).partition("\n")[0]:
@@ -48,7 +48,7 @@ def read_table(source: Path | pd.DataFrame, schema: Schema, options: ReadOptions
             return read_json(source, schema, encoding, "object" if glimpse.startswith("[") else "line", sheet)
         return read_delimited(source, schema, encoding, options.separator)
     except UnicodeError as error:
-        raise encoding_error(source, schema.table, encoding, start, error) from None
+        raise encoding_error(source, schema.qualifier or schema.table, encoding, start, error) from None
 
 
 def read_parquet(file: Path, schema: Schema) -> Table:

@@ -37,11 +37,14 @@ class Table:
     short: Sequence[int] = ()  # the lines that have fewer cells than the header
 
     def __post_init__(self) -> None:
+        self.schema = self.schema.for_header(self.header)
         self.kept = np.ones(len(self.lines), bool)
         self.report = TableReport(self.name, len(self.lines))
         self.positions: dict[str, int] = {}  # by our name
         self.candidates = self.schema.candidates(self.header)
         for ours, positions in self.candidates.items():
+            if ours in self.schema.unused:
+                continue
             filled = () if len(positions) == 1 or self.is_mapped(ours) else filter(self.sample, positions)
             self.choose(ours, next(iter(filled), positions[0]))
 
@@ -118,7 +121,11 @@ class Table:
         self.skip(lacking | ids.matches(r"^(#N/A|\\N|```)$"), f"no {column}")
         overlong = ids.by_row(pc.greater(pc.utf8_length(ids.texts), LONGEST_ID).to_numpy(False))
         self.refuse(overlong, column, f"is longer than {LONGEST_ID:,} characters, the limit for an id")
-        rounded = ids.matches(r"^\d([.,]\d+)?E\+\d\d$")
+        self.refuse_rounded(column, ids)
+
+    def refuse_rounded(self, column: str, ids: Cells) -> None:
+        """Stops at an id such as 1.17E+20. `ids` may cover only the first rows."""
+        rounded = np.pad(ids.matches(r"^\d([.,]\d+)?E\+\d\d$"), (0, len(self.kept) - len(ids.codes)))
         self.refuse(rounded, column, "has lost digits by being kept as a number. Export the column as text")
 
     def skip(self, rows: Mask, why: str) -> None:
@@ -150,6 +157,10 @@ class Table:
             why = "fewer cells than the header, so the last ones are taken as empty"
             self.note(np.isin(self.lines, self.short), why)
         self.schema.refuse_twins(self.header, self.positions, self.name)
+        for ours in self.schema.unused:
+            self.choose_first(ours, self.unread().__contains__)
+            if ours in self.positions:
+                self.report.meanings[ours] = "not used by the model"
         self.report.unread = [self.header[at].strip() for at in self.unread()]
         return self.report
 

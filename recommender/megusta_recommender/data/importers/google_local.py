@@ -51,9 +51,7 @@ def convert(source: Path, writer: DataWriter) -> None:
         for _, business in track(json_records(file, shape=Business), "Businesses"):
             is_restaurant = any(map(EATERY.fullmatch, business.category or ()))
             attributes = chain.from_iterable((business.features or {}).values())
-            writer.add_restaurant(
-                _restaurant(business), is_restaurant, business.address, business.description, attributes
-            )
+            writer.add_restaurant(_restaurant(business), is_restaurant, attributes)
     writer.check_cities()
     for file in find_files(source, r"review.*\.jsonl?", "review-STATE.json.gz"):
         for _, review in track(json_records(file, shape=Review), "Reviews"):
@@ -75,4 +73,6 @@ def _restaurant(business: Business) -> Restaurant:
         price_level(business.price or ""),
         hours_by_day(hours) or hours,  # what is not understood is passed on, for the reader to count
         closed=says_closed(business.state),
+        address=business.address,
+        description=business.description,
     )

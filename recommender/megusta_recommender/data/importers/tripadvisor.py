@@ -46,20 +46,16 @@ def _convert_city(file: Path, city: str | None, writer: DataWriter) -> None:
     columns = [(table.ids if name.endswith("_id") else table.cells)(name).to_list() for name in COLUMNS]
 
     restaurants: dict[str, Restaurant] = {}
-    addresses: dict[str, str] = {}
     for listing in find_files(folder, r"(restaurants|items)\.pkl", depth=0)[:1]:
         listed = read_pickled_table(listing, RESTAURANTS)
         ids = listed.ids("restaurant_id")
         listed.require("restaurant_id", ids)
         restaurants = read_restaurants(listed, ids)
-        addresses = dict(zip(ids.to_list(), listed.cells("address").to_list(), strict=True))
         for remark in listed.report.skipped:
             writer.skip("restaurants", remark.what, remark.count)
     for id_ in dict.fromkeys([*restaurants, *filter(None, columns[1])]):
         known = restaurants.get(id_, Restaurant(id_))
-        writer.add_restaurant(
-            msgspec.structs.replace(known, city=known.city or city), address=addresses.get(id_)
-        )
+        writer.add_restaurant(msgspec.structs.replace(known, city=known.city or city))
 
     photos: dict[str, dict[str, Path]] = {}  # by review and name; every layout ends in REVIEW/NUMBER.jpg
     for photo in (photo for name in PHOTO_FOLDERS for photo in photo_files(folder / name)):

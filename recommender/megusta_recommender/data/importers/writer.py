@@ -19,7 +19,7 @@ from megusta_recommender.data.report import quote_names
 from megusta_recommender.data.values import escape_formula
 
 HEADERS = {
-    "restaurants": (*Restaurant.__struct_fields__, "address", "description", "attributes"),
+    "restaurants": (*Restaurant.__struct_fields__, "attributes"),
     "reviews": ("user_id", "restaurant_id", "rating", "date", "review_id", "text"),
     "photos": ("path", "restaurant_id", "photo_id", "review_id"),
 }
@@ -42,8 +42,6 @@ class DataWriter:
         self,
         restaurant: Restaurant,
         is_restaurant: bool = True,
-        address: str | None = None,
-        description: str | None = None,
         attributes: Iterable[str] = (),
     ) -> None:
         if restaurant.restaurant_id in self._left_out:
@@ -56,8 +54,9 @@ class DataWriter:
         if why:
             return self.skip("restaurants", why)
         row = msgspec.structs.asdict(restaurant) | {"categories": ", ".join(restaurant.categories)}
+        row |= {"address": _one_line(restaurant.address), "description": _one_line(restaurant.description)}
         named = ", ".join(dict.fromkeys(name.replace(",", "") for name in attributes))
-        return self._write("restaurants", *row.values(), _one_line(address), _one_line(description), named)
+        return self._write("restaurants", *row.values(), named)
 
     def add_review(
         self,

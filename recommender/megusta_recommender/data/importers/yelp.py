@@ -51,7 +51,7 @@ def convert(source: Path, writer: DataWriter) -> None:
         for _, business in json_records(file, shape=Business):
             restaurant, attributes = _restaurant(business), _attributes(business.attributes or {})
             is_restaurant = "Restaurants" in restaurant.categories
-            writer.add_restaurant(restaurant, is_restaurant, business.address, attributes=attributes)
+            writer.add_restaurant(restaurant, is_restaurant, attributes)
     writer.check_cities()
     for file in find_files(source, r"[^.]*review\.json", "yelp_academic_dataset_review.json"):
         for _, review in track(json_records(file, shape=Review), "Reviews"):
@@ -75,6 +75,7 @@ def _restaurant(business: Business) -> Restaurant:
         price_level(str((business.attributes or {}).get("RestaurantsPriceRange2"))),
         _hours(business.hours or {}),
         closed=not business.is_open,
+        address=business.address,
     )
 
 
