@@ -12,6 +12,7 @@ from PIL import Image
 
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.data.reader import read_data
+from megusta_recommender.live.model_cache import ModelCache
 from megusta_recommender.live.overlay import with_live_changes
 from megusta_recommender.live.writes import store_feedback
 from megusta_recommender.registry.home import Home
@@ -98,6 +99,14 @@ def worker(opened, database):
 def other_worker(opened, database):
     with closing(Recommender.open(opened.path, database)) as recommender:
         yield recommender
+
+
+@pytest.fixture
+def follower(opened):
+    """What a worker has under its `Recommender`."""
+    model_cache = ModelCache(opened)
+    with closing(model_cache.store):
+        yield model_cache
 
 
 @pytest.fixture

@@ -68,7 +68,7 @@ class UserRecord:
             details = {}
             if (sent := row - len(self._from_data)) >= 0:
                 details = dict(zip(DETAILS, self._details[False, self._sent.number.item(sent)], strict=True))
-            restaurant_id, date = self._restaurant(restaurant).restaurant_id, _moment(day, utc_offset)
+            restaurant_id, date = self._restaurant(restaurant).restaurant_id, _to_the_second(day, utc_offset)
             records.append(EventRecord(restaurant_id, KINDS[kind], as_given(rating), date, **details))
         return records
 
@@ -88,7 +88,7 @@ class UserRecord:
             restaurant = self._restaurant(row)
             name = None if row in self._snapshot.deleted else restaurant.name
             reviews.append(
-                Review(restaurant.restaurant_id, name, as_given(rating), _moment(day), texts.get(row))
+                Review(restaurant.restaurant_id, name, as_given(rating), _to_the_second(day), texts.get(row))
             )
         return reviews
 
@@ -97,12 +97,13 @@ class UserRecord:
         return self._snapshot.restaurant(row) if row < known else Restaurant(self._unknown[row - known])
 
 
-def _moment(day: float, utc_offset: float = math.nan) -> datetime | None:
+def _to_the_second(day: float, utc_offset: float = math.nan) -> datetime | None:
+    return moment_of(float(np.round(day * SECONDS_A_DAY)) / SECONDS_A_DAY, utc_offset)
+
+
+def moment_of(day: float, utc_offset: float) -> datetime | None:
+    """Returns a day's moment to the microsecond, on the local clock if its offset in hours is known."""
     if math.isnan(day):
         return None
-    zone = (
-        UTC
-        if math.isnan(utc_offset)
-        else timezone(timedelta(minutes=min(max(round(utc_offset * 60), -1439), 1439)))
-    )
-    return (_EPOCH + timedelta(seconds=round(day * SECONDS_A_DAY))).astimezone(zone)
+    offset = timedelta(seconds=0 if math.isnan(utc_offset) else round(utc_offset * 3600))
+    return (_EPOCH + timedelta(microseconds=round(day * (SECONDS_A_DAY * 1e6)))).astimezone(timezone(offset))
