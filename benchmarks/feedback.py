@@ -2,9 +2,11 @@
 
 A fifth of the reviews are held out, and half of some users' other reviews arrive after training.
 The control only hides those late restaurants from the lists, so that neither gain counts their mere absence.
+It also times a write and a list for a user with very many events.
 """
 
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import megusta
-from benchmarks.homes import data_sets
+from benchmarks.homes import data_sets, private_copy, trained
 from benchmarks.table import Row
 from megusta_common.progress import log
 from megusta_recommender.api.recommender import Recommender
@@ -26,6 +28,7 @@ from megusta_training.evaluation.metrics import DISCOUNTS
 
 MOST_USERS = 3_000
 FEWEST_REVIEWS = 4
+MANY_EVENTS = 50_000
 SPLITS = 3  # pooled, as the ratio of one split's two small gains swings by a quarter either way
 
 Figures = NDArray[np.float64]
@@ -33,6 +36,45 @@ Likes = dict[Any, set[str]]
 
 
 def run(data: Path) -> list[Row]:
+    return [*gain(data), *cost_of_many_events(trained(data_sets(data)[0]))]
+
+
+def cost_of_many_events(home: Path) -> list[Row]:
+    """Times one more order and the list after it, for a user with many live orders and for one with few."""
+    with closing(megusta.load(private_copy(home))) as recommender:
+        restaurant_ids = [item.restaurant_id for item in recommender.recommend(limit=100).items]
+
+        def order(user_id: str, number: int) -> dict[str, str]:
+            restaurant_id = restaurant_ids[number % len(restaurant_ids)]
+            return {
+                "user_id": user_id,
+                "restaurant_id": restaurant_id,
+                "type": "order",
+                "event_id": str(number),
+            }
+
+        def milliseconds(user_id: str, number: int) -> Figures:
+            start = time.perf_counter()
+            recommender.feedback(events=[order(user_id, number)])
+            written = time.perf_counter()
+            recommender.recommend(user_id=user_id, include_visited=True)
+            return 1000 * np.array([written - start, time.perf_counter() - written])
+
+        hours = pd.date_range(end="2025-01-01", periods=MANY_EVENTS, freq="h")
+        past = [order("many", number) | {"date": hour} for number, hour in enumerate(hours)]
+        for start in range(0, MANY_EVENTS, MOST_IDS):
+            recommender.feedback(events=past[start : start + MOST_IDS])
+        many, few = (
+            np.median([milliseconds(user_id, MANY_EVENTS + number) for number in range(50)], axis=0)
+            for user_id in ("many", "few")
+        )
+    return [
+        Row(f"{work}, for a user with {MANY_EVENTS:,} events", ours, "a user with 25", theirs, "ms")
+        for work, ours, theirs in zip(("one more order", "the list after it"), many, few, strict=True)
+    ]
+
+
+def gain(data: Path) -> list[Row]:
     """Measures on the largest set without dates, where it is fair to choose the late reviews at random."""
     datasets = {folder.parent.name: read_data(folder)[0] for folder in data_sets(data)}
     undated = [name for name, dataset in datasets.items() if np.isnan(dataset.reviews.day).all()]

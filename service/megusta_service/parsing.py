@@ -23,7 +23,7 @@ from megusta_service.routing import Route
 LARGEST_JSON = 5_000_000  # bytes
 LARGEST_JSON_WITH_PHOTOS = 50_000_000
 LARGEST_BESIDE_PHOTOS = 25_000_000
-MOST_COMMAS = 200_000  # four times those of the largest batch of feedback
+MOST_COMMAS = 200_000  # twice those of the largest batch of feedback, beside its texts
 ID_IN_QUERY = "-"  # stands in a path for an id that no path can carry, such as ".."
 
 _ID_LISTS, _WORD_LISTS = ("among", "exclude"), ("categories", "price")

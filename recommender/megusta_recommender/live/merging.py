@@ -20,6 +20,12 @@ class NumberedEvents(Events):
 
     number: NDArray[np.int64]
 
+    def extended(self, more: Events) -> Self:
+        """Returns these events followed by `more`, and copies nothing if there are none."""
+        if not len(more):
+            return self
+        return type(self)(*map(np.concatenate, zip(vars(self).values(), vars(more).values(), strict=True)))
+
 
 @dataclass(frozen=True)
 class LiveEvents(NumberedEvents):
@@ -72,6 +78,16 @@ def columns_of(events: Events) -> tuple[Any, Any, Any, Any, Any, Any]:
     return events.user, events.restaurant, events.rating, events.day, events.kind, events.utc_offset
 
 
+def is_among(values: NDArray[Any], wanted: NDArray[Any]) -> Mask:
+    """Does what `np.isin` does, in a fifth of its time for the few values of one request."""
+    if len(wanted) > 16:
+        return np.isin(values, wanted)
+    found = np.zeros(len(values), bool)
+    for value in set(wanted.tolist()):
+        found |= values == value
+    return found
+
+
 def replaced_rows(held: Events, live: LiveEvents) -> Rows:
     """Finds the held events that live ones stand for, as DATA or a version may have them already.
 
@@ -79,10 +95,12 @@ def replaced_rows(held: Events, live: LiveEvents) -> Rows:
     """
     live = live[(live.role == COUNTED) | (live.role == CANCELLED)]
     rows = np.flatnonzero(
-        np.isin(held.restaurant, live.restaurant) if np.isnan(live.day).any() else np.isin(held.day, live.day)
+        is_among(held.restaurant, live.restaurant)
+        if np.isnan(live.day).any()
+        else is_among(held.day, live.day)
     )
     if len(rows):
-        rows = rows[np.isin(held[rows].pair_keys(), live.pair_keys())]
+        rows = rows[is_among(held[rows].pair_keys(), live.pair_keys())]
     if not len(rows):
         return rows
     both = Events(*columns_of(live)).extended(Events(*columns_of(held))[rows])
@@ -113,7 +131,7 @@ class Contest(NamedTuple):
 def contest(held: Events, live: LiveEvents, dated: bool) -> Contest:
     """Lays the store's reviews over the held ones. `dated` tells whether the model has dates."""
     reviews, won, keys = Reviews(*columns_of(live)), np.ones(len(live), bool), live.pair_keys()
-    if (contested := np.isin(held.pair_keys(), keys)).any():
+    if (contested := is_among(held.pair_keys(), keys)).any():
         old, order = held[contested], keys.argsort()
         rows = order[keys.searchsorted(old.pair_keys(), sorter=order)]
         new, old_day = live[rows], np.fmax(old.day, UNDATED)

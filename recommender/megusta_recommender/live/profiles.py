@@ -22,6 +22,7 @@ from megusta_recommender.live.merging import (
     columns_of,
     contest,
     dated_if,
+    is_among,
     replaced_rows,
     reviews_among,
 )
@@ -46,10 +47,10 @@ def without_deleted(snapshot: Snapshot, trained: UserProfile, deleted: set[str])
     """Begins a live profile with the version's, less the restaurants that the user has deleted."""
     events, reviews, row = _trained_events(trained), _numbered_reviews(reviews_of(trained)), trained.row
     if deleted:
-        rows = list(map(snapshot.row, deleted))
-        if (gone := np.isin(reviews.restaurant, rows)).any():
+        rows = np.array(list(map(snapshot.row, deleted)))
+        if (gone := is_among(reviews.restaurant, rows)).any():
             row = -1  # their own embedding has learned from the review that they took back
-        events, reviews = events[~np.isin(events.restaurant, rows)], reviews[~gone]
+        events, reviews = events[~is_among(events.restaurant, rows)], reviews[~gone]
         trained = _profile(snapshot.version, row, reviews, events)
     return LiveProfile(snapshot.version.change, trained, events.number, reviews, reviews)
 
@@ -58,22 +59,22 @@ def with_events(snapshot: Snapshot, trained: UserProfile, old: LiveProfile, live
     """Lays rows of the store over `old`, which began as `trained`."""
     version = snapshot.version
     events = NumberedEvents(*columns_of(events_of(old.profile)), old.event_numbers)
-    held = _trained_events(trained)
-    replaced = held.number[replaced_rows(held, as_trained(version, live))]
+    held = events_of(trained)
+    replaced = replaced_rows(held, as_trained(version, live)) - len(held)  # their numbers
     seen = live.number[live.role != COUNTING_REVIEW]
     counted = NumberedEvents(*columns_of(live), live.number)[live.role == COUNTED]
-    events = _spliced(events, np.isin(events.number, np.append(replaced, seen)), counted)
+    events = _spliced(events, is_among(events.number, np.append(replaced, seen)), counted)
 
     trained_reviews, row = old.trained_reviews, old.profile.row
     if len(cancelled := live.restaurant[live.role == CANCELLED]):
-        remaining = events[(events.number < 0) & np.isin(events.restaurant, cancelled)]
+        remaining = events[(events.number < 0) & is_among(events.restaurant, cancelled)]
         counting = _numbered_reviews(reviews_among(remaining, version.manifest.dated))
-        trained_reviews = _spliced(trained_reviews, np.isin(trained_reviews.restaurant, cancelled), counting)
-    rivals = trained_reviews[np.isin(trained_reviews.restaurant, live.restaurant)]
+        trained_reviews = _spliced(trained_reviews, is_among(trained_reviews.restaurant, cancelled), counting)
+    rivals = trained_reviews[is_among(trained_reviews.restaurant, live.restaurant)]
     sent = live[live.role == COUNTING_REVIEW]
     outcome = contest(rivals, sent, version.manifest.dated)
     counting = rivals[~outcome.contested].extended(NumberedEvents(*columns_of(outcome.reviews), sent.number))
-    reviews = _spliced(old.reviews, np.isin(old.reviews.restaurant, live.restaurant), counting)
+    reviews = _spliced(old.reviews, is_among(old.reviews.restaurant, live.restaurant), counting)
     profile = _profile(version, row, reviews, events)
     return LiveProfile(old.change, profile, events.number, reviews, trained_reviews)
 

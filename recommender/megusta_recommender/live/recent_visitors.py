@@ -4,7 +4,7 @@ Sums are kept as whole numbers, so they are the same in every worker, in whateve
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,16 +12,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Floats, Rows
+from megusta_recommender.core.arrays import Floats
 from megusta_recommender.data.accounts import account_weight
 from megusta_recommender.data.dataset import is_dislike, is_visit
 from megusta_recommender.registry.version import Version
-from megusta_recommender.store.queries import COUNTED, DELETION
+from megusta_recommender.store.queries import COUNTED, DELETION, RESTAURANT_ID
 
 WINDOW = 100_000  # the latest events, of any kind, which alone are counted
 HALF_LIFE = 7.0  # days
 UNIT = 2.0**40  # one proven visitor at the end of the current half-life
-_EMPTY = 0, 0, 0.0, 0.0  # a slot
+
+# A pair is a user's hash with the restaurant's row mixed in.
+_SLOT = np.dtype([("pair", np.int64), ("row", np.int32), ("weight", np.float64), ("day", np.float64)])
+PairState = tuple[float, int]  # its latest day, and its number of slots
+Slot = tuple[int, int, float, float]
+_EMPTY = 0, 0, 0.0, 0.0
 
 
 @dataclass(frozen=True)
@@ -42,61 +47,52 @@ class RecentVisitors:
 
 
 class VisitorCounter:
-    """Holds the visits among the latest events in a ring, where an event's number gives its slot."""
+    """Holds the visits among the latest events in a ring, where an event's number gives its slot.
+
+    One more event takes a few steps, however many the ring has.
+    """
 
     def __init__(self, version: Version) -> None:
         self.change, self.last_event = version.change, 0  # it has taken in all up to these
         self.visitors: RecentVisitors | None = None
         self._version, self._erased = version, set[int]()
-        # A pair is a user's hash with the restaurant's row mixed in. An empty slot has no weight.
-        self._pair, self._restaurant = np.zeros(WINDOW, np.int64), np.zeros(WINDOW, np.int32)
-        self._day, self._weight = np.zeros(WINDOW), np.zeros(WINDOW, np.float32)
-        self._rows, self._sums, self._reference = np.zeros(0, np.int32), np.zeros(0, np.int64), 0.0
+        self._ring = np.zeros(WINDOW, _SLOT)
+        self._pairs: dict[int, PairState] = {}
+        self._day = self._reference = 0.0  # the latest of all, and the end of its half-life
+        self._rows, self._sums = np.zeros(0, np.int32), np.zeros(0, np.int64)
 
     def __copy__(self) -> "VisitorCounter":
-        copy = VisitorCounter(self._version)
-        vars(copy).update(
-            {name: each.copy() if hasattr(each, "copy") else each for name, each in vars(self).items()}
-        )
-        return copy
+        twin = VisitorCounter(self._version)
+        parts = {name: getattr(self, name).copy() for name in ("_erased", "_ring", "_pairs", "_sums")}
+        vars(twin).update(vars(self), **parts)
+        return twin
 
     def take_in(
         self, rows: Sequence[Any], change: int, last_event: int, row_of: Callable[[str], int]
     ) -> None:
         """Takes in the rows of `queries.RECENT`. Deletions go first, as any event there came after them."""
-        for role, *_, restaurant_id, key, _ in rows:
-            if role == DELETION and key:
-                self.forget(key, row_of(restaurant_id) if restaurant_id else None)
-        last_event = max(last_event, self.last_event)
-        lapsed = np.arange(max(self.last_event, last_event - WINDOW), last_event) % WINDOW
-        slots = dict.fromkeys(lapsed[self._weight[lapsed] > 0].tolist(), _EMPTY)
+        self.forget([(row[-2], row[RESTAURANT_ID]) for row in rows if row[0] == DELETION], row_of)
+        last_event, trained = max(last_event, self.last_event), self._version.change
+        lapsed = range(max(self.last_event, last_event - WINDOW), last_event) if self._pairs else ()
+        slots = {number % WINDOW: _EMPTY for number in lapsed}
         for role, number, kind, rating, day, _, arrived, _, first_change, restaurant_id, key, user_id in rows:
-            if (
-                role != DELETION
-                and number <= last_event
-                and is_visit(kind)
-                and first_change > self._version.change
-            ):
-                slot, row, weight = (
-                    (number - 1) % WINDOW,
-                    row_of(restaurant_id),
-                    self._weight_of(key, user_id),
-                )
-                if weight and role == COUNTED and row >= 0 and not self._is_dislike(rating):
-                    slots[slot] = _hash(key) ^ row, row, arrived if day is None else min(day, arrived), weight
-                elif self._weight[slot]:
-                    slots[slot] = _EMPTY
+            if role != DELETION and number <= last_event and is_visit(kind) and first_change > trained:
+                slots[(slot := (number - 1) % WINDOW)] = _EMPTY
+                weight = self._weight_of(key, user_id) if role == COUNTED else 0
+                if weight and (row := row_of(restaurant_id)) >= 0 and not self._is_dislike(rating):
+                    slots[slot] = _hash(key) ^ row, row, weight, arrived if day is None else min(day, arrived)
         self._write(slots)
         self.change, self.last_event = change, last_event
 
-    def forget(self, key: str, row: int | None) -> None:
-        """Forgets a user's visits to one restaurant, or for None erases the user."""
-        if row is None:
-            self._erased.add(_hash(key))
-        if not self.visitors:
+    def forget(self, deletions: Iterable[tuple[str, str]], row_of: Callable[[str], int]) -> None:
+        """Applies deletions, each a user's key and a restaurant's id, or "" for an erasure."""
+        if not (by_users := [(_hash(key), restaurant_id) for key, restaurant_id in deletions if key]):
             return
-        theirs = self._pair == _hash(key) ^ (self._restaurant.astype(np.int64) if row is None else row)
-        self._write(dict.fromkeys(np.flatnonzero(theirs).tolist(), _EMPTY))
+        self._erased.update(erased := [user for user, restaurant_id in by_users if not restaurant_id])
+        pairs = [user ^ row_of(restaurant_id) for user, restaurant_id in by_users if restaurant_id]
+        ring = self._ring
+        covered = np.isin(ring["pair"], pairs) | np.isin(ring["pair"] ^ ring["row"], erased)
+        self._write(dict.fromkeys(np.flatnonzero(covered).tolist(), _EMPTY))
 
     def _weight_of(self, key: str, user_id: str | None) -> float:
         version = self._version
@@ -107,46 +103,66 @@ class VisitorCounter:
     def _is_dislike(self, rating: float | None) -> bool:
         return rating is not None and bool(is_dislike(self._version.scale.centred(np.array(rating))))
 
-    def _write(self, slots: dict[int, tuple[int, int, float, float]]) -> None:
+    def _write(self, slots: dict[int, Slot]) -> None:
         """Fills or empties slots, and moves the sums by what that does to their pairs."""
-        if not slots:
+        before = self._replace(slots)
+        if not before:
             return
-        written, columns = np.fromiter(slots, np.int64), list(zip(*slots.values(), strict=True))
-        pairs = {*columns[0], *self._pair[written].tolist()} - {0}
-        before = np.flatnonzero(np.isin(self._pair, list(pairs)))
-        old_rows, old = self._shares(before)
-        ring: Any = self._pair, self._restaurant, self._day, self._weight
-        for column, values in zip(ring, columns, strict=True):
-            column[written] = values
-        day = float(self._day.max())
-        if (reference := HALF_LIFE * math.ceil(day / HALF_LIFE)) == self._reference:
-            new_rows, new = self._shares(np.append(before, written))
-            self._add(np.append(old_rows, new_rows), np.append(-old, new))
-        else:
+        reference = HALF_LIFE * math.ceil(self._day / HALF_LIFE)
+        if reference != self._reference:  # every share is worked out anew
             self._rows, self._sums, self._reference = self._rows[:0], self._sums[:0], reference
-            self._add(*self._shares(np.flatnonzero(self._weight)))
-        scale = 2 ** ((reference - day) / HALF_LIFE) / UNIT
-        visitors = self._sums.astype(np.float32) * np.float32(scale)
-        total = int(self._sums.sum()) * scale
-        self.visitors = RecentVisitors(self._rows, visitors, total, day) if len(visitors) else None
+            before = {pair: (row, weight, None) for pair, row, weight, _ in self._ring.tolist() if pair}
+        changes: dict[int, int] = {}
+        for pair, (row, weight, old) in before.items():
+            gain = self._share(weight, self._pairs.get(pair)) - self._share(weight, old)
+            changes[row] = changes.get(row, 0) + gain
+        self._add(changes)
+        scale = 2 ** ((reference - self._day) / HALF_LIFE) / UNIT
+        visitors, total = (self._sums * scale).astype(np.float32), int(self._sums.sum()) * scale
+        self.visitors = RecentVisitors(self._rows, visitors, total, self._day) if len(visitors) else None
 
-    def _shares(self, slots: Rows) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        """Returns the restaurant of each pair in these slots, and what its latest visit adds to the sum."""
-        slots = slots[self._weight[slots] > 0]
-        slots = slots[np.lexsort((self._day[slots], self._pair[slots]))]
-        latest = slots[np.diff(self._pair[slots], append=0) != 0]
-        decay = np.exp2((self._day[latest] - self._reference) / HALF_LIFE)
-        return self._restaurant[latest], np.rint(UNIT * self._weight[latest] * decay).astype(np.int64)
+    def _replace(self, slots: dict[int, Slot]) -> dict[int, tuple[int, float, PairState | None]]:
+        """Writes the slots, and returns each pair that they touch with its row, weight and state before."""
+        ring, pairs = self._ring, self._pairs
+        before: dict[int, tuple[int, float, PairState | None]] = {}
+        unsure, lost_latest = set(), False  # the pairs, and the whole, whose latest day may have gone
+        for slot, new in slots.items():
+            if (old := ring.item(slot)) == new:
+                continue
+            ring[slot] = new
+            for (pair, row, weight, day), step in (old, -1), (new, 1):
+                if not pair:
+                    continue
+                before.setdefault(pair, (row, weight, pairs.get(pair)))
+                latest, count = pairs.pop(pair, (day, 0))
+                if count + step:
+                    pairs[pair] = max(latest, day), count + step
+                    if step < 0 and day == latest:
+                        unsure.add(pair)
+            lost_latest |= old[3] == self._day
+            self._day = max(self._day, new[3])
+        if unsure:
+            theirs = np.sort(ring[np.isin(ring["pair"], list(unsure))], order="day")
+            for pair, _, _, day in theirs.tolist():
+                pairs[pair] = day, pairs[pair][1]
+        if lost_latest:
+            self._day = float(ring["day"].max())
+        return before
 
-    def _add(self, rows: NDArray[np.int32], shares: NDArray[np.int64]) -> None:
-        """`_rows` is never changed in place, as snapshots share it."""
+    def _share(self, weight: float, state: PairState | None) -> int:
+        return round(UNIT * weight * math.exp2((state[0] - self._reference) / HALF_LIFE)) if state else 0
+
+    def _add(self, changes: dict[int, int]) -> None:
+        """Adds to some restaurants' sums. `_rows` is never changed in place, as snapshots share it."""
+        rows = np.array(sorted(changes), np.int32)
         at = self._rows.searchsorted(rows)
-        if not len(self._rows) or (self._rows.take(at, mode="clip") != rows).any():
-            new = np.unique(rows[self._rows.searchsorted(rows, "right") == at])
-            places = self._rows.searchsorted(new)
-            self._rows, self._sums = np.insert(self._rows, places, new), np.insert(self._sums, places, 0)
+        if (new := self._rows.searchsorted(rows, "right") == at).any():
+            self._rows, self._sums = (
+                np.insert(self._rows, at[new], rows[new]),
+                np.insert(self._sums, at[new], 0),
+            )
             at = self._rows.searchsorted(rows)
-        np.add.at(self._sums, at, shares)
+        self._sums[at] += np.array([changes[row] for row in rows.tolist()], np.int64)
         if not self._sums[at].all():
             self._rows, self._sums = self._rows[kept := self._sums > 0], self._sums[kept]
 

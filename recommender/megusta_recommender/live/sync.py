@@ -93,9 +93,7 @@ class LiveSync:
             tombstones = {deletion.tombstone for deletion in deletions.after(last.change)}
             with self._replaying:
                 counter = copy(self._counter)
-            for key, restaurant_id, _ in tombstones:
-                if key:
-                    counter.forget(key, last.row(restaurant_id) if restaurant_id else None)
+            counter.forget((tombstone[:2] for tombstone in tombstones), last.row)
             stale = last.as_stale(tombstones).with_feedback(last.last_change, counter.visitors)
             cached = self._stale = state, stale
         return cached[1]
