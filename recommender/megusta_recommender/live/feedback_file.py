@@ -108,5 +108,6 @@ class FeedbackFile:
 
 
 def _date(day: float, utc_offset: float) -> str | None:
-    moment = moment_of(day, utc_offset)
-    return moment and (moment.date() if math.isnan(utc_offset) and day.is_integer() else moment).isoformat()
+    if not (moment := moment_of(day, utc_offset)):
+        return None
+    return (moment.date() if math.isnan(utc_offset) and day.is_integer() else moment).isoformat()

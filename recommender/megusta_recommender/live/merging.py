@@ -44,7 +44,7 @@ class LiveEvents(NumberedEvents):
 
         The offsets are as they were sent, until `localised` completes them.
         """
-        table = np.array([row[:RESTAURANT_ID] for row in rows], float).reshape(-1, RESTAURANT_ID)
+        table: Any = np.array([row[:RESTAURANT_ID] for row in rows], float).reshape(-1, RESTAURANT_ID)
         known = restaurant >= 0
         role, number, kind, rating, day, offset, arrived, until, first_change = table[known].T
         return cls(

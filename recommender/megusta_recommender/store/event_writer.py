@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Table, bindparam, select
 
 from megusta_recommender.data.dataset import SECONDS_A_DAY, is_visit
-from megusta_recommender.data.precedence import LiveReview, reviews_that_count
+from megusta_recommender.data.precedence import LiveReview, end_of_day, reviews_that_count
 from megusta_recommender.store.records import LiveEvent
 from megusta_recommender.store.schema import clock, events, reviews, users
 from megusta_recommender.store.user_keys import UserKeys
@@ -86,7 +86,7 @@ class EventWriter:
     def _append(self, sent: list[LiveEvent]) -> None:
         """An event without an id that equals an earlier one is appended only if it changes the review."""
         moments = [(self._keys[each.user_id], each.review.restaurant_id, each.review.until) for each in sent]
-        self._read_around(moments)
+        self._read_around((*moment[:2], *_span(each)) for moment, each in zip(moments, sent, strict=True))
         found = self._look_up(_REVIEWS, {moment[:2] for moment in moments})
         stored = {(row[0], row[1]): LiveReview._make(row[1:]) for row in found}
         changed: dict[Pair, LiveReview] = {}
@@ -122,12 +122,11 @@ class EventWriter:
         latest = self._latest.get(same)
         return latest is not None and (event.day is not None or event.until - latest <= RESEND_DAYS)
 
-    def _read_around(self, moments: list[Moment]) -> None:
-        """Reads the stored events that may equal one at these moments."""
-        for chunk in _chunks(moments):
-            keys, ids, days = map(set, zip(*chunk, strict=True))
-            # A date alone equals its midnight, whose `until` is a day earlier.
-            span = {"first": min(days) - 1, "last": max(days) + 1}
+    def _read_around(self, spans: Iterable[tuple[str, str, float, float]]) -> None:
+        """Reads the stored events of each pair, at least within its span."""
+        for chunk in _chunks(spans):
+            keys, ids, firsts, lasts = map(set, zip(*chunk, strict=True))
+            span = {"first": min(firsts), "last": max(lasts)}
             for row in self._connection.execute(_AROUND, {"keys": list(keys), "ids": list(ids), **span}):
                 same, (until, is_resend, status) = row[:5], row[5:]
                 self._moments.add((row[0], row[1], until))
@@ -178,6 +177,14 @@ class EventWriter:
     def _execute(self, statement: Executable, rows: list[dict[str, Any]]) -> None:
         if rows:
             self._connection.execute(statement, rows)
+
+
+def _span(event: LiveEvent) -> tuple[float, float]:
+    """Returns the least and the greatest `until` of the stored events that bear on a new one."""
+    day, until = event.review.day, event.review.until
+    if day is None:
+        return (until, until) if event.event_id else (until - RESEND_DAYS, until + RESEND_DAYS)
+    return day, end_of_day(day) if day.is_integer() else day  # a date alone equals its midnight
 
 
 def _chunks(keys: Iterable[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
