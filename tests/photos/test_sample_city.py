@@ -1,7 +1,11 @@
+import json
+
 import pandas as pd
 import pytest
 
 from megusta_embeddings.files import photo_files
+from megusta_recommender.data.dataset import ORDER
+from megusta_recommender.data.reader import read_data
 from megusta_training.sample_city import write_sample_city
 
 
@@ -49,3 +53,40 @@ def test_a_large_catalogue_is_many_cities_and_users_stay_in_theirs(tmp_path):
     reviews = pd.merge(*tables(tmp_path))
     assert len(reviews) == 20_000 and "date" not in reviews and reviews["city"].nunique() == 6
     assert reviews.groupby("user_id")["city"].nunique().max() == 1
+
+
+def test_orders_change_nothing_else(city, city_with_orders):
+    files = [path.relative_to(city) for path in city.rglob("*.*")]
+    assert all((city / file).read_bytes() == (city_with_orders / file).read_bytes() for file in files)
+    dataset, report = read_data(city_with_orders)
+    assert report.kinds.keys() == {"review", "order", "click", "save", "dismiss"}
+    assert 9500 < report.kinds["order"] < 10_000 and report.users == 600
+    assert set(dataset.events.utc_offset[dataset.events.kind == ORDER]) == {1, 2}
+
+
+def test_the_orders_follow_the_habits_that_are_listed(city_with_orders):
+    orders, events = (pd.read_csv(city_with_orders / f"{name}.csv") for name in ("orders", "events"))
+    habits = json.loads((city_with_orders / "habits.json").read_text())
+    usual = pd.DataFrame(habits["users"]).T.loc[orders.user_id].reset_index(drop=True)
+    clock = pd.to_datetime(orders.date.str[:19]).dt
+    weekend, lunch = clock.day_of_week >= 5, clock.hour < 16
+    for habit, rows in {
+        "weekday_lunch": lunch,
+        "weekend_dinner": weekend,
+        "favourite": ~lunch & ~weekend,
+    }.items():
+        kept = orders.restaurant_id == usual[habit]
+        assert kept[rows].mean() > 0.5 and kept[~rows].mean() < 0.1
+
+    expected = orders.groupby("user_id").restaurant_id.shift().map(habits["follows"])
+    assert (orders.restaurant_id == expected)[expected.notna()].mean() > 0.6
+
+    pair = ["user_id", "restaurant_id"]
+    events = events.merge(orders.drop_duplicates(pair), "left", on=pair, suffixes=("", "_ordered"))
+    converted = (events.date_ordered > events.date).groupby(events.type).mean()
+    assert converted["click"] > 0.5 and converted["save"] > 0.5 and converted["dismiss"] == 0
+
+
+def test_orders_of_noise_have_no_habits(tmp_path):
+    write_sample_city(tmp_path, reviews=1000, orders=2000, photos=0, noise=True)
+    assert pd.read_csv(tmp_path / "orders.csv").duplicated(["user_id", "restaurant_id"]).mean() < 0.1

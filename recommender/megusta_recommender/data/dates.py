@@ -98,11 +98,11 @@ def read_times(table: Table, day_first: bool | None) -> tuple[Days, Offsets]:
         "is not a date from 1970 to two years from now. Write it like 2024-01-31, "
         "or let --column date= leave dates out",
     )
-    # Programs write a date as its midnight. One midnight in UTC among other times is dinner in New York.
-    zoneless = offsets == NO_ZONE
-    offsets[zoneless & (days == np.floor(days)) | np.isnan(days)] = np.nan
-    if not (zoneless & ~np.isnan(offsets)).any() and _all_at_midnight(days, offsets):
-        offsets[:] = np.nan
+    offsets[np.isnan(days)] = np.nan
+    # Programs write a date as its midnight. But a few midnights in UTC are dinners in New York.
+    some = slice(None, None, 1 + len(days) // SAMPLE_ROWS)
+    if 2 * _at_midnight(days[some], offsets[some]).sum() > np.count_nonzero(~np.isnan(offsets[some])):
+        offsets[_at_midnight(days, offsets)] = np.nan
     return _with_time_column(table, days, offsets)
 
 
@@ -140,12 +140,10 @@ def _with_time_column(table: Table, days: Days, offsets: Offsets) -> tuple[Days,
     return days, np.where(joined, written[cells.codes], offsets)
 
 
-def _all_at_midnight(days: Days, offsets: Offsets) -> bool:
-    for rows in (slice(SAMPLE_ROWS), slice(None)):
-        timed = ~np.isnan(offsets[rows])
-        if (np.round(days[rows][timed] * SECONDS_A_DAY + offsets[rows][timed] * 3600) % SECONDS_A_DAY).any():
-            return False
-    return True
+def _at_midnight(days: Days, offsets: Offsets) -> NDArray[np.bool_]:
+    """Marks the times that are written as 00:00:00."""
+    clock = days * SECONDS_A_DAY + np.where(offsets == NO_ZONE, 0, offsets * 3600)
+    return np.asarray(np.round(clock) % SECONDS_A_DAY == 0)
 
 
 def _cast_times(column: pa.ChunkedArray) -> tuple[Days, Offsets] | None:
@@ -170,8 +168,19 @@ def _cast_times(column: pa.ChunkedArray) -> tuple[Days, Offsets] | None:
             return days, (ahead.to_numpy() / np.timedelta64(1, "h")).astype(np.float32)
         if kind.tz:
             return days, _written_offsets(pc.utf8_slice_codeunits(column.cast(pa.string()), -6))
-        return days, np.full(len(days), NO_ZONE, np.float32)
+        offsets = np.full(len(days), NO_ZONE, np.float32)
+        if (midnights := days == np.floor(days)).all():
+            offsets[:] = np.nan
+        else:
+            offsets[midnights] = _zoneless(column.filter(midnights).cast(pa.string()))
+        return days, offsets
     return None
+
+
+def _zoneless(texts: pa.ChunkedArray) -> Offsets:
+    """Returns `NO_ZONE` for each text that has a time of day, and NaN for a bare date."""
+    timed = pc.match_substring_regex(texts, r"(?i):|\dT\d|\d ?[ap]m").to_numpy()
+    return np.where(timed, np.float32(NO_ZONE), np.float32(np.nan))
 
 
 def _written_offsets(endings: pa.ChunkedArray) -> Offsets:
@@ -187,7 +196,9 @@ def _written_offsets(endings: pa.ChunkedArray) -> Offsets:
 def _number_times(numbers: NDArray[np.float64]) -> tuple[Days, Offsets]:
     """Unix time is in UTC. A spreadsheet's serial and 20240131193000 have no zone."""
     is_unix = (numbers >= 1e8) & ((numbers < 1e13) | (numbers >= 1e14))
-    return _from_numbers(numbers), np.where(is_unix, np.float32(0), np.float32(NO_ZONE))
+    offsets = np.where(is_unix, np.float32(0), np.float32(NO_ZONE))
+    offsets[(numbers < 1e8) & (numbers == np.floor(numbers))] = np.nan
+    return _from_numbers(numbers), offsets
 
 
 def _from_numbers(numbers: NDArray[np.float64]) -> Days:
@@ -223,9 +234,9 @@ def _parse_texts(texts: "pd.Series[str]") -> tuple[Days, Offsets]:
     # Python reads GMT+2 the POSIX way, as two hours behind.
     left = left.str.replace(r"(?:GMT|UTC)([-+]\d)", r"\1", regex=True)
     left = left.str.replace(r" \(.*\)$", "", regex=True).str.replace(GO_TIME, r"\1T\2\3", regex=True)
-    zones = pc.extract_regex(pa.table([pa.array(left, pa.string())], ["left"])[0], ZONE)
-    written = _written_offsets(zones.flatten()[0])
-    offsets[left.index] = np.where(np.isnan(written), NO_ZONE, written)
+    column = pa.table([pa.array(left, pa.string())], ["left"])[0]
+    written = _written_offsets(pc.extract_regex(column, ZONE).flatten()[0])
+    offsets[left.index] = np.where(np.isnan(written), _zoneless(column), written)
     with warnings.catch_warnings(action="ignore"):
         usual = pd.tseries.api.guess_datetime_format(left.iloc[0]) if len(left) else None
         for layout in ("ISO8601", usual or "ISO8601", "mixed"):  # the last is slow, and takes what remains

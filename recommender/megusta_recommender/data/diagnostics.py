@@ -22,10 +22,11 @@ class Cost(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, dataset: Dataset) -> "Cost":
         reviews, restaurants, photos = len(dataset.reviews), len(dataset.restaurants), len(dataset.photos)
+        events = 0 if dataset.events is dataset.reviews else len(dataset.events)
         return cls(
             # The network learns from a bounded sample, so reviews stop adding much.
             seconds=round(60 + 0.0008 * min(reviews, 150_000) + 0.004 * restaurants + 0.026 * photos),
-            disk_bytes=30_000_000 + 20 * reviews + 4_000 * restaurants + 25_000 * photos,
+            disk_bytes=30_000_000 + 20 * reviews + 25 * events + 4_000 * restaurants + 25_000 * photos,
         )
 
     def __str__(self) -> str:

@@ -31,7 +31,6 @@ from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.rating_column import choose_rating
 from megusta_recommender.data.ratings import read_ratings
 from megusta_recommender.data.restaurant_ids import branch_columns, branch_ids, choose_key, to_only_branches
-from megusta_recommender.data.review_texts import take_texts
 
 
 @dataclass
@@ -45,7 +44,7 @@ class EventTable:
     event_ids: Hashes  # 0 for none
     cancelled: Mask  # rows that do not count, and take the others of their order with them
     branches_by: list[str]  # the columns that tell namesakes apart, where there are no ids
-    texts: list[pa.Array]  # as `take_texts` gives them
+    texts: list[pa.Array]  # the column, in chunks
     facts: dict[str, Restaurant] = field(default_factory=dict)  # what the rows say of their restaurants
 
     def authors(self, review_ids: set[str]) -> dict[tuple[str, str], str]:
@@ -114,8 +113,13 @@ def _read_rows(table: Table, options: ReadOptions, listing: Table | None, is_fir
     cancelled &= table.kept
     table.skip(cancelled, "cancelled, refunded, failed or a no-show")
     choose_rating(table, users, restaurants, options)
+    for column in ("date", "order_id", "event_id"):
+        table.release(column)
+    pa.default_memory_pool().release_unused()
     events = Events(users.codes, restaurants.codes, np.empty(len(day), np.float32), day, kind, offset)
-    return EventTable(table, users, restaurants, events, event_ids, cancelled, branches_by, take_texts(table))
+    return EventTable(
+        table, users, restaurants, events, event_ids, cancelled, branches_by, table.release("text")
+    )
 
 
 def _filled_from_order(ids: Cells, event_ids: Hashes, cancelled: Mask) -> Cells:

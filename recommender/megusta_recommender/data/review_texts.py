@@ -5,16 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from megusta_recommender.data.formats.cells import BATCH, Cells
-from megusta_recommender.data.formats.table import Table
 from megusta_recommender.data.values import BLANKS
-
-
-def take_texts(table: Table) -> list[pa.Array]:
-    """Takes the column of texts out of the table, as chunks that nothing else holds on to."""
-    if (at := table.positions.get("text")) is None:
-        return []
-    column, table.arrays[at] = table.arrays[at], pa.chunked_array([pa.nulls(len(table.kept))])
-    return list(column.chunks)
 
 
 def read_texts(chunks: list[pa.Array], wanted: NDArray[np.bool_]) -> NDArray[np.object_]:

@@ -101,6 +101,14 @@ class Table:
         """Returns a column of ids, sorted. It changes nothing in the table, so it may run in a thread."""
         return self.cells(column).as_ids()
 
+    def release(self, column: str) -> list[pa.Array]:
+        """Returns one of our columns in chunks and lets go of it, so that its memory can be freed."""
+        at = self.positions.get(column)
+        if at is None or list(self.positions.values()).count(at) > 1:
+            return [] if at is None else list(self.arrays[at].chunks)
+        chunks, self.arrays[at] = self.arrays[at].chunks, pa.chunked_array([pa.nulls(len(self.kept))])
+        return list(chunks)
+
     def subset(self, rows: NDArray[np.int64]) -> "Table":
         """Returns some rows of the chosen columns. Remarks on them go into this table's report."""
         part = copy.copy(self)
