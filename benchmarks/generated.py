@@ -32,7 +32,7 @@ def blends(real: NDArray[Any], count: int, seed: int = 0) -> Iterator[NDArray[np
 def write_cities(data: Path, home: Home, reviews: int, orders: int = 0) -> None:
     """Writes, for every hundred rows, ten users, a restaurant, and six photos that `home` has cached.
 
-    The orders repeat and have local times, and bring about a fifth as many clicks, saves and dismissals.
+    The orders repeat and have local times, and bring about a third as many clicks, saves and dismissals.
     """
     users, restaurants = (reviews + orders) // 10, (reviews + orders) // 100
     write_sample_city(data, users=users, restaurants=restaurants, reviews=reviews, orders=orders, photos=0)

@@ -126,6 +126,15 @@ def test_a_column_goes_to_every_table_that_has_it_or_to_the_one_named(tmp_path):
         read_data(tmp_path, ReadOptions(columns | {"date": "Cuando"}))
 
 
+def test_columns_and_words_in_another_language(tmp_path):
+    text = "user,item,Tipo,Estado,Fecha,Hora,Importe\n"
+    text += "a,r,Pedido,ok,31/01/2024,18.00,3\na,s,Pedido,Anulado,,,4\n"
+    columns = {"type": "Tipo", "cancelled": "Estado", "date": "Fecha", "time": "Hora", "value": "Importe"}
+    options = ReadOptions(columns, types={"pedido": "order", "anulado": "cancelled"})
+    dataset, _ = read_files(tmp_path, options, events=text)
+    assert (events_of(dataset), dataset.events.day.tolist()) == ([("a", "r", "order")], [19_753.75])
+
+
 def test_five_stars_are_not_mixed_into_a_scale_of_ten(tmp_path):
     orders = "user,item,rating\n" + "".join(f"u{row},r,{1 + row % 5}\n" for row in range(30))
     with pytest.raises(DataError, match="far below the scale of 1 to 10"):

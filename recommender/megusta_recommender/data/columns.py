@@ -140,6 +140,8 @@ class Schema:
     def missing(self, ours: str, header: Sequence[str], where: str) -> DataError:
         """Returns the error for a column that is not there, with the likeliest option to settle it."""
         lacks = f"{where}: there is no column {self.mapping.get(ours) or ours!r} among {quote_names(header)}."
+        if "reviews" not in self.qualifiers and self.among_several:
+            lacks += " Move the file out of DATA if it is about something else."
         if len(header) == 1 and (mark := re.search(r"[^\w\s.-]+| ", header[0].strip())):
             return DataError(f"{lacks} Perhaps --separator {shlex.quote(mark[0])} tells its columns apart.")
         found = self.candidates(header)

@@ -227,7 +227,7 @@ def _parse_texts(texts: "pd.Series[str]") -> tuple[Days, Offsets]:
     blank = texts.str.lower().isin(BLANKS) | texts.str.fullmatch(PLACEHOLDERS)
     days, offsets = pd.Series(np.where(blank, np.nan, -1.0)), np.full(len(texts), np.nan, np.float32)
     numeric = ~blank & texts.str.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d+)?")
-    numbers = texts[numeric].str.replace(",", ".").astype(float).to_numpy()
+    numbers = np.asarray(texts[numeric].str.replace(",", ".").astype(float), np.float64)
     days[numeric], offsets[numeric] = _number_times(numbers)
 
     left = texts[~blank & ~numeric & texts.str.contains(WHOLE_DATE)]

@@ -98,7 +98,8 @@ def _named_as_rating(table: Table, at: int) -> bool:
 
 
 def _could_be_ratings(table: Table, at: int) -> bool:
-    if NOT_A_RATING.search(alphanumeric(table.header[at])):
+    is_amount = at in table.schema.named_by_user("value", table.header)
+    if is_amount or NOT_A_RATING.search(alphanumeric(table.header[at])):
         return False
     return _named_as_rating(table, at) or _look_like_ratings(table.sample(at))
 

@@ -61,7 +61,7 @@ def read_ratings(
         if not options.scale and table is not rated[0][0]:
             flag = table.schema.flag("rating", "")
             remedy = f"that {rated[0][0].name} has. Convert it, or let {flag} leave it out"
-            why = f"{why} {remedy}"
+            why = f"{why} {remedy}" + ". If 0 stands for no rating, --unrated 0 says so" * (0 in ratings)
             if (
                 len(given := ratings[~np.isnan(ratings)]) >= TOP_EXPECTED_FROM
                 and given.max() <= scale.high / 2

@@ -122,7 +122,7 @@ def _cancelled_by(cancellations: Rows, events: Events, ids: Hashes) -> Rows:
     A row that is both further down and of a later date stands, as when a failed payment is tried again.
     """
     if not len(cancellations := cancellations[ids[cancellations] != 0]):
-        return cancellations
+        return np.zeros(0, np.int64)
     keys = _order_keys(events, ids)
     last = (
         pd.DataFrame({"row": cancellations, "day": events.day[cancellations]})
