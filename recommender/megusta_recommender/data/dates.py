@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ WHOLE_DATE = (
 # Go prints the zone's name after its offset, and then perhaps a reading of its monotonic clock.
 GO_TIME = r"^(\d{4}-\d\d-\d\d) ([\d:.]+) ([-+]\d{4}) [-+\w]+(?: m=[-+][\d.]+)?$"
 ZONE = r"(?i)(?:\d:|T\d\d)\d\d[:.,\d]*(?: ?[ap]m)? ?(?P<zone>Z|UTC|GMT|[-+]\d[\d:]*)"  # after a time
+TIME_OF_DAY = r"(?i)^(\d\d?)(?:[:.h](\d\d)|h| ?(?=[ap]m))"
 # A date under such a name is not when the review was written.
 OTHER_DATES = re.compile(
     "owner|respon|repl[yi]|answer|scrap|crawl|fetch|extract|export|import|snapshot|birth|dob|signup|join|"
@@ -46,6 +48,8 @@ FIRST_UNIX_TIME = 9.4e8  # the year 2000; a smaller number in a column of any na
 
 def choose_date(table: Table) -> None:
     """Reads the likeliest column that holds dates. It asks about one whose name does not say what it is."""
+    if not table.is_mapped("time"):
+        table.choose("time", None)
     if "date" in table.schema.mapping:
         return
     usual = [at for at in table.candidates.get("date", []) if table.sample(at)]
@@ -80,6 +84,7 @@ def read_times(table: Table, day_first: bool | None) -> tuple[Days, Offsets]:
     The offset is NaN without a time of day. It is `NO_ZONE` for a time without a zone, which is read as UTC.
     """
     if "date" not in table.columns:
+        table.choose("time", None)
         return np.full(len(table.kept), np.nan), np.full(len(table.kept), np.nan, np.float32)
     if (times := _cast_times(table.columns["date"])) is None:
         cells = table.cells("date")
@@ -93,20 +98,52 @@ def read_times(table: Table, day_first: bool | None) -> tuple[Days, Offsets]:
         "is not a date from 1970 to two years from now. Write it like 2024-01-31, "
         "or let --column date= leave dates out",
     )
-    # Programs write a date as its midnight. One midnight in UTC among other times is dinner in New York.
-    zoneless = offsets == NO_ZONE
-    offsets[zoneless & (days == np.floor(days)) | np.isnan(days)] = np.nan
-    if not (zoneless & ~np.isnan(offsets)).any() and _all_at_midnight(days, offsets):
-        offsets[:] = np.nan
-    return days, offsets
+    offsets[np.isnan(days)] = np.nan
+    # Programs write a date as its midnight. But a few midnights in UTC are dinners in New York.
+    some = slice(None, None, 1 + len(days) // SAMPLE_ROWS)
+    if 2 * _at_midnight(days[some], offsets[some]).sum() > np.count_nonzero(~np.isnan(offsets[some])):
+        offsets[_at_midnight(days, offsets)] = np.nan
+    return _with_time_column(table, days, offsets)
 
 
-def _all_at_midnight(days: Days, offsets: Offsets) -> bool:
-    for rows in (slice(SAMPLE_ROWS), slice(None)):
-        timed = ~np.isnan(offsets[rows])
-        if (np.round(days[rows][timed] * SECONDS_A_DAY + offsets[rows][timed] * 3600) % SECONDS_A_DAY).any():
-            return False
-    return True
+def moved(days: Days, hours: NDArray[Any]) -> Days:
+    """Returns the days so many hours later, to the very number that the same time gives when it is read."""
+    microseconds = np.round(days * (SECONDS_A_DAY * 1e6))
+    microseconds += np.round(hours * np.float64(3.6e9))
+    return np.asarray(microseconds / (SECONDS_A_DAY * 1e6))
+
+
+def _with_time_column(table: Table, days: Days, offsets: Offsets) -> tuple[Days, Offsets]:
+    """Adds the time of day to dates that have none, where the table has it in a column of its own."""
+
+    def holds_times(at: int) -> bool:
+        texts = table.sample(at)
+        return 2 * sum(bool(re.match(TIME_OF_DAY, text)) for text in texts) > len(texts)
+
+    if not table.is_mapped("time"):
+        table.choose_first(
+            "time", lambda at: at in table.unread() and holds_times(at) and np.isnan(offsets).all().item()
+        )
+    if "time" not in table.positions:
+        return days, offsets
+    cells = table.cells("time")
+    texts = (
+        _spaced(cells)
+        .str.replace(TIME_OF_DAY, r"\1:\2", regex=True)
+        .str.replace(r":(\D|$)", r":00\1", regex=True)
+    )
+    times, written = _parse_texts("1970-01-02 " + texts)
+    readable = cells.by_row((times > 0) & (cells.texts.to_pandas().str.match(TIME_OF_DAY).to_numpy()))
+    table.note(cells.filled() & ~readable, "without its time of day, which is not like 19:30", "time")
+    joined = readable & np.isnan(offsets) & ~np.isnan(days)
+    days = moved(days, np.where(joined, 24 * (times - 1)[cells.codes], 0))
+    return days, np.where(joined, written[cells.codes], offsets)
+
+
+def _at_midnight(days: Days, offsets: Offsets) -> NDArray[np.bool_]:
+    """Marks the times that are written as 00:00:00."""
+    clock = days * SECONDS_A_DAY + np.where(offsets == NO_ZONE, 0, offsets * 3600)
+    return np.asarray(np.round(clock) % SECONDS_A_DAY == 0)
 
 
 def _cast_times(column: pa.ChunkedArray) -> tuple[Days, Offsets] | None:
@@ -131,8 +168,19 @@ def _cast_times(column: pa.ChunkedArray) -> tuple[Days, Offsets] | None:
             return days, (ahead.to_numpy() / np.timedelta64(1, "h")).astype(np.float32)
         if kind.tz:
             return days, _written_offsets(pc.utf8_slice_codeunits(column.cast(pa.string()), -6))
-        return days, np.full(len(days), NO_ZONE, np.float32)
+        offsets = np.full(len(days), NO_ZONE, np.float32)
+        if (midnights := days == np.floor(days)).all():
+            offsets[:] = np.nan
+        else:
+            offsets[midnights] = _zoneless(column.filter(midnights).cast(pa.string()))
+        return days, offsets
     return None
+
+
+def _zoneless(texts: pa.ChunkedArray) -> Offsets:
+    """Returns `NO_ZONE` for each text that has a time of day, and NaN for a bare date."""
+    timed = pc.match_substring_regex(texts, r"(?i):|\dT\d|\d ?[ap]m").to_numpy()
+    return np.where(timed, np.float32(NO_ZONE), np.float32(np.nan))
 
 
 def _written_offsets(endings: pa.ChunkedArray) -> Offsets:
@@ -148,7 +196,9 @@ def _written_offsets(endings: pa.ChunkedArray) -> Offsets:
 def _number_times(numbers: NDArray[np.float64]) -> tuple[Days, Offsets]:
     """Unix time is in UTC. A spreadsheet's serial and 20240131193000 have no zone."""
     is_unix = (numbers >= 1e8) & ((numbers < 1e13) | (numbers >= 1e14))
-    return _from_numbers(numbers), np.where(is_unix, np.float32(0), np.float32(NO_ZONE))
+    offsets = np.where(is_unix, np.float32(0), np.float32(NO_ZONE))
+    offsets[(numbers < 1e8) & (numbers == np.floor(numbers))] = np.nan
+    return _from_numbers(numbers), offsets
 
 
 def _from_numbers(numbers: NDArray[np.float64]) -> Days:
@@ -177,16 +227,16 @@ def _parse_texts(texts: "pd.Series[str]") -> tuple[Days, Offsets]:
     blank = texts.str.lower().isin(BLANKS) | texts.str.fullmatch(PLACEHOLDERS)
     days, offsets = pd.Series(np.where(blank, np.nan, -1.0)), np.full(len(texts), np.nan, np.float32)
     numeric = ~blank & texts.str.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d+)?")
-    numbers = texts[numeric].str.replace(",", ".").astype(float).to_numpy()
+    numbers = np.asarray(texts[numeric].str.replace(",", ".").astype(float), np.float64)
     days[numeric], offsets[numeric] = _number_times(numbers)
 
     left = texts[~blank & ~numeric & texts.str.contains(WHOLE_DATE)]
     # Python reads GMT+2 the POSIX way, as two hours behind.
     left = left.str.replace(r"(?:GMT|UTC)([-+]\d)", r"\1", regex=True)
     left = left.str.replace(r" \(.*\)$", "", regex=True).str.replace(GO_TIME, r"\1T\2\3", regex=True)
-    zones = pc.extract_regex(pa.table([pa.array(left, pa.string())], ["left"])[0], ZONE)
-    written = _written_offsets(zones.flatten()[0])
-    offsets[left.index] = np.where(np.isnan(written), NO_ZONE, written)
+    column = pa.table([pa.array(left, pa.string())], ["left"])[0]
+    written = _written_offsets(pc.extract_regex(column, ZONE).flatten()[0])
+    offsets[left.index] = np.where(np.isnan(written), _zoneless(column), written)
     with warnings.catch_warnings(action="ignore"):
         usual = pd.tseries.api.guess_datetime_format(left.iloc[0]) if len(left) else None
         for layout in ("ISO8601", usual or "ISO8601", "mixed"):  # the last is slow, and takes what remains

@@ -37,11 +37,14 @@ class Table:
     short: Sequence[int] = ()  # the lines that have fewer cells than the header
 
     def __post_init__(self) -> None:
+        self.schema = self.schema.for_header(self.header)
         self.kept = np.ones(len(self.lines), bool)
         self.report = TableReport(self.name, len(self.lines))
         self.positions: dict[str, int] = {}  # by our name
         self.candidates = self.schema.candidates(self.header)
         for ours, positions in self.candidates.items():
+            if ours in self.schema.unused:
+                continue
             filled = () if len(positions) == 1 or self.is_mapped(ours) else filter(self.sample, positions)
             self.choose(ours, next(iter(filled), positions[0]))
 
@@ -98,6 +101,14 @@ class Table:
         """Returns a column of ids, sorted. It changes nothing in the table, so it may run in a thread."""
         return self.cells(column).as_ids()
 
+    def release(self, column: str) -> list[pa.Array]:
+        """Returns one of our columns in chunks and lets go of it, so that its memory can be freed."""
+        at = self.positions.get(column)
+        if at is None or list(self.positions.values()).count(at) > 1:
+            return [] if at is None else list(self.arrays[at].chunks)
+        chunks, self.arrays[at] = self.arrays[at].chunks, pa.chunked_array([pa.nulls(len(self.kept))])
+        return list(chunks)
+
     def subset(self, rows: NDArray[np.int64]) -> "Table":
         """Returns some rows of the chosen columns. Remarks on them go into this table's report."""
         part = copy.copy(self)
@@ -118,7 +129,11 @@ class Table:
         self.skip(lacking | ids.matches(r"^(#N/A|\\N|```)$"), f"no {column}")
         overlong = ids.by_row(pc.greater(pc.utf8_length(ids.texts), LONGEST_ID).to_numpy(False))
         self.refuse(overlong, column, f"is longer than {LONGEST_ID:,} characters, the limit for an id")
-        rounded = ids.matches(r"^\d([.,]\d+)?E\+\d\d$")
+        self.refuse_rounded(column, ids)
+
+    def refuse_rounded(self, column: str, ids: Cells) -> None:
+        """Stops at an id such as 1.17E+20. `ids` may cover only the first rows."""
+        rounded = np.pad(ids.matches(r"^\d([.,]\d+)?E\+\d\d$"), (0, len(self.kept) - len(ids.codes)))
         self.refuse(rounded, column, "has lost digits by being kept as a number. Export the column as text")
 
     def skip(self, rows: Mask, why: str) -> None:
@@ -150,6 +165,10 @@ class Table:
             why = "fewer cells than the header, so the last ones are taken as empty"
             self.note(np.isin(self.lines, self.short), why)
         self.schema.refuse_twins(self.header, self.positions, self.name)
+        for ours in self.schema.unused:
+            self.choose_first(ours, self.unread().__contains__)
+            if ours in self.positions:
+                self.report.meanings[ours] = "not used by the model"
         self.report.unread = [self.header[at].strip() for at in self.unread()]
         return self.report
 
