@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import megusta
+from megusta_training.dataset.replay import Replay
 from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.sample_city import write_sample_city
 
@@ -33,9 +36,35 @@ def test_noise_shows_no_skill(noise, quick, tmp_path):
 def test_signals_fitted_on_held_out_reviews_are_caught(noise, quick, tmp_path, monkeypatch):
     honest = TrainingSet.fit
 
-    def leaking(self, train=None):
+    def leaking(self, fold=None):
         on_all = honest(self)
-        return on_all if train is None else replace(on_all, interactions=self.interactions(train))
+        return on_all if fold is None else replace(on_all, interactions=self.interactions(fold))
 
     monkeypatch.setattr(TrainingSet, "fit", leaking)
     assert skills(megusta.train(noise, tmp_path, **quick).report) == {"ndcg10", "auc"}
+
+
+@pytest.fixture(scope="module")
+def random_orders():
+    """Each goes to any of 60 restaurants, so a list of ten has an NDCG of 4.54 / 60 whatever it holds."""
+    rng, size = np.random.default_rng(0), 12_000
+    times = pd.Timestamp("2025-01-01", tz="+01:00") + pd.to_timedelta(
+        rng.integers(300 * 1440, size=size), "min"
+    )
+    ids = {"user_id": rng.integers(300, size=size), "restaurant_id": rng.integers(60, size=size)}
+    return pd.DataFrame({**ids, "type": "order", "date": times})
+
+
+def test_random_orders_show_no_skill_at_the_next_visit(random_orders, quick, tmp_path):
+    figures = megusta.train(random_orders, tmp_path, **quick).report.figures
+    assert figures["next_ndcg10"] == pytest.approx(4.54 / 60, abs=0.03)
+
+
+def test_a_query_that_holds_its_own_visit_is_caught(random_orders, quick, tmp_path, monkeypatch):
+    honest = Replay.query
+
+    def leaking(self):
+        return honest(replace(self, entries=np.minimum(self.entries + 1, len(self.log.day) - 1)))
+
+    monkeypatch.setattr(Replay, "query", leaking)
+    assert megusta.train(random_orders, tmp_path, **quick).report.figures["next_ndcg10"] > 0.5

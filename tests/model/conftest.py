@@ -1,12 +1,17 @@
 """Seeded random data for the kernels' tests, with every awkward case that a request can bring."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from megusta_recommender.core.arrays import starts_of, unit
 from megusta_recommender.core.catalogue import Catalogue, positions_km
+from megusta_recommender.core.event_log import EventLog
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.query import Histories, Query
+from megusta_recommender.core.recent_events import RecentEvents
+from megusta_recommender.data.dataset import BOOKING, KINDS, Events, RatingScale
 
 CITIES, PER_CITY = 4, 110
 TRAINED = CITIES * PER_CITY
@@ -35,6 +40,23 @@ def random_histories(rng, visits, unrated, undated):
     return Histories(starts_of(lengths), np.concatenate(visits).astype(np.int32), rating.astype("f"), day)
 
 
+def random_log(rng, restaurants, undated):
+    """Events of every kind in 200 days, of which some are rated, some undated, and some have no hour."""
+    user, size = np.arange(len(restaurants)).repeat(list(map(len, restaurants))), sum(map(len, restaurants))
+    kind = rng.choice(len(KINDS), size, p=[0.1, 0.25, 0.35, 0.1, 0.1, 0.05, 0.05]).astype(np.int8)
+    rating = np.where((kind <= BOOKING) & (rng.random(size) < 0.15), rng.integers(1, 6, size), np.nan)
+    day = np.where(rng.random(size) < undated, np.nan, rng.uniform(18_800, 19_000, size))
+    utc_offset = np.where(np.isnan(day), np.nan, rng.choice([-5, 5.5, np.nan], size, p=[0.6, 0.3, 0.1]))
+    columns = (
+        np.concatenate(restaurants).astype(np.int32),
+        rating.astype("f"),
+        day,
+        kind,
+        utc_offset.astype("f"),
+    )
+    return EventLog.of(Events(user.astype(np.int32), *columns), len(restaurants))
+
+
 @pytest.fixture(scope="session")
 def interactions():
     """Four regions, each with ten restaurants that have no review."""
@@ -49,7 +71,8 @@ def interactions():
         visits.append(members[np.argsort(-appeal)[: rng.integers(1, 25)]])
     histories = random_histories(rng, visits, 0.2, 0.1)
     histories.centred_rating[catalogue.text_features[histories.restaurant, 0] > 0.3] = 0.25
-    interactions = Interactions(histories, catalogue, 0)
+    log = random_log(rng, [rng.choice(own, 3 * len(own)) for own in visits], 0.05)
+    interactions = Interactions(histories, catalogue, 0, log)
     assert len(interactions.regions) == CITIES
     return interactions
 
@@ -80,6 +103,40 @@ def query():
     pools, lengths, unrated, undated = zip(*people, strict=True)
     visits = [rng.permutation(pool)[:length] for pool, length in zip(pools, lengths, strict=True)]
     return Query(random_histories(rng, visits, unrated, undated), np.full(len(people), -1))
+
+
+@pytest.fixture(scope="session")
+def log():
+    """Ten people's events. The last has more than are read."""
+    rng, sizes = np.random.default_rng(4), [0, 1, 2, 5, 0, 30, 60, 100, 300, 1600]
+    pools = [rng.integers(TRAINED + ADDED, size=3 + size // 5) for size in sizes]
+    return random_log(rng, [rng.choice(pool, size) for pool, size in zip(pools, sizes, strict=True)], 0.05)
+
+
+@pytest.fixture(scope="session")
+def moments():
+    """Each of those people's day, of which two have later events, and their offset."""
+    day = 19_000 + np.array([1.2, 0.5, 3.7, 40.1, 2.9, 0.01, -50.4, 5.5, -0.3, 0.2])
+    return day, np.array([2, -5, np.nan, -5, np.nan, -5, 5.5, np.nan, -5, -5], np.float32)
+
+
+@pytest.fixture(scope="session")
+def query_with_events(log, moments, catalogue):
+    """Those people, of whom some have a position."""
+    starts, ends = log.offsets[:-1], log.offsets[1:]
+    query = Query(Histories.between(log, starts, ends, RatingScale()), np.full(len(log), -1))
+    position = catalogue.position[: len(log)] * (np.arange(len(log)) % 3 < 2)[:, None]
+    return replace(query.with_events(RecentEvents.of(log, starts, ends, *moments)), position=position)
+
+
+@pytest.fixture(scope="session")
+def own_candidates(log, candidates):
+    """As `candidates`, but beginning with restaurants of each person's events."""
+    rows = candidates.copy()
+    for person, own in enumerate(rows):
+        known = log.of_person(person).restaurant[::-1][:40]
+        own[: len(known)] = known
+    return rows
 
 
 @pytest.fixture(scope="session")

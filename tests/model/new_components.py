@@ -36,5 +36,5 @@ class LeastReviewed(CandidateSource):
     def fit(cls, interactions):
         return cls(np.argsort(interactions.counts[:-1], kind="stable").astype(np.int32))
 
-    def propose(self, batch, catalogue, count):
+    def propose(self, batch, query, catalogue, count):
         return np.tile(self.order, (len(batch.offsets) - 1, 1))

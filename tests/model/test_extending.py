@@ -51,6 +51,6 @@ def test_a_new_signal_and_source_are_fitted_saved_loaded_and_used(city, tmp_path
     np.testing.assert_allclose(model.features.score(stranger, rows[None])[0, :, column], counts**0.5, 1e-6)
     relevance, *_, without_it = model.relevance_without_each_signal(stranger, rows)
     assert not np.allclose(relevance, without_it)
-    (retrieved,) = model.retrieve(stranger, 20, None, True)
+    (retrieved,) = model.retrieve(stranger, 20, None, "new")
     assert counts[retrieved[:3]].tolist() == sorted(counts)[:3] and counts[retrieved[3]] > np.median(counts)
     assert len(megusta.load(tmp_path / "home").recommend(user_id="u1", explain=True).items) == 10

@@ -32,7 +32,9 @@ def test_relevance_is_charged_for_the_odds_of_a_dislike_and_never_zero(logits, c
     assert relevance.min() > 0
 
 
-def test_a_chain_is_disliked_if_every_review_of_it_is_a_dislike(query, catalogue, candidates):
+def test_a_chain_is_disliked_if_every_review_of_it_is_a_dislike_and_so_is_any_disliked_branch(
+    query, catalogue, candidates
+):
     histories, chain = query.histories, catalogue.chain
     found = of_disliked_chain(
         histories.offsets, histories.restaurant, histories.centred_rating, chain, candidates
@@ -41,6 +43,7 @@ def test_a_chain_is_disliked_if_every_review_of_it_is_a_dislike(query, catalogue
         visited, rating = person.histories.restaurant[:, None], person.histories.centred_rating[:, None]
         same = (visited == rows) | ((chain[visited] == chain[rows]) & (chain[rows] >= 0))
         expected = same.any(axis=0) & (~same | (rating < 0)).all(axis=0) & (rows >= 0)
+        expected |= ((visited == rows) & (rating < 0)).any(axis=0)
         np.testing.assert_array_equal(disliked, expected)
     assert found[chain[candidates] >= 0].any() and found[chain[candidates] < 0].any()
 

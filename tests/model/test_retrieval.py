@@ -1,6 +1,6 @@
 """The contract that every candidate source keeps, and retrieval's kernels against plain NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -8,6 +8,8 @@ import pytest
 
 from megusta_recommender.core.arrays import unit
 from megusta_recommender.core.catalogue import EARTH_RADIUS_KM, degrees_of, positions_km
+from megusta_recommender.core.query import Rises
+from megusta_recommender.core.recent_events import AGE, VISIT_NUMBER
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.retrieval import SOURCES
 from megusta_recommender.retrieval.base import RetrievalBatch
@@ -20,33 +22,53 @@ COUNT = 25
 
 @pytest.fixture(scope="module")
 def sources(interactions):
-    return Retriever.fit(interactions).sources
+    return Retriever.fit(interactions, SOURCES).sources
 
 
-@pytest.fixture(scope="module", params=[(1, True), (1, False), (0.5, True), (0.02, True), (0, True)], ids=str)
+FILTERS = [(1, "new"), (1, "any"), (1, "visited"), (0.5, "new"), (0.5, "visited"), (0.02, "new"), (0, "new")]
+
+
+@pytest.fixture(scope="module", params=FILTERS, ids=str)
 def filters(request, catalogue):
-    """The restaurants that are allowed, or None for all, and whether visited ones are hidden."""
-    share, hide_visited = request.param
-    return None if share == 1 else np.random.default_rng(0).random(len(catalogue)) < share, hide_visited
+    """The restaurants that are allowed, or None for all, and the scope."""
+    share, scope = request.param
+    return None if share == 1 else np.random.default_rng(0).random(len(catalogue)) < share, scope
 
 
-def batch_of(query, catalogue, allowed, hide_visited):
-    own, allowed = query.histories, np.zeros(0, bool) if allowed is None else allowed
-    return RetrievalBatch(own.offsets, own.restaurant, allowed, hide_visited, len(catalogue))
+@pytest.fixture(scope="module")
+def full_query(query_with_events, catalogue):
+    """It has all that any source reads."""
+    rows = np.random.default_rng(0).permutation(len(catalogue))[:40].astype(np.int32)
+    rises = Rises(rows, *np.ones((2, 40), np.float32), np.ones(len(query_with_events), np.float32))
+    return replace(query_with_events, rises=rises)
 
 
-def each_person(query, catalogue, allowed, hide_visited):
+def proposed_by(source, query, catalogue, filters):
+    return source.propose(RetrievalBatch.of(query, *filters, len(catalogue)), query, catalogue, COUNT)
+
+
+def each_person(query, catalogue, allowed, scope):
     """Yields each one's visits, and a mask of the restaurants that they may be offered."""
-    for visited in np.split(query.histories.restaurant, query.histories.offsets[1:-1]):
-        hidden = np.isin(np.arange(len(catalogue)), visited) & hide_visited
-        yield visited, ~hidden if allowed is None else allowed & ~hidden
+    for _, person in query.chunks(1):
+        been = np.isin(np.arange(len(catalogue)), person.histories.restaurant)
+        eligible = {"new": ~been, "any": been | True, "visited": been}[scope] & (
+            True if allowed is None else allowed
+        )
+        eligible[person.dismissed()] = False
+        yield person.tastes()[0].restaurant, eligible
 
 
 def proposals(source, query, catalogue, filters):
     """Yields each person's proposals, visits and eligible restaurants."""
-    proposed = source.propose(batch_of(query, catalogue, *filters), catalogue, COUNT)
+    proposed = proposed_by(source, query, catalogue, filters)
     for own, person in zip(proposed, each_person(query, catalogue, *filters), strict=True):
         yield own[own >= 0], *person
+
+
+def nearness(catalogue, point):
+    """By the default curve. All are equally near a point that is not known."""
+    km = EARTH_RADIUS_KM * np.arccos(np.clip(catalogue.position @ point / EARTH_RADIUS_KM**2, -1, 1))
+    return (1 + np.where(catalogue.position.any(axis=1), km, 5)) ** -2.0 if point.any() else np.ones(len(km))
 
 
 def assert_is_top(proposed, scores):
@@ -61,29 +83,53 @@ def content_vectors(catalogue):
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_source_proposes_the_same_alone_in_a_batch_and_once_saved(
-    name, sources, query, catalogue, filters, tmp_path
+    name, sources, full_query, catalogue, filters, tmp_path
 ):
-    source, batch = sources[name], batch_of(query, catalogue, *filters)
-    together = source.propose(batch, catalogue, COUNT)
+    together = proposed_by(source := sources[name], full_query, catalogue, filters)
     assert together.dtype == np.int32 and together.min() >= -1 and together.max() < len(catalogue)
-    for own, (_, person) in zip(together, query.chunks(1), strict=True):
-        (alone,) = source.propose(batch_of(person, catalogue, *filters), catalogue, COUNT)
+    for own, (_, person) in zip(together, full_query.chunks(1), strict=True):
+        (alone,) = proposed_by(source, person, catalogue, filters)
         assert alone[alone >= 0].tolist() == own[own >= 0].tolist()
     source.save(tmp_path / name)
-    np.testing.assert_array_equal(
-        SOURCES[name].load(tmp_path / name).propose(batch, catalogue, COUNT), together
-    )
+    saved = SOURCES[name].load(tmp_path / name)
+    np.testing.assert_array_equal(proposed_by(saved, full_query, catalogue, filters), together)
 
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_source_alone_fills_at_most_its_share_with_eligible_restaurants(
-    name, sources, query, catalogue, filters
+    name, sources, full_query, catalogue, filters
 ):
-    retrieved = Retriever({name: sources[name]}).retrieve(query, catalogue, 80, *filters)
+    retrieved = Retriever({name: sources[name]}).retrieve(full_query, catalogue, 80, *filters)
     assert retrieved.shape[1] <= 80 * sources[name].share + 1
-    assert retrieved.size or filters[0] is not None
-    for own, (_, eligible) in zip(retrieved, each_person(query, catalogue, *filters), strict=True):
+    assert retrieved.size or filters[0] is not None or filters[1] == "visited"
+    for own, (_, eligible) in zip(retrieved, each_person(full_query, catalogue, *filters), strict=True):
         assert eligible[own[own >= 0]].all() and len(set(own[own >= 0])) == (own >= 0).sum()
+
+
+def test_own_lists_by_how_often_and_how_lately(sources, full_query, catalogue, filters):
+    found = proposals(sources["own"], full_query, catalogue, filters)
+    for (proposed, _, eligible), (_, person) in zip(found, full_query.chunks(1), strict=True):
+        age = person.events.table[:, AGE]
+        counts = np.bincount(person.events.restaurant, 0.5 ** ((age - age[:1]) / 45), len(catalogue))
+        assert_is_top(proposed, np.where(eligible & (counts > 0), counts, -np.inf))
+
+
+@pytest.mark.parametrize("name", ["nearby", "near_last_visit"])
+def test_nearby_weighs_likes_by_nearness(name, sources, full_query, catalogue, filters):
+    likes = sources[name].likes.take(np.arange(len(catalogue)), mode="clip")
+    found = proposals(sources[name], full_query, catalogue, filters)
+    for (proposed, _, eligible), (_, person) in zip(found, full_query.chunks(1), strict=True):
+        point, visits = person.position[0], person.events.restaurant[person.events.table[:, VISIT_NUMBER] > 0]
+        if name == "near_last_visit":
+            point = catalogue.position[visits[:1]].sum(axis=0) * (not point.any())
+        assert_is_top(proposed, np.where(eligible & point.any(), likes * nearness(catalogue, point), -np.inf))
+
+
+def test_rising_keeps_to_the_city_of_the_last_visit(sources, full_query, catalogue):
+    rows = full_query.rises.rows
+    for proposed, visited, _ in proposals(sources["rising"], full_query, catalogue, (None, "new")):
+        local = (catalogue.city[rows] == catalogue.city[visited[-1:], None]).all(axis=0)
+        assert proposed.tolist() == rows[local].tolist()
 
 
 def test_popular_lists_the_most_liked_and_then_the_newest(sources, query, catalogue, filters):
@@ -94,19 +140,23 @@ def test_popular_lists_the_most_liked_and_then_the_newest(sources, query, catalo
 
 
 def test_collaborative_estimates_visits_in_the_three_main_regions(
-    sources, interactions, query, catalogue, filters
+    sources, interactions, query, query_with_events, catalogue, filters
 ):
+    query = replace(query, position=query_with_events.position)
     source, region = sources["collaborative"], interactions.region[:-1]
     factors, like_share = source.factors[source.position], source.like_share[source.position]
     ease = np.zeros((interactions.rows, interactions.rows))
     np.put_along_axis(ease, source.linked, source.link_weights, axis=1)
-    for proposed, visited, eligible in proposals(source, query, catalogue, filters):
+    for point, (proposed, visited, eligible) in zip(
+        query.position, proposals(source, query, catalogue, filters), strict=True
+    ):
         visited = visited[-500:][visited[-500:] < len(region)]
         visits = np.bincount(region[visited], minlength=len(interactions.regions))
         at_home = np.isin(region, np.argsort(-visits, kind="stable")[:3]) & (visits[region] > 0)
         lift = (factors[visited] @ factors.T * (region[visited, None] == region)).sum(axis=0)
         prior = 2 * visits[region] / max(len(visited), 1)
         estimate = (lift + prior) * like_share + 0.5 * ease[visited, :-1].sum(axis=0)
+        estimate *= nearness(catalogue, point)[: len(region)]
         assert_is_top(proposed, np.where(at_home & eligible[: len(region)], estimate, -np.inf))
 
 
@@ -122,7 +172,7 @@ def test_recently_added_matches_the_newest_with_the_latest_visits(
 
 def test_look_alikes_gives_every_late_visits_nearest_before_any_second(sources, query, catalogue):
     source = sources["look_alikes"]
-    for proposed, visited, _ in proposals(source, query, catalogue, (None, True)):
+    for proposed, visited, _ in proposals(source, query, catalogue, (None, "new")):
         by_rank = source.nearest[visited[visited < len(source.nearest) - 1][-COUNT:]].T
         assert proposed.tolist() == by_rank[by_rank >= 0].tolist()
 
@@ -137,7 +187,7 @@ class FixedSource:
     share: float
     proposed: np.ndarray | None
 
-    def propose(self, batch, catalogue, count):
+    def propose(self, batch, query, catalogue, count):
         return self.proposed
 
 

@@ -86,7 +86,7 @@ def test_copies_are_trained_on_and_never_held_out_nor_is_a_held_out_photo_copied
     copied = photos_to_augment(dataset, settings)
     with_copies = TrainingSet.of(dataset, vectors, settings, AugmentedPhotos(copied, vectors[copied]))
     plain, split = TrainingSet.of(dataset, vectors, settings), Split.of(with_copies)
-    fitted = plain.fit(split.held_out.train)
+    fitted = plain.fit(split.held_out)
     trained = [training_examples(each, split)[LIKE_GIVEN_PHOTO].photo[:, 0] for each in (plain, with_copies)]
     held_out = [
         fold_examples(each, fitted, split.held_out, 1)[LIKE_GIVEN_PHOTO].photo[:, 0]

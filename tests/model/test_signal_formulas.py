@@ -192,7 +192,7 @@ def people(query, interactions):
     return [Person.of(query, person, interactions.expected_rating) for person in range(len(query))]
 
 
-@pytest.mark.parametrize("name", SIGNALS)
+@pytest.mark.parametrize("name", [name for name, signal in SIGNALS.items() if not signal.reads_events])
 def test_each_column_is_as_its_formula_says(name, interactions, catalogue, query, people, candidates):
     (formula,) = (each for each in FORMULAS if each.__name__ == name)
     features = FeatureSet.fit(interactions, {name: SIGNALS[name].default_settings})

@@ -35,7 +35,7 @@ def fitted(training_set):
 
 @pytest.fixture(scope="module", params=SIGNALS)
 def features(request, fitted):
-    return replace(fitted.features, signals={request.param: fitted.features.signals[request.param]})
+    return FeatureSet.fit(fitted.interactions, {request.param: SIGNALS[request.param].default_settings})
 
 
 def history(restaurants, centred_rating=0.25):
@@ -98,7 +98,7 @@ def test_retrieval_is_as_full_as_the_filter_allows(fitted, visited, count, seed)
     rng = np.random.default_rng(seed)
     allowed = rng.random(len(fitted.features.catalogue)) < rng.random()
     (retrieved,) = fitted.retriever.retrieve(
-        history(visited), fitted.features.catalogue, count, allowed, hide_visited=True
+        history(visited), fitted.features.catalogue, count, allowed, "new"
     )
     eligible = set(np.flatnonzero(allowed)) - set(visited)
     assert len(retrieved) == len(set(retrieved) & eligible) == min(count, len(eligible))
@@ -140,7 +140,7 @@ def test_a_large_catalogue_is_cut_into_bounded_regions(tmp_path, monkeypatch):
     assert sorted(np.concatenate(found)) == list(range(700))
     fitted = training_set.fit()
     (retrieved,) = fitted.retriever.retrieve(
-        history(found[0][:3]), fitted.features.catalogue, 400, None, True
+        history(found[0][:3]), fitted.features.catalogue, 400, None, "new"
     )
     assert len(set(retrieved)) == 400
 
@@ -170,7 +170,7 @@ def test_a_setting_changes_the_fit_of_its_own_signal_alone(training_set, fitted,
     def is_unchanged(name):
         return all(map(np.array_equal, vars(before[name]).values(), vars(after[name]).values()))
 
-    assert [each for each in SIGNALS if not is_unchanged(each)] == [name]
+    assert [each for each in before if not is_unchanged(each)] == [name]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import positions_km
 from megusta_recommender.core.query import Moment, Query, UserProfile
 from megusta_recommender.data.dataset import SECONDS_A_DAY, today
+from megusta_recommender.live.recent_visitors import HALF_LIFE
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.schemas.requests import ListRequest, ScoresRequest, query_moment
 
@@ -24,10 +25,16 @@ def build_query(
     photo: Floats | None = None,
 ) -> Query:
     """Returns the query of these people. There is a request for each of them, or one for them all."""
-    requests, moments = list(requests) * (len(profiles) // len(requests)), None
-    if snapshot.model.features.reads_events or any(profile.events for profile in profiles):
+    requests, moments = list(requests) * (len(profiles) // len(requests)), []
+    model, recent = snapshot.model, snapshot.recent_visitors
+    has_events = model.features.reads_events or any(profile.events for profile in profiles)
+    if has_events or recent:
         moments = [_moment(request.at, profile) for request, profile in zip(requests, profiles, strict=True)]
-    query = Query.of_profiles(profiles, photo, moments)
+    query = Query.of_profiles(profiles, photo, moments if has_events else None)
+    if recent:
+        fading = np.array([2 ** (-abs(day - recent.day) / HALF_LIFE) for day, _ in moments], np.float32)
+        if rises := model.usual_shares.rises(recent.restaurant, recent.visitors, fading):
+            query = replace(query, rises=rises)
     points = [request.point for request in requests]
     if any(points):
         degrees = [(point.latitude, point.longitude) if point else (np.nan, np.nan) for point in points]

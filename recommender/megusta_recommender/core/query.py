@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Arrays, Floats, Rows, starts_of, take_runs
 from megusta_recommender.core.event_log import NO_EVENTS, EventLog
+from megusta_recommender.core.kernels import Codes, Vector
 from megusta_recommender.core.recent_events import KIND, RecentEvents, after_changes_of_mind, interests_beside
 from megusta_recommender.data.dataset import CLICK, DISMISS, RatingScale, Reviews, today
 
@@ -88,8 +89,10 @@ class Moment(NamedTuple):
 class Rises(NamedTuple):
     """The restaurants that have risen in everyone's live events, the most risen first."""
 
-    rows: NDArray[np.int32]
-    factors: Floats  # of their odds
+    rows: Codes
+    visitors: Vector  # recent ones, of each
+    expected: Vector
+    fading: Vector  # [B]: how much of both is left at each person's moment
 
 
 @dataclass(frozen=True)
@@ -164,7 +167,8 @@ class Query:
             name: each.take(rows, 0) for name, each in vars(self).items() if isinstance(each, np.ndarray)
         }
         events = None if self.events is None else self.events.take(rows)
-        return replace(self, histories=self.histories.take(rows), events=events, **own)
+        rises = None if self.rises is None else self.rises._replace(fading=self.rises.fading[rows])
+        return replace(self, histories=self.histories.take(rows), events=events, rises=rises, **own)
 
     def chunks(self, size: int) -> Iterator[tuple[Rows, Self]]:
         """Yields runs of `size` people, each with its rows."""

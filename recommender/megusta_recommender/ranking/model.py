@@ -214,7 +214,7 @@ class Model:
         """Charges for dislikes, and adds what the network has not learned."""
         relevance = charged_relevance(logits, score, cost_per_dislike(self.dislike_cost, self.threshold or 1))
         if query.rises is not None:
-            relevance = relevance_after_rises(*query.rises, rows, relevance)
+            relevance = relevance_after_rises(query.rises, rows, relevance)
         if query.events is not None:
             unlearned = ("habit" not in self.features.topics, "interest" not in self.features.topics)
             relevance = relevance_after_events(query.events, rows, score, relevance, *unlearned)

@@ -7,7 +7,7 @@ import numpy as np
 
 from megusta_recommender.core.arrays import Arrays, Floats
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import CodeMatrix, Codes, Kernel, Matrix, Vector
+from megusta_recommender.core.kernels import CodeMatrix, Codes, Kernel, Matrix, Vector, helper
 from megusta_recommender.core.linalg import arg_top_k
 from megusta_recommender.core.query import Rises
 from megusta_recommender.retrieval.base import recent_likes
@@ -28,35 +28,39 @@ class UsualShares(Arrays):
         likes = interactions.derive(recent_likes)
         return cls((likes / likes.sum()).astype(np.float32))
 
-    def rises(self, rows: Codes, visitors: Vector, fading: float) -> Rises | None:
-        """Compares recent visitors with those expected. `fading` is what is left of them at the query.
-
-        The factor is 1 + surplus / (expected + `PRIOR_STRENGTH`), for the surplus beyond what chance brings.
-        """
-        rises = Rises(*_rises(self.share, rows, visitors, fading))
+    def rises(self, rows: Codes, visitors: Vector, fading: Floats) -> Rises | None:
+        """Picks, of these restaurants, those with more recent visitors than their share and chance bring."""
+        rises = Rises(*_rises(self.share, rows, visitors), fading)
         return rises if len(rises.rows) else None
 
 
+@helper
+def _factor(visitors: float, expected: float) -> float:
+    surplus = visitors - expected - BY_CHANCE * (1 + np.sqrt(expected))
+    return float(1 + max(surplus, 0) / (expected + PRIOR_STRENGTH))
+
+
 @Kernel
-def _rises(share: Vector, rows: Codes, visitors: Vector, fading: float) -> tuple[Codes, Vector]:
-    factors, total = np.empty(len(rows), np.float32), 0.0
+def _rises(share: Vector, rows: Codes, visitors: Vector) -> tuple[Codes, Vector, Vector]:
+    expected, factors, total = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32), 0.0
     for count in visitors:
-        total += count * fading
+        total += count
     for at, row in enumerate(rows):
-        expected = total * share[min(row, len(share) - 1)]
-        surplus = visitors[at] * fading - expected - BY_CHANCE * (1 + np.sqrt(expected))
-        factors[at] = 1 + surplus / (expected + PRIOR_STRENGTH) if surplus > 0 else -np.inf
+        expected[at] = total * share[min(row, len(share) - 1)]
+        factor = _factor(visitors[at], expected[at])
+        factors[at] = factor if factor > 1 else -np.inf
     order = arg_top_k(factors, MOST_RISING)
-    return rows[order], factors[order]
+    return rows[order], visitors[order], expected[order]
 
 
 @Kernel
-def relevance_after_rises(rows: Codes, factors: Vector, candidates: CodeMatrix, relevance: Matrix) -> Matrix:
-    """Returns [B, K]: relevance, with its odds times each risen restaurant's factor."""
+def relevance_after_rises(rises: Rises, candidates: CodeMatrix, relevance: Matrix) -> Matrix:
+    """Returns [B, K]: relevance, with its odds times 1 + surplus visitors / (expected + `PRIOR_STRENGTH`)."""
     raised = relevance.copy()
-    for person in range(len(candidates)):
-        for at, row in enumerate(rows):
+    for person, fading in enumerate(rises.fading):
+        for at, row in enumerate(rises.rows):
+            factor = _factor(rises.visitors[at] * fading, rises.expected[at] * fading)
             for slot in range(candidates.shape[1]):
                 if candidates[person, slot] == row:
-                    raised[person, slot] *= factors[at] / (1 + (factors[at] - 1) * relevance[person, slot])
+                    raised[person, slot] *= factor / (1 + (factor - 1) * relevance[person, slot])
     return raised

@@ -7,7 +7,7 @@ import numpy as np
 
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
-from megusta_recommender.core.interactions import Interactions
+from megusta_recommender.core.interactions import Interactions, latest_active_day
 from megusta_recommender.core.kernels import Block, Kernel, Matrix
 from megusta_recommender.core.linalg import copy_rows, table_rows
 from megusta_recommender.core.recent_events import (
@@ -58,7 +58,7 @@ class Habit(Signal):
         visits = interactions.visits
         came_back = np.bincount(visits.restaurant, visits.visit_number == 2, interactions.rows)
         usual = came_back.sum() / max(interactions.counts.sum(), 1)
-        age = np.nan_to_num(np.fmax.reduce(visits.day, initial=np.nan) - visits.day)
+        age = np.fmax(latest_active_day(visits.day) - visits.day, 0)
         recent = np.bincount(
             visits.restaurant, interactions.visit_weights * np.exp2(-age / 14), interactions.rows
         )
