@@ -113,9 +113,6 @@ def _read_rows(table: Table, options: ReadOptions, listing: Table | None, is_fir
     cancelled &= table.kept
     table.skip(cancelled, "cancelled, refunded, failed or a no-show")
     choose_rating(table, users, restaurants, options)
-    for column in ("date", "order_id", "event_id"):
-        table.release(column)
-    pa.default_memory_pool().release_unused()
     events = Events(users.codes, restaurants.codes, np.empty(len(day), np.float32), day, kind, offset)
     return EventTable(
         table, users, restaurants, events, event_ids, cancelled, branches_by, table.release("text")

@@ -5,6 +5,7 @@ from functools import reduce
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from megusta_recommender.data.clocks import set_local_clock
 from megusta_recommender.data.columns import alphanumeric
@@ -63,6 +64,9 @@ def read_data(
     known = reduce(merge_facts, (part.facts for part in event_tables), listed)
     for part in event_tables:
         set_local_clock(part, known)
+        for column in ("date", "order_id", "event_id"):  # to make room for sorting
+            part.table.release(column)
+    pa.default_memory_pool().release_unused()
     rows = join_events(event_tables)
     reports = [table.finish() for table in (*tables, listed_in) if table]
     for table in tables:
