@@ -41,7 +41,9 @@ class FeedbackFile:
         check_types(options.types)
         (name,) = find_parts(file).events
         table = read_table(file, replace(REVIEWS, names=(name, REVIEWS.table), unused=()), options)
-        self._texts = table.cells("text")  # now, as the reader takes that column out
+        # These come first, as the reader lets go of their columns.
+        self._texts = table.cells("text")
+        ids = {column: table.ids(column) for column in ("order_id", "event_id", "review_id")}
         (part,), _ = read_event_tables([table], options, None)
         self._table, self._part = table, part
 
@@ -52,9 +54,8 @@ class FeedbackFile:
         self._ids = np.full(len(kind), "", object)
         been = is_visit(kind) & (kind != REVIEW)  # a review may name the order that it is of
         for column, rows in ("order_id", been), ("event_id", True), ("review_id", kind != REVIEW):
-            if column in table.positions:
-                cells = table.ids(column)
-                np.copyto(self._ids, cells.to_list(), where=(self._ids == "") & cells.filled() & rows)
+            wanted = (self._ids == "") & ids[column].filled() & rows
+            self._ids[wanted] = ids[column][wanted].to_list()
         table.kept |= part.cancelled & (self._ids != "")
         set_local_clock(part, {id_: restaurant(id_) for id_ in part.restaurants.texts.to_pylist() if id_})
         self._name_undated(file)
