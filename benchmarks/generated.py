@@ -29,12 +29,12 @@ def blends(real: NDArray[Any], count: int, seed: int = 0) -> Iterator[NDArray[np
         yield np.asarray(sum(parts), np.float16)
 
 
-def write_cities(data: Path, home: Home, reviews: int, orders: int = 0) -> None:
-    """Writes, for every hundred rows, ten users, a restaurant, and six photos that `home` has cached.
+def write_cities(data: Path, home: Home, restaurants: int, reviews: int, orders: int = 0) -> None:
+    """Writes, for every restaurant, ten users and six photos that `home` has cached.
 
     The orders repeat and have local times, and bring about a third as many clicks, saves and dismissals.
     """
-    users, restaurants = (reviews + orders) // 10, (reviews + orders) // 100
+    users = 10 * restaurants
     write_sample_city(data, users=users, restaurants=restaurants, reviews=reviews, orders=orders, photos=0)
     rng, encoder, dishes = np.random.default_rng(0), exported(Settings().encoder), []
     for cuisine in [*CUISINES] * 25:

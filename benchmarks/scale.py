@@ -1,4 +1,4 @@
-"""Trains on and serves ten million generated reviews with cached photo vectors, beside a tenth as many."""
+"""Trains on and serves ten million generated events with cached photo vectors, beside a tenth as many."""
 
 import tempfile
 import time
@@ -11,14 +11,15 @@ from benchmarks.server import serving
 from benchmarks.table import Row
 from megusta_recommender.registry.home import Home
 
-REVIEWS = 10_000_000
+EVENTS = 10_000_000
+REVIEWS, ORDERS = 0.3, 0.56  # shares of them. The orders bring the rest, as clicks, saves and dismissals.
 MOST_MEGABYTES = 12_000
 
 
 def run(data: Path) -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch:
-        (_, small), (home, large) = (training(Path(scratch), reviews) for reviews in (REVIEWS // 10, REVIEWS))
-        size, tenth = f"{REVIEWS:,} reviews", "a tenth of the data"
+        (_, small), (home, large) = (training(Path(scratch), events) for events in (EVENTS // 10, EVENTS))
+        size, tenth = f"{EVENTS:,} events", "a tenth of the data"
         return [
             Row(f"`train` on {size}", large.seconds, tenth, small.seconds, "s", at_most=12),
             Row("its peak memory", large.megabytes, tenth, small.megabytes, "MB"),
@@ -27,9 +28,9 @@ def run(data: Path) -> list[Row]:
         ]
 
 
-def training(scratch: Path, reviews: int) -> tuple[Path, homes.Cost]:
-    data, home = scratch / f"data-{reviews}", scratch / f"home-{reviews}"
-    write_cities(data, Home(home), reviews)
+def training(scratch: Path, events: int) -> tuple[Path, homes.Cost]:
+    data, home = scratch / f"data-{events}", scratch / f"home-{events}"
+    write_cities(data, Home(home), events // 100, int(REVIEWS * events), int(ORDERS * events))
     return home, homes.command("train", data, "--home", home)
 
 

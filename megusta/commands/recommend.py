@@ -3,7 +3,7 @@
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,18 +26,35 @@ def recommend(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")
     ] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When they would go, like 2026-05-01T20:30+02:00.")
+    ] = None,
+    position: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LATITUDE LONGITUDE", help="Where they are.")
+    ] = None,
+    include_visited: Annotated[
+        bool, typer.Option("--include-visited", help="Also where they have been.")
+    ] = False,
+    only_visited: Annotated[bool, typer.Option("--only-visited", help="Only there, to order again.")] = False,
     database: DatabaseOption = None,
 ) -> None:
     """Show one user's recommendations, or write everyone's as CSV or Parquet."""
+    point = position and {"latitude": position[0], "longitude": position[1]}
+    fields: dict[str, Any] = {
+        "at": at,
+        "position": point,
+        "include_visited": include_visited,
+        "only_visited": only_visited,
+    }
     with closing(megusta.load(home, database=database)) as recommender:
         if user is not None and not out:
-            reply = recommender.recommend(user_id=user, limit=limit)
+            reply = recommender.recommend(user_id=user, limit=limit, **fields)
             _warn_if_unknown(user, reply.personalized)
             _print_list(reply)
             return
         from megusta_recommender.api.export import write_csv, write_lists
 
-        batches = recommender.batches(limit, None if user is None else [user])
+        batches = recommender.batches(limit, None if user is None else [user], **fields)
         if user is not None:
             (batch,) = batches
             _warn_if_unknown(user, batch.profiles[0].is_known)
@@ -60,5 +77,6 @@ def _print_list(reply: Items) -> None:
     for rank, item in enumerate(reply.items, 1):
         score = "" if item.score is None else f"{item.score:.2f}"
         restaurant = f"{item.restaurant_id:<{width}}  {item.name or ''}"
+        restaurant += "" if item.distance_km is None else f" ({item.distance_km:.1f} km)"
         line = f"{rank:>4}  {item.relevance:>9.3g}  {score:>5}  {restaurant}"
         typer.echo("".join(filter(str.isprintable, line)).rstrip())  # a name cannot steer the terminal

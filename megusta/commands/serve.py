@@ -23,7 +23,7 @@ app = typer.Typer()
 PortOption = Annotated[int, typer.Option(envvar="MEGUSTA_PORT", min=0, max=65535, help="0 takes a free one.")]
 
 DEMO_LABEL = "GENERATED.txt"
-DEMO_NOTICE = """Made by `megusta demo`. The users, restaurants, reviews and photos in city/ are generated:
+DEMO_NOTICE = """Made by `megusta demo`. The users, restaurants, events and photos in city/ are generated:
 they show that megusta runs, not how well it recommends. home/ holds the model trained on them.
 Delete this folder to start afresh.
 """

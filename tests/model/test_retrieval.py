@@ -39,7 +39,7 @@ def filters(request, catalogue):
 def full_query(query_with_events, catalogue):
     """It has all that any source reads."""
     rows = np.random.default_rng(0).permutation(len(catalogue))[:40].astype(np.int32)
-    rises = Rises(rows, *np.ones((2, 40), np.float32), np.ones(len(query_with_events), np.float32))
+    rises = Rises(rows, *np.ones((3, 40), np.float32), np.ones(len(query_with_events), np.float32))
     return replace(query_with_events, rises=rises)
 
 

@@ -25,14 +25,18 @@ def ids(worker, **request):
 @pytest.fixture(scope="module")
 def unlikely(reader, regular):
     """Restaurants that are far down the regular's list, the last first."""
-    return [item.restaurant_id for item in reader.recommend(user_id=regular, limit=1000).items if item.relevance][::-1]
+    return [
+        item.restaurant_id for item in reader.recommend(user_id=regular, limit=1000).items if item.relevance
+    ][::-1]
 
 
 @pytest.fixture(scope="module")
 def corners(dataset):
     """Two restaurants far apart."""
     by_latitude = sorted(dataset.restaurants, key=lambda each: each.latitude)
-    return [{"latitude": each.latitude, "longitude": each.longitude} for each in (by_latitude[5], by_latitude[-5])]
+    return [
+        {"latitude": each.latitude, "longitude": each.longitude} for each in (by_latitude[5], by_latitude[-5])
+    ]
 
 
 @on_both_stores
@@ -44,7 +48,10 @@ def test_order_again_goes_by_how_often_and_how_lately(worker, regular, unlikely)
     again = ids(worker, user_id=regular, only_visited=True, limit=1000)
     assert again[:2] == [often, seldom]
     assert set(again) == {review.restaurant_id for review in worker.user(regular).reviews}
-    new, mixed = ids(worker, user_id=regular, limit=1000), worker.recommend(user_id=regular, include_visited=True, limit=1000)
+    new, mixed = (
+        ids(worker, user_id=regular, limit=1000),
+        worker.recommend(user_id=regular, include_visited=True, limit=1000),
+    )
     assert not set(new) & set(again)
     assert {item.restaurant_id for item in mixed.items} == {*new, *again}
     assert mixed.items[0].restaurant_id == often
@@ -56,7 +63,11 @@ def test_order_again_goes_by_how_often_and_how_lately(worker, regular, unlikely)
 def test_twenty_orders_outweigh_an_old_dislike_and_a_new_dislike_outweighs_them(worker, regular, unlikely):
     def verdict():
         (item,) = worker.scores(user_id=regular, restaurant_ids=unlikely[:1]).items
-        return item.like, item.relevance > 0, ids(worker, user_id=regular, only_visited=True)[0] == unlikely[0]
+        return (
+            item.like,
+            item.relevance > 0,
+            ids(worker, user_id=regular, only_visited=True)[0] == unlikely[0],
+        )
 
     send(worker, regular, unlikely[0], "review", [400], rating=2)
     assert verdict()[1:] == (False, False)
@@ -94,10 +105,17 @@ def test_a_dismissal_hides_a_restaurant_from_every_list_until_the_user_goes_ther
     send(worker, regular, first, "order", [9, 8])
     send(worker, regular, first, "dismiss", [5])
     send(worker, regular, first, "click", [4])
-    for request in {}, {"include_visited": True}, {"only_visited": True}, {"include_visited": True, "among": [first, second]}:
+    for request in (
+        {},
+        {"include_visited": True},
+        {"only_visited": True},
+        {"include_visited": True, "among": [first, second]},
+    ):
         assert first not in ids(worker, user_id=regular, limit=1000, **request)
         assert first not in ids(worker, user_ids=["nobody", regular], limit=1000, **request)
-    assert first not in [item.restaurant_id for item in worker.similar(second, user_id=regular, limit=1000).items]
+    assert first not in [
+        item.restaurant_id for item in worker.similar(second, user_id=regular, limit=1000).items
+    ]
     assert first in ids(worker, user_id="nobody", limit=1000)
     send(worker, regular, first, "order", [3])
     assert first in ids(worker, user_id=regular, only_visited=True)
@@ -108,7 +126,9 @@ def test_a_restaurant_rises_with_known_users_and_not_with_new_accounts(worker, d
         return ids(worker, user_id=regular, limit=1000, **request).index(unlikely[10])
 
     def order(user_ids):
-        worker.feedback(events=[{"user_id": each, "restaurant_id": unlikely[10], "type": "order"} for each in user_ids])
+        worker.feedback(
+            events=[{"user_id": each, "restaurant_id": unlikely[10], "type": "order"} for each in user_ids]
+        )
 
     before = worker.recommend(user_id=regular, limit=1000).items
     known = [dataset.user_ids[row] for row in np.flatnonzero(np.bincount(dataset.reviews.user) >= 5)]
@@ -130,8 +150,12 @@ def test_a_position_brings_a_list_nearer_and_leaves_it_personal(reader, dataset,
         everything = reader.recommend(position=corner, limit=1000).items
         km = {item.restaurant_id: item.distance_km for item in everything}
         assert min(km.values()) == 0
-        anywhere, here = ([ids(reader, user_id=user, **request) for user in users] for request in ({}, {"position": corner}))
-        far, near = (np.median([km[each] for listed in found for each in listed]) for found in (anywhere, here))
+        anywhere, here = (
+            [ids(reader, user_id=user, **request) for user in users] for request in ({}, {"position": corner})
+        )
+        far, near = (
+            np.median([km[each] for listed in found for each in listed]) for found in (anywhere, here)
+        )
         assert near < far / 2
         assert len(set(map(tuple, here))) > 35
         lists.append(here[0])
@@ -143,22 +167,33 @@ def test_near_filters_and_implies_its_centre(reader, regular, corners):
     circle = reader.recommend(user_id=regular, near={**corners[0], "radius_km": 2}, limit=1000).items
     point = reader.recommend(user_id=regular, position=corners[0], limit=1000).items
     assert circle == [item for item in point if item.distance_km <= 2] != point
-    scores = reader.scores(user_id=regular, position=corners[0], restaurant_ids=[item.restaurant_id for item in circle]).items
-    assert [(each.distance_km, each.relevance) for each in scores] == [(each.distance_km, pytest.approx(each.relevance, rel=1e-4)) for each in circle]
+    scores = reader.scores(
+        user_id=regular, position=corners[0], restaurant_ids=[item.restaurant_id for item in circle]
+    ).items
+    assert [(each.distance_km, each.relevance) for each in scores] == [
+        (each.distance_km, pytest.approx(each.relevance, rel=1e-4)) for each in circle
+    ]
 
 
 def test_a_delivery_radius_is_honoured_from_a_position(worker, regular, corners):
-    item = next(each for each in worker.recommend(user_id=regular, position=corners[0]).items if each.distance_km)
+    item = next(
+        each for each in worker.recommend(user_id=regular, position=corners[0]).items if each.distance_km
+    )
     for factor in 1.1, 0.9:
         worker.patch_restaurant(item.restaurant_id, delivery_radius_km=item.distance_km * factor)
         for request in {"position": corners[0]}, {"near": {**corners[0], "radius_km": 50}}:
             assert (item.restaurant_id in ids(worker, user_id=regular, limit=1000, **request)) == (factor > 1)
-        (scored,) = worker.scores(user_id=regular, position=corners[0], restaurant_ids=[item.restaurant_id]).items
+        (scored,) = worker.scores(
+            user_id=regular, position=corners[0], restaurant_ids=[item.restaurant_id]
+        ).items
         assert (scored.relevance > 0) == (factor > 1)
         assert item.restaurant_id in ids(worker, user_id=regular, limit=1000)
 
 
-@pytest.mark.parametrize("fields", [{"at": "tonight"}, {"at": "0001-01-01T00:00+05:00"}, {"position": {"latitude": 91, "longitude": 0}}])
+@pytest.mark.parametrize(
+    "fields",
+    [{"at": "tonight"}, {"at": "0001-01-01T00:00+05:00"}, {"position": {"latitude": 91, "longitude": 0}}],
+)
 def test_a_bad_time_or_position_is_refused_by_name(reader, fields):
     with pytest.raises(InvalidRequest, match=next(iter(fields))):
         reader.recommend(**fields)

@@ -13,7 +13,7 @@ from megusta_recommender.core.query import Moment, Query, UserProfile
 from megusta_recommender.data.dataset import SECONDS_A_DAY, today
 from megusta_recommender.live.recent_visitors import HALF_LIFE
 from megusta_recommender.live.snapshot import Snapshot
-from megusta_recommender.schemas.requests import ListRequest, ScoresRequest, query_moment
+from megusta_recommender.schemas.requests import ListRequest, ScoresRequest, is_date_alone, query_moment
 
 LATEST_CLOCKS = 50  # events, among which the person's own clock is looked for
 
@@ -49,4 +49,10 @@ def _moment(at: str | None, profile: UserProfile) -> Moment:
         return Moment(time.timestamp() / SECONDS_A_DAY, offset.total_seconds() / 3600)
     latest = profile.events.utc_offset[-LATEST_CLOCKS:].tolist() if profile.events else []
     hours = next((hours for hours in reversed(latest) if not math.isnan(hours)), math.nan)
-    return Moment(today() if time is None else time.replace(tzinfo=UTC).timestamp() / SECONDS_A_DAY, hours)
+    day = today() if time is None else time.replace(tzinfo=UTC).timestamp() / SECONDS_A_DAY
+    if at is None or time is None or time.tzinfo:
+        return Moment(day, hours)
+    if is_date_alone(at):
+        return Moment(day)
+    hours = 0 if math.isnan(hours) else hours
+    return Moment(day - hours / 24, hours)

@@ -92,6 +92,7 @@ class Rises(NamedTuple):
     rows: Codes
     visitors: Vector  # recent ones, of each
     expected: Vector
+    prior: Vector  # visitors' worth of no change
     fading: Vector  # [B]: how much of both is left at each person's moment
 
 

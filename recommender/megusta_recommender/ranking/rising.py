@@ -14,7 +14,8 @@ from megusta_recommender.retrieval.base import recent_likes
 
 MOST_RISING = 256
 BY_CHANCE = 2.0  # visitors, and as many standard deviations, which say nothing
-PRIOR_STRENGTH = 5.0  # visitors' worth of "no change"
+PRIOR_VISITORS = 2000.0  # in all, who go by the shares at training
+LEAST_PRIOR = 0.25  # of them at any one restaurant
 
 
 @dataclass(frozen=True)
@@ -35,31 +36,33 @@ class UsualShares(Arrays):
 
 
 @helper
-def _factor(visitors: float, expected: float) -> float:
+def _factor(visitors: float, expected: float, prior: float) -> float:
     surplus = visitors - expected - BY_CHANCE * (1 + np.sqrt(expected))
-    return float(1 + max(surplus, 0) / (expected + PRIOR_STRENGTH))
+    return float(1 + max(surplus, 0) / (expected + prior))
 
 
 @Kernel
-def _rises(share: Vector, rows: Codes, visitors: Vector) -> tuple[Codes, Vector, Vector]:
+def _rises(share: Vector, rows: Codes, visitors: Vector) -> tuple[Codes, Vector, Vector, Vector]:
     expected, factors, total = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32), 0.0
+    prior = np.empty(len(rows), np.float32)
     for count in visitors:
         total += count
     for at, row in enumerate(rows):
-        expected[at] = total * share[min(row, len(share) - 1)]
-        factor = _factor(visitors[at], expected[at])
+        own = share[min(row, len(share) - 1)]
+        expected[at], prior[at] = total * own, max(PRIOR_VISITORS * own, LEAST_PRIOR)
+        factor = _factor(visitors[at], expected[at], prior[at])
         factors[at] = factor if factor > 1 else -np.inf
     order = arg_top_k(factors, MOST_RISING)
-    return rows[order], visitors[order], expected[order]
+    return rows[order], visitors[order], expected[order], prior[order]
 
 
 @Kernel
 def relevance_after_rises(rises: Rises, candidates: CodeMatrix, relevance: Matrix) -> Matrix:
-    """Returns [B, K]: relevance, with its odds times 1 + surplus visitors / (expected + `PRIOR_STRENGTH`)."""
+    """Returns [B, K]: relevance, with its odds times 1 + surplus visitors / (expected + prior)."""
     raised = relevance.copy()
     for person, fading in enumerate(rises.fading):
         for at, row in enumerate(rises.rows):
-            factor = _factor(rises.visitors[at] * fading, rises.expected[at] * fading)
+            factor = _factor(rises.visitors[at] * fading, rises.expected[at] * fading, rises.prior[at])
             for slot in range(candidates.shape[1]):
                 if candidates[person, slot] == row:
                     raised[person, slot] *= factor / (1 + (factor - 1) * relevance[person, slot])

@@ -110,9 +110,13 @@ def past_moment(text: str) -> datetime:
     return moment
 
 
+def is_date_alone(text: str) -> bool:
+    return len(text) <= len("2026-05-01")
+
+
 def opening_moment(text: str) -> datetime:
     """Parses `open_at`. Without an offset, the moment is on each restaurant's own clock."""
-    if len(text) <= len("2026-05-01"):
+    if is_date_alone(text):
         raise ValueError("give a date and a time, like 2026-05-01T20:30")
     return query_moment(text)
 
