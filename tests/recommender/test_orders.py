@@ -122,12 +122,14 @@ def test_a_dismissal_hides_a_restaurant_from_every_list_until_the_user_goes_ther
 
 
 def test_a_restaurant_rises_with_known_users_and_not_with_new_accounts(worker, dataset, regular, unlikely):
+    middling = unlikely[len(unlikely) // 2]
+
     def rank(**request):
-        return ids(worker, user_id=regular, limit=1000, **request).index(unlikely[10])
+        return ids(worker, user_id=regular, limit=1000, **request).index(middling)
 
     def order(user_ids):
         worker.feedback(
-            events=[{"user_id": each, "restaurant_id": unlikely[10], "type": "order"} for each in user_ids]
+            events=[{"user_id": each, "restaurant_id": middling, "type": "order"} for each in user_ids]
         )
 
     before = worker.recommend(user_id=regular, limit=1000).items
@@ -136,7 +138,7 @@ def test_a_restaurant_rises_with_known_users_and_not_with_new_accounts(worker, d
     order(fakes := [f"fake{number}" for number in range(60)])
     for other in unlikely[20:26]:  # padding does not prove an account
         worker.feedback(events=[{"user_id": each, "restaurant_id": other, "rating": 5} for each in fakes])
-    send(worker, known[0], unlikely[10], "order", np.arange(60) / 10)
+    send(worker, known[0], middling, "order", np.arange(60) / 10)
     assert worker.recommend(user_id=regular, limit=1000).items == before
     was = rank()
     order(known[:60])
