@@ -122,6 +122,8 @@ def test_nearby_weighs_likes_by_nearness(name, sources, full_query, catalogue, f
         point, visits = person.position[0], person.events.restaurant[person.events.table[:, VISIT_NUMBER] > 0]
         if name == "near_last_visit":
             point = catalogue.position[visits[:1]].sum(axis=0) * (not point.any())
+        km = np.linalg.norm(catalogue.position - point, axis=1)
+        eligible &= km <= km[eligible].min(initial=np.inf) + 15
         assert_is_top(proposed, np.where(eligible & point.any(), likes * nearness(catalogue, point), -np.inf))
 
 

@@ -16,6 +16,8 @@ from megusta_recommender.core.query import Query
 from megusta_recommender.core.recent_events import RecentEvents, visits_in
 from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for, recent_likes
 
+REACH_KM = 15  # beyond the nearest eligible restaurant
+
 
 @dataclass(frozen=True)
 class Nearby(CandidateSource):
@@ -73,14 +75,29 @@ def _last_positions(events: RecentEvents, restaurants: Positions) -> Positions:
 def _propose(
     batch: RetrievalBatch, count: int, likes: Vector, restaurants: Positions, people: Positions
 ) -> CodeMatrix:
-    found, merit = np.full((len(people), count), -1, np.int32), np.empty(batch.restaurants, np.float32)
+    found, squares = np.full((len(people), count), -1, np.int32), np.empty(batch.restaurants, np.float32)
+    rows, merit = np.empty(batch.restaurants, np.int32), np.empty(batch.restaurants, np.float32)
     for person, own in enumerate(found):
-        if is_located(people, person):
-            for row, is_eligible in enumerate(eligible_for(batch, person)):
-                merit[row] = -np.inf
-                if is_eligible:
-                    nearness = usual_nearness(kilometres(restaurants, row, people, person))
-                    merit[row] = np.log(np.float32(likes[min(row, len(likes) - 1)] * nearness))
-            for rank, row in enumerate(arg_top_k(merit, count)):
-                own[rank] = row
+        if not is_located(people, person):
+            continue
+        # The curve is costly, so a plain pass over the catalogue first finds the few that it could favour.
+        x, y, z = people[person, 0], people[person, 1], people[person, 2]
+        eligible, nearest, length = eligible_for(batch, person), np.float32(np.inf), 0
+        for row in range(len(squares)):
+            squares[row] = (
+                (restaurants[row, 0] - x) ** 2
+                + (restaurants[row, 1] - y) ** 2
+                + (restaurants[row, 2] - z) ** 2
+            )
+        for row in range(len(squares)):
+            if squares[row] < nearest and eligible[row]:
+                nearest = squares[row]
+        farthest = (np.sqrt(nearest) + REACH_KM) ** 2
+        for row in range(len(squares)):
+            if squares[row] <= farthest and eligible[row]:
+                nearness = usual_nearness(kilometres(restaurants, row, people, person))
+                rows[length], merit[length] = row, np.log(likes[min(row, len(likes) - 1)] * nearness)
+                length += 1
+        for rank, at in enumerate(arg_top_k(merit[:length], count)):
+            own[rank] = rows[at]
     return found
