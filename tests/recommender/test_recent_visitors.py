@@ -29,11 +29,8 @@ def visitors_of(model_cache):
     snapshot = model_cache.snapshot(None)
     if not (recent := snapshot.recent_visitors):
         return {}
-    assert recent.total == pytest.approx(recent.by_restaurant.sum(), rel=1e-5)
-    return {
-        snapshot.restaurant(row).restaurant_id: recent.by_restaurant[row]
-        for row in recent.restaurant.tolist()
-    }
+    ids = (snapshot.restaurant(row).restaurant_id for row in recent.restaurant.tolist())
+    return dict(zip(ids, recent.visitors, strict=True))
 
 
 def test_new_accounts_clicks_dislikes_and_trained_events_lift_nothing(

@@ -6,7 +6,6 @@ Sums are kept as whole numbers, so they are the same in every worker, in whateve
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,15 +34,7 @@ class RecentVisitors:
 
     restaurant: NDArray[np.int32]  # the rows that have any, in ascending order
     visitors: Floats  # of each of those, as of `day`
-    total: float
     day: float  # of the latest visit that counts
-
-    @cached_property
-    def by_restaurant(self) -> Floats:
-        """The visitors by row, up to the last that has any. A large catalogue makes this costly."""
-        dense = np.zeros(self.restaurant[-1] + 1, np.float32)
-        dense[self.restaurant] = self.visitors
-        return dense
 
 
 class VisitorCounter:
@@ -118,8 +109,8 @@ class VisitorCounter:
             changes[row] = changes.get(row, 0) + gain
         self._add(changes)
         scale = 2 ** ((reference - self._day) / HALF_LIFE) / UNIT
-        visitors, total = (self._sums * scale).astype(np.float32), int(self._sums.sum()) * scale
-        self.visitors = RecentVisitors(self._rows, visitors, total, self._day) if len(visitors) else None
+        visitors = (self._sums * scale).astype(np.float32)
+        self.visitors = RecentVisitors(self._rows, visitors, self._day) if len(visitors) else None
 
     def _replace(self, slots: dict[int, Slot]) -> dict[int, tuple[int, float, PairState | None]]:
         """Writes the slots, and returns each pair that they touch with its row, weight and state before."""
