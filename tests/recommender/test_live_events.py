@@ -9,12 +9,14 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from megusta.commands.feedback import app
 from megusta_common.errors import InvalidRequest, NotFound
 from megusta_recommender.data.dataset import KINDS, SECONDS_A_DAY, today
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.data.reader import read_data
-from megusta_recommender.live import profile_cache
+from megusta_recommender.live import profile_cache, writes
 from megusta_recommender.live.overlay import with_live_changes
 from megusta_recommender.live.profiles import events_of
 from megusta_recommender.live.users import UserLookup, newcomer_profile
@@ -305,3 +307,81 @@ def test_an_erasure_leaves_no_word_of_an_event_and_no_event_in_a_version(
         server.run("CHECKPOINT")
         folder = server.folder / "base"
     assert files_with(folder, "said-by-bo") and not any(files_with(folder, each) for each in words.values())
+
+
+@pytest.fixture
+def train_on(home, dataset, retrain):
+    """Publishes a version of Ana's events at r1, whose times are local there, and returns that DATA."""
+
+    def train_on(zone, **columns):
+        listing = pd.DataFrame({"id": [each.restaurant_id for each in dataset.restaurants], "timezone": zone})
+        frame = pd.DataFrame(columns).assign(user_id="ana", restaurant_id="r1")
+        data = read_data(frame, ReadOptions(like_from=4, scale=(1, 5)), restaurants=listing)[0]
+        retrain(home, data)
+        return data
+
+    return train_on
+
+
+def counted_days(worker, follower, opened, data):
+    """Returns the days of Ana's events, which her profile, her record and a training must agree on."""
+    days = sorted(with_live_changes(data, opened)[0].events.day)
+    assert events_of(profile_of(follower, "ana")).day.tolist() == days
+    assert sum(not each.status for each in worker.user("ana").events) == len(days)
+    return days
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Sydney"])
+@pytest.mark.parametrize("retrained", [False, True])
+def test_a_time_without_a_zone_is_still_the_order_that_data_has_as_local(
+    worker, follower, opened, train_on, retrain, zone, retrained
+):
+    times = [
+        "2021-03-01T19:00",
+        "2021-04-03T20:30:15",
+    ]  # midnight in UTC there, and hours before a clock change
+    data = train_on(zone, local_time=["2021-02-01T13:00", *times], type="order")
+    worker.feedback(events=[event(date=time, event_id=time) for time in times])
+    if retrained:
+        retrain(opened.path, data)
+    assert counted_days(worker, follower, opened, data) == data.events.day.tolist()
+    assert [each.date.replace(tzinfo=None) for each in worker.user("ana").events[:2]] == [
+        *map(datetime.fromisoformat, times[::-1])
+    ]
+    worker.feedback(events=[event(event_id=times[0], status="cancelled")])
+    assert counted_days(worker, follower, opened, data) == data.events.day[::2].tolist()
+    worker.feedback(events=[event(date="2021-02-01T13:00Z"), event(date="2021-05-01T12:00")])
+    assert len(counted_days(worker, follower, opened, data)) == 4
+    assert worker.user("ana").events[0].date == datetime(2021, 5, 1, 12, tzinfo=UTC)
+
+
+def test_a_new_rating_with_the_local_time_of_the_one_in_data_replaces_it(worker, follower, opened, train_on):
+    data = train_on("America/New_York", local_time=["2021-03-01T20:30"], rating=5)
+    worker.feedback(events=[event(type="review", rating=2, date="2021-03-01T20:30")])
+    assert profile_of(follower, "ana").ratings.tolist() == [2]
+    assert with_live_changes(data, opened)[0].reviews.rating.tolist() == [2]
+
+
+def test_a_file_too_short_to_tell_its_clock_cancels_an_order_that_data_has_as_local(
+    worker, follower, opened, train_on, tmp_path
+):
+    data = train_on("Europe/Madrid", local_time=["2021-03-01 20:30", "2021-03-02 20:30"], type="order")
+    (file := tmp_path / "orders.csv").write_text(
+        "order_id,user_id,restaurant_id,date,status\n"
+        "1,ana,r1,2021-03-01 20:30,\n2,ana,r1,2021-03-02 20:30,refunded"
+    )
+    assert not CliRunner().invoke(app, [str(file), "--home", str(opened.path)]).exception
+    assert counted_days(worker, follower, opened, data) == data.events.day[:1].tolist()
+
+
+@pytest.mark.parametrize(("minutes", "orders"), [(2, 1), (-2, 1), (11, 2)])
+def test_an_order_that_was_sent_without_a_date_counts_once_when_data_has_it_too(
+    worker, follower, opened, train_on, monkeypatch, minutes, orders
+):
+    noon = datetime.fromisoformat(NOON).timestamp() / SECONDS_A_DAY
+    monkeypatch.setattr(writes, "today", lambda: noon + minutes / 1440)
+    worker.feedback(events=[event(event_id="1"), event(type="click")])
+    data = train_on("Europe/Madrid", date=[NOON], type="order")
+    assert len(counted_days(worker, follower, opened, data)) == orders + 1
+    worker.feedback(events=[event(event_id="1", status="refunded")])
+    assert len(counted_days(worker, follower, opened, data)) == orders

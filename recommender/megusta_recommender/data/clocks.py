@@ -12,7 +12,7 @@ from megusta_recommender.data.columns import alphanumeric
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.dates import NO_ZONE, moved
 from megusta_recommender.data.event_tables import EventTable
-from megusta_recommender.data.local_time import utc_offsets
+from megusta_recommender.data.local_time import utc_offsets, utc_offsets_of_local
 
 SMALL_HOURS = (1, 7)  # on the local clock, when few people eat
 CLOCKS = {True: "are the restaurant's local time", False: "are UTC", None: "are taken as written"}
@@ -34,9 +34,9 @@ def set_local_clock(part: EventTable, known: Mapping[str, Restaurant]) -> None:
     if zoneless.any():
         is_local = _is_local(table.report.columns["date"], events.day, offsets, zoneless)
         if is_local:
-            # The clocks may have changed between the moment that was looked up and the true one.
-            true = utc_offsets(events.day - offsets / 24, events.restaurant, restaurants)
-            np.copyto(offsets, true, where=zoneless)
+            np.copyto(
+                offsets, utc_offsets_of_local(events.day, events.restaurant, restaurants), where=zoneless
+            )
             part.events = replace(events, day=moved(events.day, np.where(zoneless, -offsets, 0)))
         elif is_local is None:
             offsets[zoneless] = 0

@@ -108,6 +108,10 @@ class Events:
         """Returns these events with new row numbers, given the new row of each old one."""
         return replace(self, user=user_rows[self.user], restaurant=restaurant_rows[self.restaurant])
 
+    def say_more_than(self, reviews: "Reviews") -> bool:
+        """Tells whether the reviews that these come to leave anything out."""
+        return len(self) > len(reviews) or bool((self.kind > VISIT).any())
+
     def extended(self, more: "Events") -> Self:
         """Returns these events followed by `more`."""
         return type(self)(*map(np.append, vars(self).values(), vars(more).values()))

@@ -41,6 +41,14 @@ def utc_offsets(
     return offsets
 
 
+def utc_offsets_of_local(
+    day: NDArray[np.float64], restaurant: NDArray[Any], restaurants: Sequence[Restaurant]
+) -> NDArray[np.float32]:
+    """Returns the same where `day` is on the local clock."""
+    # The clocks may have changed between the moment that is first looked up and the true one.
+    return utc_offsets(day - utc_offsets(day, restaurant, restaurants) / 24, restaurant, restaurants)
+
+
 def _offsets_in(zone: ZoneInfo, day: NDArray[np.float64]) -> NDArray[np.float32]:
     """Looks each date up once, and each minute only on the dates when the clocks change."""
 

@@ -111,4 +111,6 @@ class FeedbackFile:
 def _date(day: float, utc_offset: float) -> str | None:
     if not (moment := moment_of(day, utc_offset)):
         return None
+    if utc_offset == 0:  # it may have had no zone, and is then still the same as DATA's
+        return moment.replace(tzinfo=None).isoformat()
     return (moment.date() if math.isnan(utc_offset) and day.is_integer() else moment).isoformat()

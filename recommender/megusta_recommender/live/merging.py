@@ -1,5 +1,6 @@
 """Merges the store's events with those of DATA or of a version, for training and for serving alike."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -8,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Mask, Rows
-from megusta_recommender.data.dataset import Events, RatingScale, Restaurant, Reviews, is_visit
-from megusta_recommender.data.local_time import utc_offsets
+from megusta_recommender.data.dataset import KINDS, VISIT, Events, RatingScale, Restaurant, Reviews, is_visit
+from megusta_recommender.data.local_time import utc_offsets, utc_offsets_of_local
 from megusta_recommender.data.precedence import UNDATED, is_superseded, supersedes
-from megusta_recommender.store.queries import CANCELLED, COUNTED, RESTAURANT_ID
+from megusta_recommender.store.event_writer import RESEND_DAYS
+from megusta_recommender.store.queries import CANCELLED, COUNTED, COUNTING_REVIEW, RESTAURANT_ID
+
+ROUNDING = 1e-8  # days, or about a millisecond
 
 
 @dataclass(frozen=True)
@@ -62,15 +66,63 @@ class LiveEvents(NumberedEvents):
             np.fmax(first_change, 0).astype(np.int64),
         )
 
+    def aligned(
+        self, held: Events, restaurant_in: Callable[[int], Restaurant], change: float = math.inf
+    ) -> Self:
+        """Gives each event the time of a held one that is the same, but was dated in another way.
+
+        A time without a zone is UTC here, and may have been local in DATA. An event without a date came soon
+        after it happened, and can be held only if it came by `change`.
+        """
+        may_be_held = (self.role != COUNTING_REVIEW) & (self.first_change <= change)
+        is_unsure = np.where(self.is_undated, may_be_held, self._has_time & np.isnan(self.utc_offset))
+        if not len(rows := np.flatnonzero(is_unsure)):
+            return self
+        live = self[rows]
+        keys = np.unique(_kind_keys(live))
+        if not len(held := held[is_among(_kind_keys(held), keys) & ~np.isnan(held.day)]):
+            return self
+        # Complex numbers sort by both parts at once, and those of different keys are far apart.
+        points, wanted = (keys.searchsorted(_kind_keys(each)) + 1j * each.day for each in (held, live))
+        points.sort()
+        as_sent = _nearest_day(points, wanted, np.where(live.is_undated, RESEND_DAYS, ROUNDING))
+        offsets = utc_offsets_of_local(*live._times_and_restaurants(restaurant_in)).astype(float)
+        as_local = _nearest_day(points, wanted - 1j * offsets / 24 * ~live.is_undated, ROUNDING)
+        found, day = np.where(np.isnan(as_sent), as_local, as_sent), self.day.copy()
+        day[rows] = np.where(np.isnan(found), live.day, found)
+        until = np.where(self.until == self.day, day, np.maximum(self.until, day))
+        return replace(self, day=day, until=until)
+
     def localised(self, restaurant_in: Callable[[int], Restaurant]) -> Self:
         """Gives the restaurant's offset to each time that came in UTC. A date alone has none."""
-        has_time = self.is_undated | (self.until == self.day) | (self.day % 1 > 0)
-        if not (rows := has_time & ~(np.abs(self.utc_offset) > 0)).any():
+        if not (rows := self._has_time & ~(np.abs(self.utc_offset) > 0)).any():
             return self
-        distinct, places = np.unique(self.restaurant[rows], return_inverse=True)
         offsets = self.utc_offset.copy()
-        offsets[rows] = utc_offsets(self.day[rows], places, list(map(restaurant_in, distinct.tolist())))
+        offsets[rows] = utc_offsets(*self[rows]._times_and_restaurants(restaurant_in))
         return replace(self, utc_offset=offsets)
+
+    @property
+    def _has_time(self) -> Mask:
+        return np.asarray(self.is_undated | (self.until == self.day) | (self.day % 1 > 0))
+
+    def _times_and_restaurants(
+        self, restaurant_in: Callable[[int], Restaurant]
+    ) -> tuple[NDArray[np.float64], Rows, list[Restaurant]]:
+        distinct, rows = np.unique(self.restaurant, return_inverse=True)
+        return self.day, rows, list(map(restaurant_in, distinct.tolist()))
+
+
+def _kind_keys(events: Events) -> NDArray[np.int64]:
+    """Numbers each pair and kind. A version without a log cannot tell reviews from visits."""
+    return np.asarray(events.pair_keys() * len(KINDS) + np.maximum(events.kind, VISIT))
+
+
+def _nearest_day(points: NDArray[Any], wanted: NDArray[Any], within: Any) -> NDArray[np.float64]:
+    """Returns the day of the point that is nearest to each wanted one, or NaN if none is `within` reach."""
+    at = points.searchsorted(wanted)
+    before, after = points.take(at - 1, mode="clip"), points.take(at, mode="clip")
+    nearest = np.where(abs(before - wanted) <= abs(after - wanted), before, after)
+    return np.where(abs(nearest - wanted) <= within, nearest.imag, np.nan)
 
 
 def columns_of(events: Events) -> tuple[Any, Any, Any, Any, Any, Any]:

@@ -13,7 +13,6 @@ from sqlalchemy import Connection
 from megusta_common.progress import log
 from megusta_recommender.core.arrays import Mask, Rows
 from megusta_recommender.data.dataset import (
-    VISIT,
     Dataset,
     Events,
     Photos,
@@ -59,7 +58,9 @@ def with_live_changes(dataset: Dataset, home: Home) -> tuple[Dataset, Overlay]:
         texts = dict(connection.execute(queries.REVIEW_TEXTS).all())
     if len(live):
         dataset, live = _with_users(dataset, live, list(senders.values()))
-        dataset = _with_events(dataset, live.localised(dataset.restaurants.__getitem__), texts)
+        restaurant_in = dataset.restaurants.__getitem__
+        live = live.aligned(dataset.events, restaurant_in).localised(restaurant_in)
+        dataset = _with_events(dataset, live, texts)
     if photos := [photo for photo in changes.photos if photo.restaurant_id in restaurants]:
         dataset = replace(dataset, photos=_with_photos(dataset, photos, rows, home, store.user_key))
     distinct = np.count_nonzero(live.role == queries.COUNTED)
@@ -174,8 +175,8 @@ def _with_events(dataset: Dataset, live: LiveEvents, texts: dict[int, str]) -> D
         np.append(old.user, written.user),
         np.append(old.restaurant, written.restaurant),
     )
-    says_more = len(events) > len(reviews) or (events.kind > VISIT).any()
-    return replace(dataset, events=events if says_more else reviews, reviews=reviews, texts=all_texts)
+    events = events if events.say_more_than(reviews) else reviews
+    return replace(dataset, events=events, reviews=reviews, texts=all_texts)
 
 
 def _same_rating(keys: NDArray[np.int64], before: Reviews, after: Reviews) -> Mask:

@@ -55,11 +55,15 @@ def without_deleted(snapshot: Snapshot, trained: UserProfile, deleted: set[str])
     return LiveProfile(snapshot.version.change, trained, events.number, reviews, reviews)
 
 
-def with_events(snapshot: Snapshot, trained: UserProfile, old: LiveProfile, live: LiveEvents) -> LiveProfile:
+def with_events(
+    snapshot: Snapshot, trained: UserProfile, old: LiveProfile, rows: Sequence[Any]
+) -> LiveProfile:
     """Lays rows of the store over `old`, which began as `trained`."""
     version = snapshot.version
     events = NumberedEvents(*columns_of(events_of(old.profile)), old.event_numbers)
     held = events_of(trained)
+    live = _live_events(snapshot, rows).aligned(held, snapshot.restaurant, version.change)
+    live = live.localised(snapshot.restaurant)
     replaced = replaced_rows(held, as_trained(version, live)) - len(held)  # their numbers
     seen = live.number[live.role != COUNTING_REVIEW]
     counted = NumberedEvents(*columns_of(live), live.number)[live.role == COUNTED]
@@ -79,11 +83,12 @@ def with_events(snapshot: Snapshot, trained: UserProfile, old: LiveProfile, live
     return LiveProfile(old.change, profile, events.number, reviews, trained_reviews)
 
 
-def live_events(snapshot: Snapshot, rows: Sequence[Any]) -> LiveEvents:
+def _live_events(snapshot: Snapshot, rows: Sequence[Any]) -> LiveEvents:
     """Converts one user's rows of the store, apart from those of restaurants that are not known."""
-    restaurant = np.array([snapshot.row(row[RESTAURANT_ID]) for row in rows], np.int32)
-    live = LiveEvents.of(rows, np.zeros(len(rows), np.int32), restaurant, snapshot.version.scale)
-    return live.localised(snapshot.restaurant)
+    ids = [row[RESTAURANT_ID] for row in rows]
+    row_of = {id_: snapshot.row(id_) for id_ in set(ids)}
+    restaurant = np.fromiter(map(row_of.get, ids), np.int32, len(ids))
+    return LiveEvents.of(rows, np.zeros_like(restaurant), restaurant, snapshot.version.scale)
 
 
 def of_history(snapshot: Snapshot, visits: Sequence[Visit]) -> UserProfile:
@@ -103,7 +108,7 @@ def of_history(snapshot: Snapshot, visits: Sequence[Visit]) -> UserProfile:
         or any(each.type or each.date for each in visits)
     ):
         rows += [_as_row(COUNTED, each) for each in distinct.values()]
-    live = live_events(snapshot, rows)
+    live = _live_events(snapshot, rows).localised(snapshot.restaurant)
     reviews = dated_if(version.manifest.dated, Reviews(*columns_of(live))[live.role == COUNTING_REVIEW])
     reviews = reviews[np.fmax(reviews.day, UNDATED).argsort(kind="stable")]
     return _profile(version, -1, reviews, live[live.role == COUNTED] if says_more else None)

@@ -39,11 +39,12 @@ class UserRecord:
         extra = {id_: row for row, id_ in enumerate(self._unknown, len(snapshot))}
         restaurant = np.array([extra.get(id_, snapshot.row(id_)) for id_ in ids], np.int32)
         live = LiveEvents.of(rows, np.zeros_like(restaurant), restaurant, snapshot.version.scale)
-        self._live = live = live[live.number.argsort()].localised(self._restaurant)
-        self._sent = live[(live.role == COUNTED) | (live.role == CANCELLED)]
         version = snapshot.version
         trained = profiles.trained_profile(version, -1 if "" in deleted else version.user_ids.row(user_id))
         held = profiles.events_of(profiles.without_deleted(snapshot, trained, deleted).profile)
+        live = live[live.number.argsort()].aligned(held, self._restaurant, version.change)
+        self._live = live = live.localised(self._restaurant)
+        self._sent = live[(live.role == COUNTED) | (live.role == CANCELLED)]
         replaced = replaced_rows(held, profiles.as_trained(version, self._sent))
         self._from_data = held[np.delete(np.arange(len(held)), replaced)]
 

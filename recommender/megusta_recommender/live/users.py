@@ -104,6 +104,6 @@ def _live_profile(store: LiveStore, snapshot: Snapshot, key: str, trained: UserP
         trained = profiles.trained_profile(version, -1)
     live = cached or profiles.without_deleted(snapshot, trained, deleted)
     if rows:
-        live = profiles.with_events(snapshot, trained, live, profiles.live_events(snapshot, rows))
+        live = profiles.with_events(snapshot, trained, live, rows)
     snapshot.profiles.put(key, live := live._replace(change=snapshot.last_change))
     return live

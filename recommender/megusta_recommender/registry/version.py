@@ -22,7 +22,7 @@ from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.event_log import EventLog
 from megusta_recommender.core.query import Histories, StoredHistories
 from megusta_recommender.core.texts import Ids, Texts
-from megusta_recommender.data.dataset import VISIT, Dataset, RatingScale, Restaurant
+from megusta_recommender.data.dataset import Dataset, RatingScale, Restaurant
 from megusta_recommender.data.ids import folded_name
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.ranking.tallies import Tallies
@@ -184,7 +184,7 @@ def write_version(
     StoredHistories(as_given.offsets, as_given.restaurant, as_given.centred_rating, as_given.day).save(
         folder / "reviews"
     )
-    if len(dataset.events) > len(dataset.reviews) or (dataset.events.kind > VISIT).any():
+    if dataset.events.say_more_than(dataset.reviews):
         EventLog.of(dataset.events, len(dataset.user_ids)).save(folder / "events")
     if not has_photos:
         without_photos = replace(dataset, photos=dataset.photos[np.arange(0)])
