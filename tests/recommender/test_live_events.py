@@ -309,6 +309,21 @@ def test_an_erasure_leaves_no_word_of_an_event_and_no_event_in_a_version(
     assert files_with(folder, "said-by-bo") and not any(files_with(folder, each) for each in words.values())
 
 
+@on_both_stores
+def test_a_change_of_the_catalogue_outdates_only_the_profiles_that_it_bears_on(worker, follower):
+    worker.put_restaurant("nova", latitude=40.4, longitude=-3.7)
+    worker.feedback(events=[event("nova", date=NOON), *(event(id_, user_id="bo") for id_ in ("r1", "later"))])
+    anas, bos = profile_of(follower, "ana"), profile_of(follower, "bo")
+    worker.put_restaurant("elsewhere", timezone="Asia/Tokyo")
+    worker.patch_restaurant("nova", latitude=40.5, longitude=-3.6)
+    assert profile_of(follower, "ana") is anas
+    worker.patch_restaurant("nova", latitude=35.7, longitude=139.7)
+    assert profile_of(follower, "ana").events.utc_offset.tolist() == [9]
+    assert profile_of(follower, "bo") is bos and len(bos.ratings) == 1
+    worker.put_restaurant("later")
+    assert len(profile_of(follower, "bo").ratings) == len(profile_of(follower, "bo").events.kind) == 2
+
+
 @pytest.fixture
 def train_on(home, dataset, retrain):
     """Publishes a version of Ana's events at r1, whose times are local there, and returns that DATA."""

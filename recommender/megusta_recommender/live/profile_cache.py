@@ -2,14 +2,14 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.core.query import UserProfile
-from megusta_recommender.live.merging import NumberedEvents
+from megusta_recommender.live.merging import NumberedEvents, is_among
 
 MOST_ENTRIES = 500_000  # events and reviews, of about 35 bytes each
 ENTRIES_A_USER = 150  # what a profile's objects take beside those
@@ -53,10 +53,16 @@ class ProfileCache:
                 self._size -= self._profiles.popitem(last=False)[1].size
             self._profiles[key] = profile
 
-    def without(self, keys: Collection[str]) -> "ProfileCache":
-        """Returns a copy, so that a request that began before a deletion cannot put back what it read."""
+    def without(self, keys: Collection[str], restaurants: Iterable[int]) -> "ProfileCache":
+        """Leaves out these users, and those with events at these restaurants.
+
+        It returns a copy, so that a request that began before a change cannot put back what it read.
+        """
         copy = ProfileCache()
         with self._lock:
             copy._profiles, copy._size = self._profiles.copy(), self._size
+        if copy._profiles and len(rows := np.fromiter(restaurants, np.int32)):
+            logs = ((key, each.profile.events) for key, each in copy._profiles.items())
+            keys = {*keys, *(key for key, log in logs if log and is_among(log.restaurant, rows).any())}
         copy._size -= sum(copy._profiles.pop(key).size for key in keys if key in copy._profiles)
         return copy

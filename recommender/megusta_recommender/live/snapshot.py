@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ from megusta_common.errors import InvalidRequest, NotFound
 from megusta_recommender.core.arrays import Mask
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.data.local_time import timezone_of
 from megusta_recommender.live.photos import LivePhotos
 from megusta_recommender.live.profile_cache import ProfileCache
 from megusta_recommender.live.recent_visitors import RecentVisitors
@@ -28,9 +30,10 @@ from megusta_recommender.store.records import CatalogueChanges, Tombstone
 MOST_WITHOUT_TIMEZONE = 0.1  # of the restaurants with hours that a request asks about
 
 
-def _clock(restaurant: Restaurant) -> tuple[object, ...]:
-    """Returns the fields that a restaurant's local time follows from."""
-    return restaurant.timezone, restaurant.latitude, restaurant.longitude
+def _changes_timezone(old: Restaurant, new: Restaurant) -> bool:
+    """Looks zones up only for a restaurant that has moved, as their map is large."""
+    clock = attrgetter("timezone", "latitude", "longitude")
+    return clock(old) != clock(new) and timezone_of(old) != timezone_of(new)
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,10 @@ class Snapshot:
         live_photos, rephotographed = self.live_photos.with_changes(
             changes.tombstones, uploads, new_rows, lambda id_: new_rows.get(id_, self.row(id_))
         )
-        profiles = self.profiles
-        if new_rows or any(_clock(self.restaurant(row)) != _clock(each) for row, each in edited.items()):
-            profiles = ProfileCache()  # any of them may have events there
-        elif keys := {each.user_key for each in changes.tombstones} - {""}:
-            profiles = profiles.without(keys)
+        # A new restaurant outdates no profile, as the store shows its events again.
+        known = (row for row in edited if row < len(self))
+        rezoned = (row for row in known if _changes_timezone(self.restaurant(row), edited[row]))
+        profiles = self.profiles.without({each.user_key for each in changes.tombstones}, rezoned)
         model = self.__dict__.get("model")  # None unless a request has read it
         return replace(
             self,
