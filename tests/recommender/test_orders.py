@@ -199,3 +199,14 @@ def test_a_delivery_radius_is_honoured_from_a_position(worker, regular, corners)
 def test_a_bad_time_or_position_is_refused_by_name(reader, fields):
     with pytest.raises(InvalidRequest, match=next(iter(fields))):
         reader.recommend(**fields)
+
+
+def relevance_of(worker, user_id, restaurant_id, **request):
+    return worker.scores(user_id=user_id, restaurant_ids=[restaurant_id], **request).items[0].relevance
+
+
+def test_one_who_was_away_keeps_their_habit_after_dismissing_something_else(worker):
+    send(worker, "ana", "r1", "order", range(300, 320))
+    before = relevance_of(worker, "ana", "r1")
+    send(worker, "ana", "r2", "dismiss", [0])
+    assert relevance_of(worker, "ana", "r1") == pytest.approx(before)

@@ -57,11 +57,13 @@ def relevance_after_events(
     for person in range(len(candidates)):
         rows, table = entries_of(events, person)
         weights = np.zeros((len(rows), INTEREST + 1), np.float32)
+        latest = -1  # visit, from which the others are aged
         for entry, own in enumerate(weights):
             kind, number, age = table[entry, KIND], table[entry, VISIT_NUMBER], table[entry, AGE]
             if number and of_returns:
                 say = 1.0 if number > 1 else FIRST_ORDER * (kind == ORDER or kind == BOOKING)  # noqa: SIM109
-                recency = decay(table, entry, HALF_LIFE)
+                latest = entry if latest < 0 else latest
+                recency = decay(table[latest:], entry - latest, HALF_LIFE)
                 own[RETURNS], own[FIRST_VISITS] = say * recency, (1 - say) * recency
             elif kind == CLICK and of_interest:
                 own[INTEREST] = CLICK_CHANCE * np.exp2(-age / CLICK_HALF_LIFE)
