@@ -210,3 +210,11 @@ def test_one_who_was_away_keeps_their_habit_after_dismissing_something_else(work
     before = relevance_of(worker, "ana", "r1")
     send(worker, "ana", "r2", "dismiss", [0])
     assert relevance_of(worker, "ana", "r1") == pytest.approx(before)
+
+
+def test_an_order_from_a_clock_that_is_ahead_counts_at_once(worker):
+    send(worker, "ana", "r1", "order", [0])
+    send(worker, "bo", "r1", "order", [-0.1])
+    now = relevance_of(worker, "ana", "r1")
+    assert relevance_of(worker, "bo", "r1") == pytest.approx(now, rel=1e-3)
+    assert relevance_of(worker, "bo", "r1", at=days_ago(0)) < now / 2

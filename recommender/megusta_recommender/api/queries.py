@@ -13,7 +13,13 @@ from megusta_recommender.core.query import Moment, Query, UserProfile
 from megusta_recommender.data.dataset import SECONDS_A_DAY, today
 from megusta_recommender.live.recent_visitors import HALF_LIFE
 from megusta_recommender.live.snapshot import Snapshot
-from megusta_recommender.schemas.requests import ListRequest, ScoresRequest, is_date_alone, query_moment
+from megusta_recommender.schemas.requests import (
+    DAYS_OF_GRACE,
+    ListRequest,
+    ScoresRequest,
+    is_date_alone,
+    query_moment,
+)
 
 LATEST_CLOCKS = 50  # events, among which the person's own clock is looked for
 
@@ -29,7 +35,9 @@ def build_query(
     model, recent = snapshot.model, snapshot.recent_visitors
     has_events = model.features.reads_events or any(profile.events for profile in profiles)
     if has_events or recent:
-        moments = [_moment(request.at, profile) for request, profile in zip(requests, profiles, strict=True)]
+        asked = list(zip(requests, profiles, strict=True))
+        profiles = [profile if request.at else _up_to_now(profile) for request, profile in asked]
+        moments = [_moment(request.at, profile) for request, profile in asked]
     query = Query.of_profiles(profiles, photo, moments if has_events else None)
     if recent:
         fading = np.array([2 ** (-abs(day - recent.day) / HALF_LIFE) for day, _ in moments], np.float32)
@@ -40,6 +48,15 @@ def build_query(
         degrees = [(point.latitude, point.longitude) if point else (np.nan, np.nan) for point in points]
         query = replace(query, position=positions_km(np.array(degrees)))
     return query
+
+
+def _up_to_now(profile: UserProfile) -> UserProfile:
+    """Takes events of the coming day to have just happened, as a sender's clock or time zone may be ahead."""
+    log, now = profile.events, today()
+    if not log or not len(log.day) or not log.day.item(-1) > now:
+        return profile
+    day = np.where(log.day <= now + DAYS_OF_GRACE, np.minimum(log.day, now), log.day)
+    return replace(profile, events=replace(log, day=day))
 
 
 def _moment(at: str | None, profile: UserProfile) -> Moment:

@@ -16,6 +16,7 @@ MOST_ITEMS = 1_000
 LARGEST_GROUP = 50
 FEW = 150  # restaurants, in a light request
 LARGEST_PHOTO = 30_000_000  # bytes
+DAYS_OF_GRACE = 1  # by which an event may be dated ahead, which covers every time zone
 
 _NOT_BLANK = "[^" + "".join(f"\\u{ord(character):04x}" for character in PADDING) + "]"
 
@@ -104,8 +105,8 @@ def past_moment(text: str) -> datetime:
     """Parses an event's date into UTC, and refuses one in the future."""
     moment = datetime.fromisoformat(text)
     moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    # A day's grace covers every time zone. One review from the far future would skew every trend.
-    if not datetime(1900, 1, 1, tzinfo=UTC) <= moment <= datetime.now(UTC) + timedelta(days=1):
+    # One review from the far future would skew every trend.
+    if not datetime(1900, 1, 1, tzinfo=UTC) <= moment <= datetime.now(UTC) + timedelta(DAYS_OF_GRACE):
         raise ValueError(f"{text} is in the future, or before 1900")
     return moment
 
