@@ -201,6 +201,11 @@ def test_a_bad_time_or_position_is_refused_by_name(reader, fields):
         reader.recommend(**fields)
 
 
+def reasons_for(worker, restaurant_id, **request):
+    (item,) = worker.recommend(among=[restaurant_id], include_visited=True, explain=True, **request).items
+    return [reason.text for reason in item.reasons]
+
+
 def relevance_of(worker, user_id, restaurant_id, **request):
     return worker.scores(user_id=user_id, restaurant_ids=[restaurant_id], **request).items[0].relevance
 
@@ -218,3 +223,18 @@ def test_an_order_from_a_clock_that_is_ahead_counts_at_once(worker):
     now = relevance_of(worker, "ana", "r1")
     assert relevance_of(worker, "bo", "r1") == pytest.approx(now, rel=1e-3)
     assert relevance_of(worker, "bo", "r1", at=days_ago(0)) < now / 2
+
+
+@pytest.mark.parametrize(("kind", "verb"), [("order", "ordered from"), ("booking", "booked")])
+def test_reasons_do_not_say_that_a_person_went_where_they_only_ordered_or_booked(worker, kind, verb):
+    send(worker, "ana", "r1", kind, [9, 1])
+    assert f"You {verb} here twice" in reasons_for(worker, "r1", user_id="ana")
+    items = worker.recommend(user_id="ana", explain=True).items
+    cited = [reason.text for item in items for reason in item.reasons if reason.restaurant_id]
+    assert cited and all(f"you {verb}" in text.lower() for text in cited)
+
+
+def test_a_booking_ahead_is_not_among_the_times_that_a_person_went(worker):
+    send(worker, "ana", "r1", "visit", [20, 10])
+    send(worker, "ana", "r1", "booking", [-0.5])
+    assert "You went here twice" in reasons_for(worker, "r1", user_id="ana")

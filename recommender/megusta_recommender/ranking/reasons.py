@@ -11,7 +11,7 @@ from megusta_recommender.core.arrays import Floats, Rows, unit
 from megusta_recommender.core.nearness import kilometres
 from megusta_recommender.core.query import Query, UserProfile, as_given
 from megusta_recommender.core.recent_events import HOUR, RecentEvents, hours_alike, visits_in
-from megusta_recommender.data.dataset import CLICK, ORDER, SAVE, is_dislike
+from megusta_recommender.data.dataset import BOOKING, CLICK, ORDER, SAVE, is_dislike, is_visit, today
 from megusta_recommender.data.ids import folded_name
 from megusta_recommender.ranking.lists import ServedModel
 from megusta_recommender.signals.base import Topic
@@ -22,6 +22,7 @@ ALIKE_PHOTOS = 0.5  # the cosine of two restaurants' photos, from which they loo
 FEWEST_DINERS = 10  # for a count or a share to be worth telling
 FEWEST_SHARED = 3  # diners that two restaurants have in common, and likewise
 TOO_COMMON = 0.5  # a category that a larger share of the catalogue has, such as "Restaurants", says nothing
+VERBS = {ORDER: "ordered from", BOOKING: "booked"}  # where all of a diner's visits were of one such kind
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class ReasonWriter:
         other, rating = history.restaurant.item(entry), as_given(self.profile.ratings.item(entry))
         # A scale of two steps is likes and dislikes, whose numbers mean nothing to a diner.
         has_stars = self.served.tallies.scale.high - self.served.tallies.scale.low > 1
-        verb = "went to" if rating is None else "gave" if has_stars else "liked"
+        verb = (self._verb(other) or "went to") if rating is None else "gave" if has_stars else "liked"
         mark = f" {rating:g}" if verb == "gave" else ""
         name = self.served.restaurant(other).name
         if other == row:
@@ -93,20 +94,15 @@ class ReasonWriter:
             or row not in self.query.events.restaurant
         ):
             return None
-        there, you = log.restaurant == row, self.you.capitalize()
-        visits = log.kind[there & (log.visit_number > 0)]
-        if len(visits) > 1 or ORDER in visits:
-            times = {1: "once", 2: "twice"}.get(len(visits), f"{len(visits):,} times")
-            return f"{you} {'ordered from' if (visits == ORDER).all() else 'went'} here {times}"
-        if len(visits):
+        there, you, verb = log.restaurant == row, self.you.capitalize(), self._verb(row)
+        kinds, days = log.kind[there], log.day[there & (log.visit_number > 0)]
+        visits = len(days) if verb else len(days[~(days > today())])  # DATA may have bookings ahead
+        if visits > 1 or verb:
+            times = {1: "once", 2: "twice"}.get(visits, f"{visits:,} times")
+            return f"{you} {verb or 'went'} here {times}"
+        if is_visit(kinds).any():
             return None
-        return (
-            f"{you} saved it"
-            if SAVE in log.kind[there]
-            else f"{you} looked at it"
-            if CLICK in log.kind[there]
-            else None
-        )
+        return f"{you} saved it" if SAVE in kinds else f"{you} looked at it" if CLICK in kinds else None
 
     def usual_hour(self, row: int) -> str | None:
         """Holds if most of the diner's visits there were within two hours of this one."""
@@ -132,6 +128,11 @@ class ReasonWriter:
 
     def risen(self, row: int) -> str | None:
         return "Busier than usual lately"
+
+    def _verb(self, row: int) -> str | None:
+        log = self.profile.events
+        kinds = np.unique(log.kind[(log.restaurant == row) & (log.visit_number > 0)]).tolist() if log else []
+        return VERBS.get(kinds[0]) if len(kinds) == 1 else None
 
     @cached_property
     def _visits(self) -> tuple[Rows, Floats]:
