@@ -175,7 +175,8 @@ def test_events_that_a_version_has_learned_still_bear_on_a_new_one(opened, datab
     with closing(Recommender.open(opened.path, database)) as worker:
         worker.feedback(events=[event | {"rating": 1, "date": "2001-01-01"}])
         before = worker.scores(user_id="ana", restaurant_ids=[dataset.restaurants[1].restaurant_id]).items
-        worker.feedback(events=[event | {"user_id": "bo", "rating": 1, "date": "2001-01-01"}])
+        for sent in {"rating": 5}, {"rating": 1, "date": "2001-01-01"}:
+            worker.feedback(events=[event | sent | {"user_id": "bo"}])
         twin = worker.scores(user_id="bo", restaurant_ids=[dataset.restaurants[1].restaurant_id]).items
         assert before == twin and list(ratings(worker, "ana").values()) == [1]
 
@@ -189,7 +190,14 @@ def test_the_same_review_counts_in_a_history_and_in_a_stored_user(worker, places
         expected = dict.fromkeys(row[1] for row in rows) | {row[1]: row[2] for row in expected_reviews(rows)}
         worker.feedback(events=as_events(rows))
         assert ratings(worker, f"new-{seed}") == expected
-        assert list_for(row[1:3] for row in rows) == list_for(expected.items())
+        pairs, counting = [row[1:3] for row in rows], list_for(expected.items())
+        without_returns = [
+            each for at, each in enumerate(pairs) if each[1] or each[0] not in dict(pairs[:at])
+        ]
+        assert list_for(without_returns) == counting
+        # One return changes no verdict, and lowers the relevance of all that is new alike.
+        with_one = list_for(each for at, each in enumerate(pairs) if each[1] or each not in pairs[:at])
+        assert [each.score for each in with_one.items] == [each.score for each in counting.items]
 
 
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
