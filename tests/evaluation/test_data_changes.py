@@ -88,3 +88,18 @@ def test_ordinary_change_passes(objections, tables, town):
         reviews[~reviews.user_id.isin(reviews.user_id[-2:])],
     ):
         assert objections(sound, edited) == ""
+
+
+def test_returns_may_age_out_but_not_go_missing():
+    orders = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=1200, freq="6h"), "type": "order"})
+    orders = orders.assign(user_id=orders.index % 10, restaurant_id=orders.index % 7)
+    before = read_data(orders[:1000])[0]
+
+    def objections(frame):
+        after = read_data(frame)[0]
+        return DataChanges("v1", before, after, after.reviews.day.max()).objections()
+
+    assert objections(orders[300:]) == []
+    assert objections(orders[:1000].drop_duplicates(["user_id", "restaurant_id"], keep="last")) == [
+        "930 of v1's 1,000 orders, bookings and visits are gone."
+    ]

@@ -10,8 +10,10 @@ import pytest
 from msgspec.structs import replace
 
 import megusta
+from megusta_recommender.data.reader import read_data
 from megusta_recommender.schemas.requests import RecommendationsRequest
 from megusta_training.evaluation import gate
+from tests.recommender.conftest import database, retrain  # noqa: F401 (fixtures)
 
 pytestmark = pytest.mark.slow
 
@@ -180,3 +182,21 @@ def test_a_test_file_is_replayed_as_the_service_would_answer_it(recommender, rep
         )
     assert figures["next_hit1"] == pytest.approx(np.mean(hits), abs=0.02)
     assert np.mean(hits) > 0.5
+
+
+def test_a_file_of_returns_leaves_out_what_was_trained_on_and_a_version_that_has_seen_it(
+    recommender,
+    folder,
+    tmp_path,
+    retrain,  # noqa: F811
+):
+    old, new = (
+        pd.read_csv(folder / name).query("status == 'delivered'").assign(type="order")
+        for name in ("train/orders.csv", "test.csv")
+    )
+    returns = new.merge(old[["user_id", "restaurant_id"]].drop_duplicates())
+    recommender.feedback(events=returns[["user_id", "restaurant_id", "type", "date"]].to_dict("records"))
+    staged = retrain(tmp_path / "home", read_data(folder / "train")[0], promote=False)
+    notes = megusta.evaluate(folder / "train", tmp_path / "home", test=pd.concat([old[:7], returns])).notes
+    assert "Left out of the test file: 7 events trained on." in notes
+    assert f"{staged} is not compared: it was trained on {len(returns):,} of these reviews." in notes

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Mask, Rows
 from megusta_recommender.core.catalogue import degrees_of, positions_km
 from megusta_recommender.core.interactions import FEWEST_DAYS
-from megusta_recommender.data.dataset import Dataset, Reviews, is_like
+from megusta_recommender.data.dataset import Dataset, Reviews, is_like, is_visit
 from megusta_training.evaluation.data_summary import date_of
 from megusta_training.evaluation.external import renumber
 
@@ -41,7 +41,13 @@ class DataChanges:
 
     def objections(self) -> list[str]:
         """Returns a sentence for each change that looks like a broken export."""
-        return [*self._of_ids(), *self._of_restaurants(), *self._of_ratings(), *self._of_dates()]
+        return [
+            *self._of_ids(),
+            *self._of_restaurants(),
+            *self._of_ratings(),
+            *self._of_dates(),
+            *self._of_returns(),
+        ]
 
     def _of_ids(self) -> Iterator[str]:
         old, expected, found = self.before.reviews, self._expected, self._old_reviews
@@ -127,17 +133,31 @@ class DataChanges:
                 f"more, up to {date_of(days[missing].max())}. The export may be an old one."
             )
 
+    def _of_returns(self) -> Iterator[str]:
+        """Returns can go missing while every pair keeps its review."""
+        old, new = (each.events.day[is_visit(each.events.kind)] for each in (self.before, self.after))
+        if len(old) > len(self.before.reviews):
+            then = np.count_nonzero(~self._has_aged_out(old, new))
+            now = np.count_nonzero(~(new > np.fmax.reduce(old)))
+            if _too_many(then - now, then):
+                yield f"{then - now:,} of {self.version}'s {then:,} orders, bookings and visits are gone."
+
+    @staticmethod
+    def _has_aged_out(old: NDArray[np.float64], new: NDArray[np.float64]) -> Mask:
+        """Marks the old days that come before today's. An export of the last year drops the oldest."""
+        new = new[~np.isnan(new)]
+        aged: Mask = old < (np.quantile(new, 0.01) if len(new) else np.nan)
+        return aged if aged.mean() < MOST_LOST else np.zeros(len(aged), bool)
+
     @cached_property
     def _expected(self) -> Mask:
-        """The version's reviews that should still be there. An export of the last year drops the oldest."""
-        days = self.after.reviews.day[~np.isnan(self.after.reviews.day)]
-        aged: Mask = self.before.reviews.day < (np.quantile(days, 0.01) if len(days) else np.nan)
-        return ~aged if aged.mean() < MOST_LOST else np.ones(len(aged), bool)
+        """The version's reviews that should still be there."""
+        return ~self._has_aged_out(self.before.reviews.day, self.after.reviews.day)
 
     @cached_property
     def _old_reviews(self) -> Reviews:
         """The version's reviews by today's rows, with -1 for a user or a restaurant that is gone."""
-        return renumber(self.before, self.after)
+        return renumber(self.before.reviews, self.before, self.after)
 
     @cached_property
     def _match(self) -> Rows:

@@ -13,7 +13,7 @@ from megusta_recommender.core.arrays import Mask
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.event_log import EventLog, log_order
 from megusta_recommender.core.interactions import SMALLEST_SHARE
-from megusta_recommender.data.dataset import Dataset, Events, Reviews
+from megusta_recommender.data.dataset import Dataset, Events
 from megusta_recommender.data.errors import DataError
 from megusta_recommender.data.formats.read import read_table
 from megusta_recommender.data.layouts import LISTS
@@ -37,30 +37,37 @@ def read_test_set(
     """Returns a test file as a test set, and how many of its reviews were left out, by cause."""
     test_data, _ = read_data(test_file, options.on_scale(train.scale))
     train = replace(train, user_ids=list(dict.fromkeys([*train.user_ids, *test_data.user_ids])))
-    reviews = renumber(test_data, train)
-    unlisted, trained_on = reviews.restaurant < 0, in_training(reviews, train)
-    timeline = _timeline(train, _renumbered(test_data.events, test_data, train))
-    left_out = {
-        "trained on": 0 if timeline else int(trained_on.sum()),
-        "of an unknown restaurant": int(unlisted.sum()),
-    }
+    reviews = renumber(test_data.reviews, test_data, train)
+    unlisted, trained_on = reviews.restaurant < 0, _in_training(reviews, train)
+    events = renumber(test_data.events, test_data, train)
+    is_unknown, is_later = events.restaurant < 0, _is_after_training(events, train)
+    timeline = _timeline(train, events[~is_unknown & is_later])
+    seen, unknown = (
+        (_in_training(events, train) & ~is_later, is_unknown) if timeline else (trained_on, unlisted)
+    )
+    left_out = {"trained on": int(seen.sum()), "of an unknown restaurant": int(unknown.sum())}
     if (unlisted | trained_on).all() and not timeline:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in left_out.items() if count)
-        raise DataError(f"No review of the test file can be scored: {causes}. Hold some out of training.")
+        raise DataError(
+            f"No review of the test file can be scored: {causes}. Hold some out of training. "
+            f"Returns are scored if {FEWEST_UNITS} or more are dated after it."
+        )
     test = TestSet(
         train, catalogue, reviews[~unlisted & ~trained_on], np.zeros(len(catalogue), bool), seed, timeline
     )
     return test, left_out
 
 
-def _timeline(train: Dataset, later: Events) -> Timeline | None:
-    """Returns the training events and a test file's in one log, if the file has returns to replay.
-
-    An event that is no later than its user's last in training may have been trained on, and is left out.
-    """
-    last_day = np.full(len(train.user_ids), -np.inf)
+def _is_after_training(events: Events, train: Dataset) -> Mask:
+    """Marks the events after their user's last in training. Any other may have been trained on."""
+    last_day = np.full(len(train.user_ids) + 1, -np.inf)  # the extra entry is for an unknown user
     np.fmax.at(last_day, train.events.user, train.events.day)
-    events = train.events.extended(later[(later.restaurant >= 0) & (later.day > last_day[later.user])])
+    return np.asarray(events.day > last_day[events.user])
+
+
+def _timeline(train: Dataset, later: Events) -> Timeline | None:
+    """Returns the training events and a test file's in one log, if the file has returns to replay."""
+    events = train.events.extended(later)
     log, is_test = EventLog.of(events, len(train.user_ids)), log_order(events) >= len(train.events)
     returns = np.count_nonzero(log.visit_number[is_test] > 1)
     return (
@@ -70,19 +77,24 @@ def _timeline(train: Dataset, later: Events) -> Timeline | None:
     )
 
 
-def renumber(theirs: Dataset, ours: Dataset) -> Reviews:
-    """Returns their reviews with our row numbers, and -1 for a user or a restaurant that we lack."""
-    return _renumbered(theirs.reviews, theirs, ours)
+def count_seen(test: TestSet, other: Dataset) -> int:
+    """Counts the held-out reviews, or the replayed events if those are more, that other training data has."""
+    seen = [_in_training(renumber(test.reviews, test.train, other), other)]
+    if timeline := test.timeline:
+        events = renumber(timeline.log.events()[timeline.test], test.train, other)
+        seen.append(~_is_after_training(events, other))
+    return max(int(each.sum()) for each in seen)
 
 
-def _renumbered(events: Log, theirs: Dataset, ours: Dataset) -> Log:
+def renumber(events: Log, theirs: Dataset, ours: Dataset) -> Log:
+    """Returns their events with our row numbers, and -1 for a user or a restaurant that we lack."""
     ids = ([restaurant.restaurant_id for restaurant in each.restaurants] for each in (theirs, ours))
     return events.renumbered(_rows(theirs.user_ids, ours.user_ids), _rows(*ids))
 
 
-def in_training(reviews: Reviews, train: Dataset) -> Mask:
-    """Marks the reviews whose user and restaurant are also those of a training review."""
-    return np.isin(reviews.pair_keys(), train.reviews.pair_keys())
+def _in_training(events: Events, train: Dataset) -> Mask:
+    """Marks the events whose user and restaurant are also those of a training review."""
+    return np.isin(events.pair_keys(), train.reviews.pair_keys())
 
 
 def read_predictions(source: Source, test: TestSet, options: ReadOptions) -> Predictions:

@@ -1,7 +1,7 @@
 """Runs `evaluate`: it reads the data, builds a test set, has every system predict it, and reports."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -127,15 +127,13 @@ class Evaluation:
             test_file, train, version.model.catalogue, self.settings.data, training_set.settings.seed
         )
         self.notes.extend(
-            f"Left out of the test file: {pluralise(count, 'review')} {cause}."
+            f"Left out of the test file: {pluralise(count, 'event' if test.timeline else 'review')} {cause}."
             for cause, count in left_out.items()
             if count
         )
         rivals = self._against(test)
         if other := self._other_version():
-            theirs = trained_on(other)
-            held_out = external.renumber(replace(test.train, reviews=test.reviews), theirs)
-            if seen := int(external.in_training(held_out, theirs).sum()):
+            if seen := external.count_seen(test, trained_on(other)):
                 self.notes.append(
                     f"{other.name} is not compared: it was trained on {seen:,} of these reviews."
                 )
