@@ -29,6 +29,8 @@ class EncoderSpec(msgspec.Struct, frozen=True):
     side: int
     margin: float  # the share of a photo that is trimmed from each edge
     width: int
+    # The model whose text tower shares these vectors' space. Fine-tuning leaves that space.
+    text_space: str | None = None
 
     def pixels(self, photo: bytes) -> NDArray[np.uint8]:
         """Decodes a photo into the picture that the graph takes."""

@@ -11,7 +11,8 @@ from megusta_common.errors import MegustaError
 from megusta_embeddings.decoding import decode_square
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
-from megusta_training.encoders import PRETRAINED, exported, network, weights_folder
+from megusta_training.encoders import PRETRAINED, exported, network
+from megusta_training.encoders.weights import weights_folder
 
 
 def python(code, *arguments, **environment):

@@ -14,8 +14,10 @@ from filelock import FileLock
 from megusta_common.errors import MegustaError
 from megusta_common.progress import log
 from megusta_embeddings.encoder import Encoder
+from megusta_training.encoders.weights import weights_folder
 
 PRETRAINED = {
+    "siglip": "google/siglip-base-patch16-224",
     "resnet50": "timm/resnet50.tv_in1k",
     "inception_v3": "timm/inception_v3.tv_in1k",
     "dinov2": "facebook/dinov2-small",
@@ -26,7 +28,6 @@ AUTOENCODER = "autoencoder"
 ENCODERS = (*PRETRAINED, AUTOENCODER)
 # ImageNet networks learn from close crops, and tell dishes apart better without a photo's edges.
 MARGIN = 1 / 16
-WEIGHT_FILES = ("config.json", "model.safetensors")
 RECIPE = 1  # raise it when a network or the export changes, so that earlier exports are passed over
 
 
@@ -64,29 +65,6 @@ def check_pretrained(name: str) -> None:
         raise MegustaError(f"The autoencoder is not pretrained. Choose from: {', '.join(PRETRAINED)}.")
     if name not in PRETRAINED:
         raise MegustaError(f"There is no encoder called {name!r}. Choose from: {', '.join(ENCODERS)}.")
-
-
-def weights_folder(repository: str) -> Path:
-    """Returns a folder with the repository's weights: under $MEGUSTA_WEIGHTS if set, or else a download."""
-    needed = " and ".join(WEIGHT_FILES)
-    if root := os.environ.get("MEGUSTA_WEIGHTS"):
-        folder = Path(root).absolute() / repository
-        if not all((folder / name).is_file() for name in WEIGHT_FILES):
-            raise MegustaError(f"MEGUSTA_WEIGHTS is set, so {folder} must hold {needed}.")
-        return folder
-
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import hf_hub_download
-
-    try:
-        downloads = [hf_hub_download(repository, name) for name in WEIGHT_FILES]
-    except Exception as error:  # the hub's own, its HTTP client's and the system's
-        raise MegustaError(
-            f"Could not download the weights of {repository} ({type(error).__name__}). Without a network, "
-            f"copy {needed} from https://huggingface.co/{repository} into FOLDER/{repository}/ "
-            "and set MEGUSTA_WEIGHTS=FOLDER."
-        ) from error
-    return Path(downloads[0]).parent
 
 
 def _export(name: str, folder: Path) -> None:

@@ -17,7 +17,7 @@ from PIL import Image
 from megusta_embeddings.decoding import decode_photo
 from megusta_embeddings.encoder import GRAPH, LEARNED, SPEC, WEIGHTS, EncoderSpec
 from megusta_training.backend import keras
-from megusta_training.encoders import MARGIN, QUANTISED
+from megusta_training.encoders import MARGIN, PRETRAINED, QUANTISED
 
 PHOTOGRAPHS = (
     ("sklearn", "datasets/images/china.jpg"),
@@ -43,7 +43,8 @@ def export(network: Any, name: str, folder: Path, learned: bool = False) -> None
         openvino.save_model(graph, folder / GRAPH, compress_to_fp16=False)
     fingerprint = hashlib.sha256((folder / WEIGHTS).read_bytes() + str(MARGIN).encode()).hexdigest()[:16]
     key = f"{name}{LEARNED if learned else '-'}{fingerprint}"
-    (folder / SPEC).write_bytes(msgspec.json.encode(EncoderSpec(key, side, MARGIN, width)))
+    text_space = PRETRAINED[name] if name == "siglip" and not learned else None
+    (folder / SPEC).write_bytes(msgspec.json.encode(EncoderSpec(key, side, MARGIN, width, text_space)))
 
 
 def _quantise(graph: Any, side: int, float_convolutions: int) -> Any:

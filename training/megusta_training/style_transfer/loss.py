@@ -8,8 +8,8 @@ from PIL.Image import Image
 from safetensors import safe_open
 
 from megusta_training.backend import keras
-from megusta_training.encoders import weights_folder
 from megusta_training.encoders.resnet50 import standardise
+from megusta_training.encoders.weights import weights_folder
 from megusta_training.pixels.features import Tensor, feature_extractor, gram_matrix, ops
 from megusta_training.pixels.pictures import as_pixels, resize
 from megusta_training.style_transfer.settings import SMALLEST_SIDE
