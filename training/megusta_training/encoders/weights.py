@@ -9,6 +9,7 @@ from megusta_common.errors import MegustaError
 # A repository's main branch may change, and the vectors would change with it.
 REVISIONS = {
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     "timm/resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
     "timm/inception_v3.tv_in1k": "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
