@@ -4,16 +4,15 @@ To add a pretrained one, write a module with `BLOCKS` and a `network` like those
 """
 
 import importlib
-import os
-import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from megusta_common.errors import MegustaError
-from megusta_common.progress import log
 from megusta_embeddings.encoder import Encoder
+from megusta_training.encoders.export_cache import cached_export
+from megusta_training.encoders.quantisation import quantise_cnn, quantise_transformer
 from megusta_training.encoders.weights import weights_folder
 
 PRETRAINED = {
@@ -22,8 +21,14 @@ PRETRAINED = {
     "inception_v3": "timm/inception_v3.tv_in1k",
     "dinov2": "facebook/dinov2-small",
 }
-# Those that keep a cosine of 0.99 in int8, each with how many of its first convolutions stay in floats.
-QUANTISED = {"resnet50": 0, "inception_v3": 5}
+DEFAULT = "siglip"
+# Those that keep a cosine of 0.99 in int8, each with its way there.
+QUANTISED: dict[str, Callable[[Any], Any]] = {
+    "siglip": quantise_transformer,
+    "resnet50": quantise_cnn,
+    "inception_v3": partial(quantise_cnn, float_convolutions=5),
+}
+IMAGE_TEXT = ("siglip",)  # trained on whole pictures with their captions, so they have a text tower
 AUTOENCODER = "autoencoder"
 ENCODERS = (*PRETRAINED, AUTOENCODER)
 # ImageNet networks learn from close crops, and tell dishes apart better without a photo's edges.
@@ -31,20 +36,13 @@ MARGIN = 1 / 16
 RECIPE = 1  # raise it when a network or the export changes, so that earlier exports are passed over
 
 
-def exported(name: str = "resnet50") -> Encoder:
+def exported(name: str = DEFAULT) -> Encoder:
     """Returns a pretrained encoder from the user's cache.
 
     Only the first call, which exports it, needs Keras.
     """
     check_pretrained(name)
-    exports = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "megusta" / "encoders"
-    folder = exports / f"{name}-{RECIPE}"
-    if not folder.exists():
-        exports.mkdir(parents=True, exist_ok=True)
-        with FileLock(exports / f"{name}.lock"):
-            if not folder.exists():
-                _export(name, folder)
-    return Encoder(folder)
+    return Encoder(cached_export(name, RECIPE, partial(_export, name)))
 
 
 def network(name: str) -> Any:
@@ -59,6 +57,11 @@ def blocks(name: str) -> list[str]:
     return list(importlib.import_module(f"{__name__}.{name}").BLOCKS)
 
 
+def margin(name: str) -> float:
+    """Returns the share of a photo that is trimmed from each edge before an encoder sees it."""
+    return 0.0 if name in IMAGE_TEXT else MARGIN
+
+
 def check_pretrained(name: str) -> None:
     """Raises an error that lists the choices, unless `name` is a pretrained encoder."""
     if name == AUTOENCODER:
@@ -68,12 +71,8 @@ def check_pretrained(name: str) -> None:
 
 
 def _export(name: str, folder: Path) -> None:
-    log.info("Exporting the %s encoder to %s. This is done once, and takes up to a minute.", name, folder)
     model = network(name)
 
     from megusta_training.encoders.export import export
 
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        draft = Path(scratch) / name
-        export(model, name, draft)
-        draft.rename(folder)
+    export(model, name, folder)

@@ -1,11 +1,19 @@
-"""Builds the image tower of SigLIP (Zhai et al., 2023), whose vectors share a space with its text tower's."""
+"""Builds the image tower of SigLIP (Zhai et al., 2023), whose vectors share a space with its text tower's.
+
+A few channels of its residual stream are a hundred times the size of the rest, which int8 cannot hold. So
+the stream is rotated, as in QuaRot (Ashkboos et al., 2024): each layer that writes to it is followed by the
+rotation, and each that reads it is preceded by the inverse. Both fold into the weights, so in floats the
+vectors are the original's.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
+from scipy.fft import dct, idct
 
 from megusta_training.backend import keras
 from megusta_training.encoders import PRETRAINED
@@ -17,90 +25,115 @@ REPOSITORY = PRETRAINED["siglip"]
 REVISION = REVISIONS[REPOSITORY]
 SHAPE = (224, 224, 3)
 PATCH, WIDTH, HEADS = 16, 768, 12
+HEAD_WIDTH = WIDTH // HEADS
+EPSILON = 1e-6
 BLOCKS = tuple(f"block{number}" for number in range(12))
+# Fine-tuned weights are stored rotated, so these may never change. NumPy keeps `RandomState` as it is.
+SIGNS = np.append(1, np.random.RandomState(0).choice([-1, 1], WIDTH - 1)).astype(np.float32)
+
+
+def rotate(channels: NDArray[Any]) -> NDArray[Any]:
+    """Spreads each entry of the last axis over all of it, by flipping the signs of its frequencies at random.
+
+    That is orthogonal and its own inverse, and it keeps the mean, so it commutes with layer normalisation.
+    """
+    return np.asarray(idct(dct(channels, norm="ortho") * SIGNS, norm="ortho"))
+
+
+class Linear(NamedTuple):
+    """Holds a dense layer's weights. Calling it adds that layer to a Keras graph."""
+
+    kernel: NDArray[Any]  # [outputs, inputs]
+    bias: NDArray[Any]
+
+    def __call__(self, inputs: Any) -> Any:
+        layer = layers.Dense(len(self.bias), kernel_initializer="zeros")
+        return _with_weights(layer, inputs, [self.kernel.T, self.bias])
+
+    def reading(self, norm: "Linear") -> "Linear":
+        """Takes in the scale and shift of the layer normalisation before it, and the inverse rotation."""
+        shift = self.kernel.astype(np.float64) @ norm.bias  # in doubles, to round alike on every processor
+        return Linear(rotate(self.kernel * norm.kernel), self.bias + shift)
+
+    def writing(self) -> "Linear":
+        """Takes in the rotation of its output."""
+        return Linear(rotate(self.kernel.T).T, rotate(self.bias))
 
 
 @dataclass(frozen=True)
-class Tower:
-    """Adds the layers of either tower with their weights, which it finds by their names in the checkpoint."""
+class Checkpoint:
+    """Finds the weights under one prefix of an open safetensors file."""
 
-    checkpoint: Any  # an open safetensors file
-    prefix: str  # vision_model or text_model
+    file: Any
+    prefix: str
 
-    def weight(self, name: str) -> NDArray[Any]:
-        tensor: NDArray[Any] = self.checkpoint.get_tensor(f"{self.prefix}.{name}")
-        return tensor
+    def tensor(self, name: str) -> NDArray[Any]:
+        return np.asarray(self.file.get_tensor(f"{self.prefix}.{name}"))
 
-    def parameters(self, name: str) -> list[NDArray[Any]]:
-        """Returns a layer's kernel, transposed as Keras holds it, and its bias."""
-        return [self.weight(f"{name}.weight").T, self.weight(f"{name}.bias")]
-
-    def dense(self, tokens: Any, name: str) -> Any:
-        return _dense(tokens, *self.parameters(name))
-
-    def layer_norm(self, tokens: Any, name: str) -> Any:
-        return _apply(layers.LayerNormalization(epsilon=1e-6), tokens, self.parameters(name))
-
-    def mlp(self, tokens: Any, name: str) -> Any:
-        hidden = ops.gelu(self.dense(tokens, f"{name}.fc1"), approximate=True)
-        return self.dense(hidden, f"{name}.fc2")
-
-    def block(self, tokens: Any, number: int) -> Any:
-        """Adds one transformer block, from [batch, tokens, 768] to the same."""
-        name = f"encoder.layers.{number}"
-        normalised = self.layer_norm(tokens, f"{name}.layer_norm1")
-        attended = _attention(*(self.dense(normalised, f"{name}.self_attn.{part}_proj") for part in "qkv"))
-        tokens = tokens + self.dense(attended, f"{name}.self_attn.out_proj")
-        update = self.mlp(self.layer_norm(tokens, f"{name}.layer_norm2"), f"{name}.mlp")
-        return layers.Add(name=BLOCKS[number])([tokens, update])
+    def __getitem__(self, layer: str) -> Linear:
+        return Linear(self.tensor(f"{layer}.weight"), self.tensor(f"{layer}.bias"))
 
 
 def network(folder: Path) -> Any:
     """Returns the model from RGB pictures, [batch, 224, 224, 3] from 0 to 255, to vectors, [batch, 768]."""
-    with safe_open(folder / "model.safetensors", "numpy") as checkpoint:
-        tower, pictures = Tower(checkpoint, "vision_model"), keras.Input(SHAPE)
-        tokens = _embed_patches(tower, layers.Rescaling(2 / 255, -1.0)(pictures))
-        for number in range(len(BLOCKS)):
-            tokens = tower.block(tokens, number)
-        return keras.Model(pictures, _attention_pool(tower, tower.layer_norm(tokens, "post_layernorm")))
+    with safe_open(folder / "model.safetensors", "numpy") as file:
+        weights, pictures = Checkpoint(file, "vision_model"), keras.Input(SHAPE)
+        tokens = _embed_patches(weights, layers.Rescaling(2 / 255, -1.0)(pictures))
+        for number, name in enumerate(BLOCKS):
+            tokens = _block(Checkpoint(file, f"vision_model.encoder.layers.{number}"), tokens, name)
+        return keras.Model(pictures, _attention_pool(weights, tokens))
 
 
-def _embed_patches(tower: Tower, pictures: Any) -> Any:
-    kernel, bias = tower.parameters("embeddings.patch_embedding")
+def _embed_patches(weights: Checkpoint, pictures: Any) -> Any:
+    kernel, bias = weights["embeddings.patch_embedding"]
     convolution = layers.Conv2D(WIDTH, PATCH, PATCH, kernel_initializer="zeros")
-    patches = _apply(convolution, pictures, [kernel.swapaxes(0, 1), bias])
-    return layers.Reshape((-1, WIDTH))(patches) + tower.weight("embeddings.position_embedding.weight")[None]
+    patches = _with_weights(convolution, pictures, [rotate(kernel.transpose(2, 3, 1, 0)), rotate(bias)])
+    positions = rotate(weights.tensor("embeddings.position_embedding.weight"))
+    return layers.Reshape((-1, WIDTH))(patches) + positions[None]
 
 
-def _attention_pool(tower: Tower, tokens: Any) -> Any:
+def _block(weights: Checkpoint, tokens: Any, name: str) -> Any:
+    """Adds one transformer block, from [batch, tokens, 768] to the same."""
+    normalised, norm = _normalise(tokens), weights["layer_norm1"]
+    queries, keys, values = (
+        ops.transpose(_by_head(weights[f"self_attn.{part}_proj"].reading(norm)(normalised)), (0, 2, 1, 3))
+        for part in "qkv"
+    )
+    logits = ops.matmul(queries, ops.transpose(keys, (0, 1, 3, 2))) / HEAD_WIDTH**0.5
+    attended = ops.transpose(ops.matmul(ops.softmax(logits), values), (0, 2, 1, 3))
+    tokens = tokens + weights["self_attn.out_proj"].writing()(layers.Reshape((-1, WIDTH))(attended))
+    hidden = weights["mlp.fc1"].reading(weights["layer_norm2"])(_normalise(tokens))
+    return layers.Add(name=name)([tokens, weights["mlp.fc2"].writing()(ops.gelu(hidden, approximate=True))])
+
+
+def _attention_pool(weights: Checkpoint, tokens: Any) -> Any:
     """Pools [batch, tokens, 768] to [batch, 768] by the attention of one learned query."""
-    kernels = tower.weight("head.attention.in_proj_weight").reshape(3, WIDTH, WIDTH)
-    biases = tower.weight("head.attention.in_proj_bias").reshape(3, WIDTH)
-    probe = tower.weight("head.probe").reshape(WIDTH)
-    query = (kernels[0] @ probe + biases[0]).reshape(HEADS, -1) / (WIDTH // HEADS) ** 0.5
+    kernels, biases = (np.split(weights.tensor(f"head.attention.in_proj_{p}"), 3) for p in ("weight", "bias"))
+    to_query, to_keys, to_values = map(Linear, kernels, biases)
+    query = to_query.kernel.astype(np.float64) @ weights.tensor("head.probe").ravel() + to_query.bias
     # The query is constant, so it folds into the keys' kernel. Their bias shifts every logit alike.
-    to_logits = (query[:, :, None] * kernels[1].reshape(HEADS, -1, WIDTH)).sum(axis=1).T
-    shares = ops.softmax(_dense(tokens, to_logits, 0 * query[:, 0]), axis=1)
-    values = layers.Reshape((-1, HEADS, WIDTH // HEADS))(_dense(tokens, kernels[2].T, biases[2]))
+    by_head = (query[:, None] * to_keys.kernel).reshape(HEADS, HEAD_WIDTH, WIDTH)
+    to_logits = Linear(by_head.sum(axis=1) / HEAD_WIDTH**0.5, np.zeros(HEADS))
+    normalised, norm = _normalise(tokens), weights["post_layernorm"]
+    shares = ops.softmax(to_logits.reading(norm)(normalised), axis=1)
+    values = _by_head(to_values.reading(norm)(normalised))
     attended = layers.Flatten()(ops.sum(values * ops.expand_dims(shares, -1), axis=1))
-    pooled = tower.dense(attended, "head.attention.out_proj")
-    return pooled + tower.mlp(tower.layer_norm(pooled, "head.layernorm"), "head.mlp")
+    pooled = weights["head.attention.out_proj"](attended)
+    normalised = _with_weights(layers.LayerNormalization(epsilon=EPSILON), pooled, weights["head.layernorm"])
+    return pooled + weights["head.mlp.fc2"](ops.gelu(weights["head.mlp.fc1"](normalised), approximate=True))
 
 
-def _attention(queries: Any, keys: Any, values: Any) -> Any:
-    def by_head(tokens: Any) -> Any:
-        return ops.transpose(layers.Reshape((-1, HEADS, WIDTH // HEADS))(tokens), (0, 2, 1, 3))
-
-    logits = ops.matmul(by_head(queries), ops.transpose(by_head(keys), (0, 1, 3, 2)))
-    attended = ops.matmul(ops.softmax(logits / (WIDTH // HEADS) ** 0.5), by_head(values))
-    return layers.Reshape((-1, WIDTH))(ops.transpose(attended, (0, 2, 1, 3)))
+def _normalise(tokens: Any) -> Any:
+    """Adds layer normalisation without its scale and shift, in the form that OpenVINO fuses into one step."""
+    centred = tokens - ops.mean(tokens, axis=-1, keepdims=True)
+    return centred / ops.sqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + EPSILON)
 
 
-def _dense(tokens: Any, kernel: NDArray[Any], bias: NDArray[Any]) -> Any:
-    return _apply(layers.Dense(len(bias), kernel_initializer="zeros"), tokens, [kernel, bias])
+def _by_head(tokens: Any) -> Any:
+    return layers.Reshape((-1, HEADS, HEAD_WIDTH))(tokens)
 
 
-def _apply(layer: Any, inputs: Any, weights: list[NDArray[Any]]) -> Any:
+def _with_weights(layer: Any, inputs: Any, weights: Any) -> Any:
     outputs = layer(inputs)
-    layer.set_weights(weights)
+    layer.set_weights(list(weights))
     return outputs

@@ -14,6 +14,7 @@ from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import Floats, Mask, Rows, groups
 from megusta_training.backend import device_scope, keras, mixed_precision, on_gpu, seed_everything
 from megusta_training.batches import Batches
+from megusta_training.encoders import margin
 from megusta_training.finetuning import training_loop
 from megusta_training.finetuning.backbone import Backbone
 from megusta_training.finetuning.disk_array import Picture, read_pictures
@@ -42,7 +43,7 @@ def fine_tune_on_folder(folder: Path, name: str, settings: FinetuningSettings, s
     _check_classes([path.relative_to(folder).parts[0] for path in paths], f"{folder}'s subfolders")
     with device_scope():
         backbone = Backbone.of(name, settings.blocks)
-    pictures, readable = read_pictures(paths, backbone.side, None)
+    pictures, readable = read_pictures(paths, backbone.side, None, margin(name))
     labels = [paths[row].relative_to(folder).parts[0] for row in np.flatnonzero(readable)]
     _check_classes(labels, f"{folder}'s readable photos")
     held_out = np.zeros(len(labels), bool)

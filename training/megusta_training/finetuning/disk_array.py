@@ -40,12 +40,14 @@ class DiskArray:
         return np.frombuffer(b"".join(os.pread(file, size, int(row) * size) for row in rows), self._row)
 
 
-def read_pictures(paths: Sequence[Path], side: int, folder: Path | None) -> tuple[DiskArray, Mask]:
+def read_pictures(
+    paths: Sequence[Path], side: int, folder: Path | None, margin: float = MARGIN
+) -> tuple[DiskArray, Mask]:
     """Decodes photos as an encoder sees them, [side, side, 3], and also returns which were readable."""
 
     def picture(path: Path) -> Picture | None:
         try:
-            return decode_square(read_photo(path), side, MARGIN)
+            return decode_square(read_photo(path), side, margin)
         except PhotoError as error:
             log.warning("Skipped %s: %s", path, error)
             return None

@@ -180,7 +180,8 @@ def _run_trunk(
     backbone: Backbone, training_set: TrainingSet, data: FinetuningData, folder: Path
 ) -> DiskArray:
     paths = training_set.dataset.photos.paths
-    pictures, readable = read_pictures([paths[row] for row in data.photo], backbone.side, folder)
+    chosen, margin = [paths[row] for row in data.photo], encoders.margin(backbone.name)
+    pictures, readable = read_pictures(chosen, backbone.side, folder, margin)
     if not readable.all():
         raise MegustaError(
             f"{paths[data.photo[readable.argmin()]]} changed during the training. Train again."
