@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from megusta_common.errors import MegustaError
 from megusta_embeddings.decoding import decode_square
+from megusta_embeddings.documents import DocumentDetector
 
 # Set before OpenVINO or NNCF can be imported: both report their use to Intel unless told not to.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -49,6 +50,7 @@ class Encoder:
         self.key, self.width = self.spec.key, self.spec.width
         self.name = self.key.partition("-")[0]
         self._compiled: Any = None
+        self._detector = DocumentDetector.load(folder)
 
     def embed(self, photo: bytes) -> NDArray[np.float32]:
         """Returns the photo's vector, rounded to half precision so that the cache holds it exactly."""
@@ -57,6 +59,10 @@ class Encoder:
     def embed_picture(self, picture: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Returns the rounded vector of a picture from `spec.pixels`."""
         return _run(self._compile(), picture).astype(np.float16).astype(np.float32)
+
+    def are_documents(self, vectors: NDArray[Any]) -> NDArray[np.bool_]:
+        """Marks the vectors of menus, receipts and the like. An encoder with no `text_space` marks none."""
+        return self._detector(vectors) if self._detector else np.zeros(len(vectors), bool)
 
     def copy_to(self, folder: Path) -> None:
         """Copies the files without linking, so that damage to one version leaves the others whole."""

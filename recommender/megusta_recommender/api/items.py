@@ -1,5 +1,6 @@
 """Builds the items of a reply from the model's predictions, each with the photo that should appeal most."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec.structs import astuple
@@ -7,6 +8,7 @@ from msgspec.structs import astuple
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.live.photos import RestaurantPhotos
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.ranking.model import Ranked
 from megusta_recommender.schemas.replies import Item, Score
@@ -47,20 +49,27 @@ def _best_photos(snapshot: Snapshot, rows: list[int], profiles: Sequence[UserPro
     best: list[str | None] = [None] * len(rows)
     if live_photos.are_empty:
         return best
-    for number, (pictures, photo_features) in enumerate(map(live_photos.for_restaurant, rows)):
-        if len(pictures) > 1:
+    for number, own in enumerate(map(live_photos.for_restaurant, rows)):
+        if len(own.photos) > 1:
             preference = _photo_preference(snapshot, profiles) if preference is None else preference
-            best[number] = live_photos.photo_id(pictures[photo_features.dot(preference).argmax()])
-        elif pictures:
-            best[number] = live_photos.photo_id(pictures[0])
+            best[number] = live_photos.photo_id(own.photos[_appeal(own, preference).argmax()])
+        elif own.photos:
+            best[number] = live_photos.photo_id(own.photos[0])
     return best
 
 
 def photos_by_appeal(snapshot: Snapshot, row: int, profile: UserProfile) -> list[str]:
     """Returns the ids of a restaurant's photos, the most appealing to this user first."""
-    pictures, photo_features = snapshot.live_photos.for_restaurant(row)
-    order = (-photo_features.dot(_photo_preference(snapshot, [profile]))).argsort(kind="stable")
-    return [snapshot.live_photos.photo_id(pictures[number]) for number in order]
+    own = snapshot.live_photos.for_restaurant(row)
+    order = (-_appeal(own, _photo_preference(snapshot, [profile]))).argsort(kind="stable")
+    return [snapshot.live_photos.photo_id(own.photos[number]) for number in order]
+
+
+def _appeal(own: RestaurantPhotos, preference: Floats) -> Floats:
+    """Scores each photo. A menu or a receipt comes after every other, so it is a cover only if all are."""
+    appeal: Floats = own.photo_features.dot(preference)
+    appeal[own.is_document] = -math.inf
+    return appeal
 
 
 def _photo_preference(snapshot: Snapshot, profiles: Sequence[UserProfile]) -> Floats:

@@ -20,6 +20,7 @@ class RestaurantPhotos(NamedTuple):
 
     photos: Sequence[PhotoRef]
     photo_features: Floats
+    is_document: Mask
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class LivePhotos:
                 photo_features = np.vstack(
                     [photo_table.columns.photo_features[visible], *(upload.photo_features for upload in own)]
                 )
-                changed[row] = RestaurantPhotos([*visible, *own], photo_features)
+                is_document = [*photo_table.columns.is_document[visible], *(each.is_document for each in own)]
+                changed[row] = RestaurantPhotos([*visible, *own], photo_features, np.array(is_document, bool))
                 if restaurant_id in new_restaurants:
                     indexed |= dict.fromkeys(own, row)
         index = self.index.with_changes(removed, indexed)
@@ -81,7 +83,8 @@ class LivePhotos:
         if photos := self.changed.get(row):
             return photos
         rows = self.version.photo_table.rows_of(row)
-        return RestaurantPhotos(rows, self.version.photo_table.columns.photo_features[rows.start : rows.stop])
+        columns, span = self.version.photo_table.columns, slice(rows.start, rows.stop)
+        return RestaurantPhotos(rows, columns.photo_features[span], columns.is_document[span])
 
     def photo_id(self, photo: PhotoRef) -> str:
         return self.version.photo_table.ids[photo] if isinstance(photo, int) else photo.photo_id

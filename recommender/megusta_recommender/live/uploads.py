@@ -29,6 +29,7 @@ class Upload:
     user_key: str
     vector: NDArray[np.float16] | None  # None if the version has no encoder, or the file is gone
     photo_features: Floats  # then zeros
+    is_document: bool
 
 
 def embed_uploads(photos: Sequence[LivePhoto], version: Version, files: PhotoFiles) -> list[Upload]:
@@ -36,11 +37,10 @@ def embed_uploads(photos: Sequence[LivePhoto], version: Version, files: PhotoFil
     by_digest = {}
     if photos and version.encoder:
         vectors = _load_vectors({photo.digest for photo in photos}, version.encoder, files)
-        photo_features = version.model.photo_projection(
-            np.array([*vectors.values()], STORED).reshape(-1, version.encoder.width)
-        )
-        by_digest = dict(zip(vectors, zip(vectors.values(), photo_features, strict=True), strict=True))
-    no_vector = None, np.zeros(version.model.photo_projection.width, np.float32)
+        stacked = np.array([*vectors.values()], STORED).reshape(-1, version.encoder.width)
+        columns = version.model.photo_projection(stacked), version.encoder.are_documents(stacked).tolist()
+        by_digest = dict(zip(vectors, zip(vectors.values(), *columns, strict=True), strict=True))
+    no_vector = None, np.zeros(version.model.photo_projection.width, np.float32), False
     return [Upload(*photo, *by_digest.get(photo.digest, no_vector)) for photo in photos]
 
 

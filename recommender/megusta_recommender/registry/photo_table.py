@@ -1,7 +1,7 @@
 """Holds the photos that a version was trained with, grouped by restaurant."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +27,11 @@ class PhotoColumns(Arrays):
     digest: NDArray[np.bytes_]
     owner: NDArray[np.bytes_]  # the key of the user whose review it came with, or empty
     photo_features: Floats
+    is_document: Mask = field(default_factory=lambda: np.zeros(0, bool))  # a menu, a receipt or the like
+
+    def __post_init__(self) -> None:
+        if not len(self.is_document):  # as in a version of an earlier release
+            object.__setattr__(self, "is_document", np.zeros(len(self.digest), bool))
 
 
 @dataclass(frozen=True)
@@ -36,20 +41,25 @@ class PhotoTable:
 
     @classmethod
     def of(
-        cls, dataset: Dataset, digests: Sequence[str], owners: Sequence[str], photo_features: Floats
+        cls,
+        dataset: Dataset,
+        digests: Sequence[str],
+        owners: Sequence[str],
+        photo_features: Floats,
+        is_document: Mask,
     ) -> Self:
         """Builds the table of a dataset, whose photos must be in the order of their restaurants."""
         photos = dataset.photos
         starts = starts_of(np.bincount(photos.restaurant, minlength=len(dataset.restaurants)))
         keys = np.array(digests, "S64"), np.array(owners, "S32")
-        columns = PhotoColumns(starts, photos.restaurant, *keys, photo_features)
+        columns = PhotoColumns(starts, photos.restaurant, *keys, photo_features, is_document)
         return cls(Texts.of([photo_id.encode() for photo_id in photos.ids]), columns)
 
     def take(self, kept: Mask) -> Self:
         old = self.columns
         starts = starts_of(np.bincount(old.restaurant[kept], minlength=len(old.starts) - 1))
-        columns = old.restaurant[kept], old.digest[kept], old.owner[kept], old.photo_features[kept]
-        return type(self)(self.ids.take(kept), PhotoColumns(starts, *columns))
+        columns = old.restaurant, old.digest, old.owner, old.photo_features, old.is_document
+        return type(self)(self.ids.take(kept), PhotoColumns(starts, *(column[kept] for column in columns)))
 
     def save(self, folder: Path) -> None:
         self.ids.save(folder / "ids")

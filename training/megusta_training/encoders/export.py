@@ -7,9 +7,11 @@ from typing import Any
 
 import msgspec
 
+from megusta_embeddings.documents import DocumentDetector
 from megusta_embeddings.encoder import GRAPH, LEARNED, SPEC, WEIGHTS, EncoderSpec
 from megusta_training.backend import keras
 from megusta_training.encoders import IMAGE_TEXT, PRETRAINED, QUANTISED, margin
+from megusta_training.encoders.text import exported_text
 
 
 def export(network: Any, name: str, folder: Path, learned: bool = False) -> None:
@@ -32,4 +34,6 @@ def export(network: Any, name: str, folder: Path, learned: bool = False) -> None
     ]
     key = f"{name}{LEARNED if learned else '-'}{fingerprint}"
     text_space = PRETRAINED[name] if name in IMAGE_TEXT and not learned else None
+    if text_space:
+        DocumentDetector.of(exported_text(text_space).embed).save(folder)
     (folder / SPEC).write_bytes(msgspec.json.encode(EncoderSpec(key, side, margin(name), width, text_space)))
