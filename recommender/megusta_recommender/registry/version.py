@@ -189,7 +189,7 @@ def write_version(
     if not has_photos:
         without_photos = replace(dataset, photos=dataset.photos[np.arange(0)])
         photo_features = np.zeros((0, model.photo_projection.width), np.float32)
-        PhotoTable.of(without_photos, [], [], photo_features).save(folder / "photos")
+        PhotoTable.of(without_photos, [], [], photo_features, np.zeros(0, bool)).save(folder / "photos")
     manifest = Manifest(
         FORMAT,
         datetime.now(UTC),
@@ -227,8 +227,8 @@ def write_photos(
         order = dataset.photos.restaurant.argsort(kind="stable")
         photos, digests = dataset.photos[order], [embedded.digests[row] for row in order]
         owners = [user_key(dataset.user_ids[user]) if user >= 0 else "" for user in photos.user.tolist()]
-        table = PhotoTable.of(replace(dataset, photos=photos), digests, owners, photo_features[order])
-        table.save(folder / "photos")
+        columns = digests, owners, photo_features[order], encoder.are_documents(embedded.vectors)[order]
+        PhotoTable.of(replace(dataset, photos=photos), *columns).save(folder / "photos")
         PhotoIndex.build(embedded.vectors, order=order).save(folder / PHOTO_INDEX)
 
 
