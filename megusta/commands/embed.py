@@ -23,8 +23,8 @@ def embed(
     encoder: Annotated[
         str | None,
         typer.Option(
-            help="resnet50, inception_v3, dinov2, or autoencoder, which is first trained on these photos.",
-            show_default="resnet50",
+            help="siglip, resnet50, inception_v3, dinov2, or autoencoder, which first learns these photos.",
+            show_default="siglip",
         ),
     ] = None,
     home: Annotated[Path | None, typer.Option(help="Use the encoder of this HOME's current model.")] = None,

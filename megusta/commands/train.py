@@ -23,7 +23,12 @@ def train(
     ],
     home: Annotated[Path, typer.Option(envvar="MEGUSTA_HOME", help="Where models are kept.")],
     encoder: Annotated[
-        str | None, typer.Option(metavar="NAME", help="What turns photos into vectors.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="What turns photos into vectors.",
+            show_default="the one that HOME has, or siglip",
+        ),
     ] = None,
     fine_tune: Annotated[
         bool, typer.Option("--fine-tune", help="Train the encoder's last blocks on the likes too.")

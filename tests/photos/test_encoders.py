@@ -86,6 +86,6 @@ def test_without_a_network_it_says_how_to_supply_the_weights(tmp_path):
     code = "import megusta_training.encoders as e; e.exported()"
     assert "MEGUSTA_WEIGHTS=FOLDER" in python(code, HF_HUB_OFFLINE="1", MEGUSTA_WEIGHTS="", **empty).stderr
     assert (
-        f"{tmp_path}/timm/resnet50.tv_in1k must hold"
+        f"{tmp_path}/google/siglip-base-patch16-224 must hold"
         in python(code, MEGUSTA_WEIGHTS=str(tmp_path), **empty).stderr
     )

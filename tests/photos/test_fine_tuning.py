@@ -26,7 +26,7 @@ from megusta_training.photo_embedding import EmbeddedData
 from megusta_training.settings import Settings
 from photos import tiny
 
-TUNED = {"fine_tune": True, "augment": "minority", "tuning": tiny.TUNING, **tiny.QUICK}
+TUNED = {"encoder": "resnet50", "fine_tune": True, "augment": "minority", "tuning": tiny.TUNING, **tiny.QUICK}
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("tiny_cnn")]
 
@@ -48,14 +48,14 @@ def tuned(tiny_cnn, colours, tmp_path_factory):
 @pytest.fixture(scope="module")
 def frozen(tuned, colours):
     return EmbeddedData.with_encoder(
-        exported(), read_data(colours)[0], tuned, Settings.read(None, **TUNED)
+        exported("resnet50"), read_data(colours)[0], tuned, Settings.read(None, **TUNED)
     ).training_set
 
 
 def test_the_version_serves_what_was_learned(tuned, colours):
     encoder = tuned.current().encoder
     losses = TrainingLog.read(encoder.folder).losses
-    assert is_learned(encoder) and min(losses) < 0.7 * losses[0] and encoder.key != exported().key
+    assert is_learned(encoder) and min(losses) < 0.7 * losses[0] and encoder.key != exported("resnet50").key
     photos = [path.read_bytes() for path in photo_files(colours / "photos")[:20]]
     pictures = np.array([encoder.spec.pixels(photo) for photo in photos], np.float32)
     served = unit(np.array([encoder.embed(photo) for photo in photos]))
@@ -122,13 +122,16 @@ def test_other_data_or_settings_get_a_folder_of_their_own_and_none_piles_up(
         encoder = EmbeddedData.of(
             each, home, Settings.read(None, **TUNED | {"seed": seed, "augment": "none"})
         ).encoder
-        assert encoder.key == exported().key and not is_learned(encoder)
+        assert encoder.key == exported("resnet50").key and not is_learned(encoder)
     assert len(set(checkpoints)) == 5 and len(list(home.path.glob("learning/*"))) == 3
 
     (home.vector_cache / "resnet50-learned-0" / "ab").mkdir(parents=True)
     home.prune()
     assert not list(home.path.glob("learning/*"))
-    assert {each.name for each in home.vector_cache.iterdir()} == {exported().key, home.current().encoder.key}
+    assert {each.name for each in home.vector_cache.iterdir()} == {
+        exported("resnet50").key,
+        home.current().encoder.key,
+    }
 
 
 def test_erasure_takes_the_learned_vectors_too(tuned, tmp_path):
@@ -202,7 +205,7 @@ def test_the_faster_gradients_are_the_true_ones():
 
 def test_a_folder_of_classes(colours, tmp_path):
     for number, path in enumerate(photo_files(colours / "photos")[:60]):
-        colour = exported().spec.pixels(path.read_bytes()).mean(axis=(0, 1))
+        colour = exported("resnet50").spec.pixels(path.read_bytes()).mean(axis=(0, 1))
         folder = tmp_path / ("red" if colour[0] > colour[2] else "blue")
         folder.mkdir(exist_ok=True)
         shutil.copy(path, folder / f"{number}.png")

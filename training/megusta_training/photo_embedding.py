@@ -1,6 +1,7 @@
 """Embeds a data set's photos with the encoder that the settings name, which it trains first if need be."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,9 +17,19 @@ from megusta_recommender.registry.home import Home
 from megusta_training.dataset.augmentation import AugmentedPhotos
 from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingSet
-from megusta_training.encoders import AUTOENCODER, exported
+from megusta_training.encoders import AUTOENCODER, DEFAULT, exported
 from megusta_training.finetuning import encoder_cache
 from megusta_training.settings import Settings
+
+
+def encoder_of(home: Home) -> str:
+    """Names the encoder that HOME keeps: its current version's, else its latest, else the default."""
+    versions = {version.name: version for version in home.readable_versions()}
+    for name in home.current_name(), *reversed(versions):
+        with suppress(MegustaError):  # a damaged version
+            if name in versions and (encoder := versions[name].encoder):
+                return encoder.name
+    return DEFAULT
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from megusta_common.errors import MegustaError
 from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.ranking.dislikes import DISLIKE_COST
 from megusta_recommender.signals import SIGNALS
-from megusta_training.encoders import AUTOENCODER
+from megusta_training.encoders import AUTOENCODER, DEFAULT
 from megusta_training.finetuning.settings import AutoencoderSettings, Count, FinetuningSettings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -28,6 +28,7 @@ SignalsSettings: Any = msgspec.defstruct(
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "thesis": {
+        "encoder": "resnet50",
         "without_signals": ["trend", "ratings", "crowd", "distance", "chain", "cuisine"],
         "network": {
             "signals": False,
@@ -72,7 +73,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     preset: Literal["default", "thesis"] = "default"
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     use_photos: bool = True
-    encoder: str = "resnet50"
+    encoder: str = DEFAULT
     fine_tune: bool = False
     augment: Literal["none", "minority", "both"] = "none"  # whose review photos get altered copies
     copies: Annotated[int, Meta(ge=1, le=16)] = 2  # of each such photo
@@ -97,12 +98,23 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             )
 
     @classmethod
-    def read(cls, file: Path | None, reading: ReadOptions | None = None, **overrides: Any) -> "Settings":
-        """Returns the preset's settings under the file's, under those of `overrides` that are not None."""
+    def read(
+        cls,
+        file: Path | None,
+        reading: ReadOptions | None = None,
+        usual_encoder: str = DEFAULT,
+        /,
+        **overrides: Any,
+    ) -> "Settings":
+        """Returns the preset's settings under the file's, under those of `overrides` that are not None.
+
+        The encoder is `usual_encoder` unless one of the three names another.
+        """
         try:
             written = msgspec.toml.decode(file.read_bytes()) if file else {}
             own = overlaid(written, {name: value for name, value in overrides.items() if value is not None})
-            settings = msgspec.convert(overlaid(PRESETS.get(str(own.get("preset")), {}), own), cls)
+            preset = {"encoder": usual_encoder} | PRESETS.get(str(own.get("preset")), {})
+            settings = msgspec.convert(overlaid(preset, own), cls)
         except ValueError as error:
             raise SettingsError(f"{file or 'Settings'}: {error}") from None
         return msgspec.structs.replace(settings, data=reading.over(settings.data)) if reading else settings

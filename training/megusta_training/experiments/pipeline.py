@@ -51,6 +51,8 @@ def run(
     finals = [winner, *(runner.results(city, [(f"the winner on {city.name}", chosen)])[0] for city in others)]
     city_reports = [scoring.score_city(*pair, grid.choose_by) for pair in zip(cities, finals, strict=True)]
     settings = chosen | ({"data": written} if (written := msgspec.to_builtins(options)) else {})
+    if first.photos:  # or a HOME that is trained with these settings would keep an encoder that was not tried
+        settings["encoder"] = settings_of(chosen).encoder
     report = build_report(grid, stages, city_reports, settings)
     write_report(report, out)
     return report
