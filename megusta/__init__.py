@@ -54,11 +54,13 @@ def train(
     from megusta_embeddings.cluster import use_cluster
     from megusta_recommender.registry.home import Home
     from megusta_training import pipeline
+    from megusta_training.photo_embedding import encoder_of
     from megusta_training.settings import Settings
 
-    validated = Settings.read(Path(config) if config else None, reading, **settings)
+    opened = Home(Path(home), database)
+    validated = Settings.read(Path(config) if config else None, reading, encoder_of(opened), **settings)
     with use_cluster(ray):
-        return pipeline.train(data, Home(Path(home), database), validated, promote, restaurants, photos)
+        return pipeline.train(data, opened, validated, promote, restaurants, photos)
 
 
 def evaluate(
