@@ -69,10 +69,11 @@ def evaluate(
         refusals += DataChanges(current.name, current.dataset, data.whole, data.last_day).objections()
         changed = record.fingerprint != current.record.fingerprint
     if current and not refusals:
+        theirs, ours = current.settings, training_set.settings
+        if not current.facts["photos"]:  # it never ran its encoder, so there is none to compare ours with
+            theirs = msgspec.structs.replace(theirs, encoder=ours.encoder, fine_tune=ours.fine_tune)
         try:
-            if rival := validation.predict_rival(
-                current.name, current.settings, trained, test, data.trusted, home
-            ):
+            if rival := validation.predict_rival(current.name, theirs, trained, test, data.trusted, home):
                 rivals, changed = [rival, *rivals], True
         except MegustaError as error:  # such as an encoder whose weights are gone
             refusals = [f"It could not be compared with {current.name}'s settings: {error}"]
