@@ -88,10 +88,10 @@ def test_a_version_with_a_heat_map(run, home, photo, tmp_path, monkeypatch):
         request = {"user_id": user, "restaurant_ids": [restaurant.restaurant_id], "photo": photo.read_bytes()}
         served = recommender.scores(**request).items[0].score
     question = ["--user", user, "--photo", photo, "--restaurant", restaurant.restaurant_id]
-    drawing = ["--layer", "stack0_block0_out", "--channel", 5, "--size", 32, "--steps", 10]
+    drawing = ["--layer", "block0_neurons", "--channel", 5, "--size", 32, "--steps", 10]
     said = run("inspect", "--home", home, *question, *drawing, "--out", tmp_path / "a.html")
     page = (tmp_path / "a.html").read_text()
-    assert "not fine-tuned" in said and "stack0_block0_out, channel 5" in page
+    assert "not fine-tuned" in said and "block0_neurons, channel 5" in page
     assert f"has a score of {served:.3f}" in page
     with pytest.raises(MegustaError, match="no reviews by user 'nobody'"):
         run("inspect", "--home", home, "--user", "nobody", "--photo", photo, "--out", tmp_path / "a.html")

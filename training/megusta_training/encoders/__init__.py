@@ -33,6 +33,7 @@ AUTOENCODER = "autoencoder"
 ENCODERS = (*PRETRAINED, AUTOENCODER)
 # ImageNet networks learn from close crops, and tell dishes apart better without a photo's edges.
 MARGIN = 1 / 16
+NEURONS = "_neurons"  # after a transformer block's name, it names the hidden layer of that block's MLP
 RECIPE = 1  # raise it when a network or the export changes, so that earlier exports are passed over
 
 

@@ -7,6 +7,7 @@ vectors are the original's.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from safetensors import safe_open
 from scipy.fft import dct, idct
 
 from megusta_training.backend import keras
-from megusta_training.encoders import PRETRAINED
+from megusta_training.encoders import NEURONS, PRETRAINED
 from megusta_training.encoders.weights import REVISIONS
 
 layers, ops = keras.layers, keras.ops
@@ -103,7 +104,8 @@ def _block(weights: Checkpoint, tokens: Any, name: str) -> Any:
     attended = ops.transpose(ops.matmul(ops.softmax(logits), values), (0, 2, 1, 3))
     tokens = tokens + weights["self_attn.out_proj"].writing()(layers.Reshape((-1, WIDTH))(attended))
     hidden = weights["mlp.fc1"].reading(weights["layer_norm2"])(_normalise(tokens))
-    return layers.Add(name=name)([tokens, weights["mlp.fc2"].writing()(ops.gelu(hidden, approximate=True))])
+    neurons = layers.Activation(partial(ops.gelu, approximate=True), name=name + NEURONS)(hidden)
+    return layers.Add(name=name)([tokens, weights["mlp.fc2"].writing()(neurons)])
 
 
 def _attention_pool(weights: Checkpoint, tokens: Any) -> Any:

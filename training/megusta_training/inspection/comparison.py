@@ -1,4 +1,4 @@
-"""Visualises a CNN's channels before and after fine-tuning, and measures how far each picture moved."""
+"""Visualises a network's channels before and after fine-tuning, and measures how far each picture moved."""
 
 import math
 from dataclasses import dataclass, replace
@@ -22,20 +22,26 @@ from megusta_training.finetuning.settings import FinetuningSettings
 from megusta_training.inspection.feature_visualisation import Run, is_grey, visualise_channels
 from megusta_training.inspection.report import Channel, ChannelReport, Difference, View
 from megusta_training.inspection.settings import InspectSettings
-from megusta_training.pixels.features import Tensor, feature_extractor, gram_matrix, ops
+from megusta_training.pixels.features import (
+    Tensor,
+    feature_extractor,
+    gram_matrix,
+    is_transformer,
+    ops,
+    pictures_at_once,
+)
 from megusta_training.pixels.pictures import as_pixels
 
 DEFAULT_LAYERS = 4
 MOST_PHOTOS = 2000
 TOP_PHOTOS = 3
-PHOTOS_AT_ONCE = 16
 REPEATED = 4  # one channel in so many, and two at least, are drawn a second time for the noise floor
 GRAM_LAYERS = 4
 
 
 @dataclass(frozen=True)
 class NetworkPair:
-    """Holds a CNN before and after its fine-tuning, and real photos to show it."""
+    """Holds a network before and after its fine-tuning, and real photos to show it."""
 
     before: Any
     after: Any | None  # None where there was no fine-tuning
@@ -76,17 +82,18 @@ class NetworkPair:
         """Returns the channels to visualise, by layer, and refuses settings that do not fit."""
         shapes = {layer.name: getattr(layer.output, "shape", []) for layer in self.before.layers[1:]}
         widths = {name: shape[-1] for name, shape in shapes.items() if len(shape) == 4}
-        if self.blocks[-1] not in widths:
-            raise MegustaError(
-                "This encoder is not a CNN, and has no channels to draw. `--sample 0` gives only a heat map."
-            )
+        defaults = self.blocks
+        if is_transformer(self.before):
+            # A channel between two of its blocks is an arbitrary direction, and an MLP's neuron is not.
+            neurons = [name for name in shapes if name.endswith(encoders.NEURONS)]
+            widths, defaults = {name: shapes[name][-1] for name in neurons + self.blocks}, neurons or defaults
         black = np.zeros((1, settings.size, settings.size, 3), np.float32)
         try:
             feature_extractor(self.before, self.blocks[-1:])(black)
         except Exception as error:  # each backend has its own
             raise MegustaError(f"--size {settings.size} is too small for this encoder.") from error
         chosen, rng = {}, np.random.default_rng(settings.seed)
-        for layer in settings.layers or self.blocks[-DEFAULT_LAYERS:]:
+        for layer in settings.layers or defaults[-DEFAULT_LAYERS:]:
             if layer not in widths:
                 raise MegustaError(
                     f"There is no layer {layer!r} with channels to draw. Choose from: {', '.join(widths)}."
@@ -141,9 +148,9 @@ def _views(
 
 def _responses(network: Any, chosen: dict[str, list[int]], photos: DiskArray) -> list[Floats]:
     """Returns each layer's mean activations, [photos, its chosen channels]."""
-    extract, parts = feature_extractor(network, list(chosen)), []
-    for start in track(range(0, len(photos), PHOTOS_AT_ONCE), "Showing the photos"):
-        pixels = photos[range(start, min(start + PHOTOS_AT_ONCE, len(photos)))].astype(np.float32) / 255
+    extract, size, parts = feature_extractor(network, list(chosen)), pictures_at_once(network), []
+    for start in track(range(0, len(photos), size), "Showing the photos"):
+        pixels = photos[range(start, min(start + size, len(photos)))].astype(np.float32) / 255
         layers = zip(extract(pixels), chosen.values(), strict=True)
         parts.append([_activations(features)[:, numbers] for features, numbers in layers])
     return [np.concatenate(layer) for layer in zip(*parts, strict=True)]
@@ -157,7 +164,7 @@ def _difference(pair: NetworkPair, one: Image.Image, other: Image.Image) -> Diff
     if is_grey(one) or is_grey(other):
         return None
     textures = pair.blocks[:: math.ceil(len(pair.blocks) / GRAM_LAYERS)]
-    extract = feature_extractor(pair.before, [*textures, pair.before.layers[-1].name])
+    extract = feature_extractor(pair.before, textures, with_vector=True)
     *features, vectors = extract(np.concatenate([as_pixels(one), as_pixels(other)]))
     norm, pairs = np.linalg.norm, [np.array(gram_matrix(each)) for each in features]
     distances = [norm(ours - theirs) / (norm(ours) + norm(theirs)) for ours, theirs in pairs]

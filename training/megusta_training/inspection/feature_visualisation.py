@@ -10,12 +10,11 @@ from PIL.Image import Image
 from megusta_common.progress import log
 from megusta_recommender.core.arrays import Floats
 from megusta_training.inspection.settings import InspectSettings
-from megusta_training.pixels.features import Tensor, feature_extractor, ops
+from megusta_training.pixels.features import Tensor, feature_extractor, ops, pictures_at_once
 from megusta_training.pixels.optimisers import FourierBasis, GradientFn, adam, with_gradient
 from megusta_training.pixels.pictures import as_picture, as_pixels
 
 LEARNING_RATE = 0.05
-BATCH = 16
 LEAK = 0.1  # a channel that is silent at the grey start has no gradient after its ReLU
 JITTER, ZOOM, ROTATION = 1 / 16, 0.1, math.radians(10)  # at most, either way
 GREY = 0.02  # a picture that is on average closer than this to middle grey never left its start
@@ -43,7 +42,8 @@ def visualise_channels(
         return -ops.sum(ops.mean(ops.leaky_relu(activations, LEAK), axis=(1, 2)))
 
     gradient_fn = with_gradient(loss)
-    batches = [runs[start : start + BATCH] for start in range(0, len(runs), BATCH)]
+    size = pictures_at_once(network)
+    batches = [runs[start : start + size] for start in range(0, len(runs), size)]
     weights = [_gradient_ascent(gradient_fn, basis, batch, settings, f"Drawing {layer}") for batch in batches]
     return [as_picture(pixels) for batch in weights for pixels in np.array(_pixels(basis, batch))]
 
