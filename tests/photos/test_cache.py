@@ -38,7 +38,7 @@ def test_unreadable_photos_are_named_and_skipped(encoder, dishes, caplog):
 
 
 def test_no_photos_give_no_vectors(encoder):
-    assert embed_photos([], encoder, None).vectors.shape == (0, 2048)
+    assert embed_photos([], encoder, None).vectors.shape == (0, 768)
 
 
 @pytest.mark.parametrize("wreck", [lambda data: data[:100], lambda data: bytes(len(data))])

@@ -11,7 +11,10 @@ from megusta_common.errors import MegustaError
 from megusta_embeddings.decoding import decode_square
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
+from megusta_recommender.core.arrays import unit
 from megusta_training.encoders import PRETRAINED, exported, network
+from megusta_training.encoders.quantisation import PHOTOGRAPHS
+from megusta_training.encoders.text import exported_text
 from megusta_training.encoders.weights import weights_folder
 
 
@@ -40,6 +43,39 @@ def test_the_export_stays_true_to_the_network(name, dishes):
     assert ours.shape == (len(photos), encoder.width) and ours.dtype == np.float32
     assert cosines.diagonal().mean() > 0.99
     assert cosines.argmax(axis=1).tolist() == list(range(len(photos)))
+
+
+@pytest.mark.slow
+def test_siglips_photos_lie_nearest_their_captions(encoder):
+    photos = [files(package).joinpath(path).read_bytes() for package, path in PHOTOGRAPHS]
+    captions = ["a chinese pagoda by a lake", "an orange dahlia", "an old woman in a naval uniform"]
+    cosines = (
+        unit(np.array(list(map(encoder.embed, photos))))
+        @ exported_text(encoder.spec.text_space).embed(captions).T
+    )
+    assert (cosines > 0.08).tolist() == np.eye(3, dtype=bool).tolist()
+
+
+@pytest.mark.slow
+def test_fine_tuning_leaves_the_space_of_the_text_tower(tmp_path):
+    from megusta_training.encoders.export import export
+    from photos import tiny
+
+    export(tiny.network(), "siglip", tmp_path, learned=True)
+    tuned = Encoder(tmp_path)
+    assert tuned.spec.text_space is None and not tuned.are_documents(np.eye(tuned.width)).any()
+
+
+@pytest.mark.slow
+def test_a_processor_with_only_avx2_gives_the_same_vector(encoder, dishes):
+    """Where there is no VNNI, sums of eight-bit products can saturate."""
+    code = """if True:
+        import sys, pathlib, megusta_embeddings.encoder as module
+        print(*module.Encoder(pathlib.Path(sys.argv[1])).embed(pathlib.Path(sys.argv[2]).read_bytes()))
+    """
+    photo = photo_files(dishes)[0]
+    theirs = python(code, encoder.folder, photo, ONEDNN_MAX_CPU_ISA="AVX2").stdout.split()
+    assert unit(np.array(theirs, float)) @ unit(encoder.embed(photo.read_bytes())) > 0.995
 
 
 @pytest.mark.slow
