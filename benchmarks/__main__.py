@@ -15,7 +15,7 @@ from benchmarks.table import HEADER, RULE, markdown, write_into
 from megusta_common.progress import log
 
 SPEED = ["routes", "serving", "interfaces", "embed", "search", "training", "reading", "scale"]
-NAMES = [*SPEED, "quality", "feedback", "sources", "approaches", "stylize", "inspect"]
+NAMES = [*SPEED, "quality", "feedback", "cold_start", "sources", "approaches", "stylize", "inspect"]
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 

@@ -142,9 +142,7 @@ def _auc(outcome: Outcome, scores: list[list[float]]) -> Statistic:
 
 
 def _lead(work: str, ours: Statistic, rival: str, theirs: Statistic) -> Row:
-    low, high = ours.interval(minus=theirs) or (np.nan, np.nan)
-    baseline = f"{rival} (the lead's 95% interval: {low:+.3f} to {high:+.3f})"
-    return Row(work, ours.value or np.nan, baseline, theirs.value or np.nan, "AUC given the photo")
+    return Row.of_lead(work, ours, rival, theirs, "AUC given the photo")
 
 
 def _in_home(trial: Callable[..., Outcome], folder: Path, home: Path, *rest: Any) -> Outcome:

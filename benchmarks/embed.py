@@ -19,11 +19,11 @@ from megusta_common.threads import thread_map
 from megusta_embeddings.cache import THREADS
 from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import unit
-from megusta_training.encoders import exported, network
+from megusta_training.encoders import DEFAULT, exported, network
 
-ENCODER = "resnet50"
-SAMPLE = 384  # photos given to a baseline: enough for a steady rate
-BATCH = 32
+SAMPLE = 192  # photos given to a baseline: enough for a steady rate
+PAIRS = 48  # of those, embedded by each runtime in turn
+BATCH = 16
 LARGE, LARGE_PHOTOS = (4000, 3000), 600
 A_SECOND = "photos/s"
 
@@ -31,16 +31,24 @@ A_SECOND = "photos/s"
 def run(data: Path) -> list[Row]:
     if not (folder := homes.most_photographed(data)):
         return []
-    exported(ENCODER)  # done once for a machine, so not timed
+    exported(DEFAULT)  # done once for a machine, so not timed
     rate, paths, vectors = embedded(folder / "photos")
     sample = np.random.default_rng(0).permutation(len(paths))[:SAMPLE]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        floats, on_onnx, on_keras = fresh.submit(in_float, [Path(path) for path in paths[sample]]).result()
+        floats, on_onnx, on_keras, in_turn = fresh.submit(in_float, [*map(Path, paths[sample])]).result()
     cosine = float((unit(vectors[sample]) * unit(floats)).sum(axis=1).mean())
     work = f"`megusta embed` on {folder.parent.name}, start-up and decoding included"
     return [
         Row(work, rate, "float on ONNX Runtime, warm, with decoding", on_onnx, A_SECOND, at_least=2),
         Row(work, rate, "Keras `predict`, warm, without decoding", on_keras, A_SECOND, at_least=2),
+        Row(
+            "one photo, warm",
+            in_turn[0],
+            "float on ONNX Runtime, in turn",
+            in_turn[1],
+            "photos a CPU second",
+            at_least=2,
+        ),
         Row("its vectors against those in float", cosine, "the goal", 0.99, "mean cosine", at_least=1),
         *on_large_photos(photo_files(folder / "photos")),
     ]
@@ -59,13 +67,14 @@ def timed(work: Callable[[Path], Any], paths: Sequence[Path], threads: int) -> t
     return len(paths) / (time.perf_counter() - start), results
 
 
-def in_float(paths: list[Path]) -> tuple[NDArray[np.float32], float, float]:
-    """Returns the vectors, and the rates of ONNX Runtime and of Keras."""
+def in_float(paths: list[Path]) -> tuple[NDArray[np.float32], float, float, list[float]]:
+    """Returns the vectors, the rates of ONNX Runtime and of Keras, and ours beside the first in turn."""
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # training turns it off, but convolutions are faster with it
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    model, spec = network(ENCODER), exported(ENCODER).spec
+    model, encoder = network(DEFAULT), exported(DEFAULT)
+    spec = encoder.spec
     pictures = np.array([spec.pixels(path.read_bytes()) for path in paths], np.float32)
     model.predict(pictures[: 2 * BATCH], batch_size=BATCH, verbose=0)
     start = time.perf_counter()
@@ -83,7 +92,19 @@ def in_float(paths: list[Path]) -> tuple[NDArray[np.float32], float, float]:
 
     vector(paths[0])
     on_onnx, vectors = timed(vector, paths, THREADS)
-    return np.array(vectors), on_onnx, on_keras
+    in_turn = rates_in_turn([lambda path: encoder.embed(path.read_bytes()), vector], paths[:PAIRS])
+    return np.array(vectors), on_onnx, on_keras, in_turn
+
+
+def rates_in_turn(rivals: Sequence[Callable[[Path], Any]], paths: Sequence[Path]) -> list[float]:
+    """Returns each one's median rate in CPU time. They alternate, so a busy machine slows them alike."""
+
+    def seconds(work: Callable[[Path], Any], path: Path) -> float:
+        start = time.process_time()
+        work(path)
+        return time.process_time() - start
+
+    return list(1 / np.median([[seconds(work, path) for work in rivals] for path in paths], axis=0))
 
 
 def on_large_photos(small: list[Path]) -> list[Row]:

@@ -1,7 +1,12 @@
 """Defines one measurement beside its baseline, and the table that they make."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from megusta_training.evaluation.bootstrap import Statistic
 
 HEADER = "| benchmark | work | unit | megusta | baseline, in the same run | its figure | ratio | goal |"
 RULE = "|---|---|---|--:|---|--:|--:|---|"
@@ -16,6 +21,13 @@ class Row:
     unit: str
     at_least: float | None = None  # the goal for the ratio
     at_most: float | None = None
+
+    @classmethod
+    def of_lead(cls, work: str, ours: "Statistic", rival: str, theirs: "Statistic", unit: str) -> Self:
+        """Compares two metrics on the same units, with the paired interval of the lead."""
+        low, high = ours.interval(minus=theirs) or (math.nan, math.nan)
+        baseline = f"{rival} (the lead's 95% interval: {low:+.3f} to {high:+.3f})"
+        return cls(work, ours.value or math.nan, baseline, theirs.value or math.nan, unit)
 
     def line(self, benchmark: str) -> str:
         ratio, goal = self.ours / self.theirs, ""
