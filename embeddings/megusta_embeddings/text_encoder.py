@@ -30,6 +30,7 @@ class TextEncoderSpec(msgspec.Struct, frozen=True):
     end: int  # the token after it
     is_padded: bool  # whether `end` is repeated up to `MOST_TOKENS`
     keeps_punctuation: bool
+    background: list[list[float]] = []  # orthonormal directions that say nothing of a text's subject
 
 
 class TextEncoder:
@@ -60,6 +61,19 @@ class TextEncoder:
                 ids = np.array([tokens[row] for row in batch], np.int64)
                 vectors[batch] = self._load()[1].run(None, {"tokens": ids})[0]
         return vectors
+
+    def embed_query(self, text: str) -> NDArray[np.float32]:
+        """Returns a text's vector without its `background`, and so the shorter the less it means.
+
+        A word that the encoder does not know lies near every other such word, as most names are, and a vague
+        text lies near everything. Taking those directions out (Mu and Viswanath, 2018) leaves them unrelated.
+        """
+        (vector,), background = self.embed([text]), np.array(self.spec.background, np.float32)
+        return np.asarray(vector - background.dot(vector).dot(background))
+
+    def knows(self, word: str) -> bool:
+        """Tells whether a word is so common that it is one token."""
+        return len(self._load()[0].encode(word)) == 1
 
     def tokens(self, text: str) -> list[int]:
         """Returns the ids that the graph is given for a text, which is read in lower case."""

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from megusta_embeddings.text_encoder import MOST_TOKENS
+from megusta_training.encoders.quantisation import quantise_rows
 
 LAYERS, HEADS = 12, 12  # of both networks
-LARGEST_WEIGHT = 63  # seven bits. With eight, sums saturate on processors without VNNI, and not on others.
 
 Weights = Callable[[str], NDArray[np.float32]]
 
@@ -36,7 +36,7 @@ class Graph:
 
     def embedding(self, table: NDArray[np.float32], positions: NDArray[np.float32]) -> str:
         """Looks up the input's tokens, and adds their positions."""
-        rows, scales = _quantised(table, 127)
+        rows, scales = quantise_rows(table, 127)
         tokens = self.op("Cast", self.op("Gather", rows, "tokens"), to=TensorProto.FLOAT)
         tokens = self.op("Mul", tokens, self.op("Gather", scales, "tokens"))
         length = self.op("Shape", "tokens", start=1)
@@ -52,7 +52,7 @@ class Graph:
             np.concatenate([self._weights(f"{layer}.{part}") for layer in layers])
             for part in ("weight", "bias")
         )
-        kernel, kernel_scales = _quantised(kernel, LARGEST_WEIGHT)
+        kernel, kernel_scales = quantise_rows(kernel)
         scales = self.op("Div", self.op("ReduceMax", self.op("Abs", x), [-1]), np.float32(127))
         x = self.op("QuantizeLinear", self.op("Div", x, scales), np.float32(1), np.uint8(128))
         x = self.op("Cast", self.op("MatMulInteger", x, kernel.T, np.uint8(128)), to=TensorProto.FLOAT)
@@ -122,9 +122,3 @@ def minilm(weights: Weights) -> onnx.ModelProto:
         x = graph.op("Add", x, graph.dense(hidden, f"{layer}.output.dense"))
         x = graph.norm(x, f"{layer}.output.LayerNorm")
     return graph.model(graph.op("ReduceMean", x, [1], keepdims=0))
-
-
-def _quantised(rows: NDArray[np.float32], largest: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Returns whole numbers up to `largest`, and the scale of each row, [rows, 1]."""
-    scales = np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-12) / largest
-    return np.rint(rows / scales).astype(np.int8), scales
