@@ -1,6 +1,5 @@
 """Runs a network that training exported, and turns its like logit into a probability."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_embeddings.onnx_session import open_session
 from megusta_recommender.core.arrays import Arrays, Floats, Rows
 from megusta_recommender.core.kernels import Cube, Kernel, Matrix
 
@@ -29,14 +29,7 @@ class Ranker(Arrays):
 
     @cached_property
     def _session(self) -> Any:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # requests run side by side in workers
-        options.enable_cpu_mem_arena = False  # an arena would keep the largest request's memory for good
-        return onnxruntime.InferenceSession(self.graph.tobytes(), options, ["CPUExecutionProvider"])
+        return open_session(self.graph.tobytes())
 
     @cached_property
     def widths(self) -> dict[str, int]:
