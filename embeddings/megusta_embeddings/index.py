@@ -54,11 +54,17 @@ class PhotoIndex:
 
         index = faiss.deserialize_index(faiss.serialize_index(self._index))  # a mapped one cannot be changed
         index.reset()
-        full = self._index.refine_index if isinstance(self._index, faiss.IndexRefine) else self._index
         for start in range(0, len(self), CHUNK):
             chunk = kept[start : start + CHUNK]
-            index.add(full.reconstruct_n(start, len(chunk))[chunk])
+            index.add(self.vectors(start, len(chunk))[chunk])
         return PhotoIndex(index)
+
+    def vectors(self, start: int, count: int) -> NDArray[np.float32]:
+        """Returns `count` of the indexed vectors, each of length 1."""
+        import faiss
+
+        full = self._index.refine_index if isinstance(self._index, faiss.IndexRefine) else self._index
+        return np.asarray(full.reconstruct_n(start, count))
 
     def save(self, path: Path) -> None:
         import faiss
