@@ -51,6 +51,14 @@ class Effect(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
     rating: float | None = None
 
 
+class Match(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
+    """A part of a restaurant that a search's words matched. It never names a review's author."""
+
+    field: Literal["name", "category", "description", "review", "photo"]
+    text: Annotated[str | None, Meta(description="The name, the category or the sentence.")] = None
+    words: Annotated[list[str], Meta(description="Those that matched. With none, its meaning did.")] = []
+
+
 class RestaurantFacts(Restaurant, frozen=True, kw_only=True, repr_omit_defaults=True):
     """What is known of a restaurant."""
 
@@ -82,6 +90,7 @@ class Item(RestaurantFacts, frozen=True, kw_only=True):
     relevance: float
     distance_km: Distance = None
     similarity: Annotated[float | None, Meta(description="To the photo or restaurant asked about.")] = None
+    matches: Annotated[list[Match] | None, Meta(description="In a search by words, best first.")] = None
     reasons: Annotated[list[Reason] | None, Meta(description="For the user, the strongest first.")] = None
     effects: Annotated[list[Effect] | None, Meta(description="For debugging, most favourable first.")] = None
 
