@@ -17,7 +17,7 @@ from megusta_common.files import atomic_write, flush
 from megusta_common.progress import log
 from megusta_recommender.registry.encoder_cache import EncoderCache
 from megusta_recommender.registry.photo_files import PhotoFiles, unreferenced_digests
-from megusta_recommender.registry.rewriting import users_among, write_without
+from megusta_recommender.registry.rewriting import users_among, write_without, write_without_passages
 from megusta_recommender.registry.unfinished_backups import UnfinishedBackups
 from megusta_recommender.registry.upgrading import ids_in, sources_of, write_upgraded
 from megusta_recommender.registry.version import FORMAT, REPORT, UNREADABLE, Version
@@ -251,21 +251,29 @@ class Home:
         self.last_erasure_sweep.touch()
         self.unfinished_backups.clear()
         for name, change in [(version.name, version.change) for version in self.readable_versions()]:
-            if erasures := {tombstone for tombstone in store.tombstones(change) if tombstone.is_erasure}:
-                self._rewrite_without(name, erasures, store)
+            if of_users := {tombstone for tombstone in store.tombstones(change) if tombstone.user_key}:
+                self._rewrite_without(name, of_users, store)
         store.scrub()
 
-    def _rewrite_without(self, name: str, erasures: set[Tombstone], store: Store) -> None:
+    def _rewrite_without(self, name: str, tombstones: set[Tombstone], store: Store) -> None:
+        erasures = {tombstone for tombstone in tombstones if tombstone.is_erasure}
         try:
             version = Version(self._versions / name)
             users = users_among(version, {erasure.user_key for erasure in erasures}, store.user_key)
             photos = version.photo_table.deleted_by(erasures, version.restaurant_ids)
+            index = version.text_index
+            passages = index.deleted_by(tombstones, version.restaurant_ids) if index else users[:0]
         except UNREADABLE as error:
             log.warning("Version %s is damaged (%s), and may hold erased users. Delete it.", name, error)
             return
         del version  # so that it does not count as loaded
-        if users.any() and self._rewrite(name, partial(write_without, users=users, photos=photos)):
-            log.info("Rewrote %s without its erased users.", name)
+
+        def write(version: Version, draft: Path) -> None:
+            write_without(version, draft, users, photos)
+            write_without_passages(version, draft, passages)
+
+        if (users.any() or passages.any()) and self._rewrite(name, write):
+            log.info("Rewrote %s without its erased users and texts.", name)
 
     def _rewrite(self, name: str, write: Callable[[Version, Path], None]) -> bool:
         try:

@@ -1,4 +1,4 @@
-"""Takes users out of a trained version: their ids, histories, events, embeddings and photos.
+"""Takes users out of a trained version: their ids, histories, events, embeddings, photos and texts.
 
 What the model learned from them in sum stays, so everyone else's answers are the same as before.
 """
@@ -14,7 +14,7 @@ from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.query import StoredHistories
 from megusta_recommender.ranking.ranker import Ranker
 from megusta_recommender.registry.photo_table import mean_features
-from megusta_recommender.registry.version import CATALOGUE, PHOTO_INDEX, Version
+from megusta_recommender.registry.version import CATALOGUE, PHOTO_INDEX, TEXT_INDEX, Version
 from megusta_recommender.store.user_keys import UserKeys
 
 
@@ -43,6 +43,13 @@ def write_without(
             replace_arrays(replace(ranker, users=ranker.users[np.append(~users, True)]), folder)
     if photos.any():
         _write_without_photos(version, draft, photos)
+
+
+def write_without_passages(version: Version, draft: Path, passages: Mask) -> None:
+    """Takes these passages of the version's text index out of `draft`."""
+    if version.text_index and passages.any():
+        shutil.rmtree(draft / TEXT_INDEX)
+        version.text_index.without(passages).save(draft / TEXT_INDEX)
 
 
 def replace_arrays(arrays: Arrays, folder: Path) -> None:

@@ -28,6 +28,9 @@ from megusta_recommender.ranking.model import Model
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.registry.photo_table import PhotoTable
 from megusta_recommender.retrieval.filters import Facets
+from megusta_recommender.search.encoders import SearchEncoder
+from megusta_recommender.search.passages import listing_passages
+from megusta_recommender.search.text_index import TextIndex
 from megusta_recommender.store.user_keys import UserKeys
 
 FORMAT = 4
@@ -37,6 +40,7 @@ REPORT = "report.html"
 SOURCES = "sources.json"
 CATALOGUE = "model/features/catalogue"
 PHOTO_INDEX = "photos/index.faiss"
+TEXT_ENCODERS, TEXT_INDEX = "search/encoders", "search/index"
 UNREADABLE = (OSError, ValueError, TypeError, EOFError)  # what a part of a damaged version raises
 MOST_DECODED = 4096  # restaurants that a process keeps as objects
 
@@ -87,6 +91,7 @@ class Version:
     def open_personal_parts(self) -> None:
         """Opens all that an erasure rewrites, so that this object never mixes the old and the new."""
         _ = self.model, self.user_ids, self.reviews, self.events, len(self.photo_table) and self._index_file
+        _ = self.text_index
 
     def is_rewritten(self) -> bool:
         """Returns whether another folder has taken the version's name since it was opened."""
@@ -152,6 +157,22 @@ class Version:
     def photo_index(self) -> PhotoIndex:
         """The index of the photo table's vectors, by row. An empty photo table has none."""
         return PhotoIndex.load(Path(f"/dev/fd/{self._index_file}"))
+
+    @cached_property
+    def text_index(self) -> TextIndex | None:
+        return TextIndex.load(folder) if (folder := self.folder / TEXT_INDEX).exists() else None
+
+    @cached_property
+    def listing_index(self) -> TextIndex:
+        """Stands in, by the restaurants' own words, in a version that was written with no text index."""
+        return TextIndex.of(
+            listing_passages(enumerate(map(self.restaurant, range(len(self.restaurant_ids)))))
+        )
+
+    @cached_property
+    def search_encoders(self) -> dict[str, SearchEncoder]:
+        """The text encoders, by the name of their vector space."""
+        return {folder.name: SearchEncoder(folder) for folder in self.folder.glob(f"{TEXT_ENCODERS}/*")}
 
     @cached_property
     def _index_file(self) -> int:
