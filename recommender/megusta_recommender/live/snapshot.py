@@ -48,6 +48,7 @@ class Snapshot:
     new_rows: dict[str, int] = field(default_factory=dict)  # of restaurants that the version does not have
     edited: dict[int, Restaurant] = field(default_factory=dict)
     deleted: frozenset[int] = frozenset()
+    tombstones: frozenset[Tombstone] = frozenset()  # all since the version
     stale: bool = False
     missed_deletions: dict[str, set[str]] = field(default_factory=dict)  # of a stale store, by user key
     last_change: int = 0  # of any kind, feedback too; `change` follows only the catalogue
@@ -89,6 +90,7 @@ class Snapshot:
             new_rows=self.new_rows | new_rows,
             edited=self.edited | edited,
             deleted=(self.deleted | deleted).difference(edited, [-1]),
+            tombstones=self.tombstones | changes.tombstones if changes.tombstones else self.tombstones,
             profiles=profiles,
         )
 
