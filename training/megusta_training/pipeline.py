@@ -21,6 +21,7 @@ from megusta_training.evaluation.record import Record, write_record
 from megusta_training.evaluation.report import Report
 from megusta_training.photo_embedding import EmbeddedData
 from megusta_training.ranker.training import calibrate, fit_networks
+from megusta_training.search_indexing import write_search
 from megusta_training.settings import Settings
 
 
@@ -59,6 +60,7 @@ def train(
             served = replace(training_set.dataset, events=data.whole.events, reviews=data.whole.reviews)
             model, facts = trained.refit(), gate.facts(report, refusals)
             write_version(folder, served, model, data.overlay.change, facts, has_photos=bool(digests))
+            write_search(folder, data.whole, home, settings.search)
             write_sources(folder, data.overlay.sources)
             home.photos.make_thumbnails(digests, training_set.dataset.photos.paths)
             write_record(folder, settings, record)

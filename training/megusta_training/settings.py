@@ -75,6 +75,15 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a network without `signals` needs ids, so `id_dropout` must be below 1")
 
 
+class SearchSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Says what search by words may cost. It is the settings' `search` table."""
+
+    meaning: bool = True  # without it a version holds no text encoder, and search goes by the words alone
+    indexed_sentences: Annotated[int, Meta(ge=0)] = 2_000_000  # of reviews, that are found by their words
+    embedded_sentences: Annotated[int, Meta(ge=0)] = 20_000  # of those, that are found by their meaning too
+    captions: Annotated[int, Meta(ge=0)] = 2_000  # categories and names that the photos' text tower embeds
+
+
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Holds all that a training can be told. docs/settings.md describes each key."""
 
@@ -94,6 +103,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     network: NetworkSettings = NetworkSettings()
     tuning: FinetuningSettings = FinetuningSettings()
     autoencoder: AutoencoderSettings = AutoencoderSettings()
+    search: SearchSettings = SearchSettings()
     data: ReadOptions = msgspec.field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
