@@ -39,7 +39,7 @@ def _nearest(
     index: PhotoIndex, restaurant: Rows, allowed: Mask, vector: Floats, limit: int
 ) -> Iterator[tuple[int, float, int]]:
     """Returns the restaurant, cosine and row of enough nearest photos to cover `limit` restaurants."""
-    count = 8 * limit
+    count = limit + 70
     while True:
         (photos,), (cosines,) = index.search(vector[np.newaxis], count, allowed)
         if len(photos) < count or len(np.unique(restaurant[photos])) >= limit:
