@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from megusta_recommender.api.bulk import ListBatch, PairScores, rank_in_batches,
 from megusta_recommender.api.items import build_items, build_scores, photos_by_appeal
 from megusta_recommender.api.photo_search import nearest_restaurants
 from megusta_recommender.api.queries import build_query
+from megusta_recommender.api.word_search import search_words
 from megusta_recommender.core.arrays import padded
 from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.data.ids import normalised_id
@@ -48,6 +49,7 @@ from megusta_recommender.schemas.requests import (
     ScoresRequest,
     check_arguments,
 )
+from megusta_recommender.schemas.search import SearchRequest
 from megusta_recommender.store.records import Tombstone
 
 
@@ -181,8 +183,21 @@ class Recommender:
         rows, similarities = snapshot.model.similar(row, request.limit, allowed)
         return _similarity_reply(snapshot, profile, request, rows.tolist(), similarities.tolist())
 
-    def search(self, photo: bytes, request: ListRequest | None = None, **fields: Any) -> replies.Items:
-        """Lists the restaurants with a photo most like this one, visited or not."""
+    def search_words(self, request: SearchRequest | None = None, /, **fields: Any) -> replies.Items:
+        """Lists the restaurants that the words `q` describe, visited or not, each with what matched."""
+        request = SearchRequest.of(request, fields)
+        snapshot = self._snapshot(request.version)
+        profile = self._users.profile(snapshot, request.user_id)
+        items = search_words(snapshot, request, profile)
+        return replies.Items(**snapshot.stamp, personalized=profile.is_known, items=items)
+
+    def search(
+        self, photo: bytes | str | None = None, request: ListRequest | None = None, **fields: Any
+    ) -> replies.Items:
+        """Lists the restaurants with a photo most like this one. Given words or `q`, it searches by them."""
+        if photo is None or isinstance(photo, str):
+            words = fields if photo is None else fields | {"q": photo}
+            return self.search_words(cast(SearchRequest | None, request), **words)
         request = ListRequest.of(request, fields)
         snapshot = self._snapshot(request.version)
         vector = photo_vector(photo, snapshot.version)
