@@ -10,13 +10,14 @@ from werkzeug.exceptions import ServiceUnavailable
 
 from megusta_recommender.schemas.changes import FeedbackRequest
 from megusta_recommender.schemas.requests import FEW, ListRequest, RecommendationsRequest, ScoresRequest
+from megusta_recommender.schemas.search import SearchRequest
 from megusta_service.access import Access
 from megusta_service.routing import Route
 
 AT_ONCE = 2  # more would only take memory, and the interpreter's lock from lists
 # The most requests of each kind in a worker, running or waiting. Each holds a thread.
-MOST_WITH_PHOTOS, MOST_COSTLY, MOST_WRITES, MOST_VERSIONED = 32, 128, 128, 128
-MOST_ADMITTED = MOST_WITH_PHOTOS + MOST_COSTLY + MOST_WRITES + MOST_VERSIONED
+MOST_WITH_PHOTOS, MOST_COSTLY, MOST_WRITES, MOST_VERSIONED, MOST_SEARCHES = 32, 128, 128, 128, 64
+MOST_ADMITTED = MOST_WITH_PHOTOS + MOST_COSTLY + MOST_WRITES + MOST_VERSIONED + MOST_SEARCHES
 LISTS_AT_ONCE = 32  # and other quick reads; more threads would only slow each other
 LONGEST_WAIT = 60  # seconds
 MANY = 1_000  # restaurants to score
@@ -57,6 +58,7 @@ class Admission:
 
     def __init__(self) -> None:
         self._photos = BoundedQueue("requests with photos", MOST_WITH_PHOTOS)
+        self._searches = BoundedQueue("searches by words", MOST_SEARCHES, at_once=1)  # each fills a core
         self._costly = BoundedQueue("costly requests", MOST_COSTLY)
         self._writes = BoundedQueue("writes", MOST_WRITES, at_once=MOST_WRITES)  # the store serialises them
         # They may wait while a staged version loads, or embeds uploads with an encoder of its own.
@@ -87,6 +89,8 @@ class Admission:
     def _queue_for(self, route: Route, request: object) -> BoundedQueue | None:
         if "photo" in route.types or _has_photo(request):
             return self._photos
+        if isinstance(request, SearchRequest):
+            return self._searches
         if _is_costly(request):
             return self._costly
         if route.writes:

@@ -14,7 +14,10 @@ from megusta_service.routing import JSON, Route
 Schema = dict[str, Any]
 
 _BINARY = {"type": "string", "format": "binary"}
-_KEYS = {API_KEY: "May do everything.", READ_KEY: "May only ask for scores and lists, without `explain`."}
+_KEYS = {
+    API_KEY: "May do everything.",
+    READ_KEY: "May only ask for scores, lists and searches, without `explain`.",
+}
 _SECURITY = {Access.OPEN: [], Access.READ: [API_KEY, READ_KEY], Access.FULL: [API_KEY]}
 
 
@@ -39,8 +42,11 @@ def _operation(route: Route, schemas: dict[Any, Schema], components: dict[str, S
     types = route.types
     parameters = [{"name": name, "in": "path", "required": True, "schema": schemas[Id]} for name in route.ids]
     if "query" in types:
-        fields = components[types["query"].__name__]["properties"]
-        parameters += [{"name": name, "in": "query", "schema": _not_null(fields[name])} for name in fields]
+        query = components[types["query"].__name__]
+        parameters += [
+            {"name": name, "in": "query", "required": name in query["required"], "schema": _not_null(schema)}
+            for name, schema in query["properties"].items()
+        ]
     reply = schemas[types["return"]] if route.media is JSON else _BINARY
     operation: Schema = {
         "operationId": route.handler.__name__,

@@ -19,6 +19,7 @@ from megusta_recommender.schemas.requests import (
     UserId,
     VersionName,
 )
+from megusta_recommender.schemas.search import SearchRequest
 from megusta_service import metrics, openapi
 from megusta_service.access import Access
 from megusta_service.pages import REPORT_POLICY
@@ -83,6 +84,12 @@ def recommend(worker: Worker, access: Access, body: RecommendationsRequest) -> r
     if body.explain:
         access.require(Access.FULL)  # reasons quote the user's reviews
     return worker.lists.submit(body) if body.is_light else worker.recommender.recommend(body)
+
+
+@route("GET", "/v1/search", Access.READ)
+def search_words(worker: Worker, query: SearchRequest) -> replies.Items:
+    """Find restaurants by words, in their names, categories, descriptions, reviews and photos."""
+    return worker.recommender.search_words(query)
 
 
 @route("POST", "/v1/search", Access.READ)

@@ -48,6 +48,10 @@ def test_it_answers_as_the_checkout_does(client, trained_home):
     assert client.recommend(**request) == json.loads(expected)
 
 
+def test_it_searches_by_words(client):
+    assert "Burgers" in client.ok("GET", "/v1/search?q=hamburguesas")["items"][0]["categories"]
+
+
 def test_it_takes_writes_and_photos(client, city):
     photo = min(city.glob("photos/r1/*.jpg")).read_bytes()
     upload, encoded = {"data": photo, "headers": {"Content-Type": "image/jpeg"}}, base64.b64encode(photo)

@@ -7,6 +7,7 @@ OPEN = {"GET /healthz", "GET /readyz"}
 FOR_THE_READ_KEY = {
     "POST /v1/scores",
     "POST /v1/recommendations",
+    "GET /v1/search",
     "POST /v1/search",
     "GET /v1/restaurants/{restaurant_id}",
     "GET /v1/restaurants/{restaurant_id}/similar",

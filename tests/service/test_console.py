@@ -126,7 +126,10 @@ def test_with_a_key_it_asks_for_it_and_then_shows_photos_and_reports(open_consol
     expect(page.locator("#list img").first).to_be_visible()
 
     photo = min(city.glob("photos/r1/*.jpg"))
-    page.get_by_role("link", name="Photo search").click()
+    page.get_by_role("link", name="Search").click()
+    page.get_by_label("In words").fill("sushi")
+    page.keyboard.press("Enter")
+    expect(page.locator("#matches .card").first).to_contain_text("Sushi")
     page.locator("#drop input").set_input_files(photo)
     expect(page.locator("#matches .card").first).to_contain_text("similarity 1.00")
 

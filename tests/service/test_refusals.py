@@ -23,7 +23,7 @@ JSON = {"Content-Type": "application/json"}
         (404, "POST", "/v1/recommendations", '{"version": "v99"}', "v99"),
         (400, "GET", "/v1/restaurants/r1/similar?limit=many", None, "limit"),
         (400, "GET", "/v1/restaurants/r1/similar?limit=1&limit=2", None, "once"),
-        (400, "GET", "/v1/restaurants/r1/similar?latitude=1&longitude=2", None, "radius_km"),
+        (400, "GET", "/v1/restaurants/r1/similar?latitude=1&radius_km=2", None, "longitude"),
         (400, "GET", "/v1/restaurants/r1/similar?latitude=nan&longitude=2&radius_km=1", None, "latitude"),
         (400, "GET", "/v1/restaurants/r1/similar?near=1,2", None, "radius_km"),
         (400, "GET", "/v1/restaurants/r1/similar?colour=red", None, "colour"),

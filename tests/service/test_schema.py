@@ -39,6 +39,7 @@ def test_replies_about_real_things_keep_to_the_schema(schema, picture):
         "feedback": {"body": event},
         "put_restaurant": {"body": {"name": "Casa"}},
         "patch_restaurant": {"body": {"price": 2}},
+        "search_words": {"query": {"q": "pizza"}},
         "search": photo,
         "embed": photo,
         "add_photo": photo,

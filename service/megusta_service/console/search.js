@@ -1,17 +1,22 @@
-// Search by a photo that is chosen, dropped or pasted.
+// Search by words, or by a photo that is chosen, dropped or pasted.
 
 import { ask, latestOnly } from "./api.js";
 import { card } from "./cards.js";
-import { find, showImage } from "./dom.js";
+import { element, find, showImage } from "./dom.js";
 
 const note = find("#search-note");
 const nextSignal = latestOnly();
 
 export function start(overview) {
+  find("#words").onsubmit = (event) => {
+    event.preventDefault();
+    find("#drop img").hidden = true;
+    return show({ query: { q: event.target.q.value, limit: 12 } }, wordCard, "each with what matched");
+  };
   const input = find("#drop input");
   if (!overview.searches_photos) {
     input.disabled = true;
-    note.textContent = `Model ${overview.version} was trained without photos, and so cannot search by one.`;
+    note.textContent = `Model ${overview.version} was trained without photos, and so searches only by words.`;
     return;
   }
   input.onchange = () => search(input.files[0]);
@@ -23,16 +28,28 @@ export function start(overview) {
   };
 }
 
-async function search(photo) {
+function search(photo) {
   if (!photo) return;
   location.hash = "search";
   showImage(find("#drop img"), photo);
+  const photoCard = (item) => card(item, `similarity ${item.similarity.toFixed(2)}`);
+  return show({ photo, query: { limit: 12 } }, photoCard, "each with its closest photo");
+}
+
+function wordCard(item) {
+  const node = card(item, item.matches[0].field);
+  const quoted = item.matches.filter(({ field }) => field === "review" || field === "description");
+  find(".reasons", node).append(...quoted.map(({ text }) => element("li", {}, `“${text}”`)));
+  return node;
+}
+
+async function show(request, cardOf, about) {
   find("#matches").replaceChildren();
   note.textContent = "Looking…";
   try {
-    const { items } = await ask("search", { photo, query: { limit: 12 }, signal: nextSignal() });
-    find("#matches").replaceChildren(...items.map((item) => card(item, `similarity ${item.similarity.toFixed(2)}`)));
-    note.textContent = `${items.length} places, each with its closest photo.`;
+    const { items } = await ask("search", { ...request, signal: nextSignal() });
+    find("#matches").replaceChildren(...items.map(cardOf));
+    note.textContent = items.length ? `${items.length} places, ${about}.` : "Nothing matches.";
   } catch (error) {
     if (error.name !== "AbortError") note.textContent = error.message;
   }
