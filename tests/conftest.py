@@ -22,10 +22,29 @@ settings.load_profile("seeded")
 
 # So that no worker is left alone with a long area at the end. The first two start together, and
 # only the first of them needs `trained_home`, so neither waits while it is trained.
-SLOWEST_FIRST = ["model", "evaluation", "photos", "service", "experiments", "vision", "recommender", "docs"]
+SLOWEST_FIRST = [
+    "model",
+    "evaluation",
+    "photos",
+    "service",
+    "experiments",
+    "vision",
+    "recommender",
+    "search",
+    "docs",
+]
 
 # These train a model, load a pretrained CNN, start a Ray cluster or install packages.
-SLOW_FIXTURES = {"trained_home", "first", "done", "tuned", "encoder", "nodes", "serving_environment"}
+SLOW_FIXTURES = {
+    "trained_home",
+    "first",
+    "done",
+    "tuned",
+    "encoder",
+    "nodes",
+    "serving_environment",
+    "searchable_home",
+}
 
 
 def pytest_itemcollected(item):
@@ -45,6 +64,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda test: (rank.get(area_of(test), len(rank)), area_of(test)))
     for test in items:
         test.add_marker(pytest.mark.xdist_group(area_of(test)))
+
+
+def copy_home(home, copy):
+    """Copies a HOME. The text encoders' weights are large and no test changes them, so they are linked."""
+
+    def copy_file(source, target):
+        (os.link if Path(source).match("search/encoders/*/encoder.bin") else shutil.copy2)(source, target)
+
+    return shutil.copytree(home, copy, copy_function=copy_file)
 
 
 @pytest.fixture(scope="session")
@@ -87,7 +115,7 @@ def trained_home(city, made_once, tmp_path_factory):
 @pytest.fixture
 def home(trained_home, tmp_path):
     """A private copy of the trained HOME."""
-    return shutil.copytree(trained_home, tmp_path / "home")
+    return copy_home(trained_home, tmp_path / "home")
 
 
 @pytest.fixture(scope="session")

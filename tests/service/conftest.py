@@ -1,4 +1,3 @@
-import shutil
 from contextlib import contextmanager
 
 import psutil
@@ -6,6 +5,7 @@ import pytest
 import requests
 
 from benchmarks.server import PATIENCE, serving
+from tests.conftest import copy_home
 from tests.recommender.conftest import eventually, picture, postgresql, republish  # noqa: F401 (fixtures)
 
 
@@ -58,7 +58,7 @@ def keys():
 def serving_a_copy(trained_home, tmp_path_factory):
     @contextmanager
     def serving_a_copy(*flags, **options):
-        home = shutil.copytree(trained_home, tmp_path_factory.mktemp("served") / "home")
+        home = copy_home(trained_home, tmp_path_factory.mktemp("served") / "home")
         with serving(home, *flags, **options) as server:
             yield home, server
 
