@@ -14,8 +14,18 @@ from benchmarks.homes import data_sets
 from benchmarks.table import HEADER, RULE, markdown, write_into
 from megusta_common.progress import log
 
-SPEED = ["routes", "serving", "interfaces", "embed", "search", "training", "reading", "scale"]
-NAMES = [*SPEED, "quality", "next_visit", "feedback", "cold_start", "sources", "approaches", "stylize", "inspect"]
+SPEED = ["routes", "serving", "interfaces", "embed", "search", "word_search", "training", "reading", "scale"]
+NAMES = [
+    *SPEED,
+    "quality",
+    "next_visit",
+    "feedback",
+    "cold_start",
+    "sources",
+    "approaches",
+    "stylize",
+    "inspect",
+]
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 
