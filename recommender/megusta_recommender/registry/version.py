@@ -28,6 +28,9 @@ from megusta_recommender.ranking.model import Model
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.registry.photo_table import PhotoTable
 from megusta_recommender.retrieval.filters import Facets
+from megusta_recommender.search.encoders import SearchEncoder
+from megusta_recommender.search.passages import listing_passages
+from megusta_recommender.search.text_index import TextIndex
 from megusta_recommender.store.user_keys import UserKeys
 
 FORMAT = 4
@@ -37,6 +40,7 @@ REPORT = "report.html"
 SOURCES = "sources.json"
 CATALOGUE = "model/features/catalogue"
 PHOTO_INDEX = "photos/index.faiss"
+TEXT_ENCODERS, TEXT_INDEX = "search/encoders", "search/index"
 UNREADABLE = (OSError, ValueError, TypeError, EOFError)  # what a part of a damaged version raises
 MOST_DECODED = 4096  # restaurants that a process keeps as objects
 
@@ -87,6 +91,7 @@ class Version:
     def open_personal_parts(self) -> None:
         """Opens all that an erasure rewrites, so that this object never mixes the old and the new."""
         _ = self.model, self.user_ids, self.reviews, self.events, len(self.photo_table) and self._index_file
+        _ = self.text_index
 
     def is_rewritten(self) -> bool:
         """Returns whether another folder has taken the version's name since it was opened."""
@@ -154,6 +159,22 @@ class Version:
         return PhotoIndex.load(Path(f"/dev/fd/{self._index_file}"))
 
     @cached_property
+    def text_index(self) -> TextIndex | None:
+        return TextIndex.load(folder) if (folder := self.folder / TEXT_INDEX).exists() else None
+
+    @cached_property
+    def listing_index(self) -> TextIndex:
+        """Stands in, by the restaurants' own words, in a version that was written with no text index."""
+        return TextIndex.of(
+            listing_passages(enumerate(map(self.restaurant, range(len(self.restaurant_ids)))))
+        )
+
+    @cached_property
+    def search_encoders(self) -> dict[str, SearchEncoder]:
+        """The text encoders, by the name of their vector space."""
+        return {folder.name: SearchEncoder(folder) for folder in self.folder.glob(f"{TEXT_ENCODERS}/*")}
+
+    @cached_property
     def _index_file(self) -> int:
         """The index's open file, which costs nothing to hold, unlike the library that reads it."""
         return self._hold_open(PHOTO_INDEX)
@@ -189,7 +210,7 @@ def write_version(
     if not has_photos:
         without_photos = replace(dataset, photos=dataset.photos[np.arange(0)])
         photo_features = np.zeros((0, model.photo_projection.width), np.float32)
-        PhotoTable.of(without_photos, [], [], photo_features).save(folder / "photos")
+        PhotoTable.of(without_photos, [], [], photo_features, np.zeros(0, bool)).save(folder / "photos")
     manifest = Manifest(
         FORMAT,
         datetime.now(UTC),
@@ -227,8 +248,8 @@ def write_photos(
         order = dataset.photos.restaurant.argsort(kind="stable")
         photos, digests = dataset.photos[order], [embedded.digests[row] for row in order]
         owners = [user_key(dataset.user_ids[user]) if user >= 0 else "" for user in photos.user.tolist()]
-        table = PhotoTable.of(replace(dataset, photos=photos), digests, owners, photo_features[order])
-        table.save(folder / "photos")
+        columns = digests, owners, photo_features[order], encoder.are_documents(embedded.vectors)[order]
+        PhotoTable.of(replace(dataset, photos=photos), *columns).save(folder / "photos")
         PhotoIndex.build(embedded.vectors, order=order).save(folder / PHOTO_INDEX)
 
 

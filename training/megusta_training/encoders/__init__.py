@@ -4,46 +4,46 @@ To add a pretrained one, write a module with `BLOCKS` and a `network` like those
 """
 
 import importlib
-import os
-import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from megusta_common.errors import MegustaError
-from megusta_common.progress import log
 from megusta_embeddings.encoder import Encoder
+from megusta_training.encoders.export_cache import cached_export
+from megusta_training.encoders.quantisation import quantise_cnn, quantise_transformer
+from megusta_training.encoders.weights import weights_folder
 
 PRETRAINED = {
+    "siglip": "google/siglip-base-patch16-224",
     "resnet50": "timm/resnet50.tv_in1k",
     "inception_v3": "timm/inception_v3.tv_in1k",
     "dinov2": "facebook/dinov2-small",
 }
-# Those that keep a cosine of 0.99 in int8, each with how many of its first convolutions stay in floats.
-QUANTISED = {"resnet50": 0, "inception_v3": 5}
+DEFAULT = "siglip"
+# Those that keep a cosine of 0.99 in int8, each with its way there.
+QUANTISED: dict[str, Callable[[Any], Any]] = {
+    "siglip": quantise_transformer,
+    "resnet50": quantise_cnn,
+    "inception_v3": partial(quantise_cnn, float_convolutions=5),
+}
+IMAGE_TEXT = ("siglip",)  # trained on whole pictures with their captions, so they have a text tower
 AUTOENCODER = "autoencoder"
 ENCODERS = (*PRETRAINED, AUTOENCODER)
 # ImageNet networks learn from close crops, and tell dishes apart better without a photo's edges.
 MARGIN = 1 / 16
-WEIGHT_FILES = ("config.json", "model.safetensors")
+NEURONS = "_neurons"  # after a transformer block's name, it names the hidden layer of that block's MLP
 RECIPE = 1  # raise it when a network or the export changes, so that earlier exports are passed over
 
 
-def exported(name: str = "resnet50") -> Encoder:
+def exported(name: str = DEFAULT) -> Encoder:
     """Returns a pretrained encoder from the user's cache.
 
     Only the first call, which exports it, needs Keras.
     """
     check_pretrained(name)
-    exports = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "megusta" / "encoders"
-    folder = exports / f"{name}-{RECIPE}"
-    if not folder.exists():
-        exports.mkdir(parents=True, exist_ok=True)
-        with FileLock(exports / f"{name}.lock"):
-            if not folder.exists():
-                _export(name, folder)
-    return Encoder(folder)
+    return Encoder(cached_export(name, RECIPE, partial(_export, name)))
 
 
 def network(name: str) -> Any:
@@ -58,6 +58,11 @@ def blocks(name: str) -> list[str]:
     return list(importlib.import_module(f"{__name__}.{name}").BLOCKS)
 
 
+def margin(name: str) -> float:
+    """Returns the share of a photo that is trimmed from each edge before an encoder sees it."""
+    return 0.0 if name in IMAGE_TEXT else MARGIN
+
+
 def check_pretrained(name: str) -> None:
     """Raises an error that lists the choices, unless `name` is a pretrained encoder."""
     if name == AUTOENCODER:
@@ -66,36 +71,9 @@ def check_pretrained(name: str) -> None:
         raise MegustaError(f"There is no encoder called {name!r}. Choose from: {', '.join(ENCODERS)}.")
 
 
-def weights_folder(repository: str) -> Path:
-    """Returns a folder with the repository's weights: under $MEGUSTA_WEIGHTS if set, or else a download."""
-    needed = " and ".join(WEIGHT_FILES)
-    if root := os.environ.get("MEGUSTA_WEIGHTS"):
-        folder = Path(root).absolute() / repository
-        if not all((folder / name).is_file() for name in WEIGHT_FILES):
-            raise MegustaError(f"MEGUSTA_WEIGHTS is set, so {folder} must hold {needed}.")
-        return folder
-
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import hf_hub_download
-
-    try:
-        downloads = [hf_hub_download(repository, name) for name in WEIGHT_FILES]
-    except Exception as error:  # the hub's own, its HTTP client's and the system's
-        raise MegustaError(
-            f"Could not download the weights of {repository} ({type(error).__name__}). Without a network, "
-            f"copy {needed} from https://huggingface.co/{repository} into FOLDER/{repository}/ "
-            "and set MEGUSTA_WEIGHTS=FOLDER."
-        ) from error
-    return Path(downloads[0]).parent
-
-
 def _export(name: str, folder: Path) -> None:
-    log.info("Exporting the %s encoder to %s. This is done once, and takes up to a minute.", name, folder)
     model = network(name)
 
     from megusta_training.encoders.export import export
 
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        draft = Path(scratch) / name
-        export(model, name, draft)
-        draft.rename(folder)
+    export(model, name, folder)
