@@ -13,6 +13,7 @@ from benchmarks.table import Row
 from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import unit
 from megusta_training.encoders import PRETRAINED, exported, network
+from megusta_training.encoders.weights import REVISIONS
 
 SAMPLE = 12  # photos of each data set
 
@@ -33,7 +34,7 @@ def compare(name: str, photos: list[bytes], python: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         inputs, outputs = Path(scratch, "pictures.npy"), Path(scratch, "vectors.npy")
         np.save(inputs, pictures)
-        command = [python, PEERS / "sources.py", PRETRAINED[name], inputs, outputs]
+        command = [python, PEERS / "sources.py", PRETRAINED[name], REVISIONS[PRETRAINED[name]], inputs, outputs]
         subprocess.run(command, check=True, env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"})
         theirs = unit(np.load(outputs))
     floats = unit(network(name).predict(pictures.astype(np.float32), batch_size=8, verbose=0))
