@@ -42,7 +42,7 @@ def planted(tmp_path_factory):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}},
+        {"encoder": "resnet50", "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}},
         {
             "preset": "thesis",
             "augment": "minority",
