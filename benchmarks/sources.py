@@ -34,7 +34,14 @@ def compare(name: str, photos: list[bytes], python: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         inputs, outputs = Path(scratch, "pictures.npy"), Path(scratch, "vectors.npy")
         np.save(inputs, pictures)
-        command = [python, PEERS / "sources.py", PRETRAINED[name], REVISIONS[PRETRAINED[name]], inputs, outputs]
+        command = [
+            python,
+            PEERS / "sources.py",
+            PRETRAINED[name],
+            REVISIONS[PRETRAINED[name]],
+            inputs,
+            outputs,
+        ]
         subprocess.run(command, check=True, env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"})
         theirs = unit(np.load(outputs))
     floats = unit(network(name).predict(pictures.astype(np.float32), batch_size=8, verbose=0))

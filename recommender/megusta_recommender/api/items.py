@@ -52,7 +52,7 @@ def _best_photos(snapshot: Snapshot, rows: list[int], profiles: Sequence[UserPro
     for number, own in enumerate(map(live_photos.for_restaurant, rows)):
         if len(own.photos) > 1:
             preference = _photo_preference(snapshot, profiles) if preference is None else preference
-            best[number] = live_photos.photo_id(own.photos[_appeal(own, preference).argmax()])
+            best[number] = live_photos.photo_id(own.photos[int(_appeal(own, preference).argmax())])
         elif own.photos:
             best[number] = live_photos.photo_id(own.photos[0])
     return best

@@ -58,8 +58,8 @@ class PhotoTable:
     def take(self, kept: Mask) -> Self:
         old = self.columns
         starts = starts_of(np.bincount(old.restaurant[kept], minlength=len(old.starts) - 1))
-        columns = old.restaurant, old.digest, old.owner, old.photo_features, old.is_document
-        return type(self)(self.ids.take(kept), PhotoColumns(starts, *(column[kept] for column in columns)))
+        columns = old.restaurant[kept], old.digest[kept], old.owner[kept], old.photo_features[kept]
+        return type(self)(self.ids.take(kept), PhotoColumns(starts, *columns, old.is_document[kept]))
 
     def save(self, folder: Path) -> None:
         self.ids.save(folder / "ids")
