@@ -6,7 +6,7 @@ from typing import Any
 
 
 def open_session(graph: bytes | Path) -> Any:
-    """Returns a session that runs on its caller's thread. Weights beside a graph's file stay memory-mapped."""
+    """Returns a session of one thread. Weights beside a graph's file stay memory-mapped."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
