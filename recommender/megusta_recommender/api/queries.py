@@ -35,9 +35,9 @@ def build_query(
     model, recent = snapshot.model, snapshot.recent_visitors
     has_events = model.features.reads_events or any(profile.events for profile in profiles)
     if has_events or recent:
-        asked = list(zip(requests, profiles, strict=True))
-        profiles = [profile if request.at else _up_to_now(profile) for request, profile in asked]
-        moments = [_moment(request.at, profile) for request, profile in asked]
+        asked, now = list(zip(requests, profiles, strict=True)), _now(model.features.reads_events)
+        profiles = [profile if request.at else _up_to_now(profile, now) for request, profile in asked]
+        moments = [_moment(request.at, profile, now) for request, profile in asked]
     query = Query.of_profiles(profiles, photo, moments if has_events else None)
     if recent:
         fading = np.array([2 ** (-abs(day - recent.day) / HALF_LIFE) for day, _ in moments], np.float32)
@@ -50,23 +50,29 @@ def build_query(
     return query
 
 
-def _up_to_now(profile: UserProfile) -> UserProfile:
+def _now(by_the_minute: bool) -> float:
+    """Returns the end of this minute or of this day, so that a repeated request gets the same answer."""
+    steps = 24 * 60 if by_the_minute else 1
+    return math.ceil(today() * steps) / steps
+
+
+def _up_to_now(profile: UserProfile, now: float) -> UserProfile:
     """Takes events of the coming day to have just happened, as a sender's clock or time zone may be ahead."""
-    log, now = profile.events, today()
+    log = profile.events
     if not log or not len(log.day) or not log.day.item(-1) > now:
         return profile
     day = np.where(log.day <= now + DAYS_OF_GRACE, np.minimum(log.day, now), log.day)
     return replace(profile, events=replace(log, day=day))
 
 
-def _moment(at: str | None, profile: UserProfile) -> Moment:
+def _moment(at: str | None, profile: UserProfile, now: float) -> Moment:
     """Where the request gives no local offset, the clock is that of the person's latest event."""
     time = None if at is None else query_moment(at)
     if time and (offset := time.utcoffset()):
         return Moment(time.timestamp() / SECONDS_A_DAY, offset.total_seconds() / 3600)
     latest = profile.events.utc_offset[-LATEST_CLOCKS:].tolist() if profile.events else []
     hours = next((hours for hours in reversed(latest) if not math.isnan(hours)), math.nan)
-    day = today() if time is None else time.replace(tzinfo=UTC).timestamp() / SECONDS_A_DAY
+    day = now if time is None else time.replace(tzinfo=UTC).timestamp() / SECONDS_A_DAY
     if at is None or time is None or time.tzinfo:
         return Moment(day, hours)
     if is_date_alone(at):

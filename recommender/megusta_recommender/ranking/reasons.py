@@ -11,7 +11,7 @@ from megusta_recommender.core.arrays import Floats, Rows, unit
 from megusta_recommender.core.nearness import kilometres
 from megusta_recommender.core.query import Query, UserProfile, as_given
 from megusta_recommender.core.recent_events import HOUR, RecentEvents, hours_alike, visits_in
-from megusta_recommender.data.dataset import BOOKING, CLICK, ORDER, SAVE, is_dislike, is_visit, today
+from megusta_recommender.data.dataset import BOOKING, CLICK, ORDER, REVIEW, SAVE, is_dislike, is_visit, today
 from megusta_recommender.data.ids import folded_name
 from megusta_recommender.ranking.lists import ServedModel
 from megusta_recommender.signals.base import Topic
@@ -97,7 +97,7 @@ class ReasonWriter:
         there, you, verb = log.restaurant == row, self.you.capitalize(), self._verb(row)
         kinds, days = log.kind[there], log.day[there & (log.visit_number > 0)]
         visits = len(days) if verb else len(days[~(days > today())])  # DATA may have bookings ahead
-        if visits > 1 or verb:
+        if verb or (visits > 1 and (kinds[is_visit(kinds)] != REVIEW).any()):  # a review may be an edit
             times = {1: "once", 2: "twice"}.get(visits, f"{visits:,} times")
             return f"{you} {verb or 'went'} here {times}"
         if is_visit(kinds).any():
