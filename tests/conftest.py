@@ -34,6 +34,9 @@ SLOWEST_FIRST = [
     "docs",
 ]
 
+# The default encoders take 330 MB in each version. Tests that are not about them go without.
+LIGHT = {"encoder": "resnet50", "search": {"meaning": False}}
+
 # These train a model, load a pretrained CNN, start a Ray cluster or install packages.
 SLOW_FIXTURES = {
     "trained_home",
@@ -106,8 +109,10 @@ def city_with_orders(made_once):
 
 @pytest.fixture(scope="session")
 def trained_home(city, made_once, tmp_path_factory):
-    """Trained once on the sample city, or named by MEGUSTA_TEST_HOME. Do not change it."""
-    ready = os.environ.get("MEGUSTA_TEST_HOME") or made_once("home", lambda home: megusta.train(city, home))
+    """Trained once on the sample city with `LIGHT`, or named by MEGUSTA_TEST_HOME. Do not change it."""
+    ready = os.environ.get("MEGUSTA_TEST_HOME") or made_once(
+        "home", lambda home: megusta.train(city, home, **LIGHT)
+    )
     # A copy each: the journal that comes and goes with one worker's reading would trip another's copying.
     return shutil.copytree(ready, tmp_path_factory.mktemp("trained") / "home")
 

@@ -135,7 +135,7 @@ def test_any_form_gives_the_latest_rating_of_each_pair(tmp_path_factory, rows, w
         dataset, report = read_data(source)
         assert reviews_of(dataset) == [latest[pair] for pair in sorted(latest)]
         assert dataset.user_ids == sorted({row[0] for row in rows})
-        assert len(latest) + sum(remark.count for remark in report.tables[0].skipped) == len(rows)
+        assert len(dataset.events) + sum(remark.count for remark in report.tables[0].skipped) == len(rows)
 
 
 @settings(max_examples=200)

@@ -5,11 +5,12 @@ import pytest
 
 import megusta
 from megusta_training.sample_city import write_sample_city
+from tests.conftest import LIGHT
 
 
 @pytest.fixture(scope="session")
 def quick():
-    return {"folds": 2, "network": {"epochs": 2, "id_dropout": [1.0], "photo_dropout": [1.0]}}
+    return LIGHT | {"folds": 2, "network": {"epochs": 2, "id_dropout": [1.0], "photo_dropout": [1.0]}}
 
 
 @pytest.fixture(scope="session")

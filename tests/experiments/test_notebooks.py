@@ -46,7 +46,8 @@ def test_it_has_no_outputs_and_uses_only_the_public_api(name):
 
 def test_explore(executed):
     found = executed("explore")
-    assert found["summary"].reviews.sum() == len(found["reviews"]) == 8000
+    assert found["summary"].reviews.sum() == len(found["reviews"])
+    assert found["reviews"].rating.count() == 8000
     assert len(found["figure"].axes) == 6
 
 

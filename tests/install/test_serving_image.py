@@ -11,6 +11,7 @@ import pytest
 
 import megusta
 from benchmarks.server import running
+from tests.search.conftest import searchable_home, town_data  # noqa: F401 (fixtures)
 from tests.service.conftest import Client
 
 
@@ -48,8 +49,9 @@ def test_it_answers_as_the_checkout_does(client, trained_home):
     assert client.recommend(**request) == json.loads(expected)
 
 
-def test_it_searches_by_words(client):
-    assert "Burgers" in client.ok("GET", "/v1/search?q=hamburguesas")["items"][0]["categories"]
+def test_it_searches_by_meaning(python, searchable_home, tmp_path):  # noqa: F811
+    command = [python, "-m", "megusta", "search", "hamburguesas", "--json", "--home", searchable_home]
+    assert "Burgers" in json.loads(subprocess.check_output(command, cwd=tmp_path))["items"][0]["categories"]
 
 
 def test_it_takes_writes_and_photos(client, city):

@@ -22,6 +22,7 @@ from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.ranker.calibration import platt_scaling
 from megusta_training.settings import Settings
+from tests.conftest import LIGHT
 
 COLOURS = {"red": (200, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 200)}
 
@@ -42,7 +43,7 @@ def planted(tmp_path_factory):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"encoder": "resnet50", "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}},
+        {"network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}},
         {
             "preset": "thesis",
             "augment": "minority",
@@ -54,7 +55,7 @@ def planted(tmp_path_factory):
 )
 def test_a_photo_of_the_dish_that_people_like_raises_the_score(planted, settings):
     home = planted.parent / "home"  # shared, for its vectors
-    Home(home).promote(megusta.train(planted, home, folds=2, validation=0.3, **settings).version)
+    Home(home).promote(megusta.train(planted, home, folds=2, validation=0.3, **LIGHT | settings).version)
     reviews = pd.read_csv(planted / "reviews.csv").merge(pd.read_csv(planted / "photos.csv"))
     dish = reviews.path.str.split("/").str[-2]
     worst, *_, best = reviews.rating.groupby(dish).mean().sort_values().index

@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 import megusta
 from megusta_recommender.registry.home import Home
 from megusta_training.ranker.calibration import platt_scaling
+from tests.conftest import LIGHT
 
 QUICK = {"folds": 2, "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}}
 
@@ -60,7 +61,7 @@ def test_the_same_seed_gives_the_same_model_with_every_input_read(city, tmp_path
     network = {"epochs": 2, "id_dropout": [0.5], "photo_dropout": [0.5]}
     answers = []
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        megusta.train(city, tmp_path / name, seed=seed, folds=2, network=network)
+        megusta.train(city, tmp_path / name, seed=seed, folds=2, network=network, **LIGHT)
         items = megusta.load(tmp_path / name).recommend(user_id="u1", limit=50).items
         answers.append([(item.restaurant_id, item.score, item.relevance) for item in items])
     assert graph_of(tmp_path / "a").users.shape[1] == 8 and graph_of(tmp_path / "a").photo_width

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from megusta_embeddings.files import photo_files
+from megusta_recommender.registry.home import Home
 
 pytestmark = pytest.mark.slow
 
@@ -32,8 +33,8 @@ def test_a_folder_as_people_have_them(encoder, dishes, tmp_path):
         )
 
 
-def test_one_photo_with_a_homes_encoder(encoder, dishes, trained_home, tmp_path):
-    photo = photo_files(dishes)[0]
+def test_one_photo_with_a_homes_encoder(dishes, trained_home, tmp_path):
+    photo, encoder = photo_files(dishes)[0], Home(trained_home).current().encoder
     assert embed(photo, "--home", trained_home, "--out", tmp_path / "one.npz").returncode == 0
     with np.load(tmp_path / "one.npz") as arrays:
         assert np.array_equal(arrays["vectors"], [encoder.embed(photo.read_bytes())])

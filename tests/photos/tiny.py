@@ -10,7 +10,11 @@ from megusta_training.backend import keras
 SIDE = 16
 BLOCKS = ["first", "second", "third"]
 TUNING = {"blocks": 2, "epochs": 2, "learning_rate": 0.003}
-QUICK = {"folds": 2, "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}}
+QUICK = {
+    "search": {"meaning": False},
+    "folds": 2,
+    "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]},
+}
 
 
 def network(name="resnet50"):

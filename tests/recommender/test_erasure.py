@@ -16,6 +16,7 @@ from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.registry.home import Home
 from megusta_training.evaluation.record import trained_on
+from tests.conftest import LIGHT
 from tests.recommender.conftest import files_with, on_both_stores
 from tests.recommender.test_versions import damage
 
@@ -183,7 +184,7 @@ def test_the_next_training_learns_the_live_changes_and_forgets_the_erased(
     held = worker.user("newcomer")
 
     brief = {"epochs": 1, "id_dropout": [0.5], "photo_dropout": [1.0]}
-    Home(home).promote(megusta.train(city, home, promote=False, folds=2, network=brief).version)
+    Home(home).promote(megusta.train(city, home, promote=False, folds=2, network=brief, **LIGHT).version)
     assert worker.catch_up()["version"] == "v2"
     assert (worker.user("newcomer").reviews, worker.user("newcomer").photos) == (held.reviews, held.photos)
     assert len(worker.photos("nova").items) == 1

@@ -43,23 +43,25 @@ def ids(reply):
 
 
 @pytest.fixture(scope="session")
-def town_data(tmp_path_factory):
-    data = tmp_path_factory.mktemp("search") / "data"
+def town_data(made_once):
+    return made_once("town", write_town)
+
+
+def write_town(data):
     write_sample_city(data, users=80, restaurants=40, reviews=900, photos=16)
     written = pd.DataFrame(WRITTEN, columns=["user_id", "restaurant_id", "text"]).assign(rating=4)
     for name, more in ("restaurants.csv", pd.DataFrame(ADDED)), ("reviews.csv", written):
         pd.concat([pd.read_csv(data / name, dtype=str), more]).to_csv(data / name, index=False)
     (data / "photos" / "unnamed").mkdir()
     (data / "photos" / "unnamed" / "only.jpg").write_bytes(dish("Pizza"))
-    return data
 
 
 @pytest.fixture(scope="session")
-def searchable_home(town_data):
-    """Do not change it."""
-    home = town_data.with_name("home")
-    megusta.train(town_data, home, folds=2, network={"epochs": 1, "id_dropout": [1], "photo_dropout": [1]})
-    return home
+def searchable_home(town_data, made_once, tmp_path_factory):
+    """It has the default encoders. Do not change it."""
+    network = {"epochs": 1, "id_dropout": [1], "photo_dropout": [1]}
+    ready = made_once("town-home", lambda home: megusta.train(town_data, home, folds=2, network=network))
+    return copy_home(ready, tmp_path_factory.mktemp("searchable") / "home")
 
 
 @pytest.fixture(scope="session")
