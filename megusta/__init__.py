@@ -145,7 +145,7 @@ def read(data: "str | Path | DataFrame", *, reading: ReadOptions | None = None) 
 def write_sample_city(folder: str | Path, **sizes: int) -> Path:
     """Writes an invented city into a new DATA folder, and returns that folder.
 
-    Its size can be given as `users`, `restaurants`, `reviews` and `photos`, and its randomness as `seed`.
+    Its size can be given as `users`, `restaurants`, `reviews`, `orders` and `photos`, and its `seed` too.
     """
     from megusta_training import sample_city
 

@@ -15,6 +15,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import megusta
+from megusta_recommender.core import kernels
 from megusta_training.sample_city import write_sample_city
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -76,6 +77,14 @@ def copy_home(home, copy):
         (os.link if Path(source).match("search/encoders/*/encoder.bin") else shutil.copy2)(source, target)
 
     return shutil.copytree(home, copy, copy_function=copy_file)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels_compiled(worker_id):
+    """Workers compile from both ends of the list, and find the other half in Numba's cache."""
+    if worker_id != "master":
+        for kernel in kernels.KERNELS[:: -1 if int(worker_id[2:]) % 2 else 1]:
+            kernel.compile()
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,14 @@ import pandas as pd
 import pytest
 
 import megusta
+from megusta_recommender.data.reader import read_data
 from megusta_training.dataset.replay import Replay
+from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingSet
+from megusta_training.evaluation import next_visit, validation
+from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.sample_city import write_sample_city
+from megusta_training.settings import Settings
 
 pytestmark = pytest.mark.slow
 
@@ -60,11 +65,17 @@ def test_random_orders_show_no_skill_at_the_next_visit(random_orders, quick, tmp
     assert figures["next_ndcg10"] == pytest.approx(4.54 / 60, abs=0.03)
 
 
-def test_a_query_that_holds_its_own_visit_is_caught(random_orders, quick, tmp_path, monkeypatch):
-    honest = Replay.query
+def test_a_query_that_holds_its_own_visit_is_caught(random_orders, monkeypatch):
+    training_set = TrainingSet.without_photos(read_data(random_orders)[0], Settings())
+    test, honest = validation.test_set_of(training_set, Split.of(training_set).test, 300), Replay.query
+
+    def ndcg_of_own_visits():
+        (baseline,) = next_visit.own_visits(test)
+        return Evaluator(test, baseline, []).figures(baseline)["next_ndcg10"]
 
     def leaking(self):
         return honest(replace(self, entries=np.minimum(self.entries + 1, len(self.log.day) - 1)))
 
+    assert ndcg_of_own_visits() == pytest.approx(4.54 / 60, abs=0.03)
     monkeypatch.setattr(Replay, "query", leaking)
-    assert megusta.train(random_orders, tmp_path, **quick).report.figures["next_ndcg10"] > 0.5
+    assert ndcg_of_own_visits() > 0.5

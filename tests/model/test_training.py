@@ -57,7 +57,10 @@ def test_it_finds_the_planted_taste_for_a_cuisine(trained_home, city):
 
 
 @pytest.mark.slow
-def test_the_same_seed_gives_the_same_model_with_every_input_read(city, tmp_path):
+def test_the_same_seed_gives_the_same_model_with_every_input_read(tmp_path):
+    city = megusta.write_sample_city(
+        tmp_path / "city", users=150, restaurants=60, reviews=2500, photos=60, dated=False
+    )
     network = {"epochs": 2, "id_dropout": [0.5], "photo_dropout": [0.5]}
     answers = []
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):

@@ -172,7 +172,7 @@ def test_an_erased_id_cannot_be_found_by_guessing(worker, home, database, tmp_pa
 
 
 def test_the_next_training_learns_the_live_changes_and_forgets_the_erased(
-    worker, home, city, regular, places, picture, ids
+    worker, home, city, regular, places, picture, ids, monkeypatch
 ):
     worker.put_restaurant("nova", name="Nova")
     worker.feedback(
@@ -183,6 +183,7 @@ def test_the_next_training_learns_the_live_changes_and_forgets_the_erased(
     worker.erase_user(regular)
     held = worker.user("newcomer")
 
+    monkeypatch.setattr("megusta_training.evaluation.validation.predict_rival", lambda *_: None)  # it is slow
     brief = {"epochs": 1, "id_dropout": [0.5], "photo_dropout": [1.0]}
     Home(home).promote(megusta.train(city, home, promote=False, folds=2, network=brief, **LIGHT).version)
     assert worker.catch_up()["version"] == "v2"

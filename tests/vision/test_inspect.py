@@ -15,6 +15,7 @@ from megusta_training.inspection.comparison import NetworkPair, compare_channels
 from megusta_training.inspection.report import write_page
 from megusta_training.inspection.settings import InspectSettings
 from megusta_training.pixels.pictures import as_pixels
+from tests.search.conftest import searchable_home, town_data  # noqa: F401 (fixtures)
 
 SETTINGS = InspectSettings(layers=["copies"], size=32, steps=40)
 
@@ -80,7 +81,8 @@ def test_a_folder_is_fine_tuned_and_reported(run, small_cnn, striped, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_version_with_a_heat_map(run, home, photo, tmp_path, monkeypatch):
+def test_a_version_with_a_heat_map(run, searchable_home, photo, tmp_path, monkeypatch):  # noqa: F811
+    home = searchable_home
     monkeypatch.setattr(occlusion, "CELLS", 3)
     with closing(megusta.load(home)) as recommender:
         user = recommender.some_users().user_ids[0]

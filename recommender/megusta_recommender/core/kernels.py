@@ -38,7 +38,7 @@ Block = Annotated[NDArray[np.float32], "float32", 3, "A"]
 
 # Sums may be reordered, which lets them use vector instructions. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
-_KERNELS: list["Kernel[..., Any]"] = []
+KERNELS: list["Kernel[..., Any]"] = []
 _NEW_HELPERS: list[Callable[..., Any]] = []
 
 
@@ -61,7 +61,7 @@ class Kernel(Generic[Arguments, Result]):
     def __init__(self, function: Callable[Arguments, Result]) -> None:
         self._function = function
         self._compiled: Callable[..., Result] | None = None
-        _KERNELS.append(self)
+        KERNELS.append(self)
 
     def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
         return (self._compiled or self.compile())(*arguments)
@@ -97,7 +97,7 @@ class Kernel(Generic[Arguments, Result]):
 
 def compile_all() -> None:
     """Compiles every kernel now, so that no request has to."""
-    for kernel in _KERNELS:
+    for kernel in KERNELS:
         kernel.compile()
 
 

@@ -1,7 +1,7 @@
 """What a person's returns, clicks and saves are worth where the ranker has not learned it.
 
 A model that was trained on reviews alone still meets them live. Its `relevance` is then the chance of a first
-visit, and is mixed with the person's own counts as in a Chinese restaurant process (Aldous, 1985).
+visit, and is mixed with the person's own counts as in a Chinese restaurant process.
 """
 
 import numpy as np
