@@ -29,8 +29,8 @@ COLD_START_LISTS = 10  # the share of users with a list of hidden restaurants, o
 MASKED_LOGIT = -1e4
 
 # The last axis of a list's target: a restaurant's gain, its sampling correction, whether it was retrieved,
-# and whether the list stands for the whole catalogue.
-GAIN, LOG_Q_CORRECTION, RETRIEVED, IS_FULL_CATALOGUE = range(4)
+# whether the list stands for the whole catalogue, and the correction among the retrieved alone.
+GAIN, LOG_Q_CORRECTION, RETRIEVED, IS_FULL_CATALOGUE, CANDIDATE_CORRECTION = range(5)
 
 # A list's restaurants, the positives first, with the `LOG_Q_CORRECTION` and the `RETRIEVED` of each.
 SampledList = tuple[Rows, NDArray[np.float64], Mask]
@@ -86,14 +86,14 @@ class NegativeSampler:
         self.starts = starts_of(self.sizes)
 
     def examples(self, query: Query, sample: list[Positives], candidates: int, scope: Scope) -> Examples:
-        """Returns a list for each person of the query, with a target of [lists, LENGTH, 4]."""
+        """Returns a list for each person of the query, with a target of [lists, LENGTH, 5]."""
         catalogue, histories = self.stages.features.catalogue, query.histories
         # A hidden restaurant has no reviews to be found by, but a person still knows the way back to it.
         retrieved = self.stages.retriever.retrieve(
             query, catalogue, candidates, self.is_warm if scope == "new" else None, scope
         )
         lists = np.zeros((len(sample), LENGTH), np.int32)
-        targets: Floats = np.zeros((*lists.shape, 4), np.float32)
+        targets: Floats = np.zeros((*lists.shape, 5), np.float32)
         targets[..., LOG_Q_CORRECTION] = MASKED_LOGIT
         for person, (positives, own, row, target) in enumerate(
             zip(sample, retrieved, lists, targets, strict=True)
@@ -110,6 +110,9 @@ class NegativeSampler:
             target[: len(restaurants), LOG_Q_CORRECTION] = offsets
             target[: len(restaurants), RETRIEVED] = was_retrieved
             target[:, IS_FULL_CATALOGUE] = not positives.cold_start
+        among_retrieved = np.where(targets[..., RETRIEVED], targets[..., LOG_Q_CORRECTION], 0)
+        among_retrieved -= among_retrieved.max(axis=1, keepdims=True)
+        targets[..., CANDIDATE_CORRECTION] = np.where(targets[..., RETRIEVED], among_retrieved, MASKED_LOGIT)
         return Examples.of(self.stages, query, lists, targets)
 
     def _cold_list(self, positives: Positives) -> SampledList:

@@ -14,10 +14,10 @@ from megusta_training.backend import device_scope, devices, keras, round_to_devi
 from megusta_training.batches import ShuffledBatches
 from megusta_training.dataset.examples import Examples
 from megusta_training.dataset.listwise import (
+    CANDIDATE_CORRECTION,
     GAIN,
     IS_FULL_CATALOGUE,
     LOG_Q_CORRECTION,
-    MASKED_LOGIT,
     RETRIEVED,
 )
 from megusta_training.dataset.out_of_fold import RELEVANCE
@@ -90,10 +90,10 @@ def listwise_loss(target: Any, logits: Any) -> Any:
     compared.
     """
     gain, retrieved = target[..., GAIN], target[..., RETRIEVED]
-    logits = logits + target[..., LOG_Q_CORRECTION]
     candidate_loss = -ops.sum(
-        gain * retrieved * ops.log_softmax(logits + MASKED_LOGIT * (1 - retrieved)), axis=1
+        gain * retrieved * ops.log_softmax(logits + target[..., CANDIDATE_CORRECTION]), axis=1
     )
+    logits = logits + target[..., LOG_Q_CORRECTION]
     log_partition = ops.logsumexp(logits, axis=1)
     catalogue_loss = ops.sum(gain * (log_partition[:, None] - logits), axis=1)
     penalty = NORMALISATION_WEIGHT * target[:, 0, IS_FULL_CATALOGUE] * log_partition**2

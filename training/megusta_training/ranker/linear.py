@@ -13,10 +13,10 @@ from megusta_recommender.core.arrays import Floats
 from megusta_recommender.signals.feature_set import UNREVIEWED
 from megusta_training.dataset.examples import Examples
 from megusta_training.dataset.listwise import (
+    CANDIDATE_CORRECTION,
     GAIN,
     IS_FULL_CATALOGUE,
     LOG_Q_CORRECTION,
-    MASKED_LOGIT,
     RETRIEVED,
 )
 
@@ -83,9 +83,9 @@ def linear_relevance(examples: Examples, scaler: FeatureScaler) -> LinearModel:
 
     def loss(point: NDArray[Any]) -> tuple[float, NDArray[Any]]:
         weights = basis @ point
-        logits = (rows @ weights.astype(np.float32)).reshape(gain.shape) + np.where(
-            retrieved, offset, MASKED_LOGIT
-        )
+        logits = (rows @ weights.astype(np.float32)).reshape(gain.shape) + examples.target[
+            ..., CANDIDATE_CORRECTION
+        ]
         value = list_gain @ logsumexp(logits, axis=1).astype(float) - (gain * logits).sum(dtype=float)
         error = softmax(logits, axis=1) * list_gain[:, None] - gain
         gradient = error.ravel() @ rows + RELEVANCE_RIDGE * weights
