@@ -1,7 +1,7 @@
 """Holds the photos that a version was trained with, grouped by restaurant."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -27,11 +27,7 @@ class PhotoColumns(Arrays):
     digest: NDArray[np.bytes_]
     owner: NDArray[np.bytes_]  # the key of the user whose review it came with, or empty
     photo_features: Floats
-    is_document: Mask = field(default_factory=lambda: np.zeros(0, bool))  # a menu, a receipt or the like
-
-    def __post_init__(self) -> None:
-        if not len(self.is_document):  # as in a version of an earlier release
-            object.__setattr__(self, "is_document", np.zeros(len(self.digest), bool))
+    is_document: Mask  # a menu, a receipt or the like
 
 
 @dataclass(frozen=True)

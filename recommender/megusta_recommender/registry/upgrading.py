@@ -127,7 +127,8 @@ def _update_layout(draft: Path) -> None:
     for old, new in RENAMED:
         if (draft / old).exists():
             (draft / old).rename(draft / new)
-    model = draft / "model"
+    model, photos = draft / "model", draft / "photos" / "columns"
+    np.save(photos / "is_document.npy", np.zeros(len(np.load(photos / "digest.npy", mmap_mode="r")), bool))
 
     def load(name: str) -> NDArray[Any]:
         return np.asarray(np.load(model / f"{name}.npy"))
