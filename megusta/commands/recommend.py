@@ -9,6 +9,7 @@ import typer
 
 import megusta
 from megusta.commands.options import DatabaseOption, HomeOption
+from megusta.commands.terminal import echo_printable
 from megusta_common.progress import log, track
 from megusta_recommender.schemas.replies import Items
 from megusta_recommender.schemas.requests import MOST_ITEMS
@@ -79,4 +80,4 @@ def _print_list(reply: Items) -> None:
         restaurant = f"{item.restaurant_id:<{width}}  {item.name or ''}"
         restaurant += "" if item.distance_km is None else f" ({item.distance_km:.1f} km)"
         line = f"{rank:>4}  {item.relevance:>9.3g}  {score:>5}  {restaurant}"
-        typer.echo("".join(filter(str.isprintable, line)).rstrip())  # a name cannot steer the terminal
+        echo_printable(line)

@@ -8,6 +8,7 @@ import typer
 
 import megusta
 from megusta.commands.options import DatabaseOption, HomeOption
+from megusta.commands.terminal import echo_printable
 from megusta_common.progress import log
 from megusta_recommender.schemas.requests import MOST_ITEMS
 
@@ -39,4 +40,4 @@ def search(
                 for match in item.matches or ()
             )
             line = f"{rank:>4}  {item.restaurant_id:<{width}}  {item.name or ''}  ({matched})"
-            typer.echo("".join(filter(str.isprintable, line)))  # a review cannot steer the terminal
+            echo_printable(line)
