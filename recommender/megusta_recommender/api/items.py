@@ -22,13 +22,11 @@ def build_scores(
     snapshot: Snapshot, request: ScoresRequest, predictions: Ranked, threshold: float | None
 ) -> list[Score]:
     """Pairs each id with its prediction. In `predictions`, which may be padded, row -1 is unknown."""
-    if request.point:
+    if request.point and snapshot.has_delivery_radii:
         delivers = snapshot.delivering_to(request.point)[predictions.rows]
         predictions = predictions._replace(relevance=predictions.relevance * delivers)
-    items, columns = (
-        [],
-        (*(column.tolist() for column in predictions), _distances(snapshot, predictions, request.point)),
-    )
+    columns = *(column.tolist() for column in predictions), _distances(snapshot, predictions, request.point)
+    items = []
     for restaurant_id, row, score, relevance, km in zip(
         map(normalised_id, request.restaurant_ids), *columns, strict=False
     ):

@@ -160,7 +160,7 @@ class Snapshot:
 
     def allowed(self, request: ListRequest) -> Mask | None:
         """Marks the restaurants that may be listed, or returns None for all. The mask is read-only."""
-        point = request.point if self._has_delivery_radii else None
+        point = request.point if self.has_delivery_radii else None
         if request.among is None and not request.exclude and not filters_on_facets(request) and not point:
             return None if self._all_listed else self._listed
         allowed = self._listed & self.delivering_to(point) if point else self._listed.copy()
@@ -224,7 +224,7 @@ class Snapshot:
         return bool(self._listed.all())
 
     @cached_property
-    def _has_delivery_radii(self) -> bool:
+    def has_delivery_radii(self) -> bool:
         return bool(self._facet_mask(lambda facets: facets.with_delivery_radius).any())
 
     @cached_property
