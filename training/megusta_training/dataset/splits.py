@@ -54,9 +54,8 @@ class Split:
         log = interactions.events if interactions.has_returns or interactions.has_interest else None
         rows = log.events() if log else reviews
         held_out = hold_out(rows, region, settings.validation, hidden_share / 2, seed)
-        if (
-            not settings.network.signals and not log
-        ):  # nothing can see the future, so any review may be an example
+        # Without signals nothing can see the future, so any review may be an example.
+        if not settings.network.signals and not log:
             rows = replace(rows, day=np.full(len(rows), np.nan))
         folds = _folds(rows, held_out.train, region, count, 1 / count, hidden_share, seed)
         # On large data the first few folds hold all the examples that a training takes.
@@ -80,8 +79,9 @@ def halve_by_user(dataset: Dataset, fold: Fold, seed: int) -> tuple[Fold, Fold]:
 
 def _with_timelines(folds: list[Fold], log: EventLog, reviews: Reviews) -> Iterator[Fold]:
     """Turns folds of the log's entries, of which the first is the hold-out, into folds of reviews."""
-    order, is_of_review = reviews.pair_keys().argsort(), is_visit(log.kind)
-    review = order[reviews.pair_keys()[order].searchsorted(log.events().pair_keys()[is_of_review])]
+    pairs, is_of_review = reviews.pair_keys(), is_visit(log.kind)
+    order = pairs.argsort()
+    review = order[pairs[order].searchsorted(log.events().pair_keys()[is_of_review])]
 
     def having(entries: Mask) -> Mask:
         return np.bincount(review[entries[is_of_review]], minlength=len(reviews)) > 0
