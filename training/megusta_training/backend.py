@@ -1,24 +1,40 @@
-"""Imports Keras without its start-up noise, and describes the devices that it runs on."""
+"""Imports Keras on TensorFlow, or else on PyTorch, and describes the devices that it runs on."""
 
 import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
-os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+from megusta_common.errors import MegustaError
+
+
+def _choose_backend() -> str:
+    installed = [name for name in ("tensorflow", "torch") if find_spec(name)]
+    if not installed:
+        raise MegustaError("This needs TensorFlow or PyTorch, and neither is installed.")
+    if (chosen := os.environ.get("KERAS_BACKEND") or installed[0]) not in installed:
+        raise MegustaError(f"KERAS_BACKEND is {chosen}, but here it can only be {' or '.join(installed)}.")
+    return chosen
+
+
+BACKEND = os.environ["KERAS_BACKEND"] = _choose_backend()
+# TensorFlow would take all of a GPU's memory at once, and leave FAISS none.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # oneDNN's kernels round differently from run to run, are slower on layers as narrow as ours, and with AVX2
 # take 300 times as long to convolve a batch of one.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
-import keras
+import keras  # noqa: E402 (it reads those variables)
 
 # It warns of retracing, where each trace is of a new model.
 logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 __all__ = [
+    "BACKEND",
     "device_name",
     "device_scope",
     "devices",
@@ -27,11 +43,14 @@ __all__ = [
     "on_gpu",
     "round_to_devices",
     "seed_everything",
+    "steps_per_execution",
 ]
 
 
 def devices() -> list[str]:
-    """Returns the GPUs that Keras sees, or else its CPU devices, of which there is normally one."""
+    """Returns the GPUs that Keras uses, or else its CPU devices, of which there is normally one."""
+    if BACKEND == "torch":  # on which Keras uses one device
+        return ["gpu:0" if keras.ops.zeros(()).is_cuda else "cpu:0"]
     return list(keras.distribution.list_devices())
 
 
@@ -46,8 +65,12 @@ def device_name() -> str:
 
 def device_scope() -> AbstractContextManager[Any]:
     """A model that is built and compiled in this scope splits each batch among `devices()`."""
-    several = len(devices()) > 1 and keras.backend.backend() == "tensorflow"
-    return _mirrored_strategy().scope() if several else nullcontext()
+    return _mirrored_strategy().scope() if len(devices()) > 1 else nullcontext()
+
+
+def steps_per_execution(wanted: int) -> int:
+    """Returns how many steps `fit` may take in one call. It fails on several in PyTorch, or when mirrored."""
+    return wanted if BACKEND == "tensorflow" and len(devices()) == 1 else 1
 
 
 def round_to_devices(count: int) -> int:
@@ -79,9 +102,13 @@ def mixed_precision(model: Any, enabled: bool) -> Iterator[None]:
 
 
 def seed_everything(seed: int) -> None:
-    """Seeds Python, NumPy and Keras, and makes TensorFlow's operations deterministic."""
+    """Seeds Python, NumPy and Keras, and makes the backend's operations deterministic."""
     keras.utils.set_random_seed(seed)
-    if keras.backend.backend() == "tensorflow":
+    if BACKEND == "tensorflow":
         import tensorflow as tf
 
         tf.config.experimental.enable_op_determinism()
+    elif on_gpu():  # on a CPU, PyTorch's are already
+        import torch
+
+        torch.use_deterministic_algorithms(True, warn_only=True)

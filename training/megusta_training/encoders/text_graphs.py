@@ -5,34 +5,28 @@ cosine of 0.999 with floats, where one scale for a whole tensor keeps 0.98, and 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto
 
 from megusta_embeddings.text_encoder import MOST_TOKENS
 from megusta_training.encoders.quantisation import quantise_rows
+from megusta_training.onnx_graph import OnnxGraph
 
 LAYERS, HEADS = 12, 12  # of both networks
 
 Weights = Callable[[str], NDArray[np.float32]]
 
 
-class Graph:
-    """Collects nodes. Its methods take and return the names of tensors, most [texts, tokens, width]."""
+class Graph(OnnxGraph):
+    """Adds a transformer's layers. Its methods take and return tensors, most [texts, tokens, width]."""
 
     def __init__(self, weights: Weights, width: int, epsilon: float) -> None:
+        super().__init__()
         self._weights, self._width, self._epsilon = weights, width, epsilon
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[TensorProto] = []
-
-    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        """Adds a node. An input that is not a tensor's name is a constant."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        self._nodes.append(helper.make_node(kind, names, [f"node{len(self._nodes)}"], **attributes))
-        return str(self._nodes[-1].output[0])
+        self.input("tokens", ["texts", "length"], TensorProto.INT64)
 
     def embedding(self, table: NDArray[np.float32], positions: NDArray[np.float32]) -> str:
         """Looks up the input's tokens, and adds their positions."""
@@ -68,21 +62,9 @@ class Graph:
         x = self.op("MatMul", self.op("Softmax", self.op("Mul", logits, np.float32(size**-0.5))), values)
         return self.op("Reshape", self.op("Transpose", x, perm=[0, 2, 1, 3]), [0, 0, self._width])
 
-    def model(self, vectors: str) -> onnx.ModelProto:
+    def encoder(self, vectors: str) -> onnx.ModelProto:
         """Returns the model that ends in `vectors`, [texts, width], each scaled to length 1."""
-        output = self.op("LpNormalization", vectors)
-        graph = helper.make_graph(
-            self._nodes,
-            "text",
-            [helper.make_tensor_value_info("tokens", TensorProto.INT64, ["texts", "length"])],
-            [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["texts", self._width])],
-            self._constants,
-        )
-        return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 20)])
-
-    def _constant(self, value: Any) -> str:
-        self._constants.append(numpy_helper.from_array(np.asarray(value), f"constant{len(self._constants)}"))
-        return str(self._constants[-1].name)
+        return self.model("text", self.op("LpNormalization", vectors), ["texts", self._width])
 
 
 def siglip(weights: Weights) -> onnx.ModelProto:
@@ -99,7 +81,7 @@ def siglip(weights: Weights) -> onnx.ModelProto:
         x = graph.op("Add", x, graph.dense(attended, f"{layer}.self_attn.out_proj"))
         hidden = graph.dense(graph.norm(x, f"{layer}.layer_norm2"), f"{layer}.mlp.fc1")
         x = graph.op("Add", x, graph.dense(graph.op("Gelu", hidden, approximate="tanh"), f"{layer}.mlp.fc2"))
-    return graph.model(graph.dense(graph.norm(x, "final_layer_norm"), "head"))
+    return graph.encoder(graph.dense(graph.norm(x, "final_layer_norm"), "head"))
 
 
 def minilm(weights: Weights) -> onnx.ModelProto:
@@ -121,4 +103,4 @@ def minilm(weights: Weights) -> onnx.ModelProto:
         hidden = graph.op("Gelu", graph.dense(x, f"{layer}.intermediate.dense"))
         x = graph.op("Add", x, graph.dense(hidden, f"{layer}.output.dense"))
         x = graph.norm(x, f"{layer}.output.LayerNorm")
-    return graph.model(graph.op("ReduceMean", x, [1], keepdims=0))
+    return graph.encoder(graph.op("ReduceMean", x, [1], keepdims=0))

@@ -10,7 +10,14 @@ import numpy as np
 
 from megusta_common.progress import log, track
 from megusta_recommender.core.arrays import Floats, Rows
-from megusta_training.backend import device_scope, devices, keras, round_to_devices, seed_everything
+from megusta_training.backend import (
+    device_scope,
+    devices,
+    keras,
+    round_to_devices,
+    seed_everything,
+    steps_per_execution,
+)
 from megusta_training.batches import ShuffledBatches
 from megusta_training.dataset.examples import Examples
 from megusta_training.dataset.listwise import (
@@ -163,8 +170,7 @@ def compile_for(
         optimizer = OPTIMIZERS[settings.optimizer](
             rate, weight_decay=0.01, use_ema=True, ema_momentum=1 - 1 / max(steps, 2)
         )
-        # Keras fails on several steps at once where it mirrors a model.
-        model.compile(optimizer, output.loss, steps_per_execution=16 if len(devices()) == 1 else 1)
+        model.compile(optimizer, output.loss, steps_per_execution=steps_per_execution(16))
     return batch
 
 

@@ -5,10 +5,7 @@ pass two reduce blocks and a dense layer to one logit. A linear skip from the si
 Without the signals it is the network of Blanco Mallo's thesis.
 """
 
-import tempfile
-import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +21,8 @@ from megusta_recommender.ranking.ranker import (
 from megusta_recommender.signals.feature_set import UNREVIEWED
 from megusta_training.backend import keras
 from megusta_training.dataset.examples import Examples
+from megusta_training.ranker.export import to_onnx
+from megusta_training.ranker.layers import Column, InputDropout, Standardise
 from megusta_training.ranker.linear import FeatureScaler, LinearModel
 from megusta_training.settings import NetworkSettings
 
@@ -98,27 +97,8 @@ class Network:
     def export(self) -> Ranker:
         """Returns the ranker that computes the same logits without Keras."""
         tables = [each.get_weights()[0][self.vocabularies[name]] for name, each in self.embeddings.items()]
-        # Keras exports only a model that has run.
-        self.head({name: np.zeros((1, width), np.float32) for name, width in self.widths.items()})
-        quietly = warnings.catch_warnings(action="ignore", category=FutureWarning)
-        with tempfile.TemporaryDirectory() as folder, quietly:
-            file = Path(folder, "ranker.onnx")
-            self.head.export(str(file), format="onnx", verbose=False)
-            return Ranker(np.fromfile(file, np.uint8), *tables or np.zeros((2, 0, 0), np.float32))
-
-
-class InputDropout(keras.layers.Layer):  # type: ignore[misc]
-    """Zeroes a whole input for a share of the training lists: an id becomes unknown, and a photo blank."""
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.rate, self.seeds = rate, keras.random.SeedGenerator()
-
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        if not training:
-            return inputs
-        shape = (ops.shape(inputs)[0], *[1] * (len(inputs.shape) - 1))
-        return inputs * ops.cast(keras.random.uniform(shape, seed=self.seeds) >= self.rate, inputs.dtype)
+        graph = np.frombuffer(to_onnx(self.head), np.uint8)
+        return Ranker(graph, *tables or np.zeros((2, 0, 0), np.float32))
 
 
 def _vocabulary(ids: Rows, size: int) -> Rows:
@@ -134,8 +114,7 @@ def _head(
     inputs = {name: keras.Input((width,), name=name) for name, width in widths.items()}
     parts = dict(inputs)
     if has_signals := SIGNALS_INPUT in parts:
-        clipped = ops.minimum(ops.maximum(inputs[SIGNALS_INPUT], scaler.low[None]), scaler.high[None])
-        parts[SIGNALS_INPUT] = (clipped - scaler.mean[None]) * (1 / scaler.deviation[None])
+        parts[SIGNALS_INPUT] = Standardise(scaler)(inputs[SIGNALS_INPUT])
     if PHOTO_INPUT in parts:
         parts[PHOTO_INPUT] = layers.Dense(settings.width)(parts[PHOTO_INPUT])
     hidden = layers.BatchNormalization(momentum=0.9)(layers.Concatenate()(list(parts.values())))
@@ -143,7 +122,8 @@ def _head(
     output = layers.Dense(1, use_bias=not has_signals, kernel_initializer="zeros")
     logit = output(dense(hidden.shape[-1])(hidden))
     if has_signals:
-        logit += _skip(parts[SIGNALS_INPUT], inputs[SIGNALS_INPUT][:, UNREVIEWED : UNREVIEWED + 1], linear)
+        skip = _skip(parts[SIGNALS_INPUT], Column(UNREVIEWED)(inputs[SIGNALS_INPUT]), linear)
+        logit = layers.Add()([logit, skip])
     return keras.Model(inputs, logit)
 
 
@@ -160,7 +140,7 @@ def reduce_block(tensor: Any, dropout: float) -> Any:
 def _skip(signals: Any, is_unreviewed: Any, linear: LinearModel) -> Any:
     """Returns the logit of `linear`, through layers that go on training."""
     of_any, of_unreviewed = layers.Dense(1), layers.Dense(1, use_bias=False)
-    logit = of_any(signals) + is_unreviewed * of_unreviewed(signals)
+    logit = layers.Add()([of_any(signals), layers.Multiply()([is_unreviewed, of_unreviewed(signals)])])
     usual, extra = np.split(linear.weights[:, None], 2)
     of_any.set_weights([usual, np.array([linear.bias])])
     of_unreviewed.set_weights([extra])
