@@ -60,7 +60,7 @@ quick: lint pytest
 test: lint pytest
 
 requirements: | $(BIN)/uv
-	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+	$(UV) pip compile --quiet pyproject.toml --extra postgres --extra ray --group dev --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make requirements" --output-file requirements.txt
 
 stored-home: install

@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[2]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PACKAGES = [ROOT / "megusta", *ROOT.glob("*/megusta_*/")]
 REQUIRED = PYPROJECT["project"]["dependencies"]
-OPTIONAL = [one for extra in PYPROJECT["project"]["optional-dependencies"].values() for one in extra]
+EXTRAS = PYPROJECT["project"]["optional-dependencies"]
+OPTIONAL = [one for name, extra in EXTRAS.items() if name != "torch" for one in extra]
 
 
 def files_in(package):
@@ -44,7 +45,8 @@ def test_every_import_is_of_a_declared_dependency():
     modules = {name for package in PACKAGES for file in package.rglob("*.py") for name in imported_by(file)}
     modules -= {*sys.stdlib_module_names, *(package.name for package in PACKAGES)}
     # On a machine with an NVIDIA device, faiss-gpu stands in for faiss-cpu.
-    declared, providers = names([*REQUIRED, *OPTIONAL, "faiss-gpu"]), packages_distributions()
+    declared = names([*REQUIRED, *OPTIONAL, *EXTRAS["torch"], "faiss-gpu"])
+    providers = {"torch": ["torch"]} | packages_distributions()  # `make install` leaves it out
     assert "flask" in modules
     assert {module for module in modules if not names(providers.get(module, [])) & declared} == set()
 
@@ -57,3 +59,4 @@ def test_requirements_txt_pins_every_dependency_and_names_no_host():
     for wanted in map(Requirement, [*REQUIRED, *OPTIONAL, *groups]):
         assert pinned.get(canonicalize_name(wanted.name), "0") in wanted.specifier & ">0", wanted
     assert "://" not in text
+    assert "torch" not in pinned  # which brings gigabytes of CUDA
