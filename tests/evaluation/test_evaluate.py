@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,14 @@ from typer.testing import CliRunner
 
 import megusta
 from megusta.commands import evaluate
+from megusta_recommender.ranking.model import Model
 from megusta_recommender.registry.home import Home
+from megusta_training.evaluation.page import page as page_of
+from tests.browser import browser, readable_text  # noqa: F401 (a fixture)
 
 pytestmark = pytest.mark.slow
+
+PAIR = ["user_id", "restaurant_id"]
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +26,7 @@ def tables(town):
     return pd.read_csv(town / "train" / "reviews.csv"), pd.read_csv(town / "test.csv")
 
 
-def test_the_validation_report(town, first, tmp_path):
+def test_the_validation_report(town, first, tmp_path, browser):  # noqa: F811
     arguments = [town / "train", "--home", town / "home", "--out", tmp_path / "out"]
     result = CliRunner().invoke(evaluate.app, list(map(str, arguments)))
     assert result.exit_code == 0 and "before that refit" in result.output
@@ -33,6 +39,19 @@ def test_the_validation_report(town, first, tmp_path):
     assert report["samples"] and report["curves"]
     assert page.count("data:image/jpeg") == 24  # four lists of six
     assert not re.search(r'\bu\d+\b|<script|(src|href)="(?!data:)', re.sub(r'base64,[^"]*', "", page + text))
+
+    short = {row.name: row.ndcg10 for row in first.report.ranking if row.role == "baseline"}
+    assert max(short.values()) > 0.9 * max(ndcg["ALS"], ndcg["EASE"])  # the short report has a real rival
+    totals = {each["title"]: sum(each["parts"].values()) for each in report["counts"]}
+    scored = report["protocol"]["scored_reviews"]
+    assert totals == {"Reviews in the data": report["data"]["reviews"], "Scored reviews": scored}
+    assert all(count > 0 for each in report["counts"] for count in each["parts"].values())
+    for kind in "users", "places", "city":
+        assert sum(each["reviews"] for each in report["slices"] if each["kind"] == kind) == scored
+    printed = readable_text(browser, page)
+    assert printed.startswith(first.report.title) and str(town / "train") in printed
+    every = printed.split("Every comparison")[1]
+    assert all(f"{each['theirs']:.4f}" in every for each in report["comparisons"] if each["interval"])
 
 
 def test_a_test_file_gets_the_figures_that_a_client_measures(town, first, tables):
@@ -72,6 +91,22 @@ def test_a_test_file_gets_the_figures_that_a_client_measures(town, first, tables
     assert {name: report.figures[name] for name in measured} == pytest.approx(measured, abs=1e-4)
 
 
+def test_retrieval_finds_the_likes_that_a_list_of_every_candidate_holds(town_home, tables, monkeypatch):
+    train, test = tables
+    load = Model.load
+    monkeypatch.setattr(Model, "load", lambda folder: replace(load(folder), candidates=30))  # of 150
+    likes = test[(test.rating >= 4) & test.user_id.isin(train.user_id)].drop_duplicates(PAIR)
+    likes = likes[~likes.set_index(PAIR).index.isin(train.set_index(PAIR).index)][-300:]
+    report, recommender = megusta.evaluate(train, town_home, test=likes), megusta.load(town_home)
+    found = [
+        restaurant in [item.restaurant_id for item in recommender.recommend(user_id=user, limit=30).items]
+        for user, restaurant in likes[PAIR].to_numpy()
+    ]
+    assert report.figures["retrieval_recall"] == pytest.approx(np.mean(found), abs=0.02)
+    assert np.mean(found) < 0.9
+    assert f"Retrieval finds {report.retrieval.found / len(likes):.1%}" in page_of(report)
+
+
 def test_a_staged_version_and_todays_lists_are_compared(town_home, tables):
     train, test = tables
     shutil.copytree(town_home / "versions" / "v1", town_home / "versions" / "v2")
@@ -83,6 +118,13 @@ def test_a_staged_version_and_todays_lists_are_compared(town_home, tables):
     assert found["against"].units < found["version"].units  # users with no list are not held against it
     assert report.headline.startswith("v2 is level with v1, and worse than today's system")
     assert Home(town_home).current_name() == "v1"
+    assert report.recommendation.decision == "do not ship"
+    beside = {row.role: (row.users, row.ndcg10) for row in report.ranking_on_covered}
+    assert beside["model"] == (found["against"].units, found["against"].ours)
+    assert {users for users, _ in beside.values()} == {found["against"].units}
+    on_covered, on_all = re.findall(r'<figure class="bars">.*?</figure>', page_of(report), re.DOTALL)[:2]
+    assert "s system" in on_covered and f"{found['against'].ours:.3f}" in on_covered
+    assert "s system" not in on_all
 
 
 def test_an_erased_user_is_not_shown(town_home, tables):

@@ -18,7 +18,7 @@ from megusta_training.evaluation.bootstrap import mean
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import Predictions
 from megusta_training.evaluation.page import page
-from megusta_training.evaluation.reporting import build_report
+from megusta_training.evaluation.reporting import Context, build_report, subject_of
 from megusta_training.settings import Settings
 
 COLUMNS = ["user_id", "restaurant_id", "rating"]
@@ -32,12 +32,14 @@ def make_test_set(train, test, ids, **facts):
     return external.read_test_set(pd.DataFrame(test, columns=COLUMNS), dataset, catalogue, options, 0)[0]
 
 
+def context_of(test_set):
+    return Context(subject_of("town"), data_summary.statistics(test_set.train, 0), left_out={})
+
+
 def report_on(test_set, model):
     rivals = [*(each.predict(test_set) for each in baselines.CHEAP), baselines.usual_ratings(test_set)]
     model = replace(model, name="v1", role="model")
-    return build_report(
-        "v1", Evaluator(test_set, model, rivals), data_summary.statistics(test_set.train, 0), []
-    )
+    return build_report("v1", Evaluator(test_set, model, rivals), context_of(test_set))
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +163,35 @@ def test_the_smallest_test_sets_are_reported_as_too_small(ratings, empty):
     )
     assert "too few" in report.headline and gate.regressions(report.comparisons, report.ranked_by) == []
     assert all(np.isfinite(value) for value in report.figures.values())
+    assert report.recommendation.decision == "cannot tell"
+
+
+@pytest.mark.parametrize(
+    ("strangers", "outcome", "told"),
+    [(0, "not measured", "has a history"), (3, "too few", "only 3 new users"), (25, "level", "on 25 users")],
+)
+def test_new_users_get_a_figure_or_the_reason_for_none(strangers, outcome, told):
+    train = [(f"u{n}", id_, 5) for n in range(25) for id_ in "ab"] + [("ana", "c", 5)]
+    test = [(f"u{n}", "c", 5) for n in range(25)] + [(f"new{n}", "a", 5) for n in range(strangers)]
+    test_set = make_test_set(train, test, "abc")
+    report = report_on(test_set, baselines.POPULAR.predict(test_set))
+    (finding,) = (each for each in report.findings if "new users" in each.question)
+    assert finding.outcome == outcome and told in finding.text and told in report.summary()
+    assert (
+        ("<h2>New users</h2>" in page(report)) == ("ndcg10_new_users" in report.figures) == (strangers == 25)
+    )
+
+
+def test_two_new_places_are_too_few_however_many_users_liked_them():
+    users = [f"u{n}" for n in range(60)]
+    test = [(user, "bc"[n % 2], 5) for n, user in enumerate(users)] + [("u0", "d", 5)]
+    test_set = make_test_set([(user, "a", 5) for user in users] + [("ana", "d", 5)], test, "abcd")
+    model = replace(baselines.POPULAR.predict(test_set), new_lists=np.tile(test_set.new_restaurants, (60, 1)))
+    report = report_on(test_set, model)
+    (new,) = (each for each in report.slices if each.name == "new places")
+    assert (new.users, new.too_few, new.best_baseline.outcome) == (60, ["ndcg10"], "too few")
+    assert "only 2 of them got a held-out like" in report.summary()
+    assert "<h2>New places</h2>" not in page(report)
 
 
 def test_ndcl_by_hand():
@@ -180,9 +211,7 @@ def test_the_gate_objects_to_more_dislikes_unless_as_many_more_likes_come_with_t
             Predictions(name, role, "", np.tile(["abcdef".index(id_) for id_ in listed], (40, 1)))
             for name, role, listed in (("v2", "model", ours), ("v1", "version", theirs))
         )
-        report = build_report(
-            "v2", Evaluator(test_set, model, [rival]), data_summary.statistics(test_set.train, 0), []
-        )
+        report = build_report("v2", Evaluator(test_set, model, [rival]), context_of(test_set))
         assert "ndcl10" in report.figures and "NDCL@10" in page(report)
         return gate.regressions(report.comparisons, report.ranked_by)
 

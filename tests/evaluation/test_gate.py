@@ -8,6 +8,7 @@ import megusta
 from megusta.commands import train
 from megusta_recommender.registry.home import Home
 from megusta_training.evaluation import gate
+from tests.browser import browser, readable_text  # noqa: F401 (a fixture)
 
 
 @pytest.mark.slow
@@ -22,23 +23,18 @@ def test_a_first_version_is_promoted_with_its_facts_and_report(town, first):
 
 
 @pytest.mark.slow
-def test_unchanged_data_is_promoted_whatever_the_seed_and_the_figures(town, town_home, quick, monkeypatch):
-    monkeypatch.setattr(gate, "regressions", lambda *_: ["It is worse than popularity."])
-    outcome = megusta.train(town / "train", town_home, seed=1, **quick)
-    assert outcome.promoted and Home(town_home).current_name() == "v2"
-    assert "version" not in {each.role for each in outcome.report.comparisons}  # nothing was learned twice
-
-
-@pytest.mark.slow
 def test_worse_settings_are_refused(town, town_home, quick):
     blind = ["ratings", "cuisine", "distance", "chain", "photos"]
     outcome = megusta.train(town / "train", town_home, without_signals=blind, **quick)
     assert not outcome.promoted and Home(town_home).current_name() == "v1"
     assert any("is worse than v1's settings" in refusal for refusal in outcome.refusals)
+    assert outcome.report.recommendation.objections == outcome.refusals
 
 
 @pytest.mark.slow
-def test_a_truncated_export_is_staged_with_exit_code_3_and_can_be_promoted(town, town_home, tmp_path, caplog):
+def test_a_truncated_export_is_staged_with_exit_code_3_and_can_be_promoted(
+    town, town_home, tmp_path, caplog, browser
+):
     visits = pd.read_csv(town / "train" / "reviews.csv")[:40].drop(columns="rating")
     visits.to_csv(tmp_path / "reviews.csv", index=False)
     (tmp_path / "quick.toml").write_text("folds = 2\n[network]\nepochs = 1\nid_dropout = [1.0]")
@@ -56,7 +52,17 @@ def test_a_truncated_export_is_staged_with_exit_code_3_and_can_be_promoted(town,
     home = Home(town_home)
     assert [each.state for each in home.summaries()] == ["staged", "current"]
     assert json.loads((home.folder("v2") / "report.json").read_text())["likes"] == []
+    page = readable_text(browser, megusta.load(town_home).report("v2").decode())
+    assert (
+        page.startswith("Do not ship v2\n\nThe promotion gate refused it.")
+        and "The reviews fell" in page[:200]
+    )
+    assert home.version("v2").facts["verdict"] == "The gate refused v2"
     home.promote("v2")
+    later = megusta.evaluate(
+        tmp_path / "reviews.csv", town_home, test=pd.read_csv(town / "train" / "reviews.csv")
+    )
+    assert later.recommendation.decision == "do not ship" and "promoted by hand" in later.summary()
     assert megusta.load(town_home).catch_up()["version"] == "v2"
 
 

@@ -8,10 +8,11 @@ import pytest
 
 import megusta
 from megusta_recommender.data.reader import read_data
+from megusta_recommender.registry.home import Home
 from megusta_training.dataset.replay import Replay
 from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingSet
-from megusta_training.evaluation import next_visit, validation
+from megusta_training.evaluation import gate, next_visit, validation
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.sample_city import write_sample_city
 from megusta_training.settings import Settings
@@ -34,19 +35,36 @@ def skills(report):
     return {figure for figure, (lead, (low, high)) in leads.items() if lead > high - low}
 
 
-def test_noise_shows_no_skill(noise, quick, tmp_path):
-    assert skills(megusta.train(noise, tmp_path, **quick).report) == set()
-
-
-def test_signals_fitted_on_held_out_reviews_are_caught(noise, quick, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def trainings(noise, quick, tmp_path_factory):
+    """An honest training, then one into the same HOME with another seed and signals that leak."""
+    home = tmp_path_factory.mktemp("home")
     honest = TrainingSet.fit
 
     def leaking(self, fold=None):
         on_all = honest(self)
         return on_all if fold is None else replace(on_all, interactions=self.interactions(fold))
 
-    monkeypatch.setattr(TrainingSet, "fit", leaking)
-    assert skills(megusta.train(noise, tmp_path, **quick).report) == {"ndcg10", "auc"}
+    first = megusta.train(noise, home, **quick)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(TrainingSet, "fit", leaking)
+        monkeypatch.setattr(gate, "regressions", lambda *_: ["It is worse than popularity."])
+        return first, megusta.train(noise, home, seed=1, **quick), Home(home)
+
+
+def test_noise_shows_no_skill(trainings):
+    assert skills(trainings[0].report) == set()
+    assert trainings[0].report.recommendation.decision != "ship"
+
+
+def test_signals_fitted_on_held_out_reviews_are_caught(trainings):
+    assert skills(trainings[1].report) == {"ndcg10", "auc"}
+
+
+def test_unchanged_data_is_promoted_whatever_the_seed_and_the_figures(trainings):
+    _, outcome, home = trainings
+    assert outcome.promoted and home.current_name() == "v2"
+    assert "version" not in {each.role for each in outcome.report.comparisons}  # nothing was learned twice
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ import pytest
 import megusta
 from megusta_training.experiments import trial
 from megusta_training.settings import Settings
+from tests.browser import browser, readable_text  # noqa: F401 (a fixture)
 
 pytestmark = pytest.mark.slow
 
@@ -92,12 +93,12 @@ def test_a_failed_trial_is_reported_and_the_rest_go_on(done):
     assert done.report.failures == 1 and "1 trial failed" in done.report.summary()
 
 
-def test_the_page_needs_nothing_else_and_names_stay_text(done):
+def test_the_page_needs_nothing_else_and_names_stay_text(done, browser):  # noqa: F811
     page = (done.out / "report.html").read_text()
     assert "&lt;b&gt;width" in page and "<b>" not in page and "<i>" not in page
-    assert {link[:10] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image"}
+    assert not re.search("src=|href=", page)
     chosen = done.report.stages[0].trials[1]
-    assert f"{chosen.test:.4f}" in page
+    assert f"{chosen.test:.4f}" in readable_text(browser, page)
     assert json.loads((done.out / "report.json").read_text())["stages"][0]["trials"][1]["test"] == chosen.test
 
 

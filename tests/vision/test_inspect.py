@@ -15,6 +15,7 @@ from megusta_training.inspection.comparison import NetworkPair, compare_channels
 from megusta_training.inspection.report import write_page
 from megusta_training.inspection.settings import InspectSettings
 from megusta_training.pixels.pictures import as_pixels
+from tests.browser import browser, readable_text  # noqa: F401 (a fixture)
 from tests.search.conftest import searchable_home, town_data  # noqa: F401 (fixtures)
 
 SETTINGS = InspectSettings(layers=["copies"], size=32, steps=40)
@@ -61,7 +62,7 @@ def test_the_channel_that_changed_is_found(small_cnn, striped):
 
 
 @pytest.mark.slow
-def test_a_folder_is_fine_tuned_and_reported(run, small_cnn, striped, tmp_path):
+def test_a_folder_is_fine_tuned_and_reported(run, small_cnn, striped, tmp_path, browser):  # noqa: F811
     options = [
         "--blocks",
         1,
@@ -76,7 +77,9 @@ def test_a_folder_is_fine_tuned_and_reported(run, small_cnn, striped, tmp_path):
     ]
     run("inspect", striped, *options)
     page = (tmp_path / "new" / "a.html").read_text()
-    assert "on 2 classes" in page and "Most changed" in page and "Least changed" in page
+    assert (
+        "on 2 classes" in page and "Most changed" in page and "Least changed" in readable_text(browser, page)
+    )
     assert all(source.startswith("data:image/") for source in re.findall(r'(?:src|href)="([^"]*)', page))
 
 

@@ -55,7 +55,7 @@ def train(
             networks = fit_networks(fit_signals(training_set, split))  # the examples are too large to keep
             trained = calibrate(networks)
             record = Record(fingerprint, trained.curves)
-            report, refusals = gate.evaluate(folder.name, trained, record, data, home)
+            report, refusals = gate.evaluate(folder.name, trained, record, data, home, source)
 
             served = replace(training_set.dataset, events=data.whole.events, reviews=data.whole.reviews)
             model, facts = trained.refit(), gate.facts(report, refusals)
@@ -90,12 +90,12 @@ def _embed(
 
 
 def _log_outcome(outcome: Outcome, home: Home) -> None:
-    log.info("\n%s", outcome.report.summary())
+    (log.warning if outcome.refusals else log.info)("\n%s", outcome.report.summary())
     if outcome.promoted:
         log.info("Published %s in %s. It is now current.", outcome.version, home.path)
         return
     if outcome.refusals:
-        log.warning("%s stays current:\n  %s", home.current_name(), "\n  ".join(outcome.refusals))
+        log.warning("%s stays current.", home.current_name())
     command = shlex.join(["megusta", "promote", outcome.version, "--home", str(home.path)])
     anyway = " anyway" if outcome.refusals else ""
     log.info("%s is staged. To make it current%s: %s", outcome.version, anyway, command)

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from megusta_common.progress import track
 from megusta_recommender.core.arrays import Rows
-from megusta_recommender.core.collaborative import ease
+from megusta_recommender.core.collaborative import EASE_RIDGE, LINKS, ease, item_links
 from megusta_recommender.core.interactions import USER_PRIOR_STRENGTH, Interactions
 from megusta_recommender.data.dataset import is_like
 from megusta_training.evaluation import metrics, next_visit
@@ -135,6 +135,21 @@ def dense_ease(interactions: Interactions, ridge: float) -> Fit:
     return scorer, interactions.per_restaurant(interactions.liked)
 
 
+def sparse_ease(interactions: Interactions, links: int, ridge: float) -> Fit:
+    """Scores by each restaurant's strongest EASE weights, which cost nothing where a training has them."""
+    from scipy.sparse import csc_array
+
+    linked, values = interactions.derive(item_links, links, ridge)
+    kept, visits = linked >= 0, confidence(interactions).tocsr()
+    weights = csc_array((values[kept, 0], (kept.nonzero()[0], linked[kept])), shape=(interactions.rows,) * 2)
+
+    def scorer(members: Rows) -> Callable[[Rows], NDArray[Any]]:
+        local = weights[:, members].tocsr()
+        return lambda users: (visits[users] @ local).toarray()
+
+    return scorer, interactions.per_restaurant(interactions.liked)
+
+
 def confidence(interactions: Interactions) -> Any:
     """Returns the [users, restaurants] matrix of visits.
 
@@ -189,5 +204,11 @@ EASE = Baseline(
     dense_ease,
     [{"ridge": ridge} for ridge in (30, 150, 700, 3000)],
 )
-CHEAP = (POPULAR, TRENDING, BEST_RATED, RANDOM)
+SPARSE_EASE = Baseline(
+    "sparse EASE",
+    "a linear model of shared diners, with {links} weights for each place",
+    sparse_ease,
+    [{"links": LINKS, "ridge": EASE_RIDGE}],
+)
+CHEAP = (POPULAR, TRENDING, BEST_RATED, RANDOM, SPARSE_EASE)  # the short report's
 EVERY = (*CHEAP, ALS, EASE)

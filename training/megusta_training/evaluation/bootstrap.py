@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,10 +32,8 @@ class Statistic:
     def resample(self) -> Values:
         """Returns the metric in each resample. The seed is fixed, so those on the same units are paired."""
         if not self._resamples:
-            rng, units = np.random.default_rng(0), self.units
-            counts = (np.bincount(rng.integers(units, size=units), minlength=units) for _ in range(RESAMPLES))
             with np.errstate(invalid="ignore"):
-                self._resamples.extend([self.compute(each.astype(float)) for each in counts])
+                self._resamples.extend([self.compute(each.astype(float)) for each in _draws(self.units)])
         return np.array(self._resamples)
 
     def interval(self, minus: "Statistic | None" = None) -> tuple[float, float] | None:
@@ -44,6 +42,16 @@ class Statistic:
             return None
         low, high = np.nanquantile(self.resample() - (minus.resample() if minus else 0), [0.025, 0.975])
         return float(low), float(high)
+
+
+@lru_cache(maxsize=2)  # rivals are resampled in turn, and drawing takes longer than most metrics do
+def _draws(units: int) -> list[NDArray[np.uint8]]:
+    """Returns how many times each unit counts in each resample."""
+    rng = np.random.default_rng(0)
+    return [
+        np.bincount(rng.integers(units, size=units), minlength=units).astype(np.uint8)
+        for _ in range(RESAMPLES)
+    ]
 
 
 def mean(values: Values) -> Statistic:

@@ -32,7 +32,7 @@ class Evaluator:
     test_set: TestSet
     model: Predictions
     rivals: list[Predictions]
-    _statistics: dict[tuple[Metric, str, bytes], Statistic | None] = field(default_factory=dict)
+    _statistics: dict[tuple[str, str, bytes], Statistic | None] = field(default_factory=dict)
 
     @cached_property
     def rows(self) -> dict[Metric, Mask]:
@@ -60,13 +60,23 @@ class Evaluator:
     @cached_property
     def ranked_by(self) -> Metric:
         """The main metric of the lists. It is the new users' NDCG where few users have a history."""
-        returning, new = (self._users(self.rows[metric]) for metric in ("ndcg10", "ndcg10_new_users"))
+        returning, new = (self.users_with_a_like(metric) for metric in ("ndcg10", "ndcg10_new_users"))
         return "ndcg10" if returning >= min(new, FEWEST_UNITS) else "ndcg10_new_users"
+
+    def users_with_a_like(self, metric: Metric) -> int:
+        """Counts the users that a metric of the lists is a mean over."""
+        return len(np.unique(self.test_set.reviews.user[self.rows[metric] & self.test_set.relevant]))
+
+    def lacks_users(self, system: Predictions) -> bool:
+        """Whether the system has no list for some of the users that the lists are judged on."""
+        judged = self.rows[self.ranked_by] & self.test_set.relevant
+        return bool((self._covered(system, judged) != judged).any())
 
     def statistic(self, metric: Metric, system: Predictions, rows: Mask | None = None) -> Statistic | None:
         """Returns one metric, or None if these predictions lack it. Each is cached with its resamples."""
         rows = self._rows(metric, rows)
-        key = metric, system.name, np.packbits(rows).tobytes()
+        # The slice of new users asks for `ndcg10` on the rows of `ndcg10_new_users`, which is one figure.
+        key = metric.removesuffix("_new_users"), system.name, np.packbits(rows).tobytes()
         if key not in self._statistics:
             result = self._compute(metric, system, rows)
             self._statistics[key] = result if result and result.value is not None else None
@@ -84,8 +94,11 @@ class Evaluator:
         result = Comparison(metric, rival.name, rival.role, *figures, lead, "level")
         if not lead:
             result.outcome = "too few"
-        elif lead[0] > 0 or lead[1] < 0:
-            result.outcome = "better" if (lead[0] > 0) != (metric == "ndcl10") else "worse"
+            return result
+        sign = -1 if metric == "ndcl10" else 1
+        result.ahead = metrics.share(sign * (ours.resample() - theirs.resample()) > 0)
+        if lead[0] > 0 or lead[1] < 0:
+            result.outcome = "better" if sign * lead[0] > 0 else "worse"
         return result
 
     def compare_all(self) -> list[Comparison]:
@@ -99,13 +112,19 @@ class Evaluator:
         )
         return [comparison for comparison in comparisons if comparison]
 
-    def ranking(self, system: Predictions) -> Ranking | None:
-        """Returns the report's row on a system's lists, if it has any."""
-        test, rows = self.test_set, self._covered(system, self.rows[self.ranked_by])
-        if system.lists is None or not (ndcg := self.statistic(self.ranked_by, system, rows)):
+    def ranking(
+        self, system: Predictions, metric: Metric | None = None, on_users_of: Predictions | None = None
+    ) -> Ranking | None:
+        """Returns the report's row on a system's lists, if it has any.
+
+        It is on the users of `metric` whom the system covers, or whom `on_users_of` does.
+        """
+        metric, covering = metric or self.ranked_by, on_users_of or system
+        test, rows = self.test_set, self._covered(covering, self.rows[metric])
+        if system.lists is None or not (ndcg := self.statistic(metric, system, rows)):
             return None
         lists = system.lists[np.isin(test.users, test.reviews.user[rows & test.relevant])]
-        ndcl = self.statistic("ndcl10", system, self._covered(system, self.rows["ndcl10"]))
+        ndcl = self.statistic("ndcl10", system, rows)
         return Ranking(
             system.name,
             system.role,
@@ -207,6 +226,3 @@ class Evaluator:
 
     def _covered(self, system: Predictions, rows: Mask) -> Mask:
         return rows if system.covered is None else rows & system.covered[self.test_set.reviews.user]
-
-    def _users(self, rows: Mask) -> int:
-        return len(np.unique(self.test_set.reviews.user[rows & self.test_set.relevant]))

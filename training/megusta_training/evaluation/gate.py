@@ -11,13 +11,14 @@ from megusta_common.progress import log
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.registry.home import Home
 from megusta_training.dataset.training_set import TrainingData
-from megusta_training.evaluation import baselines, next_visit, validation
+from megusta_training.evaluation import baselines, inference, next_visit, validation
 from megusta_training.evaluation.data_changes import DataChanges
 from megusta_training.evaluation.data_summary import statistics
 from megusta_training.evaluation.evaluator import Evaluator
+from megusta_training.evaluation.recommendation import clear_losses
 from megusta_training.evaluation.record import Record, read_record, trained_on
 from megusta_training.evaluation.report import Comparison, Metric, Report
-from megusta_training.evaluation.reporting import build_report
+from megusta_training.evaluation.reporting import Context, build_report, subject_of
 from megusta_training.evaluation.verdict import sentence
 from megusta_training.ranker.training import TrainedModel
 from megusta_training.settings import Settings
@@ -25,10 +26,9 @@ from megusta_training.settings import Settings
 MOST_USERS = 3_000
 COUNTS = ("reviews", "restaurants", "photos")
 LARGEST_FALL = 0.1
-# As a share of the metric. Many users make any gap significant, even one that another seed would close.
-SMALLEST_LOSS = 0.02
 SHORT = (
-    "This is the short report. The evaluate command adds ALS, EASE, what photos add, and some users' lists."
+    "This is the short report, whose baselines are not tuned. The evaluate command tunes them, "
+    "and adds ALS, what photos add, and some users' lists."
 )
 
 
@@ -55,12 +55,14 @@ class CurrentVersion:
 
 
 def evaluate(
-    name: str, trained: TrainedModel, record: Record, data: TrainingData, home: Home
+    name: str, trained: TrainedModel, record: Record, data: TrainingData, home: Home, source: object
 ) -> tuple[Report, list[str]]:
     """Returns the short report, and the reasons to keep the current version, if there are any."""
     training_set, split, current = trained.training_set, trained.split, CurrentVersion.of(home)
     summary = statistics(data.whole, len(training_set.dataset.photos))
-    test = validation.test_set_of(training_set, split.test, MOST_USERS)
+    test = validation.test_set_of(
+        training_set, split.test, MOST_USERS, trained.networks.examples.stages.interactions
+    )
     rivals = [*(baseline.predict(test) for baseline in baselines.CHEAP), baselines.usual_ratings(test)]
     rivals += next_visit.own_visits(test)
     refusals, changed = [], False
@@ -79,10 +81,20 @@ def evaluate(
         except MegustaError as error:  # such as an encoder whose weights are gone
             refusals = [f"It could not be compared with {current.name}'s settings: {error}"]
     evaluator = Evaluator(test, validation.predict_own(name, trained, test), rivals)
-    report = build_report(name, evaluator, summary, [SHORT], crowds=data.suspect_crowds)
+    if changed:  # with the same data and settings, keeping the current version would keep the same model
+        refusals += regressions(evaluator.compare_all(), evaluator.ranked_by)
+    context = Context(
+        subject_of(source),
+        summary,
+        [SHORT],
+        crowds=data.suspect_crowds,
+        tuned_on=int(split.validation.test.sum()),
+        refusals=refusals,
+        retrieval=inference.retrieval(trained.before_refit, evaluator),
+    )
+    report = build_report(name, evaluator, context)
     report.curves = record.curves
-    # With the same data and settings, keeping the current version would keep the same model.
-    return report, refusals + (regressions(report.comparisons, report.ranked_by) if changed else [])
+    return report, refusals
 
 
 def count_drops(
@@ -100,24 +112,11 @@ def regressions(comparisons: Sequence[Comparison], ranked_by: Metric) -> list[st
     """Says where the model is clearly worse: than a simple baseline, or than the current settings."""
     popular = baselines.POPULAR.name
     floors = {(popular, ranked_by), (popular, "first_visit_ndcg10"), (next_visit.OWN_VISITS, "return_ndcg10")}
-    likes_found = {each.rival: _ratio(each) for each in comparisons if each.figure == "ndcg10"}
-
-    def is_large(regression: Comparison) -> bool:
-        if regression.figure != "ndcl10":
-            return _ratio(regression) < 1 - SMALLEST_LOSS
-        # Lists that find more of where people go find more of their dislikes too.
-        return _ratio(regression) > (1 + SMALLEST_LOSS) * max(likes_found.get(regression.rival, 1), 1)
-
     return [
         sentence(each)
-        for each in comparisons
+        for each in clear_losses(comparisons)
         if each.role == "version" or (each.rival, each.figure) in floors
-        if each.outcome == "worse" and is_large(each)
     ]
-
-
-def _ratio(comparison: Comparison) -> float:
-    return comparison.ours / max(comparison.theirs, 1e-9)
 
 
 def facts(report: Report, refusals: Sequence[str]) -> dict[str, Any]:

@@ -52,6 +52,7 @@ class TestSet:
     hidden: Mask  # restaurants whose reviews were withheld to make them new: they are kept out of the lists
     seed: int
     timeline: Timeline | None = None  # where people return, the held-out events are replayed too
+    fitted: Interactions | None = None  # of `train`, where a training already has them and what they derive
 
     @classmethod
     def of_fold(cls, dataset: Dataset, catalogue: Catalogue, fold: Fold, seed: int) -> Self:
@@ -79,6 +80,8 @@ class TestSet:
 
     @cached_property
     def interactions(self) -> Interactions:
+        if self.fitted:
+            return self.fitted
         histories = Histories.of(self.train.reviews, self.train.scale, len(self.train.user_ids))
         return Interactions(histories, self.catalogue, self.seed)
 
@@ -121,6 +124,10 @@ class TestSet:
     def new_restaurant_users(self) -> Rows:
         """The users with a history who liked a new restaurant."""
         return np.unique(self.reviews.user[self.relevant_new])
+
+    @cached_property
+    def liked_new_restaurants(self) -> int:
+        return len(np.unique(self.reviews.restaurant[self.relevant_new]))
 
     @property
     def only_new(self) -> bool:

@@ -11,12 +11,17 @@ from megusta_common.progress import track
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.core.arrays import Floats, Rows
 from megusta_recommender.core.query import Query
+from megusta_recommender.data.dataset import pair_keys
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.registry.version import Version, write_version
 from megusta_training.evaluation import next_visit
 from megusta_training.evaluation.data_summary import date_of
+from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import DEPTH, Predictions, Role, TestSet
+from megusta_training.evaluation.report import Retrieval
+
+USERS_AT_ONCE = 1000
 
 
 def predict_version(version: Version, test: TestSet, name: str, role: Role, about: str) -> Predictions:
@@ -33,6 +38,19 @@ def predict_model(model: Model, test: TestSet, name: str, role: Role, about: str
         # Someone with no training review would not be in a real version at all.
         user_ids = [number if length else "stranger" for number, length in zip(numbers, lengths, strict=True)]
         return _predict(Version(Path(scratch)), user_ids, test, Predictions(name, role, about))
+
+
+def retrieval(model: Model, evaluator: Evaluator) -> Retrieval | None:
+    """Counts the held-out likes that are among their user's candidates. The rows must be the test set's."""
+    test = evaluator.test_set
+    if not len(likes := test.reviews[evaluator.rows[evaluator.ranked_by] & test.relevant]):
+        return None
+    users, found = np.unique(likes.user), 0
+    for some in np.split(users, range(USERS_AT_ONCE, len(users), USERS_AT_ONCE)):
+        query = Query.of_users(test.interactions.histories, some)
+        candidates = model.retrieve(query, model.candidates, ~test.unlisted, "new")
+        found += int(np.isin(likes.pair_keys(), pair_keys(some[:, None], candidates)[candidates >= 0]).sum())
+    return Retrieval(model.candidates, int(np.count_nonzero(~test.unlisted)), len(likes), found)
 
 
 def rescore_with_photos(

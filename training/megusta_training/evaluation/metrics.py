@@ -63,7 +63,7 @@ def rank_auc(test: TestSet, new_lists: Rows) -> Statistic:
     def statistic(counts: Values) -> float:
         return float((counts @ wins @ counts) / (counts @ contests @ counts))
 
-    return Statistic(size, statistic, len(np.unique(liked.restaurant)))
+    return Statistic(size, statistic, test.liked_new_restaurants)
 
 
 def like_auc(test: TestSet, score: Floats, rows: Mask) -> Statistic:

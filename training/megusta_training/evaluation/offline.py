@@ -1,7 +1,7 @@
 """Runs `evaluate`: it reads the data, builds a test set, has every system predict it, and reports."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -30,8 +30,8 @@ from megusta_training.evaluation import (
 from megusta_training.evaluation.evaluator import Evaluator
 from megusta_training.evaluation.holdout import VALIDATION_USERS, Predictions, TestSet
 from megusta_training.evaluation.record import Record, read_record, trained_on
-from megusta_training.evaluation.report import Report
-from megusta_training.evaluation.reporting import build_report
+from megusta_training.evaluation.report import Report, Retrieval, Statistics
+from megusta_training.evaluation.reporting import Context, build_report, subject_of
 from megusta_training.photo_embedding import EmbeddedData
 from megusta_training.ranker.training import TrainedModel, train_model
 from megusta_training.settings import Settings
@@ -54,6 +54,7 @@ class Evaluation:
     data: TrainingData  # as it is today
     settings: Settings  # the version's
     against: external.Source | None
+    source: external.Source | str  # of the data
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -76,7 +77,7 @@ class Evaluation:
         if reading:
             settings = msgspec.structs.replace(settings, data=reading.over(settings.data))
         data = TrainingData.of(read_data(source, settings.data, restaurants, photos)[0], home)
-        return cls(home, version, record, data, settings, against)
+        return cls(home, version, record, data, settings, against, source)
 
     def on_validation(self) -> Report:
         """Reports on the reviews that training held out.
@@ -113,8 +114,12 @@ class Evaluation:
         rivals += _baselines(test, validation.test_set_of(training_set, split.validation, VALIDATION_USERS))
         evaluator = Evaluator(test, validation.predict_own(name, trained, test), rivals)
         summary = data_summary.statistics(self.data.whole, len(training_set.dataset.photos))
-        report = build_report(name, evaluator, summary, self.notes, crowds=self.data.suspect_crowds)
-        report.given_photo = photo_report.given_own_photo(test, [(evaluator.model, trained), *ablations])
+        context = replace(
+            self._context(summary, inference.retrieval(trained.before_refit, evaluator)),
+            tuned_on=int(split.validation.test.sum()),
+            given_photo=photo_report.given_own_photo(test, [(evaluator.model, trained), *ablations]),
+        )
+        report = build_report(name, evaluator, context)
         return self._add_illustrations(report, evaluator, embedded, trained.curves)
 
     def on_test(self, test_file: external.Source) -> Report:
@@ -152,10 +157,24 @@ class Evaluation:
         model = inference.predict_version(version, test, version.name, "model", "as published")
         evaluator = Evaluator(test, model, rivals)
         summary = data_summary.statistics(train, len(version.photo_table))
-        report = build_report(
-            version.name, evaluator, summary, self.notes, left_out, self.data.suspect_crowds
-        )
+        context = self._context(summary, inference.retrieval(version.model, evaluator), test_file)
+        report = build_report(version.name, evaluator, replace(context, left_out=left_out))
         return self._add_illustrations(report, evaluator, embedded, self.record.curves)
+
+    def _context(
+        self, summary: Statistics, retrieval: Retrieval | None, test_file: external.Source | None = None
+    ) -> Context:
+        refusals = self.version.facts.get("refusals")
+        if refusals and self.version.name in self.home.promoted():
+            self.notes.append(f"{self.version.name} was promoted by hand after the gate had refused it.")
+        return Context(
+            subject_of(self.source, test_file, self.against),
+            summary,
+            self.notes,
+            crowds=self.data.suspect_crowds,
+            refusals=[refusals] if refusals else [],
+            retrieval=retrieval,
+        )
 
     def _difference(self, training_set: TrainingSet) -> str:
         then, now = self.version.facts, training_set.dataset

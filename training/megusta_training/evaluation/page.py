@@ -7,8 +7,10 @@ import jinja2
 import msgspec
 
 from megusta_common.files import atomic_write
+from megusta_recommender.data.report import pluralise
 from megusta_recommender.registry.version import REPORT
 from megusta_training.evaluation import verdict
+from megusta_training.evaluation.bootstrap import FEWEST_UNITS
 from megusta_training.evaluation.report import Report
 
 
@@ -31,7 +33,7 @@ def write_files(folder: Path, html: str, figures: Any, others: dict[str, bytes] 
 
 
 def page(report: Report) -> str:
-    return render("evaluation/page.html", **msgspec.structs.asdict(report))
+    return render("evaluation/page.html", title=report.title, **msgspec.structs.asdict(report))
 
 
 def render(template: str, **fields: Any) -> str:
@@ -46,4 +48,7 @@ def render(template: str, **fields: Any) -> str:
         lstrip_blocks=True,
     )
     templates.filters["figure"] = lambda value, form=".3f": "–" if value is None else format(value, form)
-    return templates.get_template(template).render(fields, plots=plots, figure_names=verdict.NAMES)
+    templates.filters["counted"] = pluralise
+    return templates.get_template(template).render(
+        fields, plots=plots, figure_names=verdict.NAMES, fewest=FEWEST_UNITS
+    )

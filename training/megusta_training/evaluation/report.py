@@ -11,6 +11,14 @@ SelectionMetric = Literal["ndcg10", "ndcg10_new_users", "rank_auc", "auc", "b_sc
 ReplayMetric = Literal["next_ndcg10", "return_ndcg10", "first_visit_ndcg10"]
 Metric = Literal[SelectionMetric, ReplayMetric, "ndcl10"]
 Interval = tuple[float, float] | None  # the middle 95% of a bootstrap; None with too few users or restaurants
+Outcome = Literal["better", "worse", "level", "too few"]
+Decision = Literal["ship", "do not ship", "cannot tell"]
+
+DECISIONS: dict[Decision, str] = {
+    "ship": "Ship {}",
+    "do not ship": "Do not ship {}",
+    "cannot tell": "Cannot tell whether to ship {}",
+}
 
 
 class Comparison(msgspec.Struct):
@@ -23,7 +31,55 @@ class Comparison(msgspec.Struct):
     theirs: float
     units: int  # users; for `rank_auc`, restaurants
     interval: Interval  # of ours less theirs
-    outcome: Literal["better", "worse", "level", "too few"]
+    outcome: Outcome
+    ahead: float | None = None  # the share of the resamples in which ours is the better
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / max(self.theirs, 1e-9)
+
+
+class Recommendation(msgspec.Struct):
+    """Says whether to ship the version, why, and how sure that is."""
+
+    decision: Decision
+    reason: str
+    certainty: Literal["high", "moderate", "low"]
+    evidence: str  # what the certainty rests on
+    objections: list[str] = []  # the gate's refusals, or the figures in which it is clearly worse
+
+
+class Finding(msgspec.Struct):
+    """Answers one of a reader's questions in a sentence, or says why it cannot be answered."""
+
+    question: str
+    outcome: Literal[Outcome, "mixed", "not measured"]
+    text: str
+
+
+class Subject(msgspec.Struct):
+    """Says what was evaluated, and when."""
+
+    data: str
+    date: str  # in UTC, to the minute
+    test_file: str | None = None
+    against: str | None = None
+
+
+class Breakdown(msgspec.Struct):
+    """Divides a total into parts that do not overlap."""
+
+    title: str
+    parts: dict[str, int]
+
+
+class Retrieval(msgspec.Struct):
+    """Counts the held-out likes that are among the candidates, which are all that the ranker sees."""
+
+    candidates: int  # for each list
+    restaurants: int  # that may be listed
+    likes: int
+    found: int
 
 
 class Contender(msgspec.Struct):
@@ -97,6 +153,7 @@ class Slice(msgspec.Struct):
     ndcg10: float | None
     best_baseline: Comparison | None
     auc: float | None
+    too_few: list[Metric] = []  # the figures that rest on too few users or restaurants to mean anything
 
 
 class Statistics(msgspec.Struct):
@@ -142,12 +199,15 @@ class Protocol(msgspec.Struct):
     left_out: dict[str, int]  # of the test file's reviews, by cause
     replayed_returns: int = 0
     replayed_first_visits: int = 0
+    liked_new_places: int = 0
 
 
 class Report(msgspec.Struct):
     """Holds everything that an evaluation found."""
 
     version: str
+    recommendation: Recommendation
+    subject: Subject
     headline: str
     verdict: list[str]
     notes: list[str]
@@ -161,6 +221,11 @@ class Report(msgspec.Struct):
     likes: list[Likes]
     slices: list[Slice]
     data: Statistics
+    findings: list[Finding]  # the verdict, by question
+    counts: list[Breakdown]
+    ranking_new_users: list[Ranking]
+    ranking_on_covered: list[Ranking]  # on the users whom today's system has a list for, if it lacks some
+    retrieval: Retrieval | None = None
     next_visit: list[NextVisit] = []
     suspect_crowds: list[SuspectCrowd] = []
     curves: list[dict[str, Any]] = []
@@ -168,6 +233,12 @@ class Report(msgspec.Struct):
     given_photo: list[Comparison] = []  # the like AUC when each review's own photo is shown
     reconstructions: str | None = None  # the autoencoder's, as a data URL
 
+    @property
+    def title(self) -> str:
+        return DECISIONS[self.recommendation.decision].format(self.version)
+
     def summary(self) -> str:
-        """Returns the headline, the verdict and the notes as text."""
-        return "\n  ".join([f"{self.headline}.", *self.verdict, *self.notes])
+        """Returns the recommendation, the verdict and the notes as text."""
+        advice = self.recommendation
+        opening = f"{self.title} ({advice.certainty} certainty). {advice.reason}"
+        return "\n  ".join(dict.fromkeys([opening, *advice.objections, *self.verdict, *self.notes]))

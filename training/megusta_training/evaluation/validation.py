@@ -5,6 +5,7 @@ from dataclasses import replace
 import msgspec
 
 from megusta_common.progress import log
+from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.registry.home import Home
 from megusta_training.dataset.folds import Fold
@@ -19,10 +20,12 @@ from megusta_training.settings import Settings
 OF_PHOTOS = ("use_photos", "encoder", "fine_tune", "augment", "copies", "tuning", "autoencoder")
 
 
-def test_set_of(training_set: TrainingSet, fold: Fold, users: int) -> TestSet:
+def test_set_of(
+    training_set: TrainingSet, fold: Fold, users: int, fitted: Interactions | None = None
+) -> TestSet:
     """Returns the test set of one half of the hold-out, for a sample of users."""
     dataset, seed = training_set.dataset, training_set.settings.seed
-    return TestSet.of_fold(dataset, training_set.catalogue, fold, seed).sample(users)
+    return replace(TestSet.of_fold(dataset, training_set.catalogue, fold, seed), fitted=fitted).sample(users)
 
 
 def predict_own(name: str, trained: TrainedModel, test: TestSet) -> Predictions:

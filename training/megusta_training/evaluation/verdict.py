@@ -1,12 +1,12 @@
 """Puts the comparisons into plain words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from megusta_recommender.data.report import pluralise
 from megusta_training.dataset.shilling import SuspectCrowd
 from megusta_training.evaluation.baselines import POPULAR
 from megusta_training.evaluation.holdout import OTHER_SYSTEMS
-from megusta_training.evaluation.report import Comparison, Metric
+from megusta_training.evaluation.report import Comparison, Finding, Metric, Outcome
 
 NAMES: dict[Metric, str] = {
     "next_ndcg10": "the next visit's NDCG@10",
@@ -29,49 +29,78 @@ SUBJECTS: dict[Metric, str] = {
     "auc": "Its like score is",
     "ndcl10": "At keeping disliked restaurants out of lists, it is",
 }
+QUESTIONS: dict[Metric, str] = {
+    "next_ndcg10": "Does it know where someone goes next?",
+    "return_ndcg10": "Does it know where they go back to?",
+    "first_visit_ndcg10": "Does it know where they go for the first time?",
+    "ndcg10": "Do its lists hold what users went on to like?",
+    "ndcg10_new_users": "Does it serve new users?",
+    "rank_auc": "Can it rank places that have no reviews?",
+    "auc": "Can it tell a like from a dislike?",
+    "ndcl10": "Does it keep dislikes out of lists?",
+}
+ON_PHOTOS, GIVEN_PHOTO = "Do photos help?", "Does a review's own photo help?"
 MOST_NAMED = 5
 RELATIONS = {"better": "better than", "worse": "worse than", "level": "level with"}
+PHOTO_EFFECTS: dict[Outcome, str] = {
+    "better": "improve",
+    "worse": "worsen",
+    "level": "make no difference beyond noise to",
+}
 
 
 def headline(version: str, comparisons: Sequence[Comparison], metric: Metric) -> str:
     """Says how the version stands on one metric, against the best baseline and any other system."""
     main = [each for each in comparisons if each.figure == metric and each.interval]
-    if not (best := _best_baseline(main)):
+    if not (best := best_baseline(main)):
         return f"There are too few held-out reviews to judge {version}"
     rivals = [*(each for each in main if each.role in OTHER_SYSTEMS), best]
-    parts = [f"{RELATIONS[each.outcome]} {_rival(each)}" for each in rivals]
+    parts = [f"{RELATIONS[each.outcome]} {rival_name(each)}" for each in rivals]
     return f"{version} is {', and '.join(parts)}" + (" on new places" if metric == "rank_auc" else "")
 
 
-def sentences(comparisons: Sequence[Comparison], main: Metric) -> list[str]:
+def findings(
+    comparisons: Sequence[Comparison], main: Metric, unmeasured: Mapping[Metric, Finding]
+) -> Iterator[Finding]:
     """Describes the main metric against each kind of rival.
 
     The other metrics are described against the best baseline, and against another system only if they differ.
     """
-    lines = []
-    for metric in sorted(NAMES, key=lambda metric: metric != main):
+    for metric in sorted(QUESTIONS, key=lambda metric: metric != main):
         rivals = [each for each in comparisons if each.figure == metric and each.interval]
-        lines += [
-            sentence(each)
+        told = [
+            (each, sentence(each))
             for each in rivals
             if each.role in OTHER_SYSTEMS and (metric == main or each.outcome != "level")
         ]
-        if best := _best_baseline(rivals):
-            lines.append(sentence(best, _rival(best)))
+        if best := best_baseline(rivals):
+            told.append((best, sentence(best, rival_name(best))))
         if metric == main:
-            lines += [sentence(each) for each in rivals if each.rival == POPULAR.name and each is not best]
-    return lines + _on_photos([each for each in comparisons if each.role == "ablation" and each.interval])
+            told += [
+                (each, sentence(each)) for each in rivals if each.rival == POPULAR.name and each is not best
+            ]
+        yield from (Finding(QUESTIONS[metric], each.outcome, text) for each, text in told)
+        if not told and metric in unmeasured:
+            yield unmeasured[metric]
 
 
-def _on_photos(ablations: Sequence[Comparison]) -> list[str]:
-    """Photos count as helping, or harming, only if they do so against both ablations."""
-    effects: dict[str, list[str]] = {}
+def on_photos(comparisons: Sequence[Comparison], question: str = ON_PHOTOS) -> Iterator[Finding]:
+    """Photos help, harm or do nothing only if every ablation says so. Otherwise the evidence is mixed."""
+    ablations = [each for each in comparisons if each.role == "ablation" and each.interval]
+    subject = "Photos" if question == ON_PHOTOS else "Reviews' own photos"
+    agreed: dict[Outcome, list[str]] = {}
     for metric, name in NAMES.items():
-        if outcomes := {each.outcome for each in ablations if each.figure == metric}:
-            effect = "raise" if outcomes == {"better"} else "lower" if outcomes == {"worse"} else None
-            effects.setdefault(effect or "make no difference beyond noise to", []).append(name)
-    parts = [f"{effect} {' and '.join(names)}" for effect, names in effects.items()]
-    return [f"Photos {'; they '.join(parts)}."] if parts else []
+        own = [each for each in ablations if each.figure == metric]
+        if len({each.outcome for each in own}) > 1:
+            sides = ", but ".join(f"{RELATIONS[each.outcome]} “{each.rival}”" for each in own)
+            yield Finding(
+                question, "mixed", f"On {name} the evidence on {subject.lower()} is mixed: {sides}."
+            )
+        elif own:
+            agreed.setdefault(own[0].outcome, []).append(name)
+    for outcome, effect in PHOTO_EFFECTS.items():
+        if names := agreed.get(outcome):
+            yield Finding(question, outcome, f"{subject} {effect} {' and '.join(names)}.")
 
 
 def sentence(comparison: Comparison, rival: str | None = None) -> str:
@@ -85,9 +114,12 @@ def sentence(comparison: Comparison, rival: str | None = None) -> str:
     noise = "within" if comparison.outcome == "level" else "beyond"
     return (
         f"{SUBJECTS[metric]} {RELATIONS[comparison.outcome]} {rival}: "
-        f"{measure} {ours:.3f} against {theirs:.3f}{change}, "
-        f"{noise} noise on {pluralise(comparison.units, 'place' if metric == 'rank_auc' else 'user')}."
+        f"{measure} {ours:.3f} against {theirs:.3f}{change}, {noise} noise on {units(comparison)}."
     )
+
+
+def units(comparison: Comparison) -> str:
+    return pluralise(comparison.units, "place" if comparison.figure == "rank_auc" else "user")
 
 
 def on_suspect_crowds(crowds: Sequence[SuspectCrowd]) -> list[str]:
@@ -106,11 +138,11 @@ def on_suspect_crowds(crowds: Sequence[SuspectCrowd]) -> list[str]:
     ]
 
 
-def _best_baseline(comparisons: Sequence[Comparison]) -> Comparison | None:
+def best_baseline(comparisons: Sequence[Comparison]) -> Comparison | None:
     baselines = (each for each in comparisons if each.role == "baseline")
     return max(baselines, key=lambda each: each.theirs, default=None)
 
 
-def _rival(comparison: Comparison) -> str:
+def rival_name(comparison: Comparison) -> str:
     is_one_of_many = comparison.role == "baseline" and "ndcg" in comparison.figure
     return f"the best baseline ({comparison.rival})" if is_one_of_many else comparison.rival

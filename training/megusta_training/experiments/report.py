@@ -4,19 +4,13 @@ A figure that cannot be measured is None.
 """
 
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 import msgspec
 
 from megusta_recommender.data.report import pluralise
 from megusta_training.evaluation.page import render, write_files
 from megusta_training.evaluation.report import Comparison, Interval, Metric
-from megusta_training.evaluation.verdict import NAMES
 from megusta_training.experiments.grid import Grid, Table
-
-MOST_BARS = 30
-LONGEST_LABEL = 50
 
 
 class TrialReport(msgspec.Struct):
@@ -119,25 +113,5 @@ def build_report(
 def write_report(report: ExperimentReport, folder: Path) -> None:
     """Writes report.html, report.json and the winner's settings into `folder`."""
     winner = msgspec.toml.encode(report.settings)
-    page = render(
-        "experiments/page.html", report=report, version="the winner", winner=winner.decode(), plot=_plot
-    )
+    page = render("experiments/page.html", report=report, version="the winner", winner=winner.decode())
     write_files(folder, page, report, {"winner.toml": winner})
-
-
-def _plot(stage: StageReport, metric: Metric) -> str | None:
-    from megusta_training.evaluation import plots  # Matplotlib is slow to import
-
-    rows: list[Any] = [
-        SimpleNamespace(
-            # Numbered, as equal names would share a bar. Matplotlib would read dollars as mathematics.
-            name=f"{number}. {trial.name[:LONGEST_LABEL]}".replace("$", r"\$"),
-            role="model" if trial.chosen else "baseline",
-            test=trial.test,
-            interval=trial.interval,
-        )
-        for number, trial in enumerate(stage.trials, 1)
-        if trial.test is not None
-    ]
-    label, start = f"{NAMES[metric]} on test, with its 95% interval", 0.5 * metric.endswith("auc")
-    return plots.bars(rows, "test", label, start) if 1 < len(rows) <= MOST_BARS else None

@@ -13,13 +13,13 @@ from PIL import Image
 from megusta_common.files import atomic_write
 from megusta_recommender.core.arrays import Floats
 from megusta_training.evaluation.page import render
-from megusta_training.evaluation.plots import ACCENT, GREY, STYLE, WIDE, subplots, url
+from megusta_training.evaluation.plots import ACCENT, GREY, NARROW, STYLE, subplots, url
 from megusta_training.inspection.occlusion import HeatMap
 from megusta_training.pixels.pictures import as_picture, as_pixels, data_url
 
 EXTREMES = 3
 UNCHANGED = 0.9999  # equal pictures have a cosine of 1 but for rounding
-MEASURES = {"similarity": "similarity (1 is unchanged)", "gram_distance": "Gram distance (0 is unchanged)"}
+MEASURES = {"similarity": "Similarity (1 is unchanged)", "gram_distance": "Gram distance (0 is unchanged)"}
 Spreads = Mapping[str, Sequence[float]]  # by layer
 
 
@@ -97,7 +97,9 @@ class ChannelReport:
         beyond = sum(each < min(self.noise_floor) for each in similarities)
         return f"Fine-tuning changed {beyond or 'none'} of {len(similarities)} channels beyond noise"
 
-    def box_plot(self) -> str:
+    def box_plots(self) -> dict[str, str]:
+        """Returns a plot for each measure, by its label."""
+
         def spreads(kind: Callable[[Channel], Difference | None], measure: str) -> Spreads:
             values: dict[str, list[float]] = {each.layer: [] for each in self.channels}
             for each in filter(kind, self.channels):
@@ -105,9 +107,9 @@ class ChannelReport:
             return values
 
         change, noise = attrgetter("change"), attrgetter("noise")
-        return _box_plots(
-            {label: (spreads(change, name), spreads(noise, name)) for name, label in MEASURES.items()}
-        )
+        return {
+            label: _box_plot(spreads(change, name), spreads(noise, name)) for name, label in MEASURES.items()
+        }
 
 
 def write_page(out: Path, title: str, findings: ChannelReport | None, heat: HeatMap | None = None) -> str:
@@ -128,16 +130,13 @@ def write_page(out: Path, title: str, findings: ChannelReport | None, heat: Heat
     return headline
 
 
-def _box_plots(measures: Mapping[str, tuple[Spreads, Spreads]]) -> str:
-    """Plots, for each measure, a box of each layer's channels beside that layer's noise floor."""
-    layers = max(len(changed) for changed, _ in measures.values())
+def _box_plot(changed: Spreads, floor: Spreads) -> str:
+    """Plots a box of each layer's channels beside that layer's noise floor."""
     with matplotlib.rc_context(STYLE):
-        plot, panels = subplots(len(measures), WIDE, 1.3 + 0.55 * layers)
-        for axes, (measure, (changed, floor)) in zip(panels, measures.items(), strict=True):
-            _boxes(axes, changed, floor)
-            axes.set_xlabel(measure)
-            axes.tick_params(labelleft=axes is panels[0])
-        plot.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+        plot, (axes,) = subplots(1, NARROW, 1.2 + 0.55 * len(changed))
+        _boxes(axes, changed, floor)
+        axes.locator_params("x", nbins=3)
+        plot.legend(loc="outside upper right")
         return url(plot)
 
 
