@@ -33,7 +33,11 @@ def test_worse_settings_are_refused(town, town_home, quick):
 
 @pytest.mark.slow
 def test_a_truncated_export_is_staged_with_exit_code_3_and_can_be_promoted(
-    town, town_home, tmp_path, caplog, browser
+    town,
+    town_home,
+    tmp_path,
+    caplog,
+    browser,  # noqa: F811
 ):
     visits = pd.read_csv(town / "train" / "reviews.csv")[:40].drop(columns="rating")
     visits.to_csv(tmp_path / "reviews.csv", index=False)

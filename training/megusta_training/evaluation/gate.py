@@ -24,11 +24,12 @@ from megusta_training.ranker.training import TrainedModel
 from megusta_training.settings import Settings
 
 MOST_USERS = 3_000
+MOST_REVIEWS_FOR_ALS = 50_000  # on small data it can be far the best baseline, and is tuned in a moment
 COUNTS = ("reviews", "restaurants", "photos")
 LARGEST_FALL = 0.1
 SHORT = (
-    "This is the short report, whose baselines are not tuned. The evaluate command tunes them, "
-    "and adds ALS, what photos add, and some users' lists."
+    "This is the short report. The evaluate command tunes every baseline, "
+    "and adds what photos add and some users' lists."
 )
 
 
@@ -60,11 +61,16 @@ def evaluate(
     """Returns the short report, and the reasons to keep the current version, if there are any."""
     training_set, split, current = trained.training_set, trained.split, CurrentVersion.of(home)
     summary = statistics(data.whole, len(training_set.dataset.photos))
-    test = validation.test_set_of(
-        training_set, split.test, MOST_USERS, trained.networks.examples.stages.interactions
-    )
+    fitted = trained.networks.examples.stages.interactions
+    test = validation.test_set_of(training_set, split.test, MOST_USERS, fitted)
     rivals = [*(baseline.predict(test) for baseline in baselines.CHEAP), baselines.usual_ratings(test)]
     rivals += next_visit.own_visits(test)
+    if len(test.train.reviews) <= MOST_REVIEWS_FOR_ALS:
+        rivals.append(
+            baselines.ALS.predict(
+                test, validation.test_set_of(training_set, split.validation, MOST_USERS, fitted)
+            )
+        )
     refusals, changed = [], False
     if current:
         counts = msgspec.structs.asdict(summary)

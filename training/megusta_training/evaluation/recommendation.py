@@ -60,7 +60,7 @@ def recommend(
         return _resting_on(unfair[0], "cannot tell", standing, [])
     if deciding.outcome == "better":
         return _resting_on(deciding, "ship", standing, [])
-    standing += " These reviews show no gain, and no clear harm. An A/B test can settle it."
+    standing += " The difference could be luck. More held-out reviews, or an A/B test, can settle it."
     return _resting_on(deciding, "cannot tell", standing, [])
 
 
