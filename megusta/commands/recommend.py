@@ -49,7 +49,7 @@ def recommend(
     }
     with closing(megusta.load(home, database=database)) as recommender:
         if user is not None and not out:
-            reply = recommender.recommend(user_id=user, limit=limit, **fields)
+            reply = recommender.recommend(user_id=user, limit=limit, preview=True, **fields)
             _warn_if_unknown(user, reply.personalized)
             _print_list(reply)
             return

@@ -27,7 +27,9 @@ def search(
 ) -> None:
     """Find restaurants by their names, categories, descriptions, reviews and photos."""
     with closing(megusta.load(home, database=database)) as recommender:
-        reply = recommender.search_words(q=" ".join(words), user_id=user, limit=limit, city=city)
+        reply = recommender.search_words(
+            q=" ".join(words), user_id=user, limit=limit, city=city, preview=True
+        )
     if as_json:
         typer.echo(msgspec.json.encode(reply))
     elif not reply.items:

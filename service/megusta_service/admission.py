@@ -9,7 +9,14 @@ from typing import Any
 from werkzeug.exceptions import ServiceUnavailable
 
 from megusta_recommender.schemas.changes import FeedbackRequest
-from megusta_recommender.schemas.requests import FEW, ListRequest, RecommendationsRequest, ScoresRequest
+from megusta_recommender.schemas.monitoring import LogRequest
+from megusta_recommender.schemas.requests import (
+    FEW,
+    AudienceRequest,
+    ListRequest,
+    RecommendationsRequest,
+    ScoresRequest,
+)
 from megusta_recommender.schemas.search import SearchRequest
 from megusta_service.access import Access
 from megusta_service.routing import Route
@@ -108,6 +115,8 @@ def _is_costly(request: object) -> bool:
     if isinstance(request, RecommendationsRequest):
         size = max(request.limit, len(request.history or ()))
         return bool(request.explain or request.user_ids) or size > FEW
+    if isinstance(request, AudienceRequest | LogRequest):
+        return True
     if isinstance(request, ListRequest):
         return request.limit > FEW
     if isinstance(request, ScoresRequest):

@@ -1,11 +1,19 @@
 """Prometheus metrics. Each worker counts in a memory-mapped file, and any of them sums all the files."""
 
+import time
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
+from megusta_common.errors import MegustaError
+from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.schemas import replies
+from megusta_recommender.schemas.monitoring import Health
 
 _REQUESTS = Counter("megusta_requests", "Requests answered.", ["route", "status"])
 _DURATION = Histogram(
@@ -18,6 +26,24 @@ _ANSWERS = Counter("megusta_answers", "Lists and sets of scores given.", ["versi
 _EVENTS = Counter("megusta_feedback_events", "Reviews and visits stored.")
 _VERSION = Gauge("megusta_model_version", "The current version's number.", multiprocess_mode="mostrecent")
 _STALE = Gauge("megusta_stale", "1 while the live store is out of reach.", multiprocess_mode="mostrecent")
+_AGE = Gauge(
+    "megusta_model_age_seconds", "Since the current version's training.", multiprocess_mode="mostrecent"
+)
+_DROPPED = Counter("megusta_log_lines_dropped", "Lists that could not be logged, as on a full disk.")
+
+# Fields of `Health`. They are read from the store, and so are the same on every replica.
+_HEALTH = {
+    "lists": "Recommendations logged in the last day.",
+    "click_rate": "The share of them that led to a click.",
+    "order_rate": "The share of them that led to an order, a booking or a visit.",
+    "unknown_user_share": "Of those that named a user, the share for one of whom nothing is known.",
+    "short_list_share": "The share of first pages that had fewer restaurants than were asked for.",
+    "coverage": "The share of open restaurants that were shown.",
+    "calibration_ratings": "Ratings of restaurants that a list of the last week led to.",
+    "calibration_predicted": "Their mean score in that list.",
+    "calibration_observed": "The share of them that are likes.",
+}
+HEALTH_SHARE = 0.02  # of a worker's time, at most, that goes on reading them
 
 # Looking labels up costs more than counting does.
 _requests, _duration, _answers = cache(_REQUESTS.labels), cache(_DURATION.labels), cache(_ANSWERS.labels)
@@ -35,13 +61,43 @@ def count_reply(reply: object) -> None:
         _EVENTS.inc(reply.accepted)
 
 
-def set_version_state(stamp: replies.Stamp) -> None:
+def count_dropped_lines(count: int) -> None:
+    _DROPPED.inc(count)
+
+
+def set_version_state(stamp: replies.Stamp, age_seconds: float) -> None:
+    _AGE.set(age_seconds)
     _VERSION.set(int(stamp["version"].removeprefix("v")))
     _STALE.set(stamp["stale"])
 
 
-def collect() -> bytes:
+class HealthGauges(Collector):
+    """Gives the figures of the log as gauges. One with no cases is NaN, on which no alert fires."""
+
+    def __init__(self) -> None:
+        self._health: Health | None = None
+        self._due = 0.0
+
+    def refresh(self, recommender: Recommender) -> None:
+        if (began := time.monotonic()) >= self._due:
+            health = None
+            with suppress(MegustaError):  # the other metrics matter most while the store is down
+                health = recommender.health()
+            seconds = time.monotonic() - began
+            self._health, self._due = (
+                health,
+                began + (min(seconds / HEALTH_SHARE, 60) if seconds > 0.1 else 0),
+            )
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        for name, meaning in _HEALTH.items():
+            value = getattr(self._health, name, None)
+            yield GaugeMetricFamily(f"megusta_{name}", meaning, float("nan") if value is None else value)
+
+
+def collect(health: HealthGauges) -> bytes:
     """Returns the metrics, summed over all workers, in Prometheus' text format."""
     registry = CollectorRegistry()
     MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    registry.register(health)
     return generate_latest(registry)

@@ -27,7 +27,7 @@ LARGEST_BESIDE_PHOTOS = 25_000_000
 MOST_COMMAS = 200_000  # twice those of the largest batch of feedback, beside its texts
 ID_IN_QUERY = "-"  # stands in a path for an id that no path can carry, such as ".."
 
-_ID_LISTS, _WORD_LISTS = ("among", "exclude"), ("categories", "price")
+_ID_LISTS, _WORD_LISTS = ("among", "exclude"), ("categories", "exclude_categories", "attributes", "price")
 _POINTS = {"near": Near.__struct_fields__, "position": Point.__struct_fields__}
 
 

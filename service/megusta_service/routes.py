@@ -4,23 +4,27 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from megusta_recommender.schemas import replies
+from megusta_recommender.schemas import controls, monitoring, replies
 from megusta_recommender.schemas.changes import (
     FeedbackRequest,
+    MergeRequest,
+    PreferencesRequest,
     RestaurantPatch,
     RestaurantRequest,
     UserRequest,
 )
 from megusta_recommender.schemas.requests import (
+    AudienceRequest,
     ListRequest,
     RecommendationsRequest,
     Request,
     ScoresRequest,
+    SimilarRequest,
     UserId,
     VersionName,
 )
 from megusta_recommender.schemas.search import SearchRequest
-from megusta_service import metrics, openapi
+from megusta_service import openapi
 from megusta_service.access import Access
 from megusta_service.pages import REPORT_POLICY
 from megusta_service.routing import ROUTES, Media, route
@@ -61,9 +65,9 @@ def readiness(worker: Worker) -> Ready:
 
 
 @route("GET", "/metrics", Access.FULL)
-def prometheus_metrics() -> PrometheusText:
+def prometheus_metrics(worker: Worker) -> PrometheusText:
     """Get the Prometheus metrics, summed over the workers."""
-    return metrics.collect()
+    return worker.collect_metrics()
 
 
 @route("GET", "/openapi.json", Access.READ)
@@ -135,9 +139,15 @@ def delete_restaurant(worker: Worker, restaurant_id: str) -> replies.Deleted:
 
 
 @route("GET", "/v1/restaurants/{restaurant_id}/similar", Access.READ)
-def similar(worker: Worker, restaurant_id: str, query: ListRequest) -> replies.Items:
+def similar(worker: Worker, restaurant_id: str, query: SimilarRequest) -> replies.Items:
     """List the restaurants most like this one."""
     return worker.recommender.similar(restaurant_id, query)
+
+
+@route("GET", "/v1/restaurants/{restaurant_id}/audience", Access.FULL)
+def audience(worker: Worker, restaurant_id: str, query: AudienceRequest) -> replies.Audience:
+    """List a restaurant's likely new customers."""
+    return worker.recommender.audience(restaurant_id, query)
 
 
 @route("GET", "/v1/restaurants/{restaurant_id}/photos", Access.READ)
@@ -182,10 +192,106 @@ def erase_user(worker: Worker, user_id: str) -> replies.Deleted:
     return worker.recommender.erase_user(user_id)
 
 
+@route("PUT", "/v1/users/{user_id}/preferences", Access.FULL)
+def put_preferences(worker: Worker, user_id: str, body: PreferencesRequest) -> replies.PreferencesReply:
+    """Replace what a user has said that they like, avoid and need."""
+    return worker.recommender.put_preferences(user_id, body)
+
+
+@route("GET", "/v1/users/{user_id}/preferences", Access.FULL)
+def preferences(worker: Worker, user_id: str) -> replies.PreferencesReply:
+    """Read a user's preferences."""
+    return worker.recommender.preferences(user_id)
+
+
+@route("POST", "/v1/users/{user_id}/merge", Access.FULL)
+def merge_user(worker: Worker, user_id: str, body: MergeRequest) -> replies.Merged:
+    """Move all that is held under an anonymous id to this user."""
+    return worker.recommender.merge_user(user_id, body)
+
+
 @route("DELETE", "/v1/users/{user_id}/reviews/{restaurant_id}", Access.FULL)
 def delete_review(worker: Worker, user_id: str, restaurant_id: str) -> replies.Deleted:
     """Delete a user's review of one restaurant, and its photos."""
     return worker.recommender.delete_review(user_id, restaurant_id)
+
+
+@route("GET", "/v1/rules", Access.FULL)
+def rules(worker: Worker) -> controls.Rules:
+    """List the rules."""
+    return worker.recommender.rules()
+
+
+@route("PUT", "/v1/rules/{name}", Access.FULL)
+def put_rule(worker: Worker, name: str, body: controls.Rule) -> controls.RuleReply:
+    """Add or replace a rule that pins, boosts or blocks restaurants."""
+    return worker.recommender.put_rule(name, body)
+
+
+@route("GET", "/v1/rules/{name}", Access.FULL)
+def rule(worker: Worker, name: str) -> controls.RuleReply:
+    """Read a rule."""
+    return worker.recommender.rule(name)
+
+
+@route("DELETE", "/v1/rules/{name}", Access.FULL)
+def delete_rule(worker: Worker, name: str) -> replies.Deleted:
+    """Delete a rule."""
+    return worker.recommender.delete_rule(name)
+
+
+@route("GET", "/v1/settings", Access.FULL)
+def settings(worker: Worker) -> controls.SettingsReply:
+    """Read how lists are arranged and logged."""
+    return worker.recommender.settings()
+
+
+@route("PATCH", "/v1/settings", Access.FULL)
+def patch_settings(worker: Worker, body: controls.SettingsPatch) -> controls.SettingsReply:
+    """Change some of those settings, on every replica."""
+    return worker.recommender.patch_settings(body)
+
+
+@route("GET", "/v1/ab-tests", Access.FULL)
+def ab_tests(worker: Worker) -> controls.AbTests:
+    """List the A/B tests."""
+    return worker.recommender.ab_tests()
+
+
+@route("PUT", "/v1/ab-tests/{name}", Access.FULL)
+def put_ab_test(worker: Worker, name: str, body: controls.AbTestRequest) -> controls.AbTestResult:
+    """Start an A/B test, in which a share of the users get another version."""
+    return worker.recommender.put_ab_test(name, body)
+
+
+@route("GET", "/v1/ab-tests/{name}", Access.FULL)
+def ab_test(worker: Worker, name: str) -> controls.AbTestResult:
+    """Read an A/B test's result so far. It may be read as often as you like."""
+    return worker.recommender.ab_test(name)
+
+
+@route("POST", "/v1/ab-tests/{name}/stop", Access.FULL)
+def stop_ab_test(worker: Worker, name: str) -> controls.AbTestResult:
+    """Stop an A/B test, and keep its result."""
+    return worker.recommender.stop_ab_test(name)
+
+
+@route("DELETE", "/v1/ab-tests/{name}", Access.FULL)
+def delete_ab_test(worker: Worker, name: str) -> replies.Deleted:
+    """Stop an A/B test, and delete its result."""
+    return worker.recommender.delete_ab_test(name)
+
+
+@route("GET", "/v1/lists", Access.FULL)
+def logged_lists(worker: Worker, query: monitoring.LogRequest) -> monitoring.LoggedLists:
+    """Read the log of lists: what was shown, and the events that it led to."""
+    return worker.recommender.logged_lists(query)
+
+
+@route("GET", "/v1/health", Access.FULL)
+def feed_health(worker: Worker) -> monitoring.Health:
+    """Read how the last day's recommendations fared."""
+    return worker.recommender.health()
 
 
 @route("GET", "/v1/overview", Access.READ)

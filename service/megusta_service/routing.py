@@ -81,7 +81,7 @@ class IdConverter(BaseConverter):
     the erasure of "ana/reviews".
     """
 
-    regex = r"(?s:(?!/(?:photos|reviews|similar)(?:/|\Z)).)+?"
+    regex = r"(?s:(?!/(?:photos|reviews|similar|audience|preferences|merge|stop)(?:/|\Z)).)+?"
     part_isolating = False
 
 

@@ -26,6 +26,7 @@ class Worker:
         self._recommender: Recommender | None = None
         self._stamp: Stamp | None = None
         self._error_message = ""
+        self._health, self._dropped_lines = metrics.HealthGauges(), 0
         self.lists = MicroBatcher[RecommendationsRequest, Items](
             lambda batch: self.recommender.recommend_batch(batch)
         )
@@ -45,22 +46,36 @@ class Worker:
             raise ServiceUnavailable("This worker cannot read HOME or its live store. Its log says why.")
         return stamp
 
+    def collect_metrics(self) -> bytes:
+        if self._recommender:
+            self._health.refresh(self._recommender)
+        return metrics.collect(self._health)
+
     def _poll(self) -> None:
         sweeps = ErasureSweeps(self._settings)
         while True:
             time.sleep(POLL_SECONDS)
             self._catch_up()
+            self._count_dropped_lines()
             if self._stamp and not self._stamp["stale"] and sweeps.claim():
                 threading.Thread(target=sweeps.run, daemon=True).start()
+
+    def _count_dropped_lines(self) -> None:
+        if self._recommender and (dropped := self._recommender.dropped_log_lines()) != self._dropped_lines:
+            metrics.count_dropped_lines(max(dropped - self._dropped_lines, 0))
+            self._dropped_lines = dropped
 
     def _catch_up(self) -> None:
         """Takes in promotions and uploads even while idle, and so lets go of old versions for pruning."""
         try:
             if not self._recommender:
                 self._recommender = Recommender.open(self._settings.home, self._settings.database)
-                self._recommender.recommend(limit=1)  # loads the network before the first request
+                self._recommender.recommend(
+                    limit=1, preview=True
+                )  # loads the network before the first request
             self._stamp = self._recommender.catch_up()
-            metrics.set_version_state(self._stamp)
+            self._recommender.load_tested_version()
+            metrics.set_version_state(self._stamp, self._recommender.model_age())
         except Exception as error:  # the next poll may go better
             expected = isinstance(error, MegustaError)
             message = f"Not ready. {error if expected else 'The log says why.'}"

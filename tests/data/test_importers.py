@@ -92,6 +92,7 @@ def test_yelp(yelp, tmp_path):
             hours,
             closed=True,
             address="1 Main St",
+            attributes=("OutdoorSeating", "WiFi: free", "Ambience: casual"),
         )
     ]
     assert reviews_of(dataset) == [("u", "-a", 5, "2020-01-02")]

@@ -12,7 +12,7 @@ import pytest
 import megusta
 from benchmarks.server import running
 from tests.search.conftest import searchable_home, town_data  # noqa: F401 (fixtures)
-from tests.service.conftest import Client
+from tests.service.conftest import Client, answer_in
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +45,8 @@ def test_it_holds_no_training_library(serving_environment):
 def test_it_answers_as_the_checkout_does(client, trained_home):
     request = {"user_id": "u1", "explain": True, "open_at": "2026-05-01T20:30", "price": ["$", 2, 3]}
     with closing(megusta.load(trained_home)) as recommender:
-        expected = msgspec.json.encode(recommender.recommend(**request))
-    assert client.recommend(**request) == json.loads(expected)
+        expected = msgspec.json.encode(recommender.recommend(**request, preview=True))
+    assert client.recommend(**request) == answer_in(json.loads(expected))
 
 
 def test_it_searches_by_meaning(python, searchable_home, tmp_path):  # noqa: F811

@@ -49,7 +49,7 @@ def test_it_finds_the_planted_taste_for_a_cuisine(trained_home, city):
     for name in cuisine.value_counts().index[:4]:
         ids = list(restaurants.restaurant_id[cuisine == name])
         history = [{"restaurant_id": each, "rating": 5} for each in ids[:5]]
-        listed = recommender.recommend(history=history, limit=10, diversity=0).items
+        listed = recommender.recommend(history=history, limit=10, diversity=0, preview=True).items
         shares.append(
             np.mean([item.restaurant_id in ids for item in listed]) / ((len(ids) - 5) / len(restaurants))
         )

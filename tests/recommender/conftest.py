@@ -19,6 +19,7 @@ from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.restore import move_store
 from megusta_recommender.registry.version import write_sources, write_version
 from megusta_recommender.schemas.changes import Event
+from tests.conftest import copy_home
 from tests.recommender.postgresql import postgresql  # noqa: F401 (a fixture)
 
 on_both_stores = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
@@ -47,9 +48,11 @@ def regular(dataset):
 
 
 @pytest.fixture(scope="session")
-def reader(trained_home):
-    """For tests that write nothing."""
-    with closing(Recommender.open(trained_home)) as recommender:
+def reader(trained_home, tmp_path_factory):
+    """For tests that write nothing. It has a HOME of its own all the same, as lists are logged."""
+    with closing(
+        Recommender.open(copy_home(trained_home, tmp_path_factory.mktemp("read") / "home"))
+    ) as recommender:
         yield recommender
 
 

@@ -70,20 +70,19 @@ def test_a_selective_filter_still_fills_the_list(reader, dataset, regular, ids):
     assert sorted(ids(reply)) == sorted(matching)
 
 
-def test_diversity_reorders_for_variety_and_does_nothing_else(reader, dataset, ids):
+def test_diversity_changes_which_restaurants_come_back_and_not_their_figures(reader, dataset, ids):
     def lists(limit, diversity):
         return [reply for _, reply in reader.recommend_all(limit, dataset.user_ids[:10], diversity=diversity)]
 
-    def opening_cuisines(diversity):
-        return sum(len({item.categories for item in reply.items[:5]}) for reply in lists(20, diversity))
+    def cuisines(diversity):
+        return sum(len({item.categories for item in reply.items}) for reply in lists(10, diversity))
 
-    assert opening_cuisines(0.8) > opening_cuisines(0)
-    for limit in 1, 10, 60:
-        for plain, usual, varied in zip(
-            *(lists(limit, diversity) for diversity in (0, None, 1)), strict=True
-        ):
-            assert set(plain.items) == set(usual.items) == set(varied.items)
-            assert ids(plain)[0] == ids(varied)[0]
+    assert cuisines(1) > cuisines(0.2) > cuisines(0)
+    for plain, varied, whole in zip(lists(10, 0), lists(10, 1), lists(1000, 0), strict=True):
+        assert len(set(ids(varied))) == 10 and set(ids(plain)) != set(ids(varied))
+        assert ids(plain)[0] == ids(varied)[0]
+        scores = {item.restaurant_id: item.score for item in whole.items}
+        assert [item.score for item in varied.items] == pytest.approx([scores[id_] for id_ in ids(varied)])
 
 
 @pytest.mark.parametrize("candidates", [5, 1000])
@@ -108,8 +107,8 @@ def test_no_list_opens_with_five_branches_of_one_chain(
 
     for limit in 5, 8:
         plain, usual, varied = (ids(chained.recommend(limit=limit, diversity=one)) for one in (0, None, 1))
-        assert plain[-1] == usual[4] == other and other in varied[:5]
-        assert len(plain) == limit and sorted(plain) == sorted(usual) == sorted(varied)
+        assert usual == [*plain[:4], other, *plain[4:-1]] and other in varied[:5]
+        assert len(set(plain)) == len(set(varied)) == limit and other not in plain
     assert other not in ids(chained.recommend(limit=4))
     assert len(chained.recommend(limit=5, exclude=[other]).items) == 5
     with pytest.raises(Conflict, match="without photos"):

@@ -9,6 +9,11 @@ from tests.conftest import copy_home
 from tests.recommender.conftest import eventually, picture, postgresql, republish  # noqa: F401 (fixtures)
 
 
+def answer_in(reply):
+    """The reply without the fields that differ from call to call."""
+    return {name: value for name, value in reply.items() if name not in ("request_id", "next")}
+
+
 class Client(requests.Session):
     """One keep-alive connection to a server."""
 
@@ -34,7 +39,7 @@ class Client(requests.Session):
         return reply.json()["detail"]
 
     def recommend(self, **body):
-        return self.ok("POST", "/v1/recommendations", json=body)
+        return answer_in(self.ok("POST", "/v1/recommendations", json=body))
 
     def listed(self, **body):
         return [item["restaurant_id"] for item in self.recommend(**body)["items"]]

@@ -12,6 +12,7 @@ from PIL import ExifTags, Image
 
 import megusta
 from megusta_recommender.data.ids import normalised_id
+from tests.service.conftest import answer_in
 
 
 def test_http_answers_as_python_does(client, keyless, picture, upload):
@@ -43,7 +44,7 @@ def test_http_answers_as_python_does(client, keyless, picture, upload):
             loaded.user("u1"),
             loaded.versions(),
         ]
-    assert over_http == json.loads(msgspec.json.encode(in_python))
+    assert list(map(answer_in, over_http)) == list(map(answer_in, json.loads(msgspec.json.encode(in_python))))
     assert [len(over_http[number]["items"]) for number in (0, 1, 2, 4)] == [7, 3, 5, 5]
 
 

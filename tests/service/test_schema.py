@@ -29,7 +29,7 @@ def test_the_document_is_valid_openapi(schema):
 
 def test_replies_about_real_things_keep_to_the_schema(schema, picture):
     """Generated ids name nothing, so generated requests alone would see mostly 404."""
-    ids = {"restaurant_id": "r9", "user_id": "u1", "version": "v1"}
+    ids = {"restaurant_id": "r9", "user_id": "u1", "version": "v1", "name": "spring"}
     restaurants = {"restaurant_ids": ["r1", "nowhere"]}
     event = {"events": [{"user_id": "u1", "restaurant_id": "r9", "rating": 4}]}
     photo = {"body": picture(6), "media_type": "application/octet-stream"}
@@ -40,12 +40,17 @@ def test_replies_about_real_things_keep_to_the_schema(schema, picture):
         "put_restaurant": {"body": {"name": "Casa"}},
         "patch_restaurant": {"body": {"price": 2}},
         "search_words": {"query": {"q": "pizza"}},
+        "put_preferences": {"body": {"categories": ["Pizza"]}},
+        "merge_user": {"body": {"anonymous_id": "u2"}},
+        "put_rule": {"body": {"action": "pin", "restaurant_ids": ["r2"], "position": 1}},
+        "patch_settings": {"body": {"new_share": 0.2}},
+        "put_ab_test": {"body": {"version": "v1"}},
         "search": photo,
         "embed": photo,
         "add_photo": photo,
     }
     by_name = {operation.definition.raw["operationId"]: operation for operation in operations(schema)}
-    last = ["thumbnail", "delete_photo", "delete_review", "erase_user", "delete_restaurant"]
+    last = ["delete_ab_test", "thumbnail", "delete_photo", "delete_review", "erase_user", "delete_restaurant"]
     for name in [name for name in by_name if name not in last] + last:
         in_path = {key: value for key, value in ids.items() if f"{{{key}}}" in by_name[name].path}
         reply = (

@@ -12,11 +12,12 @@ from megusta_common.errors import InvalidRequest
 from megusta_common.threads import thread_map
 from megusta_recommender.api.queries import build_query
 from megusta_recommender.core.arrays import Floats, Mask, padded
+from megusta_recommender.core.kernels import CodeMatrix
 from megusta_recommender.core.query import UserProfile
+from megusta_recommender.data.dataset import today
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.users import USERS_AT_ONCE, UserLookup
-from megusta_recommender.ranking.diversity import diversified, opening_chain
-from megusta_recommender.ranking.lists import rank_alike
+from megusta_recommender.ranking.feed import Page, Plan, rank_pages
 from megusta_recommender.ranking.model import Ranked
 from megusta_recommender.schemas.requests import ListRequest, RecommendationsRequest
 
@@ -24,12 +25,12 @@ THREADS = min(os.cpu_count() or 1, 4)  # more would wait for the one that looks 
 
 
 class ListBatch(NamedTuple):
-    """The lists of a batch of users, as arrays."""
+    """The lists of a batch of users."""
 
     snapshot: Snapshot
     user_ids: tuple[str, ...]
     profiles: tuple[UserProfile, ...]
-    ranked: Ranked  # [users, at most `limit`]
+    pages: list[Page]
     request: RecommendationsRequest
 
 
@@ -37,26 +38,33 @@ def rank_in_batches(
     snapshot: Snapshot, users: Iterator[tuple[str, UserProfile]], request: RecommendationsRequest
 ) -> Iterator[ListBatch]:
     """Yields a list for each of `users` under the same request, ranking batches in threads."""
-    allowed = snapshot.allowed(request)
-    batches = iter(lambda: list(islice(users, USERS_AT_ONCE)), [])
-    return thread_map(lambda batch: _rank_batch(snapshot, batch, request, allowed), batches, THREADS)
+    rules = snapshot.rules_for(request, today() if request.at is None else request.day)
+    usual = Plan(request, snapshot.allowed(request, (), rules), request.limit, rules=rules)
+
+    def plan_for(profile: UserProfile) -> Plan:
+        if not profile.preferences:
+            return usual
+        return usual._replace(
+            allowed=snapshot.allowed(request, [profile], rules), liked=snapshot.liked_factors(profile)
+        )
+
+    def rank_batch(batch: list[tuple[str, UserProfile]]) -> ListBatch:
+        user_ids, profiles = zip(*batch, strict=True)
+        pages = rank_pages(
+            snapshot, build_query(snapshot, profiles, [request]), list(map(plan_for, profiles))
+        )
+        return ListBatch(snapshot, user_ids, profiles, pages, request)
+
+    return thread_map(rank_batch, iter(lambda: list(islice(users, USERS_AT_ONCE)), []), THREADS)
 
 
-def _rank_batch(
-    snapshot: Snapshot,
-    batch: list[tuple[str, UserProfile]],
-    request: RecommendationsRequest,
-    allowed: Mask | None,
-) -> ListBatch:
-    user_ids, profiles = zip(*batch, strict=True)
-    model, query = snapshot.model, build_query(snapshot, profiles, [request])
-    ranked = rank_alike(model, query, request, allowed)
-    for number, chains in enumerate(model.catalogue.chain[ranked.rows].tolist()):
-        if request.diversity or opening_chain(chains) >= 0:
-            reordered = diversified(snapshot, ranked.list_of(number), query, request, allowed, number)
-            for column, values in zip(ranked, reordered, strict=True):
-                column[number, : len(values)] = values
-    return ListBatch(snapshot, user_ids, profiles, ranked, request)
+def score_profiles(snapshot: Snapshot, profiles: Sequence[UserProfile], rows: CodeMatrix) -> Ranked:
+    """Returns the figures of each person's restaurants, as `scores` gives them now."""
+    ranked = snapshot.model.predict(build_query(snapshot, profiles, [ListRequest()]), rows)
+    for person, profile in enumerate(profiles):
+        if profile.preferences:
+            ranked.relevance[person] = snapshot.with_preferences(ranked.take(person), profile).relevance
+    return ranked
 
 
 class PairScores(NamedTuple):
@@ -83,12 +91,10 @@ def score_pairs(
     by_count = iter(sorted(pairs_of, key=lambda user_id: len(pairs_of[user_id])))
     score, relevance = np.full((2, len(rows)), np.nan, np.float32)
     while batch := list(islice(by_count, USERS_AT_ONCE)):
-        query = build_query(
-            snapshot, [profile for _, profile in users.profiles(snapshot, iter(batch))], [ListRequest()]
-        )
+        profiles = [profile for _, profile in users.profiles(snapshot, iter(batch))]
         pairs = padded([pairs_of[user_id] for user_id in batch])
         filled = pairs >= 0
-        ranked = snapshot.model.predict(query, np.where(filled, rows[pairs], -1))
+        ranked = score_profiles(snapshot, profiles, np.where(filled, rows[pairs], -1))
         score[pairs[filled]], relevance[pairs[filled]] = ranked.score[filled], ranked.relevance[filled]
 
     if (threshold := snapshot.model.threshold) is None:

@@ -13,6 +13,7 @@ from megusta_common.errors import MegustaError
 from megusta_common.files import atomic_write
 from megusta_recommender.api.bulk import ListBatch
 from megusta_recommender.data.values import escape_formula
+from megusta_recommender.ranking.model import Ranked
 
 SCHEMA = pa.schema(
     {
@@ -62,11 +63,12 @@ def _write_parquet(batches: Iterable[ListBatch], stream: IO[bytes]) -> None:
 
 
 def _table(batch: ListBatch, for_spreadsheets: bool) -> Any:
-    snapshot, listed = batch.snapshot, batch.ranked.rows >= 0
-    user, rank = listed.nonzero()
-    rows, restaurant = np.unique(batch.ranked.rows[listed], return_inverse=True)
+    snapshot, lengths = batch.snapshot, np.array([len(page.ranked.rows) for page in batch.pages])
+    ranked = Ranked(*map(np.concatenate, zip(*(page.ranked for page in batch.pages), strict=True)))
+    user, rank = (np.arange(lengths.max()) < lengths[:, None]).nonzero()
+    rows, restaurant = np.unique(ranked.rows, return_inverse=True)
     restaurants = [snapshot.restaurant(row) for row in rows.tolist()]
-    score, threshold = batch.ranked.score[listed].astype(float), snapshot.model.threshold
+    score, threshold = ranked.score.astype(float), snapshot.model.threshold
 
     def texts(values: Sequence[str | None], indices: Any) -> Any:
         cells = list(map(escape_formula, values)) if for_spreadsheets else values
@@ -82,7 +84,7 @@ def _table(batch: ListBatch, for_spreadsheets: bool) -> Any:
         texts([each.name for each in restaurants], restaurant),
         texts([each.city for each in restaurants], restaurant),
         texts([", ".join(each.categories) or None for each in restaurants], restaurant),
-        batch.ranked.relevance[listed].astype(float),
+        ranked.relevance.astype(float),
         pa.nulls(len(score)) if threshold is None else score,
         pa.nulls(len(score)) if threshold is None else flags(score >= threshold),
         flags(np.array([profile.is_known for profile in batch.profiles])[user]),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import positions_km
@@ -13,15 +13,23 @@ from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.live.photos import RestaurantPhotos
 from megusta_recommender.live.snapshot import Snapshot
+from megusta_recommender.ranking.explanations import explained
+from megusta_recommender.ranking.feed import Page
 from megusta_recommender.ranking.model import Ranked
 from megusta_recommender.schemas.replies import Item, Score
-from megusta_recommender.schemas.requests import Point, ScoresRequest
+from megusta_recommender.schemas.requests import Point, RecommendationsRequest, ScoresRequest
 
 
 def build_scores(
-    snapshot: Snapshot, request: ScoresRequest, predictions: Ranked, threshold: float | None
+    snapshot: Snapshot,
+    request: ScoresRequest,
+    profile: UserProfile,
+    predictions: Ranked,
+    threshold: float | None,
 ) -> list[Score]:
     """Pairs each id with its prediction. In `predictions`, which may be padded, row -1 is unknown."""
+    if profile.preferences:
+        predictions = snapshot.with_preferences(predictions, profile)
     if request.point and snapshot.has_delivery_radii:
         delivers = snapshot.delivering_to(request.point)[predictions.rows]
         predictions = predictions._replace(relevance=predictions.relevance * delivers)
@@ -72,6 +80,29 @@ def build_items(
             strict=True,
         )
     ]
+
+
+def page_items(
+    snapshot: Snapshot,
+    page: Page,
+    profiles: Sequence[UserProfile],
+    request: RecommendationsRequest,
+    query: Query | None,
+) -> list[Item]:
+    """Builds a page of recommendations. `query`, of these people alone, is read only to explain."""
+    items = build_items(snapshot, page.ranked, profiles, request.point)
+    if page.promoted or page.explored:
+        for at, row in enumerate(page.ranked.rows.tolist()):
+            if row in page.promoted or row in page.explored:
+                items[at] = replace(items[at], promoted=row in page.promoted, explored=row in page.explored)
+    if request.explain and query and items:
+        reasons, effects = zip(*explained(snapshot, profiles, query, page.ranked.rows), strict=True)
+        items = with_field(with_field(items, "reasons", reasons), "effects", effects)
+    return items
+
+
+def with_field(items: list[Item], field: str, values: Sequence[object]) -> list[Item]:
+    return [replace(item, **{field: value}) for item, value in zip(items, values, strict=True)]
 
 
 def _best_photos(snapshot: Snapshot, rows: list[int], profiles: Sequence[UserProfile]) -> list[str | None]:

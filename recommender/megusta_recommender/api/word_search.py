@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import numpy as np
 
+from megusta_recommender.api.cursors import Paging
 from megusta_recommender.api.items import build_items
 from megusta_recommender.api.photo_search import Match as PhotoMatch
 from megusta_recommender.api.photo_search import nearest_restaurants
@@ -15,7 +16,9 @@ from megusta_recommender.core.nearness import ORDINARY_KM, distances_km
 from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.texts import live_corpus
+from megusta_recommender.ranking.feed import Page
 from megusta_recommender.ranking.model import Ranked
+from megusta_recommender.ranking.preferences import with_likes
 from megusta_recommender.schemas.replies import Item, Match
 from megusta_recommender.schemas.search import SearchRequest
 from megusta_recommender.search.corpus import Corpus, Hits
@@ -33,9 +36,12 @@ PERSONAL_LIFT, STRANGER_LIFT = 0.25, 0.05
 SHOWN_SHARE = 0.2  # of an item's strongest match, below which one by meaning alone is not listed
 
 
-def search_words(snapshot: Snapshot, request: SearchRequest, profile: UserProfile) -> list[Item]:
-    """Returns the good matches, best first. Who asks has no say in which matches are good."""
-    allowed, corpus, words = snapshot.allowed(request), live_corpus(snapshot), request.q
+def search_words(
+    snapshot: Snapshot, request: SearchRequest, profile: UserProfile, allowed: Mask | None, paging: Paging
+) -> tuple[Page, list[Item]]:
+    """Returns a page of the good matches, best first. A person's tastes have no say in which are good."""
+    request = msgspec.structs.replace(request, limit=paging.depth + paging.limit + 1)
+    corpus, words = live_corpus(snapshot), request.q
     query = build_query(snapshot, [profile], [request])
     nearness, nearby = _nearness(snapshot, query, allowed)
     with ThreadPoolExecutor(1) as pool:  # the photos' text tower takes longer than all the rest
@@ -49,14 +55,15 @@ def search_words(snapshot: Snapshot, request: SearchRequest, profile: UserProfil
     by_source[PHOTOS] = np.zeros(len(snapshot), np.float32)
     by_source[PHOTOS][list(photos)] = [photo.cosine for photo in photos.values()]
     scores = fuse(by_source, allowed, has_real_word(corpus, words)) * nearness
+    scores[paging.seen(snapshot)] = 0
     if not scores.any():
-        return []
+        return Page(snapshot.model.predict(query, np.zeros((1, 0), np.int32)).take(0), False), []
 
     lift = PERSONAL_LIFT if profile.is_known or request.point else STRANGER_LIFT
-    ranked = _rank(snapshot, query, scores, lift, request.limit)
+    ranked = _rank(snapshot, query, scores, lift, paging.limit, snapshot.liked_factors(profile))
     rows, items = ranked.rows.tolist(), build_items(snapshot, ranked, [profile], request.point)
     matches = passage_matches(corpus, words, found, rows)
-    return [
+    return Page(ranked, int(np.count_nonzero(scores)) > paging.limit), [
         _with_matches(snapshot, item, matches[row], photos.get(row))
         for row, item in zip(rows, items, strict=True)
     ]
@@ -99,7 +106,9 @@ def _in_photo_space(
     return captions, {each.row: each._replace(cosine=each.cosine * length) for each in nearest}
 
 
-def _rank(snapshot: Snapshot, query: Query, scores: Floats, lift: float, limit: int) -> Ranked:
+def _rank(
+    snapshot: Snapshot, query: Query, scores: Floats, lift: float, limit: int, liked: Floats | None
+) -> Ranked:
     """Returns the best matches, once each score is raised by up to `lift` for its rank in `relevance`."""
     model, good = snapshot.model, np.flatnonzero(scores)
     best = good[top_k(scores[good], max(model.candidates, limit))]
@@ -108,7 +117,7 @@ def _rank(snapshot: Snapshot, query: Query, scores: Floats, lift: float, limit: 
     if np.count_nonzero(contenders) > len(best):
         retrieved = model.retrieve(query, model.candidates, contenders, "any")[0]
         best = np.union1d(best, retrieved[retrieved >= 0])
-    ranked = model.predict(query, best[contenders[best]][None].astype(np.int32)).take(0)
+    ranked = with_likes(model.predict(query, best[contenders[best]][None].astype(np.int32)).take(0), liked)
     standing = np.sort(ranked.relevance).searchsorted(ranked.relevance) / len(ranked.rows)
     return ranked.take(np.argsort(-scores[ranked.rows] * (1 + lift * standing), kind="stable")[:limit])
 

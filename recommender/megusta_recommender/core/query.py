@@ -16,6 +16,7 @@ from megusta_recommender.core.event_log import NO_EVENTS, EventLog
 from megusta_recommender.core.kernels import Codes, Vector
 from megusta_recommender.core.recent_events import KIND, RecentEvents, after_changes_of_mind, interests_beside
 from megusta_recommender.data.dataset import CLICK, DISMISS, RatingScale, Reviews, today
+from megusta_recommender.data.preferences import Preferences
 
 
 @dataclass(frozen=True)
@@ -185,10 +186,11 @@ class UserProfile:
     history: Histories
     ratings: Floats  # the history's, on the data's own scale
     events: EventLog | None = None  # all of theirs, or None if the history says all that they do
+    preferences: Preferences | None = None
 
     @property
     def is_known(self) -> bool:
-        return len(self.ratings) > 0 or bool(self.events and len(self.events.kind))
+        return len(self.ratings) > 0 or bool((self.events and len(self.events.kind)) or self.preferences)
 
 
 def as_given(rating: float) -> float | None:

@@ -74,6 +74,7 @@ class Restaurant(msgspec.Struct, frozen=True, omit_defaults=True):
     address: str | None = None
     description: str | None = None
     delivery_radius_km: float | None = None  # it is in no list for a position farther away
+    attributes: tuple[str, ...] = ()  # what it offers, such as vegan or wheelchair
 
 
 @dataclass(frozen=True)

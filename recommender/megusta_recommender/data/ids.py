@@ -2,6 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+HASH_BYTES = 5  # among a million restaurants, a given one shares its hash once in a million times
 
 PADDING = (
     " \t\r\n\0\xa0\u200b\u3000\ufeff"  # what typing, pasting and fixed-width exports leave around a text
@@ -13,6 +20,12 @@ _STROKED = str.maketrans("đħıłø", "dhilo")
 def normalised_id(id_: str) -> str:
     """The id without padding, and with each accent in its one-character form (NFC)."""
     return unicodedata.normalize("NFC", id_).strip(PADDING)
+
+
+def hash_ids(ids: Iterable[str]) -> NDArray[np.int64]:
+    """Returns a short hash of each id."""
+    digests = (blake2b(id_.encode(), digest_size=HASH_BYTES).digest() for id_ in ids)
+    return np.fromiter(map(int.from_bytes, digests), np.int64)
 
 
 def unaccented(text: str) -> str:

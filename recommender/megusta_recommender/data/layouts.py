@@ -18,6 +18,7 @@ WHOLE_POSITION = (
 )
 
 NUMBERED_CATEGORY = r"categories\d+(name|title)?"  # an array, as a CSV export spreads it out
+NESTED_ATTRIBUTE = "attributes.+"  # a key of an object, or an item of such an array
 
 USER_ID = (
     "user customerid customer reviewerid reviewer memberid guestid clientid dinerid authorid uid "
@@ -115,8 +116,12 @@ REVIEWS = Schema(
 RESTAURANTS = Schema(
     "restaurants",
     required={"restaurant_id": f"{RESTAURANT_ID} {ID_OR_NAME} id googleid {RESTAURANT_NAME} name title"},
-    optional=FACTS | {"categories": f"{FACTS['categories']} types?"},
-    shared=("restaurant_id", *FACTS),
+    optional=FACTS
+    | {
+        "categories": f"{FACTS['categories']} types?",
+        "attributes": f"amenities dietary(options)? {NESTED_ATTRIBUTE}",
+    },
+    shared=("restaurant_id", "attributes", *FACTS),
     weak_aliases={"latitude": WHOLE_POSITION},
 )
 PHOTOS = Schema(

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.data.closures import read_closed
+from megusta_recommender.data.closures import YES, read_closed
 from megusta_recommender.data.columns import alphanumeric, match_columns
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.formats.cells import Cells
@@ -17,6 +17,7 @@ from megusta_recommender.data.formats.table import Mask, Table
 from megusta_recommender.data.hours import HoursError, hours_by_day, weekly_spans
 from megusta_recommender.data.layouts import (
     GEOJSON_POSITION,
+    NESTED_ATTRIBUTE,
     NUMBERED_CATEGORY,
     OF_RESTAURANT,
     WHOLE_POSITION,
@@ -43,6 +44,7 @@ LONGITUDE_FIRST = re.compile(
     rf"(?i)(?:\[|point ?\()(?P<longitude>{DEGREES})[, ] ?(?P<latitude>{DEGREES})[])]"
 )
 NAME_IN_OBJECT = re.compile(r"""["'](?:name|title)["']: (["'])(.+?)\1[,}]""")
+TRUE_KEY = re.compile(r"""(?i)["']([^"']+)["']: ?u?["']?(?:true|yes)\b""")
 
 
 def read_restaurants(table: Table, ids: Cells) -> dict[str, Restaurant]:
@@ -69,6 +71,7 @@ def read_restaurants(table: Table, ids: Cells) -> dict[str, Restaurant]:
         map(clean_text, table.cells("address")[kept].to_list()),
         map(clean_text, table.cells("description")[kept].to_list()),
         _read_detail(table, "delivery_radius_km", _kilometres, f"is not above 0 and up to {WIDEST_KM} km"),
+        _attributes(table),
     )
     return {restaurant.restaurant_id: restaurant for restaurant in restaurants}
 
@@ -108,6 +111,21 @@ def _categories(table: Table) -> list[tuple[str, ...]]:
 
 def _names_in(text: str) -> Sequence[str]:
     return [name for _, name in NAME_IN_OBJECT.findall(text)] if "{" in text else category_names(text)
+
+
+def _attributes(table: Table) -> list[tuple[str, ...]]:
+    """Reads attributes from a list, from an object's true keys, or from columns like `attributes.vegan`."""
+    nested = match_columns(NESTED_ATTRIBUTE, table.header)
+    if table.positions.get("attributes") not in nested or table.is_mapped("attributes"):
+        texts = table.cells("attributes")[table.kept].to_list()
+        return [category_names(TRUE_KEY.findall(text) if "{" in text else text) for text in texts]
+    columns = []
+    for number, at in enumerate(nested, 1):
+        table.choose(column := f"attributes {number}" if number > 1 else "attributes", at)
+        key = re.sub(r"(?i)^\W*attributes[\W_]*", "", table.header[at]).replace(".", ": ")
+        texts = table.cells(column)[table.kept].to_list()
+        columns.append(texts if key.isdigit() else [key * bool(YES.fullmatch(x.casefold())) for x in texts])
+    return [category_names(names) for names in zip(*columns, strict=True)]
 
 
 def _prices(table: Table) -> list[int | None]:

@@ -1,6 +1,7 @@
 """Keeps a process's loaded versions in step with HOME's pointer and with the store."""
 
 import threading
+import time
 
 from megusta_common.errors import Conflict, DamagedVersion, MegustaError, NotFound, StoreUnavailable
 from megusta_common.progress import log
@@ -11,6 +12,7 @@ from megusta_recommender.registry.version import Version
 from megusta_recommender.store.store import REPLACED
 
 MAX_NAMED_VERSIONS = 4  # versions kept loaded, beside the current one, for requests that name them
+RETRY_SECONDS = 60  # after a tested version has failed to load
 
 
 class ModelCache:
@@ -23,6 +25,7 @@ class ModelCache:
         self._released = False
         self._loading = threading.Lock()
         self._named: dict[str, LiveSync] = {}
+        self._failed_test: tuple[int, float] = 0, 0.0  # its number, and when to try its version again
         try:
             self._pointer = home.pointer_bytes()
             self._current = self._load_first(home.require_current_name())
@@ -69,6 +72,21 @@ class ModelCache:
                     sync.snapshot()
             return snapshot
         return (self._named.get(name) or self._load_named(name)).snapshot()
+
+    def under_test(self, current: Snapshot) -> Snapshot | None:
+        """Returns a snapshot of the version in the running A/B test, or None if it has none that loads."""
+        test, (failed, retry_at) = current.controls.running_test, self._failed_test
+        if not test or (test.number == failed and time.monotonic() < retry_at):
+            return None
+        if test.version == current.version.name:
+            return current
+        try:
+            sync = self._named.get(test.version) or self._load_named(test.version)
+        except MegustaError as error:
+            log.error("%s The A/B test's users get %s, and are not counted.", error, current.version.name)
+            self._failed_test = test.number, time.monotonic() + RETRY_SECONDS
+            return None
+        return sync.snapshot(current)
 
     def loaded_versions(self) -> list[Version]:
         return [sync.version for sync in (self._current, *self._named.values())]

@@ -4,27 +4,32 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from megusta_common.errors import InvalidRequest, NotFound
-from megusta_recommender.core.arrays import Mask
+from megusta_recommender.core.arrays import Floats, Mask
+from megusta_recommender.core.query import UserProfile
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.data.ids import hash_ids, normalised_id
 from megusta_recommender.data.local_time import timezone_of
 from megusta_recommender.live.photos import LivePhotos
 from megusta_recommender.live.profile_cache import ProfileCache
 from megusta_recommender.live.recent_visitors import RecentVisitors
 from megusta_recommender.live.uploads import Upload
-from megusta_recommender.ranking.model import Model
+from megusta_recommender.ranking.model import Model, Ranked
+from megusta_recommender.ranking.preferences import liked_factors, with_likes
+from megusta_recommender.ranking.rules import NO_RULES, ActiveRules, RuleBook
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.registry.photo_table import mean_features
 from megusta_recommender.registry.version import Version
 from megusta_recommender.retrieval.filters import Facets, filters_on_facets
 from megusta_recommender.schemas.replies import Stamp
 from megusta_recommender.schemas.requests import ListRequest, Point, opening_moment
+from megusta_recommender.store.controls import Controls
 from megusta_recommender.store.records import CatalogueChanges, Tombstone
 
 MOST_WITHOUT_TIMEZONE = 0.1  # of the restaurants with hours that a request asks about
@@ -57,13 +62,17 @@ class Snapshot:
     last_change: int = 0  # of any kind, feedback too; `change` follows only the catalogue
     recent_visitors: RecentVisitors | None = None
     profiles: ProfileCache = field(default_factory=ProfileCache)  # shared by the snapshots that they fit
+    controls: Controls = field(default_factory=Controls)
+    has_preferences: bool = False  # whether any user has stated some
 
     @classmethod
     def from_version(cls, version: Version) -> "Snapshot":
         live_photos = LivePhotos(version, hidden=np.zeros(len(version.photo_table), bool))
         return cls(version, version.change, version.model, live_photos)
 
-    def with_changes(self, changes: CatalogueChanges, uploads: Sequence[Upload]) -> "Snapshot":
+    def with_changes(
+        self, changes: CatalogueChanges, uploads: Sequence[Upload], controls: Controls
+    ) -> "Snapshot":
         """Returns the next snapshot. Tombstones go first, as whatever the store holds came after them."""
         new_rows: dict[str, int] = {}
         edited = {}
@@ -94,12 +103,17 @@ class Snapshot:
             deleted=(self.deleted | deleted).difference(edited, [-1]),
             tombstones=self.tombstones | changes.tombstones if changes.tombstones else self.tombstones,
             profiles=profiles,
+            controls=controls,
         )
 
-    def with_feedback(self, last_change: int, recent_visitors: RecentVisitors | None) -> "Snapshot":
+    def with_feedback(
+        self, last_change: int, recent_visitors: RecentVisitors | None, has_preferences: bool
+    ) -> "Snapshot":
         """Returns the snapshot as of a later change, with the lazy views that this one has computed."""
         snapshot = copy(self)
-        vars(snapshot).update(last_change=last_change, recent_visitors=recent_visitors)
+        vars(snapshot).update(
+            last_change=last_change, recent_visitors=recent_visitors, has_preferences=has_preferences
+        )
         return snapshot
 
     @property
@@ -112,7 +126,7 @@ class Snapshot:
         missed: dict[str, set[str]] = {}
         for tombstone in tombstones:
             missed.setdefault(tombstone.user_key, set()).add(tombstone.restaurant_id)
-        snapshot = self.with_changes(CatalogueChanges(self.change, tombstones, [], []), [])
+        snapshot = self.with_changes(CatalogueChanges(self.change, tombstones, [], []), [], self.controls)
         return replace(snapshot, stale=True, missed_deletions=missed)
 
     @cached_property
@@ -158,12 +172,42 @@ class Snapshot:
     def restaurant(self, row: int) -> Restaurant:
         return self.edited.get(row) or self.version.restaurant(row)
 
-    def allowed(self, request: ListRequest) -> Mask | None:
+    @cached_property
+    def id_hashes(self) -> NDArray[np.int64]:
+        return np.append(self.version.id_hashes, hash_ids(self.new_rows))
+
+    def rules_for(self, request: ListRequest, day: float) -> ActiveRules:
+        return self._rule_book.active(day, request.city) if self.controls.rules else NO_RULES
+
+    def liked_factors(self, profile: UserProfile) -> Floats | None:
+        """Returns what a person's stated likes multiply the odds of `relevance` by, or None for nothing."""
+        if not profile.preferences or not profile.preferences.categories:
+            return None
+        serving = (methodcaller("serving", [name]) for name in profile.preferences.categories)
+        return liked_factors(profile, list(map(self._facet_mask, serving)))
+
+    def with_preferences(self, ranked: Ranked, profile: UserProfile) -> Ranked:
+        """Raises the `relevance` of what a person likes, and makes it 0 for what fails their needs."""
+        ranked = with_likes(ranked, self.liked_factors(profile))
+        if (meeting := self._meeting_needs([profile])) is None:
+            return ranked
+        return ranked._replace(relevance=ranked.relevance * meeting[ranked.rows])
+
+    def allowed(
+        self, request: ListRequest, profiles: Sequence[UserProfile], rules: ActiveRules
+    ) -> Mask | None:
         """Marks the restaurants that may be listed, or returns None for all. The mask is read-only."""
-        point = request.point if self.has_delivery_radii else None
-        if request.among is None and not request.exclude and not filters_on_facets(request) and not point:
-            return None if self._all_listed else self._listed
-        allowed = self._listed & self.delivering_to(point) if point else self._listed.copy()
+        point, meeting = request.point if self.has_delivery_radii else None, self._meeting_needs(profiles)
+        listed = self.listed if rules.unblocked is None else rules.unblocked
+        if (
+            request.among is None
+            and meeting is None
+            and not (request.exclude or point or filters_on_facets(request))
+        ):
+            return None if listed is self.listed and self._all_listed else listed
+        allowed = listed & self.delivering_to(point) if point else listed.copy()
+        if meeting is not None:
+            allowed &= meeting
         if request.among is not None:
             among = np.zeros_like(allowed)
             among[self._known_rows(request.among)] = True
@@ -184,6 +228,17 @@ class Snapshot:
         if digest := self.live_photos.digest(self.find(restaurant_id), normalised_id(photo_id)):
             return digest
         raise NotFound(f"Restaurant {restaurant_id!r} has no photo {photo_id!r}")
+
+    def _meeting_needs(self, profiles: Sequence[UserProfile]) -> Mask | None:
+        """Marks what meets the needs of all these people, or returns None if they have none."""
+        if not self.has_preferences:
+            return None
+        stated = [profile.preferences for profile in profiles if profile.preferences]
+        needed = [name for each in stated for name in each.attributes]
+        excluded = [name for each in stated for name in each.exclude_categories]
+        return (
+            self._facet_mask(lambda facets: facets.meeting(needed, excluded)) if needed or excluded else None
+        )
 
     def _require_timezones(self, request: ListRequest, allowed: Mask) -> None:
         """Refuses `open_at` with an offset if so many lack a time zone that the list would mislead."""
@@ -211,7 +266,7 @@ class Snapshot:
         return mask
 
     @cached_property
-    def _listed(self) -> Mask:
+    def listed(self) -> Mask:
         """Marks the restaurants that are neither closed nor deleted."""
         listed = np.ones(len(self), bool)
         listed[: len(self.version.restaurant_ids)] = ~self.version.facets.closed
@@ -220,8 +275,12 @@ class Snapshot:
         return listed
 
     @cached_property
+    def _rule_book(self) -> RuleBook:
+        return RuleBook(self.controls.rules, self.row, self.listed)
+
+    @cached_property
     def _all_listed(self) -> bool:
-        return bool(self._listed.all())
+        return bool(self.listed.all())
 
     @cached_property
     def has_delivery_radii(self) -> bool:

@@ -10,6 +10,7 @@ from megusta_recommender.live.uploads import embed_uploads
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Version
 from megusta_recommender.store import queries
+from megusta_recommender.store.controls import Controls
 from megusta_recommender.store.records import CatalogueChanges, StoreStatus
 from megusta_recommender.store.sqlite import SqliteStore
 
@@ -49,8 +50,9 @@ class LiveSync:
                 if not len(version.photo_table) or version.restaurant_ids.row(photo.restaurant_id) < 0
             ]
             since = queries.catalogue(connection, version.change)
-        self._replay(CatalogueChanges(version.change, set(), [], untrained))
-        self._replay(since)
+            controls = self._snapshot.controls.caught_up(connection)
+        self._replay(CatalogueChanges(version.change, set(), [], untrained), controls)
+        self._replay(since, controls)
         self._take_in(store.catch_up())
 
     @property
@@ -58,8 +60,13 @@ class LiveSync:
         """The last change to the catalogue that it has taken in, or a later one."""
         return max(self._snapshot.change, self._snapshot.last_change)
 
-    def snapshot(self) -> Snapshot:
-        """Returns one with every change acknowledged so far, or if it is stale with every deletion."""
+    def snapshot(self, as_of: Snapshot | None = None) -> Snapshot:
+        """Returns one with every change acknowledged so far, or if it is stale with every deletion.
+
+        `as_of` is another version's, just taken. One that is no older will then do.
+        """
+        if as_of and not as_of.stale and self._snapshot.last_change >= as_of.last_change:
+            return self._snapshot
         status = self._store.catch_up()
         if status.change > self._snapshot.last_change:
             with self._replaying:
@@ -73,17 +80,22 @@ class LiveSync:
         if status.catalogue_change > self._snapshot.change:
             with self._store.reading() as connection:
                 changes = queries.catalogue(connection, self._snapshot.change)
-            self._replay(changes)
+                controls = self._snapshot.controls.caught_up(connection)
+            self._replay(changes, controls)
         counter = self._counter
         if status.change > counter.change:
             after = max(status.last_event, counter.last_event) - WINDOW
             rows = self._store.fetch(queries.RECENT, since=counter.change, after=after)
             counter.take_in(rows, status.change, status.last_event, self._snapshot.row)
-        self._snapshot = self._snapshot.with_feedback(counter.change, counter.visitors)
+        self._snapshot = self._snapshot.with_feedback(
+            counter.change, counter.visitors, status.preference_change > 0
+        )
 
-    def _replay(self, changes: CatalogueChanges) -> None:
+    def _replay(self, changes: CatalogueChanges, controls: Controls) -> None:
         old = self._snapshot
-        self._snapshot = old.with_changes(changes, embed_uploads(changes.photos, old.version, self._files))
+        self._snapshot = old.with_changes(
+            changes, embed_uploads(changes.photos, old.version, self._files), controls
+        )
 
     def _with_later_deletions(self) -> Snapshot:
         """Adds the deletions in HOME's log, which other replicas may have made around an outage."""
@@ -94,6 +106,8 @@ class LiveSync:
             with self._replaying:
                 counter = copy(self._counter)
             counter.forget((tombstone[:2] for tombstone in tombstones), last.row)
-            stale = last.as_stale(tombstones).with_feedback(last.last_change, counter.visitors)
+            stale = last.as_stale(tombstones).with_feedback(
+                last.last_change, counter.visitors, last.has_preferences
+            )
             cached = self._stale = state, stale
         return cached[1]

@@ -46,28 +46,26 @@ class UserRecord:
         self._live = live = live.localised(self._restaurant)
         self._sent = live[(live.role == COUNTED) | (live.role == CANCELLED)]
         replaced = replaced_rows(held, profiles.as_trained(version, self._sent))
-        self._from_data = held[np.delete(np.arange(len(held)), replaced)]
+        self.from_data = held[np.delete(np.arange(len(held)), replaced)]
 
     def __len__(self) -> int:
-        return len(self._from_data) + len(self._sent)
+        return len(self.from_data) + len(self._sent)
 
     def has_events_at(self, restaurant_id: str) -> bool:
         row = self._snapshot.row(restaurant_id)
         return (
-            restaurant_id in self._unknown
-            or row in self._from_data.restaurant
-            or row in self._sent.restaurant
+            restaurant_id in self._unknown or row in self.from_data.restaurant or row in self._sent.restaurant
         )
 
     def events(self, offset: int, limit: int) -> list[EventRecord]:
         """Returns a page of the events, newest first."""
-        events = self._from_data.extended(Events(*columns_of(self._sent)))
+        events = self.from_data.extended(Events(*columns_of(self._sent)))
         page = np.fmax(events.day, UNDATED).argsort(kind="stable")[::-1][offset : offset + limit]
         records = []
         for row in page.tolist():
             _, restaurant, rating, day, kind, utc_offset = (column.item(row) for column in columns_of(events))
             details = {}
-            if (sent := row - len(self._from_data)) >= 0:
+            if (sent := row - len(self.from_data)) >= 0:
                 details = dict(zip(DETAILS, self._details[False, self._sent.number.item(sent)], strict=True))
             restaurant_id, date = self._restaurant(restaurant).restaurant_id, _to_the_second(day, utc_offset)
             records.append(EventRecord(restaurant_id, KINDS[kind], as_given(rating), date, **details))

@@ -16,7 +16,7 @@ from megusta_recommender.live.profile_cache import LiveProfile
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.schemas.requests import Visit
-from megusta_recommender.store.queries import DELETION, RESTAURANT_ID, USER
+from megusta_recommender.store.queries import DELETION, RESTAURANT_ID, USER, preferences_among
 
 USERS_AT_ONCE = 256
 
@@ -54,15 +54,20 @@ class UserLookup(NamedTuple):
 
     store: "LiveStore | None"
 
-    def profile(self, snapshot: Snapshot, user_id: str | None) -> UserProfile:
-        version = snapshot.version
-        trained = profiles.trained_profile(version, -1 if user_id is None else version.user_ids.row(user_id))
-        if user_id is None or self.store is None or not snapshot.has_changes:
-            return trained
-        if not (live := _live_profile(self.store, snapshot, self.store.user_key(user_id), trained)):
-            return trained
-        has_log = version.events or live.event_numbers.max(initial=-1) >= 0
-        return live.profile if has_log else replace(live.profile, events=None)
+    def profile(self, snapshot: Snapshot, user_id: str | None, key: str | None = None) -> UserProfile:
+        """Returns a user's profile, or a stranger's. `key` is theirs, if it has been worked out."""
+        version, store = snapshot.version, self.store
+        profile = profiles.trained_profile(version, -1 if user_id is None else version.user_ids.row(user_id))
+        if user_id is None or store is None or not (snapshot.has_changes or snapshot.has_preferences):
+            return profile
+        key = key or store.user_key(user_id)
+        if snapshot.has_changes and (live := _live_profile(store, snapshot, key, profile)):
+            has_log = version.events or live.event_numbers.max(initial=-1) >= 0
+            profile = live.profile if has_log else replace(live.profile, events=None)
+        if snapshot.has_preferences and (stated := store.preferences_of(key)):
+            is_erased = "" in snapshot.missed_deletions.get(key, ())
+            return profile if is_erased else replace(profile, preferences=stated)
+        return profile
 
     def profiles(self, snapshot: Snapshot, user_ids: Iterator[str]) -> Iterator[tuple[str, UserProfile]]:
         """Yields each id with its profile. One query finds the few in a batch who have changes."""
@@ -76,10 +81,13 @@ class UserLookup(NamedTuple):
             return set()
         keys = list(map(self.store.user_key, user_ids))
         changed = self.store.changed_among(keys, snapshot.version.change).union(snapshot.missed_deletions)
+        if snapshot.has_preferences:
+            with self.store.reading() as connection:
+                changed.update(preferences_among(connection, keys))
         return {user_id for user_id, key in zip(user_ids, keys, strict=True) if key in changed}
 
     def all_profiles(self, snapshot: Snapshot) -> Iterator[tuple[str, UserProfile]]:
-        """Yields the id and the profile of every user who has an event."""
+        """Yields the id and the profile of every user who has an event or preferences."""
 
         def user_ids() -> Iterator[str]:
             trained = snapshot.version.user_ids

@@ -1,6 +1,6 @@
 """Makes the changes that touch both the store and HOME's photo files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 
@@ -16,6 +16,7 @@ from megusta_recommender.registry.version import Version
 from megusta_recommender.schemas.changes import Event
 from megusta_recommender.schemas.requests import Visit, past_moment
 from megusta_recommender.store.records import LiveEvent, Tombstone
+from megusta_recommender.store.writer import Writer
 
 
 def store_feedback(home: Home, store: LiveStore, events: Sequence[Event], *versions: Version) -> None:
@@ -54,12 +55,19 @@ def store_all(
             writer.add_photo(received.photo)
 
 
-def apply_tombstone(home: Home, store: LiveStore, tombstone: Tombstone) -> None:
-    """Deletes what a tombstone covers. Files go before the commit, so a retry finishes a failed one."""
+def apply_tombstone(
+    home: Home, store: LiveStore, tombstone: Tombstone, first: Callable[[Writer], None] | None = None
+) -> None:
+    """Deletes what a tombstone covers, after calling `first` in the same change.
+
+    Files go before the commit, so a retry finishes a failed one.
+    """
     with home.folders.read_lock():
         versions = home.readable_versions()
         trained = digests_deleted_by(tombstone, versions)
         with store.writing() as writer:
+            if first:
+                first(writer)
             home.photos.remove(
                 unreferenced_digests(writer.apply_tombstone(tombstone) | trained, versions, writer.connection)
             )

@@ -1,51 +1,16 @@
-"""Re-ranks a list for diversity by maximal marginal relevance (MMR), which never changes what it holds."""
+"""Varies lists: by maximal marginal relevance (MMR), and by keeping one chain from filling them."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from megusta_recommender.core.arrays import Floats, Mask, Rows
-from megusta_recommender.core.query import Query
-from megusta_recommender.ranking.lists import ServedModel, best_first, rank_group
-from megusta_recommender.ranking.model import Ranked
-from megusta_recommender.schemas.requests import RecommendationsRequest
+from megusta_recommender.ranking.lists import ServedModel
 
 OPENING = 5  # a list does not open with this many branches of one chain
-MMR_DEPTH = 50  # how many of a long list's restaurants are re-ranked
-
-
-def diversified(
-    served: ServedModel,
-    chosen: Ranked,
-    query: Query,
-    request: RecommendationsRequest,
-    allowed: Mask | None,
-    person: int | None = None,
-) -> Ranked:
-    """Returns the list in the order that `diversity` asks for, and never opening with one chain alone.
-
-    It is the list of one `person` of the query, or else of them all as a group.
-    """
-    chains = served.model.catalogue.chain
-    chain = opening_chain(chains[chosen.rows[:OPENING]].tolist())
-    if chain < 0 and not request.diversity:
-        return chosen
-    if chain >= 0 and (chains[chosen.rows] == chain).all():
-        # No order would help, so the best restaurant of another kind replaces the last.
-        elsewhere = chains != chain if allowed is None else allowed & (chains != chain)
-        asking = query if person is None else query.take(np.array([person]))
-        others = rank_group(served.model, asking, request, elsewhere)
-        if not len(others.rows):
-            return chosen
-        kept = chosen.take(slice(request.limit - 1))
-        chosen = Ranked(*(np.append(column, other[:1]) for column, other in zip(kept, others, strict=True)))
-        chosen = best_first(chosen, request.limit)
-    if request.diversity == 0 or not len(chosen.rows):
-        return chosen
-    if request.diversity:
-        chosen = chosen.take(_by_marginal_relevance(served, chosen, request.diversity))
-    if (chain := opening_chain(chains[chosen.rows[:OPENING]].tolist())) < 0:
-        return chosen
-    other = np.flatnonzero(chains[chosen.rows] != chain)[:1]
-    return chosen.take(np.insert(np.delete(np.arange(len(chosen.rows)), other), OPENING - 1, other))
+MMR_DEPTH = 50  # how many of a long list's restaurants are picked for variety
+MMR_POOL = 100  # the most relevant, from which they are picked
+MMR_RANGE = 5.0  # a restaurant this much less relevant, in natural logs, has lost as much as a twin does
 
 
 def opening_chain(chains: list[int]) -> int:
@@ -54,21 +19,32 @@ def opening_chain(chains: list[int]) -> int:
     return opening[0] if len(opening) == OPENING and len(set(opening)) == 1 else -1
 
 
-def _by_marginal_relevance(served: ServedModel, ranked: Ranked, diversity: float) -> Rows:
-    """Picks in turn the best trade of relevance against likeness to the picks so far.
+def first_branches(chains: Rows, seen: Iterable[int]) -> Mask:
+    """Marks the first restaurant of each chain that is not among `seen`, and all that are of no chain."""
+    first = chains < 0
+    first[np.unique(chains, return_index=True)[1]] = True
+    return np.asarray(first & ((chains < 0) | ~np.isin(chains, list(seen))))
 
-    This is maximal marginal relevance (Carbonell and Goldstein, 1998), on the logarithm of relevance.
+
+def by_marginal_relevance(
+    served: ServedModel, rows: Rows, merit: Floats, diversity: float, count: int
+) -> Rows:
+    """Returns a new order for `rows`, which are in the order of `merit`. `count` of them will be shown.
+
+    It picks in turn the best trade of log merit against likeness to the picks so far (Carbonell and
+    Goldstein, 1998). What has no merit stays last.
     """
-    likeness = _Likeness(served, ranked.rows)
-    merit = np.log(np.maximum(ranked.relevance, 1e-30))
-    merit = (1 - diversity) * (merit - merit.min()) / max(np.ptp(merit), 1e-9)
-    nearest = np.zeros_like(merit)
-    picks = []
-    for _ in range(min(MMR_DEPTH, len(merit))):
-        picks.append(pick := int((merit - diversity * nearest).argmax()))
-        merit[pick] = -np.inf
+    size = min(int(np.count_nonzero(merit)), MMR_POOL)
+    if not size:
+        return np.arange(len(rows))
+    likeness = _Likeness(served, rows[:size])
+    gain = (1 - diversity) * np.log(merit[:size].astype(float)) / MMR_RANGE
+    nearest, picks = np.zeros(size), []
+    for _ in range(min(MMR_DEPTH, count, size)):
+        picks.append(pick := int((gain - diversity * nearest).argmax()))
+        gain[pick] = -np.inf
         nearest = np.maximum(nearest, likeness.to(pick))
-    return np.append(picks, np.delete(np.arange(len(ranked.rows)), picks))
+    return np.append(picks, np.delete(np.arange(len(rows)), picks))
 
 
 class _Likeness:

@@ -1,19 +1,17 @@
 """From a query to lists: retrieves candidates and ranks them, for people one by one or for a group."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Mask, padded
-from megusta_recommender.core.linalg import top_k
-from megusta_recommender.core.query import Query
+from megusta_recommender.core.arrays import Floats, Mask, Rows, padded
+from megusta_recommender.core.kernels import CodeMatrix
+from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.ranking.model import Model, Ranked
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.retrieval.base import RetrievalBatch, every_eligible
-from megusta_recommender.schemas.requests import RecommendationsRequest
+from megusta_recommender.schemas.requests import RecommendationsRequest, Scope
 
 GROUP_CANDIDATES = 2_000  # a compromise may be nobody's favourite, so a small group retrieves widely
 
@@ -28,75 +26,68 @@ class ServedModel(Protocol):
     @property
     def deleted(self) -> frozenset[int]: ...
     def restaurant(self, row: int) -> Restaurant: ...
+    def liked_factors(self, profile: UserProfile) -> Floats | None: ...
+
+
+class Retrieval(NamedTuple):
+    """Says which candidates a list needs."""
+
+    limit: int
+    scope: Scope
+    is_exhaustive: bool  # every allowed restaurant is scored, as the request has named them
+
+    @classmethod
+    def of(cls, request: RecommendationsRequest, limit: int) -> Self:
+        return cls(limit, request.scope, request.among is not None)
 
 
 def rank_alike(model: Model, query: Query, request: RecommendationsRequest, allowed: Mask | None) -> Ranked:
-    """Returns a list for each person, where all have asked the same."""
-    return model.predict(query, _candidates(model, query, request, allowed), request.limit)
+    """Returns each person's most relevant restaurants, where all have asked the same."""
+    candidates = candidates_of_each(model, query, Retrieval.of(request, request.limit), allowed)
+    return model.predict(query, candidates, request.limit)
 
 
-def rank_each(
-    model: Model, query: Query, asked: Sequence[tuple[RecommendationsRequest, Mask | None]]
-) -> Ranked:
-    """Returns a list for each person of `query`. `asked` holds each one's request and filter."""
-    first, shared = asked[0]
-    if all(
-        allowed is shared and (request.limit, request.scope) == (first.limit, first.scope)
-        for request, allowed in asked
-    ):
-        return rank_alike(model, query, first, shared)
-    candidates = [
-        _candidates(model, one, *own)[0] for (_, one), own in zip(query.chunks(1), asked, strict=True)
-    ]
-    return model.predict(query, padded(candidates), max(request.limit for request, _ in asked))
-
-
-def rank_group(model: Model, query: Query, request: RecommendationsRequest, allowed: Mask | None) -> Ranked:
-    """Returns one list by least misery: a restaurant counts as it does for the member who likes it least."""
-    if len(query) == 1:
-        return rank_alike(model, query, request, allowed).list_of(0)
-    allowed = np.ones(len(model.catalogue), bool) if allowed is None else allowed.copy()
-    allowed[query.dismissed()] = False
-    if request.scope != "any":
-        visited = np.bincount(query.histories.restaurant, minlength=len(allowed)) > 0
-        allowed &= visited == (request.scope == "visited")
-    if request.among is None:
-        count = max(model.candidates, request.limit, GROUP_CANDIDATES // len(query))
-        rows = np.setdiff1d(model.retrieve(query, count, allowed, "any"), np.array([-1], np.int32))
-        if (
-            np.count_nonzero(~model.disliked(query, np.tile(rows, (len(query), 1))).any(axis=0))
-            < request.limit
-        ):
-            others = model.retrieve(query, count, _not_disliked(model, query, allowed), "any")
-            rows = np.union1d(rows, others[others >= 0])
-    else:
-        rows = np.flatnonzero(allowed).astype(np.int32)
-    each = model.predict(query, np.tile(rows, (len(query), 1)))
-    return best_first(Ranked(rows, each.score.min(axis=0), each.relevance.min(axis=0)), request.limit)
-
-
-def best_first(ranked: Ranked, limit: int) -> Ranked:
-    return ranked.take(top_k(ranked.relevance, limit))
-
-
-def _candidates(
-    model: Model, query: Query, request: RecommendationsRequest, allowed: Mask | None
-) -> NDArray[np.int32]:
+def candidates_of_each(model: Model, query: Query, wanted: Retrieval, allowed: Mask | None) -> CodeMatrix:
     """Returns [B, K], padded with -1, with enough others to keep a disliked chain out of the list."""
-    if request.among is not None and allowed is not None:
-        batch = RetrievalBatch.of(query, allowed, request.scope, len(allowed))
+    if wanted.is_exhaustive and allowed is not None:
+        batch = RetrievalBatch.of(query, allowed, wanted.scope, len(allowed))
         return every_eligible(batch, np.flatnonzero(allowed).astype(np.int32))
-    count = max(model.candidates, request.limit)
-    candidates = model.retrieve(query, count, allowed, request.scope)
+    count = max(model.candidates, wanted.limit)
+    candidates = model.retrieve(query, count, allowed, wanted.scope)
     disliked = model.disliked(query, candidates)
-    if np.count_nonzero(disliked) <= count - request.limit:
+    if np.count_nonzero(disliked) <= count - wanted.limit:
         return candidates
     lists = list(candidates)
-    for person in np.flatnonzero(disliked.sum(axis=1) > count - request.limit).tolist():
+    for person in np.flatnonzero(disliked.sum(axis=1) > count - wanted.limit).tolist():
         one = query.take(np.array([person]))
-        others = model.retrieve(one, count, _not_disliked(model, one, allowed), request.scope)
+        others = model.retrieve(one, count, _not_disliked(model, one, allowed), wanted.scope)
         lists[person] = np.append(others, candidates[person, disliked[person]])
     return padded(lists)
+
+
+def rank_group(model: Model, query: Query, wanted: Retrieval, allowed: Mask | None, extra: Rows) -> Ranked:
+    """Ranks by least misery: a restaurant counts as it does for the member who likes it least.
+
+    It returns all the candidates, the best first, and those of `extra` that are eligible are among them.
+    """
+    allowed = np.ones(len(model.catalogue), bool) if allowed is None else allowed.copy()
+    allowed[query.dismissed()] = False
+    if wanted.scope != "any":
+        visited = np.bincount(query.histories.restaurant, minlength=len(allowed)) > 0
+        allowed &= visited == (wanted.scope == "visited")
+    if wanted.is_exhaustive:
+        rows = np.flatnonzero(allowed).astype(np.int32)
+    else:
+        count = max(model.candidates, wanted.limit, GROUP_CANDIDATES // len(query))
+        retrieved = model.retrieve(query, count, allowed, "any")
+        rows = np.union1d(retrieved[retrieved >= 0], extra[allowed[extra]])
+        disliked = model.disliked(query, np.tile(rows, (len(query), 1))).any(axis=0)
+        if np.count_nonzero(~disliked) < wanted.limit:
+            others = model.retrieve(query, count, _not_disliked(model, query, allowed), "any")
+            rows = np.union1d(rows, others[others >= 0])
+    each = model.predict(query, np.tile(rows, (len(query), 1)))
+    ranked = Ranked(rows, each.score.min(axis=0), each.relevance.min(axis=0))
+    return ranked.take((-ranked.relevance).argsort(kind="stable"))
 
 
 def _not_disliked(model: Model, query: Query, allowed: Mask | None) -> Mask:

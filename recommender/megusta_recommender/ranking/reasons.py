@@ -79,6 +79,13 @@ class ReasonWriter:
             return None
         return f"{own[best].replace('_', ' ')}, like {others[best]} places {self.you} {self._approved}"
 
+    def stated_like(self, row: int) -> str | None:
+        stated = set(
+            map(folded_name, self.profile.preferences.categories if self.profile.preferences else ())
+        )
+        name = next((x for x in self.served.restaurant(row).categories if folded_name(x) in stated), None)
+        return name and f"{name.replace('_', ' ')}, which {self.you} said you like"
+
     def near_liked(self, row: int) -> str | None:
         count = self._within_a_walk(row, self._liked[self._liked != row])
         return f"A short walk from {count} places {self.you} {self._approved}" if count >= 2 else None

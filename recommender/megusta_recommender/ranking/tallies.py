@@ -46,7 +46,7 @@ class Tallies:
 
     def shared_diners(self, row: int, other: int) -> int:
         """How many people have been to both, or 0 if that is not twice what chance would bring."""
-        if max(row, other) >= len(self._diners):
+        if max(row, other) >= len(self.diners):
             return 0
         users, starts = self._users_by_restaurant
         own, theirs = (users[starts[each] : starts[each + 1]] for each in (row, other))
@@ -62,12 +62,12 @@ class Tallies:
         return float(self._likes.sum() / max(self._ratings.sum(), 1))
 
     @cached_property
-    def _diners(self) -> Counts:
+    def diners(self) -> Counts:
         return self._count(slice(None))
 
     @cached_property
     def _popular(self) -> Counts:
-        return self._leading(self._diners)
+        return self._leading(self.diners)
 
     @cached_property
     def _likes(self) -> Counts:
@@ -81,7 +81,7 @@ class Tallies:
     def _users_by_restaurant(self) -> tuple[Rows, Rows]:
         lengths = np.diff(self.reviews.offsets)
         authors = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
-        return authors[self.reviews.restaurant.argsort()], starts_of(self._diners)
+        return authors[self.reviews.restaurant.argsort()], starts_of(self.diners)
 
     @cached_property
     def _category_counts(self) -> dict[int, int]:

@@ -187,6 +187,13 @@ class Home:
             kept = set(self.names()) - {name}
             self._point_at([*(earlier for earlier in self.promoted() if earlier in kept), version.name])
 
+    @contextmanager
+    def sparing(self, name: str) -> Iterator[None]:
+        """Keeps pruning from choosing its versions during the block, and checks that this one is there."""
+        with self._pointer_lock:
+            self.folder(name)
+            yield
+
     def rollback(self) -> str:
         """Goes back to the version that was current before this one, and returns its name."""
         current = self.require_current_name()
@@ -202,13 +209,13 @@ class Home:
     def prune(self, keep: int = NEWEST_KEPT) -> list[str]:
         """Removes old versions and what only they needed, and returns their names.
 
-        It spares the `keep` newest, the current one, the rollback target and any that a process has loaded.
-        The others are rewritten without the users who were erased since their training.
+        It spares the `keep` newest, the current one, the rollback target, any in an A/B test and any that a
+        process has loaded. The others are rewritten without the users who were erased since their training.
         """
         with self.training_lock(), closing(self.open_store()) as store, self._rewrite_lock():
             with self._pointer_lock:
                 # The newest always stays, so that its name is never given to another.
-                spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:]}
+                spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:], *store.tested_versions()}
                 removed = [name for name in self.names() if name not in spared and self.folders.remove(name)]
             self._remove_erased(store)
             EncoderCache(self.path).clear(self.readable_versions())

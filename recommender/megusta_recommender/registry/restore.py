@@ -38,7 +38,11 @@ def restore(file: Path, home: Home) -> None:
                 user_keys.write(stores.secret)
             stores.deletions.add(sorted(deletions.difference(stores.deletions.after(0))))
         # A version that HOME no longer needs was pruned, and erased users with it.
-        wanted = home.promoted()[-2:] or backup.names()
+        if wanted := home.promoted()[-2:]:
+            with closing(backup.stores.open()) as store:
+                wanted += store.tested_versions()
+        else:
+            wanted = backup.names()
         versions = [backup.open_verified(name).folder for name in backup.names() if name in wanted]
         if home.stores.address:
             _restore_database(backup, home, own, origin, old)

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from megusta_common.errors import DamagedVersion, NewerVersion, OlderVersion
 from megusta_embeddings.cache import EmbeddedPhotos
@@ -23,7 +24,7 @@ from megusta_recommender.core.event_log import EventLog
 from megusta_recommender.core.query import Histories, StoredHistories
 from megusta_recommender.core.texts import Ids, Texts
 from megusta_recommender.data.dataset import Dataset, RatingScale, Restaurant
-from megusta_recommender.data.ids import folded_name
+from megusta_recommender.data.ids import folded_name, hash_ids
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.registry.photo_table import PhotoTable
@@ -59,6 +60,7 @@ class Manifest(Format, frozen=True):
     cities: list[str]
     categories: list[str]
     facts: dict[str, Any]
+    attributes: list[str] = []
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -129,6 +131,11 @@ class Version:
     @cached_property
     def restaurant_ids(self) -> Ids:
         return Ids.load(self.folder / "restaurant_ids")
+
+    @cached_property
+    def id_hashes(self) -> NDArray[np.int64]:
+        """By restaurant row, a short number that is the same for it in every version."""
+        return hash_ids(self.restaurant_ids)
 
     @cached_property
     def restaurant_row(self) -> Callable[[str], int]:
@@ -220,6 +227,7 @@ def write_version(
         _commonest(restaurant.city for restaurant in restaurants if restaurant.city),
         _commonest(category for restaurant in restaurants for category in restaurant.categories),
         facts,
+        _commonest(attribute for restaurant in restaurants for attribute in restaurant.attributes),
     )
     write_manifest(folder, manifest)
 

@@ -1,9 +1,9 @@
-"""What lists are filtered by: city, position, categories, price, hours, delivery and closure."""
+"""What lists are filtered by: city, position, categories, attributes, price, hours, delivery and closure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from hashlib import blake2b
 from typing import Self
 from zoneinfo import ZoneInfo
@@ -22,9 +22,15 @@ from megusta_recommender.data.values import category_names, price_level
 from megusta_recommender.schemas.requests import ListRequest, Point, opening_moment
 
 
+@lru_cache(4096)
 def name_code(text: str) -> int:
     """Wide enough that two names never share one, and so a filter needs no vocabulary."""
     return int.from_bytes(blake2b(folded_name(text).encode(), digest_size=7).digest())
+
+
+def _attribute_code(text: str) -> int:
+    """Differs from the code of a category of that name, so that one table holds both."""
+    return -1 - name_code(text)
 
 
 def _minute_of_week(moment: datetime) -> int:
@@ -32,7 +38,8 @@ def _minute_of_week(moment: datetime) -> int:
 
 
 def filters_on_facets(request: ListRequest) -> bool:
-    return bool(request.city or request.near or request.categories or request.price or request.open_at)
+    by_tags = request.categories or request.exclude_categories or request.attributes
+    return bool(by_tags or request.city or request.near or request.price or request.open_at)
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Facets(Arrays):
     city: NDArray[np.int64]  # -1 where unknown
     price: NDArray[np.int8]  # 0 where unknown
     position: NDArray[np.float64]  # [2, restaurants]: latitude and longitude in radians, NaN where unknown
-    categories: NDArray[np.int64]  # [2, entries]: restaurant and category
+    categories: NDArray[np.int64]  # [2, entries]: restaurant, and category or attribute
     spans: NDArray[np.int32]  # [3, entries]: restaurant, and the minutes of the week when it opens and closes
     closed: Mask
     timezones: NDArray[np.str_]  # the distinct ones, "" first
@@ -49,9 +56,11 @@ class Facets(Arrays):
 
     @classmethod
     def of(cls, restaurants: Sequence[Restaurant]) -> Self:
-        code, spans_of = cache(name_code), cache(weekly_spans)
+        spans_of = cache(weekly_spans)
         categories = [
-            (row, code(name)) for row, restaurant in enumerate(restaurants) for name in restaurant.categories
+            (row, code)
+            for row, restaurant in enumerate(restaurants)
+            for code in (*map(name_code, restaurant.categories), *map(_attribute_code, restaurant.attributes))
         ]
         spans = [
             (row, *span)
@@ -62,9 +71,7 @@ class Facets(Arrays):
         zones = ["", *(timezone_of(restaurant) if restaurant.hours else "" for restaurant in restaurants)]
         timezones, timezone = np.unique(zones, return_inverse=True)
         return cls(
-            np.array(
-                [code(restaurant.city) if restaurant.city else -1 for restaurant in restaurants], np.int64
-            ),
+            np.array([name_code(each.city) if each.city else -1 for each in restaurants], np.int64),
             np.array([restaurant.price or 0 for restaurant in restaurants], np.int8),
             np.radians(degrees_of(restaurants).T.copy()),
             np.array(categories, np.int64).reshape(-1, 2).T.copy(),
@@ -78,21 +85,32 @@ class Facets(Arrays):
         )
 
     def matching(self, request: ListRequest) -> Mask:
-        matches = np.ones(len(self.city), bool)
+        matches = self.meeting(request.attributes or (), request.exclude_categories or ())
         if request.city:
             matches &= self.city == name_code(request.city)
         if request.price:
             prices = request.price if isinstance(request.price, list) else [request.price]
             matches &= np.isin(self.price, [price_level(price) or -1 for price in prices], kind="sort")
         if request.categories:
-            wanted = np.array([name_code(name) for name in category_names(request.categories)], np.int64)
-            matches &= _serving(self.categories, wanted, len(matches))
+            matches &= self.serving(request.categories)
         if request.open_at:
             matches &= self._open_at(opening_moment(request.open_at))
         if near := request.near:
             matches = _within(
                 self.position, matches, near.latitude, near.longitude, np.array([near.radius_km])
             )
+        return matches
+
+    def serving(self, categories: str | Sequence[str]) -> Mask:
+        """Marks the restaurants that have any of these categories."""
+        wanted = np.array([name_code(name) for name in category_names(categories)], np.int64)
+        return _serving(self.categories, wanted, len(self.city))
+
+    def meeting(self, attributes: str | Sequence[str], excluded: str | Sequence[str]) -> Mask:
+        """Marks the restaurants that have all of these attributes, and none of these categories."""
+        matches = ~self.serving(excluded) if excluded else np.ones(len(self.city), bool)
+        for name in category_names(attributes) if attributes else ():
+            matches &= _serving(self.categories, np.array([_attribute_code(name)]), len(matches))
         return matches
 
     def delivering_to(self, point: Point) -> Mask:

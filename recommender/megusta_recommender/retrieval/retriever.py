@@ -43,14 +43,14 @@ class Retriever:
         for source in self.sources.values():
             quota = min(int(count * source.share) + 1, width)
             if (proposed := source.propose(batch, query, catalogue, quota)) is not None:
-                found, full = _merge(batch, found, proposed, quota, width)
+                found, full = merge_candidates(batch, found, proposed, quota, width)
                 if full:
                     break
         return found
 
 
 @Kernel
-def _merge(
+def merge_candidates(
     batch: RetrievalBatch, found: CodeMatrix, proposed: CodeMatrix, quota: int, width: int
 ) -> tuple[CodeMatrix, bool]:
     """Adds to each row up to `quota` eligible proposals that it lacks.

@@ -8,6 +8,7 @@ from megusta_common.errors import InvalidRequest
 from megusta_recommender.data import hours
 from megusta_recommender.data.dataset import Restaurant, is_visit
 from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.data.preferences import Preferences
 from megusta_recommender.data.values import category_names, clean_text, price_level, timezone_named
 from megusta_recommender.schemas.requests import (
     MOST_IDS,
@@ -86,6 +87,26 @@ class UserRequest(Request, frozen=True, kw_only=True):
     version: VersionName = None
 
 
+class PreferencesRequest(Request, frozen=True, kw_only=True):
+    """What a user says of their tastes. It replaces what they said before, so `{}` clears that."""
+
+    categories: Annotated[Categories | None, Meta(description="Liked. They fade as events arrive.")] = None
+    exclude_categories: Annotated[Categories | None, Meta(description="In no list of theirs.")] = None
+    attributes: Annotated[Categories | None, Meta(description="Their lists hold only what has all.")] = None
+    user_id: Ignored = None
+    version: Ignored = None
+    stale: Annotated[bool, _IGNORED] = False
+
+    def preferences(self, events_before: float) -> Preferences:
+        names = self.categories, self.exclude_categories, self.attributes
+        liked, excluded, needed = (category_names(each or []) for each in names)
+        return Preferences(liked, excluded, needed, events_before)
+
+
+class MergeRequest(Request, frozen=True):
+    anonymous_id: Annotated[Id, Meta(description="All that is held under this id goes to the account.")]
+
+
 class RestaurantFields(Request, frozen=True, kw_only=True):
     """The columns of restaurants.csv."""
 
@@ -115,6 +136,9 @@ class RestaurantFields(Request, frozen=True, kw_only=True):
         Annotated[float, Meta(gt=0, le=20_100)] | UnsetType | None,
         Meta(description="It is in no list for a position farther away."),
     ] = UNSET
+    attributes: Annotated[
+        Categories | UnsetType | None, Meta(description="What it offers.", examples=[["vegan", "terrace"]])
+    ] = UNSET
     version: Ignored = None
     photo_id: Ignored = None
     stale: Annotated[bool, _IGNORED] = False
@@ -142,6 +166,7 @@ class RestaurantFields(Request, frozen=True, kw_only=True):
             "address": clean_text(self.address or ""),
             "description": clean_text(self.description or ""),
             "delivery_radius_km": self.delivery_radius_km,
+            "attributes": category_names(self.attributes or []),
         }
         return {name: value for name, value in values.items() if getattr(self, name) is not UNSET}
 

@@ -89,6 +89,8 @@ class Item(RestaurantFacts, frozen=True, kw_only=True):
     like: bool | None
     relevance: float
     distance_km: Distance = None
+    promoted: Annotated[bool, Meta(description="A rule has pinned or boosted it.")] = False
+    explored: Annotated[bool, Meta(description="It is here because it is new or little known.")] = False
     similarity: Annotated[float | None, Meta(description="To the photo or restaurant asked about.")] = None
     matches: Annotated[list[Match] | None, Meta(description="In a search by words, best first.")] = None
     reasons: Annotated[list[Reason] | None, Meta(description="For the user, the strongest first.")] = None
@@ -104,8 +106,27 @@ class Scores(Reply, kw_only=True):
 
 
 class Items(Reply, kw_only=True):
+    """A list, or a page of one."""
+
     personalized: Personalized
+    request_id: Annotated[str, Meta(description="Send it with the events that this list leads to.")]
+    next: Annotated[str | None, Meta(description="The `cursor` of the next page, or null on the last.")]
     items: Annotated[list[Item], Meta(description="Best first.")]
+
+    def __eq__(self, other: object) -> bool:
+        """Compares the answers, without `request_id` and `next`, which differ from call to call."""
+        same = ("version", "stale", "personalized", "items")
+        return isinstance(other, Items) and all(getattr(self, name) == getattr(other, name) for name in same)
+
+
+class Prospect(msgspec.Struct):
+    user_id: str
+    score: Annotated[float | None, Meta(description="As in `Score`, and so is `relevance`.")]
+    relevance: float
+
+
+class Audience(Reply, kw_only=True):
+    users: Annotated[list[Prospect], Meta(description="Who have not been there, the likeliest first.")]
 
 
 class Embedding(Reply, kw_only=True):
@@ -165,14 +186,32 @@ class EventRecord(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
     value: float | None = None
 
 
+class StatedPreferences(msgspec.Struct, kw_only=True):
+    categories: tuple[str, ...]
+    exclude_categories: tuple[str, ...]
+    attributes: tuple[str, ...]
+
+
+class PreferencesReply(StatedPreferences, kw_only=True, omit_defaults=True):
+    user_id: str
+    version: VersionName
+    stale: Stale = False
+
+
+class Merged(Reply, kw_only=True):
+    user_id: str
+    merged_events: Annotated[int, Meta(description="How many the anonymous id had.")]
+
+
 class User(Reply, kw_only=True):
-    """All that is held on a user."""
+    """All that is held on a user, apart from the log of their lists."""
 
     user_id: str
     reviews: Annotated[list[Review], Meta(description="Oldest first.")]
     events: Annotated[list[EventRecord], Meta(description="Newest first: `limit` of them, after `offset`.")]
     event_count: Annotated[int, Meta(description="How many are held in all.")]
     photos: list[Photo]
+    preferences: StatedPreferences | None = None
 
 
 class Users(Reply, kw_only=True):
@@ -202,3 +241,4 @@ class Overview(Reply, kw_only=True):
     searches_photos: bool
     cities: Annotated[list[str], Meta(description="The commonest at training, commonest first.")]
     categories: Annotated[list[str], Meta(description="The commonest at training, commonest first.")]
+    attributes: Annotated[list[str], Meta(description="Likewise.")]

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from megusta_common.errors import InvalidRequest, MegustaError
-from megusta_recommender.data.dataset import KINDS, REVIEW, VISIT, is_visit
+from megusta_recommender.data.dataset import KINDS, REVIEW, SECONDS_A_DAY, VISIT, is_visit
 from megusta_recommender.data.ids import PADDING
 
 MOST_IDS = 10_000
@@ -21,6 +21,7 @@ DAYS_OF_GRACE = 1  # by which an event may be dated ahead, which covers every ti
 _NOT_BLANK = "[^" + "".join(f"\\u{ord(character):04x}" for character in PADDING) + "]"
 
 Id = Annotated[str, Meta(min_length=1, max_length=1000, pattern=_NOT_BLANK)]
+Name = Annotated[str, Meta(min_length=1, max_length=100, pattern=_NOT_BLANK)]  # of a rule or a test
 Ids = Annotated[list[Id], Meta(max_length=MOST_IDS)]
 Text = Annotated[str, Meta(max_length=1000)]
 Categories = Annotated[list[Text], Meta(max_length=100)] | Text
@@ -130,6 +131,12 @@ def query_moment(text: str) -> datetime:
     return moment
 
 
+def day_of(text: str) -> float:
+    """Parses a date or a time into days since 1970. Without an offset, it is in UTC."""
+    moment = query_moment(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / SECONDS_A_DAY
+
+
 class Point(Request, frozen=True):
     """A point on the map."""
 
@@ -173,6 +180,8 @@ class ListRequest(Request, frozen=True, kw_only=True):
     categories: Annotated[Categories | None, Meta(description="With at least one of these categories.")] = (
         None
     )
+    exclude_categories: Annotated[Categories | None, Meta(description="With none of these.")] = None
+    attributes: Annotated[Categories | None, Meta(description="With all of these, such as vegan.")] = None
     price: Annotated[
         Price | Annotated[list[Price], Meta(max_length=4)] | None,
         Meta(description="At this price level, or at one of these. 1 is cheap."),
@@ -188,6 +197,11 @@ class ListRequest(Request, frozen=True, kw_only=True):
     at: At = None
     position: Position = None
     version: VersionName = None
+    cursor: Annotated[
+        Annotated[str, Meta(max_length=10_000)] | None,
+        Meta(description="The `next` of the page before. Send the other fields as they were."),
+    ] = None
+    preview: Annotated[bool, Meta(description="Log nothing, and join no A/B test.")] = False
 
     def __post_init__(self) -> None:
         check_field("open_at", self.open_at, opening_moment)
@@ -196,6 +210,19 @@ class ListRequest(Request, frozen=True, kw_only=True):
     @property
     def point(self) -> Point | None:
         return self.position or self.near
+
+    @property
+    def day(self) -> float:
+        """`at`, which must be given, in days since 1970."""
+        return day_of(self.at or "")
+
+
+class SimilarRequest(ListRequest, frozen=True, kw_only=True):
+    """The restaurants most like one, among those that match every filter given."""
+
+    all_branches: Annotated[
+        bool, Meta(description="Go by similarity alone. Without it, a chain's second branch comes last.")
+    ] = False
 
 
 class Visit(Request, frozen=True):
@@ -238,7 +265,7 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=0, le=1)] | None,
         Meta(
             description="From 0, by relevance alone, to 1, as varied as can be. "
-            "It only reorders the list. Left out: by relevance, "
+            "It changes which restaurants come back. Left out: by relevance, "
             "but not opening with five branches of one chain."
         ),
     ] = None
@@ -256,7 +283,7 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
     @property
     def is_light(self) -> bool:
         """Whether it may join a micro-batch: it is small, for one user and from the current version."""
-        costly = self.user_ids or self.explain or self.diversity or self.version
+        costly = self.user_ids or self.explain or self.diversity or self.version or self.cursor
         return not costly and max(self.limit, len(self.among or ()), len(self.history or ())) <= FEW
 
 
@@ -281,3 +308,10 @@ class ScoresRequest(Request, frozen=True, kw_only=True):
     def is_light(self) -> bool:
         """Whether it may join a micro-batch: it is small, has no photo and is for the current version."""
         return not (self.photo or self.version) and len(self.restaurant_ids) <= FEW
+
+
+class AudienceRequest(Request, frozen=True, kw_only=True):
+    """A restaurant's likely new customers."""
+
+    limit: Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="How many users to return.")] = 100
+    version: VersionName = None

@@ -15,9 +15,11 @@ from megusta_common.errors import StoreUnavailable
 from megusta_recommender.store.records import Tombstone
 from megusta_recommender.store.schema import (
     clock,
+    controls,
     events,
     metadata,
     photos,
+    preferences,
     restaurants,
     reviews,
     tombstones,
@@ -29,9 +31,9 @@ from megusta_recommender.store.writer import delete_covered
 
 STREAM_ABOVE = 10  # more than this are streamed, which takes further round trips
 
+_CATALOGUE = tombstones, restaurants, photos, controls
 _SINCE = {
-    table: table.select().where(table.c.change > bindparam("since"))
-    for table in (tombstones, restaurants, photos)
+    table: table.select().where(table.c.change > bindparam("since")) for table in (*_CATALOGUE, preferences)
 }
 _PAIR = events.c.user_key, events.c.restaurant_id
 # Each event with its pair's review and its user, in one round trip.
@@ -49,7 +51,7 @@ _CLOCK, _SET_CLOCK = clock.select(), clock.update()
 
 
 class Mirror:
-    """Copies the whole catalogue, and the events after `events_since` with their reviews and users."""
+    """Copies the catalogue, the preferences, and the events after `events_since` with their reviews."""
 
     def __init__(self, events_since: int) -> None:
         self.events_since = events_since
@@ -75,7 +77,13 @@ class Mirror:
             with self.transaction() as connection:
                 _put_events(connection, batch)
             on_progress()
-        tables = (tombstones, restaurants, photos) if latest.last_catalogue_change > self.change else ()
+        if latest.last_preference_change > self.change:
+            found = source.execute(_SINCE[preferences], {"since": self.change}, execution_options=streaming)
+            for stated in found.mappings().partitions(ROW_BATCH):
+                with self.transaction() as connection:
+                    connection.execute(_PUT[preferences], list(map(dict, stated)))
+                on_progress()
+        tables = _CATALOGUE if latest.last_catalogue_change > self.change else ()
         changed = {
             table: source.execute(_SINCE[table], {"since": self.change}).mappings().all() for table in tables
         }

@@ -3,7 +3,7 @@
 import re
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from sqlalchemy import Connection, create_engine, exc, select, text
+from sqlalchemy import Connection, Select, create_engine, exc, select, text
 
 from megusta_common.errors import Conflict, InvalidRequest, MegustaError, StoreUnavailable, StoreUnreachable
 from megusta_recommender.store.deletions import DeletionLog
@@ -142,6 +142,10 @@ class PostgresStore(Store):
         with self._connected() as connection:
             yield connection.execution_options(isolation_level="REPEATABLE READ")
 
+    def look_up(self, query: Select[Any], **parameters: Any) -> Sequence[Any]:
+        with self._connected() as connection:
+            return connection.execute(query, parameters).all()
+
     def copy_to(self, file: Path) -> None:
         file.touch()
         with closing(SqliteStore(file, self.deletions)) as copy:
@@ -157,16 +161,15 @@ class PostgresStore(Store):
             connection.commit()
 
     def _rewrite(self) -> bool:
-        """Rewrites three tables. PostgreSQL keeps, and counts, deleted rows that a reader may still see."""
+        """Rewrites a few tables. PostgreSQL keeps, and counts, deleted rows that a reader may still see."""
         with self._connected() as connection:
             notices: list[str] = []
             driver: Any = connection.connection.driver_connection
             driver.add_notice_handler(lambda notice: notices.append(notice.message_detail or ""))
-            connection.execute(
-                text(f"VACUUM (FULL, VERBOSE) {SCHEMA}.users, {SCHEMA}.events, {SCHEMA}.reviews")
-            )
+            tables = [f"{SCHEMA}.{name}" for name in ("users", "events", "reviews", "preferences")]
+            connection.execute(text(f"VACUUM (FULL, VERBOSE) {', '.join(tables)}"))
             connection.invalidate()  # and the handler with it
-        return sum(notice.startswith("0 ") for notice in notices) == 3
+        return sum(notice.startswith("0 ") for notice in notices) == len(tables)
 
     @contextmanager
     def _migrating(self) -> Iterator[Connection]:

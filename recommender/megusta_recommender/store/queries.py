@@ -19,12 +19,22 @@ from sqlalchemy import (
     union_all,
 )
 
-from megusta_recommender.store.records import CatalogueChanges, LivePhoto, RestaurantEdits, Tombstone
+from megusta_recommender.data.precedence import LiveReview
+from megusta_recommender.data.preferences import Preferences
+from megusta_recommender.store.records import (
+    CatalogueChanges,
+    LiveEvent,
+    LivePhoto,
+    RestaurantEdits,
+    Tombstone,
+)
 from megusta_recommender.store.schema import (
+    ID_BATCH,
     KEY,
     clock,
     events,
     photos,
+    preferences,
     restaurants,
     reviews,
     tombstones,
@@ -72,6 +82,8 @@ RECENT = union_all(
 )
 EVERYTHING = _rows(events, "user_key").where(events.c.is_resend == false()), _rows(reviews, "user_key")
 REVIEW_TEXTS = select(reviews.c.number, reviews.c.text).where(reviews.c.text.is_not(None))
+PREFERENCES = select(preferences.c.record).where(preferences.c.user_key == _KEY)
+decode_preferences = msgspec.json.Decoder(Preferences).decode
 _CHANGED = union_all(
     *(
         select(table.c.user_key).where(table.c.user_key.in_(bindparam("keys")), table.c.change > _SINCE)
@@ -88,6 +100,33 @@ def user_ids(connection: Connection) -> dict[str, str]:
 def changed_among(connection: Connection, keys: Sequence[str], since: int) -> set[str]:
     """Returns those of the user keys that have an event or a deletion after the change `since`."""
     return set(connection.scalars(_CHANGED, {"keys": keys, "since": since}))
+
+
+def preferences_among(connection: Connection, keys: Sequence[str]) -> dict[str, Preferences]:
+    query = select(preferences.c.user_key, preferences.c.record).where(preferences.c.user_key.in_(keys))
+    return {key: decode_preferences(record) for key, record in connection.execute(query)}
+
+
+def events_of(connection: Connection, key: str, user_id: str) -> list[LiveEvent]:
+    """Returns the events of the user with this key in the order of their arrival, as sent by `user_id`."""
+    query = select(*events.c[(*LiveReview._fields, *LiveEvent._fields[2:])]).filter_by(user_key=key)
+    split = len(LiveReview._fields)
+    return [
+        LiveEvent(user_id, LiveReview._make(row[:split]), *row[split:])
+        for row in connection.execute(query.order_by(events.c.number))
+    ]
+
+
+def visitors_of(
+    connection: Connection, restaurant_ids: Sequence[str], since: int, limit: int
+) -> Sequence[Any]:
+    """Returns pairs of a user's id and one of these restaurants, where they have an event after `since`."""
+    query = (
+        select(users.c.user_id, events.c.restaurant_id)
+        .join_from(events, users, users.c.user_key == events.c.user_key)
+        .where(events.c.restaurant_id.in_(restaurant_ids), events.c.change > since)
+    )
+    return connection.execute(query.limit(limit)).all()
 
 
 def last_change(connection: Connection) -> int:
@@ -120,8 +159,8 @@ def tombstones_since(connection: Connection, change: int) -> dict[Tombstone, int
 def uploaded_among(connection: Connection, digests: set[str]) -> set[str]:
     """Returns those of the digests that some uploaded photo still has."""
     wanted, found = list(digests), set[str]()
-    for start in range(0, len(wanted), 10_000):
-        query = select(photos.c.digest).where(photos.c.digest.in_(wanted[start : start + 10_000]))
+    for start in range(0, len(wanted), ID_BATCH):
+        query = select(photos.c.digest).where(photos.c.digest.in_(wanted[start : start + ID_BATCH]))
         found.update(connection.scalars(query))
     return found
 

@@ -83,6 +83,7 @@ class StoreStatus(NamedTuple):
     change: int  # the last one
     catalogue_change: int  # the last that was more than feedback
     last_event: int  # its number
+    preference_change: int  # the last that set a user's preferences, or 0
     stale: bool  # there may be later changes, out of reach
 
 

@@ -14,6 +14,7 @@ from sqlalchemy import CompoundSelect, Connection
 
 from megusta_common.errors import MegustaError, StoreUnavailable
 from megusta_common.progress import log
+from megusta_recommender.data.preferences import Preferences
 from megusta_recommender.store import queries
 from megusta_recommender.store.mirror import Mirror
 from megusta_recommender.store.postgres import PostgresStore
@@ -76,19 +77,28 @@ class Replica:
         with self.reading() as connection:
             return queries.changed_among(connection, keys, since)
 
+    def preferences_of(self, key: str) -> Preferences | None:
+        return self._mirror.lookups.preferences_of(key)
+
+    def primary(self) -> PostgresStore:
+        """Returns the database, or fails at once in an outage, so that no thread is left waiting for it."""
+        if outage := self._outage:
+            raise StoreUnavailable(outage)
+        return self._database
+
     def user_ids(self) -> list[str]:
-        return self._require_database().user_ids()
+        return self.primary().user_ids()
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
-        self._require_database()
-        with self._one_writer, self._require_database().writing() as writer:  # again, for those that queued
+        self.primary()
+        with self._one_writer, self.primary().writing() as writer:  # again, for those that queued
             yield writer
 
     def recover(self, change: int) -> None:
         """Returns once the mirror has reached `change`. See `Store.recover`."""
         while self._mirror.change < change:
-            self._require_database().recover(change)
+            self.primary().recover(change)
             self._wait_for_poll(time.monotonic())
 
     def _wait_for_poll(self, moment: float) -> bool:
@@ -100,12 +110,6 @@ class Replica:
                 if not self._progress.wait(READ_PATIENCE) and self._polled <= moment:
                     self._set_outage(f"The database {self._database.address.name} does not answer.")
             return not self._outage
-
-    def _require_database(self) -> PostgresStore:
-        """Fails at once in an outage, so that refused writes do not take the threads that reads need."""
-        if outage := self._outage:
-            raise StoreUnavailable(outage)
-        return self._database
 
     def _poll_forever(self) -> None:
         while not self._closed:

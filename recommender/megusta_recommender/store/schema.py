@@ -10,6 +10,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     SmallInteger,
     Table,
@@ -18,7 +19,8 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "4"
+REVISION = "5"
+ID_BATCH = 10_000  # ids in one statement
 
 
 class Escaped(TypeDecorator[str]):
@@ -50,6 +52,9 @@ clock = Table(
     Column("unscrubbed", Boolean, nullable=False),  # a user was erased since the file was last rewritten
     Column("identity", Text, nullable=False, server_default=""),  # a write needs the one that HOME recorded
     Column("last_event", BigInteger, nullable=False, server_default="0"),  # the last `number` given out
+    Column("last_preference_change", BigInteger, nullable=False, server_default="0"),
+    Column("logged_bytes", BigInteger, nullable=False, server_default="0"),  # of all lists ever logged
+    Column("last_attributed", BigInteger),  # the change whose events were; null before the first list
 )
 
 # The only table that holds a user's id. The others hold its key.
@@ -129,5 +134,82 @@ tombstones = Table(
     Column("restaurant_id", ID, primary_key=True),
     Column("photo_id", ID, primary_key=True),
     Column("change", BigInteger, nullable=False, index=True),
+    sqlite_with_rowid=False,
+)
+
+preferences = Table(
+    "preferences",
+    metadata,
+    Column("user_key", KEY, primary_key=True),
+    Column("record", Text, nullable=False),  # Preferences as JSON
+    Column("change", BigInteger, nullable=False, index=True),
+    sqlite_with_rowid=False,
+)
+
+# See controls.py. A deleted one keeps its row, with no record, so that readers learn of that.
+controls = Table(
+    "controls",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", ID, primary_key=True),
+    Column("record", Text),
+    Column("change", BigInteger, nullable=False, index=True),
+)
+
+# The log of lists. This table and those below are written outside the numbered changes, and not mirrored.
+lists = Table(
+    "lists",
+    metadata,
+    Column("request_id", ID, primary_key=True),
+    Column("user_key", KEY),
+    Column("kind", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("test", BigInteger),  # the number of the A/B test that it was part of
+    Column("day", Double, nullable=False),  # when it was asked for
+    Column("moment", Double, nullable=False),  # its `at`, or else the same
+    Column("session", Double),  # for a user's recommendations, the moment of the first in that session
+    Column("depth", Integer, nullable=False),  # how many restaurants the pages before it held
+    Column("is_short", Boolean, nullable=False),
+    Column("is_personalized", Boolean, nullable=False),
+    Column("restaurant_ids", Text, nullable=False),  # as JSON
+    Column("scores", LargeBinary, nullable=False),  # as float32
+    Column("explored", Text),  # those of the ids that were, as JSON
+    Column("logged_bytes", BigInteger, nullable=False),  # the clock's, once it was written
+    Index("ix_lists_user", "user_key", "moment"),
+    sqlite_with_rowid=False,
+)
+
+# The list that led to an event. Its key is the event's.
+attributions = Table(
+    "attributions",
+    metadata,
+    Column("user_key", KEY, primary_key=True),
+    Column("restaurant_id", ID, primary_key=True),
+    Column("until", Double, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("request_id", ID, nullable=False, index=True),
+    Column("test", BigInteger),
+    Column("shown", Double, nullable=False),  # the list's day
+    Column("position", Integer),  # null if the list did not hold the restaurant
+    Column("score", Double),
+    sqlite_with_rowid=False,
+)
+
+# Who was given a list in an A/B test. Unlike the lists, they stay for as long as the test does.
+ab_users = Table(
+    "ab_users",
+    metadata,
+    Column("user_key", KEY, primary_key=True),
+    Column("test", BigInteger, primary_key=True),
+    Column("is_tested", Boolean, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+exploration = Table(
+    "exploration",
+    metadata,
+    Column("restaurant_id", ID, primary_key=True),
+    Column("shown", BigInteger, nullable=False),
+    Column("responses", BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )

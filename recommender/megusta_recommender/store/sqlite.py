@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from sqlalchemy import (
     ClauseElement,
@@ -22,6 +22,7 @@ from sqlalchemy import (
     Engine,
     Pool,
     QueuePool,
+    Select,
     create_engine,
     event,
     select,
@@ -30,8 +31,10 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from megusta_common.errors import StoreUnavailable
+from megusta_recommender.data.preferences import Preferences
 from megusta_recommender.store.deletions import DeletionLog
 from megusta_recommender.store.migrating import revision
+from megusta_recommender.store.queries import PREFERENCES, decode_preferences
 from megusta_recommender.store.records import StoreStatus
 from megusta_recommender.store.schema import clock
 from megusta_recommender.store.sqlite_files import StoreFiles
@@ -41,7 +44,9 @@ from megusta_recommender.store.writer import Writer
 PATIENCE = 30  # seconds that a write waits for another
 MAX_WAL_BYTES = 4_000_000  # bytes, beyond which a write is followed by a checkpoint
 _SETTINGS = "synchronous = FULL", "wal_autocheckpoint = 0", f"journal_size_limit = {MAX_WAL_BYTES}"
-_STATUS = select(clock.c.last_change, clock.c.last_catalogue_change, clock.c.last_event, clock.c.identity)
+_STATUS = select(
+    *clock.c["last_change", "last_catalogue_change", "last_event", "last_preference_change", "identity"]
+)
 
 
 def connect(uri: str, *settings: str) -> Any:
@@ -71,11 +76,15 @@ class Lookups:
         self.lock, self._cursor = threading.Lock(), connection.cursor()
 
     def status(self) -> StoreStatus:
-        change, catalogue_change, last_event, identity = self.fetch(_sql(_STATUS))[0]
-        return StoreStatus(change, catalogue_change, last_event, bool(identity))
+        change, catalogue_change, last_event, preference_change, identity = self.fetch(_sql(_STATUS))[0]
+        return StoreStatus(change, catalogue_change, last_event, preference_change, bool(identity))
 
-    def rows(self, query: CompoundSelect[Any], **parameters: Any) -> list[Any]:
+    def rows(self, query: ClauseElement, **parameters: Any) -> list[Any]:
         return self.fetch(_sql(query), **parameters)
+
+    def preferences_of(self, key: str) -> Preferences | None:
+        found = self.rows(PREFERENCES, key=key)
+        return decode_preferences(found[0][0]) if found else None
 
     def close(self) -> None:
         with self.lock:
@@ -138,6 +147,16 @@ class SqliteStore(Store):
 
     def fetch(self, query: CompoundSelect[Any], **parameters: Any) -> list[Any]:
         return self._lookups.rows(query, **parameters)
+
+    def look_up(self, query: Select[Any], **parameters: Any) -> list[Any]:
+        return self._lookups.rows(query, **parameters)
+
+    def preferences_of(self, key: str) -> Preferences | None:
+        return self._lookups.preferences_of(key)
+
+    def primary(self) -> Self:
+        """Returns the store that has every table, which for a `Replica` is its database."""
+        return self
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

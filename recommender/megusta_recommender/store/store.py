@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import CompoundSelect, Connection, Table, bindparam, func, select
+from sqlalchemy import CompoundSelect, Connection, Select, Table, bindparam, func, select
 
 from megusta_common.errors import Conflict, StoreUnavailable
 from megusta_recommender.store import queries
+from megusta_recommender.store.controls import read_controls
 from megusta_recommender.store.deletions import Deletion, DeletionLog
 from megusta_recommender.store.migrating import Rekeying, migrate
 from megusta_recommender.store.records import Tombstone
@@ -32,6 +33,9 @@ _NEXT_CHANGE = (
     .where(clock.c.identity == bindparam("expected"))
     .values(last_change=clock.c.last_change + 1)
     .returning(clock.c.last_change)
+)
+_HOLD_CLOCK = (
+    clock.update().where(clock.c.identity == bindparam("expected")).values(identity=clock.c.identity)
 )
 
 
@@ -62,6 +66,10 @@ class Store(ABC):
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]:
         """Opens a transaction that sees the store as of one moment."""
+
+    @abstractmethod
+    def look_up(self, query: Select[Any], **parameters: Any) -> Sequence[Any]:
+        """Returns the rows of a small query on the bare driver, for a request that waits."""
 
     @abstractmethod
     def copy_to(self, file: Path) -> None:
@@ -105,6 +113,13 @@ class Store(ABC):
         with self.reading() as connection:
             return set(queries.tombstones_since(connection, since))
 
+    def tested_versions(self) -> list[str]:
+        """Returns the names of the versions in a running A/B test."""
+        with self.reading() as connection:
+            return [
+                test.version for test in read_controls(connection, "ab_test").values() if not test.stopped
+            ]
+
     def sample_keys(self) -> list[str]:
         """Returns enough users' keys to tell which secret they were made with."""
         with self.reading() as connection:
@@ -127,6 +142,15 @@ class Store(ABC):
                 )
             except OSError as error:
                 raise disk_failure(error) from error
+
+    @contextmanager
+    def logging(self) -> Iterator[Connection]:
+        """Opens a transaction on the log of lists. It takes turns with the changes, but is none of them."""
+        self._require_in_place()
+        with self._one_writer, self._transaction() as connection:
+            if not connection.execute(_HOLD_CLOCK, {"expected": self.identity}).rowcount:
+                raise StoreUnavailable(SUPERSEDED)
+            yield connection
 
     def record_deletions(self) -> None:
         """Writes HOME's deletion log if it is missing, so that a restore that finds one can rely on it."""

@@ -15,6 +15,7 @@ from megusta_common.files import atomic_write
 from megusta_recommender.data.ids import normalised_id
 
 SECRET = "secret.key"
+SIGNATURE_BYTES = 12
 _SECRET_BYTES = 32
 
 
@@ -35,6 +36,7 @@ class UserKeys:
         self._secret = secret
         self._hasher = blake2b(key=secret, digest_size=12)
         self.secret_id = self._hasher.hexdigest()[:7]
+        self._signer = blake2b(key=secret, digest_size=SIGNATURE_BYTES, person=b"signature")
 
     def __call__(self, user_id: str) -> str:
         return self.from_hash(plain_hash(normalised_id(user_id)))
@@ -43,6 +45,12 @@ class UserKeys:
         hasher = self._hasher.copy()
         hasher.update(hashed)
         return f"{self.secret_id}-{hasher.hexdigest()}"
+
+    def signature(self, message: bytes) -> bytes:
+        """Returns a code that only a process with this secret can make."""
+        signer = self._signer.copy()
+        signer.update(message)
+        return signer.digest()
 
     @classmethod
     def random(cls) -> Self:

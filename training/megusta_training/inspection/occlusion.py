@@ -36,7 +36,9 @@ def heat_map(
     recommender: Recommender, version: str, user_id: str, restaurant_id: str | None, photo: Image.Image
 ) -> HeatMap:
     """Computes the occlusion map. By default the restaurant is the first of the user's list."""
-    reply = recommender.recommend(user_id=user_id, limit=1, include_visited=True, version=version)
+    reply = recommender.recommend(
+        user_id=user_id, limit=1, include_visited=True, version=version, preview=True
+    )
     if not reply.personalized:
         raise MegustaError(f"There are no reviews by user {user_id!r}, so there is no taste to map.")
     restaurant_id = restaurant_id or reply.items[0].restaurant_id

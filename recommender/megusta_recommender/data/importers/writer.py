@@ -19,7 +19,7 @@ from megusta_recommender.data.report import quote_names
 from megusta_recommender.data.values import escape_formula
 
 HEADERS = {
-    "restaurants": (*Restaurant.__struct_fields__, "attributes"),
+    "restaurants": Restaurant.__struct_fields__,
     "reviews": ("user_id", "restaurant_id", "rating", "date", "review_id", "text"),
     "photos": ("path", "restaurant_id", "photo_id", "review_id"),
 }
@@ -55,8 +55,8 @@ class DataWriter:
             return self.skip("restaurants", why)
         row = msgspec.structs.asdict(restaurant) | {"categories": ", ".join(restaurant.categories)}
         row |= {"address": _one_line(restaurant.address), "description": _one_line(restaurant.description)}
-        named = ", ".join(dict.fromkeys(name.replace(",", "") for name in attributes))
-        return self._write("restaurants", *row.values(), named)
+        row["attributes"] = ", ".join(dict.fromkeys(name.replace(",", "") for name in attributes))
+        return self._write("restaurants", *row.values())
 
     def add_review(
         self,

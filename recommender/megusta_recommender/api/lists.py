@@ -1,0 +1,211 @@
+"""Holds `Recommender`'s methods that answer with lists: each joins any A/B test, is paged and is logged."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
+
+import msgspec
+import numpy as np
+
+from megusta_recommender.api.base import RecommenderBase
+from megusta_recommender.api.cursors import Paging
+from megusta_recommender.api.items import build_items, page_items, with_field
+from megusta_recommender.api.photo_search import nearest_restaurants
+from megusta_recommender.api.plans import plan_page
+from megusta_recommender.api.queries import build_query
+from megusta_recommender.api.similar import similar_restaurants
+from megusta_recommender.api.word_search import search_words
+from megusta_recommender.core.arrays import Mask, padded
+from megusta_recommender.core.query import Query, UserProfile
+from megusta_recommender.data.dataset import today
+from megusta_recommender.data.ids import normalised_id
+from megusta_recommender.live.receiving import photo_vector
+from megusta_recommender.live.sessions import Session
+from megusta_recommender.live.snapshot import Snapshot
+from megusta_recommender.live.users import newcomer_profile
+from megusta_recommender.ranking.feed import Page, Plan, rank_group_page, rank_pages
+from megusta_recommender.ranking.preferences import with_likes
+from megusta_recommender.schemas import replies
+from megusta_recommender.schemas.monitoring import ListKind
+from megusta_recommender.schemas.requests import (
+    Id,
+    ListRequest,
+    RecommendationsRequest,
+    SimilarRequest,
+    check_arguments,
+)
+from megusta_recommender.schemas.search import SearchRequest
+from megusta_recommender.store.list_log import LogLine, new_request_id
+
+
+class Call(NamedTuple):
+    """Holds one request for a list, with whom it is for and the version that answers it."""
+
+    kind: ListKind
+    request: ListRequest
+    snapshot: Snapshot
+    test: int | None  # the number of the A/B test that it joins
+    is_tested: bool
+    user_key: str | None
+    profiles: list[UserProfile]
+    paging: Paging
+    day: float
+    moment: float  # the request's `at`, or else `day`
+    session: Session | None
+
+
+class ListMethods(RecommenderBase):
+    def recommend(self, request: RecommendationsRequest | None = None, /, **fields: Any) -> replies.Items:
+        """Recommends restaurants to a user, a newcomer or a group."""
+        request = RecommendationsRequest.of(request, fields)
+        if not request.user_ids:
+            return self.recommend_batch([request])[0]
+        call, plan = self._plan(self._snapshot(request.version), request)
+        query = build_query(call.snapshot, call.profiles, [request])
+        if len(query) == 1:
+            (page,) = rank_pages(call.snapshot, query, [plan])
+        else:
+            page = rank_group_page(call.snapshot, query, plan)
+        return self._reply(call, page, page_items(call.snapshot, page, call.profiles, request, query))
+
+    def recommend_batch(self, requests: Sequence[RecommendationsRequest]) -> list[replies.Items]:
+        """Answers in one pass several requests that name the same version and are each for one user."""
+        named = self._snapshot(requests[0].version)
+        by_version: dict[str, list[tuple[int, Call, Plan]]] = {}
+        for number, request in enumerate(requests):
+            call, plan = self._plan(named, request)
+            by_version.setdefault(call.snapshot.version.name, []).append((number, call, plan))
+        answered = []
+        for batch in by_version.values():
+            numbers, calls, plans = zip(*batch, strict=True)
+            snapshot = calls[0].snapshot
+            query = build_query(
+                snapshot, [call.profiles[0] for call in calls], [plan.request for plan in plans]
+            )
+            for person, page in enumerate(rank_pages(snapshot, query, plans)):
+                call, request = calls[person], plans[person].request
+                own = query.take(np.array([person])) if request.explain else query
+                items = page_items(snapshot, page, call.profiles, request, own)
+                answered.append((numbers[person], call, page, items))
+        if len(by_version) > 1:
+            answered.sort(key=lambda each: each[0])
+        # Last, as a batch that fails is asked for again.
+        return [self._reply(call, page, items) for _, call, page, items in answered]
+
+    def similar(
+        self, restaurant_id: str, request: SimilarRequest | None = None, **fields: Any
+    ) -> replies.Items:
+        """Lists the restaurants most like this one. `user_id` decides scores and photos, not the order."""
+        check_arguments(Id, restaurant_id=restaurant_id)
+        request = SimilarRequest.of(request, fields)
+        call = self._call("similar", self._snapshot(request.version), request, normalised_id(restaurant_id))
+        snapshot, seen = call.snapshot, call.paging.seen(call.snapshot)
+        row, query = snapshot.find(restaurant_id), build_query(snapshot, call.profiles, [request])
+        allowed = _allowed_but(call, [*seen, *query.dismissed().tolist()])
+        rows, similarities = similar_restaurants(
+            snapshot.model, row, call.paging.limit + 1, allowed, seen, request.all_branches
+        )
+        return self._reply(call, *_by_similarity(call, query, rows.tolist(), similarities.tolist()))
+
+    def search_words(self, request: SearchRequest | None = None, /, **fields: Any) -> replies.Items:
+        """Lists the restaurants that the words `q` describe, visited or not, each with what matched."""
+        request = SearchRequest.of(request, fields)
+        call = self._call("search", self._snapshot(request.version), request, request.q)
+        allowed = _allowed_but(call, [])
+        return self._reply(
+            call, *search_words(call.snapshot, request, call.profiles[0], allowed, call.paging)
+        )
+
+    def search(
+        self, photo: bytes | str | None = None, request: ListRequest | None = None, **fields: Any
+    ) -> replies.Items:
+        """Lists the restaurants with a photo most like this one. Given words or `q`, it searches by them."""
+        if photo is None or isinstance(photo, str):
+            words = fields if photo is None else fields | {"q": photo}
+            return self.search_words(cast(SearchRequest | None, request), **words)
+        request = ListRequest.of(request, fields)
+        call = self._call("search", self._snapshot(request.version), request, None)
+        snapshot, allowed = call.snapshot, _allowed_but(call, call.paging.seen(call.snapshot))
+        vector = photo_vector(photo, snapshot.version)
+        matches = nearest_restaurants(snapshot, vector, allowed, call.paging.limit + 1)
+        rows, cosines = [match.row for match in matches], [match.cosine for match in matches]
+        page, items = _by_similarity(call, build_query(snapshot, call.profiles, [request]), rows, cosines)
+        photo_ids = [snapshot.live_photos.photo_id(match.picture) for match in matches[: len(items)]]
+        return self._reply(call, page, with_field(items, "photo_id", photo_ids))
+
+    def _plan(self, named: Snapshot, request: RecommendationsRequest) -> tuple[Call, Plan]:
+        call = self._call("recommendations", named, request, (request.scope, request.user_ids))
+        explorer = self._feed.explorer if self._feed else None
+        return call, plan_page(
+            call.snapshot, request, call.paging, call.moment, call.profiles, call.session, explorer
+        )
+
+    def _call(self, kind: ListKind, snapshot: Snapshot, request: ListRequest, subject: object) -> Call:
+        """Begins a request. `snapshot` is of the version that it names, or else of the current one."""
+        paging, day = Paging.of(request, (kind, subject), self._user_key), today()
+        moment = day if request.at is None else request.day
+        user_id, key, number, is_tested, session = request.user_id, None, None, False, None
+        if user_id is not None and self._feed:
+            key = self._user_key(user_id)
+            if kind == "recommendations":
+                session = self._feed.sessions.at(key, moment, request.preview)
+            if (test := snapshot.controls.running_test) and not (request.preview or request.version):
+                is_tested = test.is_tested(normalised_id(user_id))
+                if arm := self._model_cache().under_test(snapshot) if is_tested else snapshot:
+                    snapshot, number = arm, test.number
+        if isinstance(request, RecommendationsRequest) and request.history is not None:
+            profiles = [newcomer_profile(snapshot, request.history)]
+        elif isinstance(request, RecommendationsRequest) and request.user_ids:
+            members = dict.fromkeys(map(normalised_id, request.user_ids))
+            profiles = [self._users.profile(snapshot, member) for member in members]
+        else:
+            profiles = [self._users.profile(snapshot, user_id, key)]
+        return Call(kind, request, snapshot, number, is_tested, key, profiles, paging, day, moment, session)
+
+    def _reply(self, call: Call, page: Page, items: list[replies.Item]) -> replies.Items:
+        snapshot, paging, request_id = call.snapshot, call.paging, new_request_id(call.day)
+        personalized = any(profile.is_known for profile in call.profiles)
+        if self._feed and not call.request.preview:
+            explored = [item.restaurant_id for item in items if item.explored] if page.explored else None
+            line = LogLine(
+                request_id,
+                call.user_key,
+                call.kind,
+                snapshot.version.name,
+                call.test,
+                call.day,
+                call.moment,
+                call.session.began if call.session else None,
+                paging.depth,
+                len(items) < paging.limit,
+                personalized,
+                msgspec.json.encode([item.restaurant_id for item in items]).decode(),
+                page.ranked.score.tobytes(),
+                msgspec.json.encode(explored).decode() if explored else None,
+                call.is_tested,
+                snapshot.last_change,
+            )
+            self._feed.log.add(line)
+        cursor = paging.next(snapshot, page.ranked.rows) if page.has_more else None
+        return replies.Items(
+            **snapshot.stamp, personalized=personalized, request_id=request_id, next=cursor, items=items
+        )
+
+
+def _allowed_but(call: Call, rows: list[int]) -> Mask | None:
+    snapshot = call.snapshot
+    allowed = snapshot.allowed(call.request, call.profiles, snapshot.rules_for(call.request, call.moment))
+    if rows:
+        allowed = np.ones(len(snapshot), bool) if allowed is None else allowed.copy()
+        allowed[rows] = False
+    return allowed
+
+
+def _by_similarity(
+    call: Call, query: Query, rows: list[int], similarities: list[float]
+) -> tuple[Page, list[replies.Item]]:
+    """Makes a page of these rows. One beyond its limit says that there are more."""
+    snapshot, limit = call.snapshot, call.paging.limit
+    ranked = snapshot.model.predict(query, padded([rows[:limit]])).take(0)
+    ranked = with_likes(ranked, snapshot.liked_factors(call.profiles[0]))
+    items = build_items(snapshot, ranked, call.profiles, call.request.point)
+    return Page(ranked, len(rows) > limit), with_field(items, "similarity", similarities[:limit])

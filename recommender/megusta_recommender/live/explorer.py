@@ -1,0 +1,89 @@
+"""Keeps the pools of restaurants that are being explored in step with the evidence on them."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from hashlib import blake2b
+
+import numpy as np
+
+from megusta_common.errors import StoreUnavailable
+from megusta_recommender.data.dataset import today
+from megusta_recommender.live.snapshot import Snapshot
+from megusta_recommender.live.sync import LiveStore
+from megusta_recommender.ranking.exploration import (
+    LITTLE_KNOWN_DINERS,
+    NEW_DAYS,
+    NEW_DINERS,
+    Pool,
+    Slots,
+    merit_of,
+)
+from megusta_recommender.store.outcomes import Evidence, exploration_evidence
+
+REFRESH_SECONDS = 2.0  # at least, between two readings of the evidence
+REFRESH_SHARE = 0.01  # of the time, at most, that goes on reading it
+
+
+class Explorer:
+    """Says which slots of a user's list go to exploration. Threads may share one."""
+
+    def __init__(self, store: LiveStore) -> None:
+        self._store, self._refreshing = store, threading.Lock()
+        self._evidence: Mapping[str, Evidence] = {}
+        self._pools: dict[str, tuple[int, Sequence[Pool]]] = {}  # by version, with the snapshot's change
+        self._due = 0.0
+
+    def slots(self, snapshot: Snapshot, user_id: str, day: float, start: int, stop: int) -> list[Slots]:
+        """Returns the slots from index `start` up to `stop`. A user's are always at the same indices."""
+        if not (pools := self._pools_of(snapshot)):
+            return []
+        hashed, found = int.from_bytes(blake2b(user_id.encode(), digest_size=7).digest()), []
+        for pool in pools:
+            if indices := pool.slots(hashed / 2**56, start, stop):
+                found.append(Slots(pool, indices, (hashed + math.floor(day) * 0x9E3779B1) % 2**31))
+        return found
+
+    def _pools_of(self, snapshot: Snapshot) -> Sequence[Pool]:
+        if time.monotonic() >= self._due and self._refreshing.acquire(blocking=False):
+            try:
+                self._refresh(snapshot)
+            finally:
+                self._refreshing.release()
+        change, pools = self._pools.get(snapshot.version.name, (-1, ()))
+        if change != snapshot.change:
+            pools = _build_pools(snapshot, self._evidence)
+            self._pools[snapshot.version.name] = snapshot.change, pools
+        return pools
+
+    def _refresh(self, snapshot: Snapshot) -> None:
+        began = time.thread_time()
+        with suppress(StoreUnavailable), self._store.primary().reading() as connection:
+            self._evidence = exploration_evidence(connection, _new_ids(snapshot))
+        self._pools = {snapshot.version.name: (snapshot.change, _build_pools(snapshot, self._evidence))}
+        self._due = time.monotonic() + max(REFRESH_SECONDS, (time.thread_time() - began) / REFRESH_SHARE)
+
+
+def _new_ids(snapshot: Snapshot) -> list[str]:
+    earliest = today() - NEW_DAYS
+    return [id_ for id_, day in snapshot.controls.openings.items() if day >= earliest]
+
+
+def _build_pools(snapshot: Snapshot, evidence: Mapping[str, Evidence]) -> list[Pool]:
+    """Returns the pool of new restaurants and that of the little known, where they have slots and members."""
+    settings, trained = snapshot.controls.settings, snapshot.tallies.diners
+    diners = np.pad(trained, (0, len(snapshot) - len(trained)))
+    merits, responses, is_new = np.zeros(len(snapshot)), np.zeros_like(diners), np.zeros(len(snapshot), bool)
+    for restaurant_id, own in evidence.items():
+        if (row := snapshot.row(restaurant_id)) >= 0:
+            diners[row], responses[row] = max(diners[row], own.diners), own.responses
+            merits[row] = merit_of(own.shown, own.responses)
+    is_new[[row for row in map(snapshot.row, _new_ids(snapshot)) if row >= 0]] = True
+    members = (
+        (settings.new_share, is_new & (diners < NEW_DINERS)),
+        (settings.little_known_share, ~is_new & (diners + responses < LITTLE_KNOWN_DINERS)),
+    )
+    pools = [Pool.of(share, np.where(own, merits, np.nan), snapshot.id_hashes) for share, own in members]
+    return [pool for pool in pools if pool.share and len(pool.rows)]

@@ -1,0 +1,197 @@
+"""Arranges a page of recommendations: by relevance, with stated likes, rules, fatigue, variety and exploring.
+
+Only stated likes change an item's `relevance`. The others change where it stands.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from megusta_recommender.core.arrays import Floats, Mask, Rows, padded
+from megusta_recommender.core.kernels import CodeMatrix
+from megusta_recommender.core.query import Query
+from megusta_recommender.ranking.diversity import OPENING, by_marginal_relevance, opening_chain
+from megusta_recommender.ranking.exploration import Slots
+from megusta_recommender.ranking.lists import Retrieval, ServedModel, candidates_of_each, rank_group
+from megusta_recommender.ranking.model import Model, Ranked
+from megusta_recommender.ranking.preferences import with_likes
+from megusta_recommender.ranking.rules import NO_RULES, ActiveRules
+from megusta_recommender.retrieval.base import RetrievalBatch
+from megusta_recommender.retrieval.retriever import merge_candidates
+from megusta_recommender.schemas.requests import MOST_ITEMS, RecommendationsRequest
+
+FAVOURED = 50  # candidates from among the liked categories, and as many from a wide boost
+
+
+class Plan(NamedTuple):
+    """Holds all that shapes one page, apart from the query."""
+
+    request: RecommendationsRequest
+    allowed: Mask | None
+    limit: int
+    depth: int = 0  # how many restaurants the pages before held
+    seen: Sequence[int] = ()  # their rows
+    rules: ActiveRules = NO_RULES
+    liked: Floats | None = None  # see `liked_factors`
+    fatigue: Mapping[int, float] = {}  # by row
+    slots: Sequence[Slots] = ()
+
+    @property
+    def retrieval(self) -> Retrieval:
+        """One more tells whether there is a next page. Later pages are cut from the longest list."""
+        return Retrieval.of(self.request, MOST_ITEMS if self.depth else min(self.limit + 1, MOST_ITEMS))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the page is just the most relevant candidates."""
+        reordered = self.depth or self.fatigue or self.slots or self.rules.pins or self.request.diversity
+        return not reordered and self.liked is None and self.rules.boosts is None
+
+
+class Page(NamedTuple):
+    ranked: Ranked
+    has_more: bool
+    promoted: Collection[int] = ()  # rows
+    explored: Collection[int] = ()
+
+
+def rank_pages(served: ServedModel, query: Query, plans: Sequence[Plan]) -> list[Page]:
+    """Returns a page for each person of the query."""
+    model, first, wanted = served.model, plans[0], plans[0].retrieval
+    are_plain = [plan.is_plain for plan in plans]
+    if all(plan.allowed is first.allowed and plan.retrieval == wanted for plan in plans[1:]):
+        candidates, explored = _candidates(model, query, plans, wanted, all(are_plain))
+    else:
+        each = [
+            _candidates(model, one, [plan], plan.retrieval, is_plain)
+            for (_, one), plan, is_plain in zip(query.chunks(1), plans, are_plain, strict=True)
+        ]
+        candidates, explored = padded([own[0] for own, _ in each]), [own[0] for _, own in each]
+    top = max([plan.limit for plan in plans]) + 1 if all(are_plain) else None
+    ranked, pages = model.predict(query, candidates, top), []
+    for person, plan in enumerate(plans):
+        if top:
+            own = ranked.list_of(person, plan.limit + 1)
+            page = Page(own.take(slice(plan.limit)), len(own.rows) > plan.limit)
+        else:
+            page = _arrange(served, ranked.take(person), plan, explored[person])
+        pages.append(_with_varied_opening(served, page, query, plan, person))
+    return pages
+
+
+def rank_group_page(served: ServedModel, query: Query, plan: Plan) -> Page:
+    """Returns one page for all the people of the query."""
+    extra = np.concatenate([plan.rules.candidates, *_favoured(served.model, query, plan)])
+    ranked = rank_group(served.model, query, plan.retrieval, plan.allowed, extra)
+    return _with_varied_opening(served, _arrange(served, ranked, plan, {}), query, plan, None)
+
+
+def _candidates(
+    model: Model, query: Query, plans: Sequence[Plan], wanted: Retrieval, are_plain: bool
+) -> tuple[CodeMatrix, list[dict[int, int]]]:
+    """Retrieves for plans with one filter. It also returns each one's explored rows, with their indices."""
+    candidates = candidates_of_each(model, query, wanted, plans[0].allowed)
+    explored: list[dict[int, int]] = [{} for _ in plans]
+    if are_plain:
+        return candidates, explored
+    batch, extras = RetrievalBatch.of(query, plans[0].allowed, wanted.scope, len(model.catalogue)), []
+    for person, (plan, drawn) in enumerate(zip(plans, explored, strict=True)):
+        for slots in plan.slots:
+            unwanted = [*plan.seen, *plan.rules.pins, *(row for row in plan.fatigue if row >= 0)]
+            drawn |= slots.fill(model.catalogue, query, batch, person, plan.liked, unwanted)
+        parts: list[Rows] = [np.array(list(drawn), np.int32)] if drawn else []
+        if plan.liked is not None or plan.rules.many_boosted is not None:
+            parts += _favoured(model, query.take(np.array([person])), plan)
+        extras.append(np.concatenate([plan.rules.candidates, *parts]) if parts else plan.rules.candidates)
+    extra = extras[0][None] if len(extras) == 1 else padded(extras)
+    if count := extra.shape[1]:
+        candidates, _ = merge_candidates(batch, candidates, extra, count, candidates.shape[1] + count)
+    return candidates, explored
+
+
+def _favoured(model: Model, query: Query, plan: Plan) -> list[Rows]:
+    """Retrieves among the restaurants that a wide boost or a stated like will raise."""
+    found: list[Rows] = []
+    for among in plan.rules.many_boosted, None if plan.liked is None else plan.liked > 1:
+        if among is not None:
+            allowed = among if plan.allowed is None else among & plan.allowed
+            rows = model.retrieve(query, FAVOURED + plan.depth + plan.limit, allowed, plan.request.scope)
+            found.append(rows[rows >= 0])
+    return found
+
+
+def _arrange(served: ServedModel, ranked: Ranked, plan: Plan, explored: dict[int, int]) -> Page:
+    """Makes the page out of one list's candidates, which are in any order and padded with -1."""
+    if plan.seen:
+        ranked = ranked.take((ranked.rows >= 0) & ~np.isin(ranked.rows, plan.seen))
+    elif len(ranked.rows) and ranked.rows.min() < 0:
+        ranked = ranked.take(ranked.rows >= 0)
+    ranked, boosts, pins = with_likes(ranked, plan.liked), plan.rules.boosts, plan.rules.pins
+    merit = ranked.relevance if boosts is None else ranked.relevance * boosts[ranked.rows]
+    rows = ranked.rows.tolist()
+    if fatigue := plan.fatigue:
+        merit = merit * np.array([fatigue.get(row, 1) for row in rows], np.float32)
+    order: Rows = (-merit).argsort(kind="stable")
+    if diversity := plan.request.diversity:
+        order = order[by_marginal_relevance(served, ranked.rows[order], merit[order], diversity, plan.limit)]
+
+    # What the person dislikes has no merit, and is neither pinned nor explored.
+    wanted = {**explored, **pins} if explored else pins
+    placed = {at: index for row, index in wanted.items() if row in rows and merit.item(at := rows.index(row))}
+    chosen = [
+        at for at in order[: plan.limit + len(placed)].tolist() if rows[at] not in pins or at not in placed
+    ]
+    for at in placed.keys() & chosen[: plan.limit]:  # it has earned its place on this page
+        del placed[at]
+    if placed:
+        chosen = _with_placed([at for at in chosen if at not in placed], placed, rows, plan)
+    page = ranked.take(np.array(chosen[: plan.limit], np.intp))
+    shown, set_in = page.rows.tolist(), {rows[at] for at in placed}
+    promoted = {row for row in shown if row in set_in and row in pins}
+    if boosts is not None:
+        promoted.update(page.rows[(boosts[page.rows] > 1) & (page.relevance > 0)].tolist())
+    return Page(page, len(rows) > plan.limit, promoted, set_in.intersection(shown, explored))
+
+
+def _with_placed(chosen: list[int], placed: dict[int, int], rows: list[int], plan: Plan) -> list[int]:
+    """Inserts candidates at their indices in the whole list, or at the next that is free. Pins go first."""
+    free, taken = 0, {}
+    for at in sorted(placed, key=lambda at: rows[at] not in plan.rules.pins):
+        free = max(placed[at] - plan.depth, 0)
+        while free in taken:
+            free += 1
+        taken[free] = at
+    for index, at in sorted(taken.items()):
+        chosen.insert(index, at)
+    return chosen
+
+
+def _with_varied_opening(
+    served: ServedModel, page: Page, query: Query, plan: Plan, person: int | None
+) -> Page:
+    """Moves the best restaurant of another kind up to fifth, if a list opens with five of one chain."""
+    chains, ranked = served.model.catalogue.chain, page.ranked
+    chain = opening_chain(chains[ranked.rows[:OPENING]].tolist())
+    if (
+        chain < 0
+        or plan.depth
+        or plan.request.diversity == 0
+        or ranked.rows.item(OPENING - 1) in page.promoted
+    ):
+        return page
+    if page.promoted and not plan.rules.pins.keys().isdisjoint(page.promoted):  # pins keep their positions
+        return page
+    if (chains[ranked.rows] == chain).all():
+        elsewhere = chains != chain if plan.allowed is None else plan.allowed & (chains != chain)
+        asking = query if person is None else query.take(np.array([person]))
+        others = rank_group(served.model, asking, plan.retrieval, elsewhere, NO_RULES.candidates)
+        if not len(others.rows):
+            return page
+        best = with_likes(others.take(slice(1)), plan.liked)
+        ranked = Ranked._make(np.append(own, other) for own, other in zip(ranked, best, strict=True))
+    other = np.flatnonzero(chains[ranked.rows] != chain)[:1]
+    order = np.insert(np.delete(np.arange(len(ranked.rows)), other), OPENING - 1, other)
+    return page._replace(
+        ranked=ranked.take(order[: plan.limit]), has_more=page.has_more or len(order) > plan.limit
+    )

@@ -1,0 +1,136 @@
+"""Writes, trims and reads the log of the lists that were shown.
+
+Its writes take no change number, so no worker has to take them in.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, bindparam, func, literal_column, select
+
+from megusta_recommender.data.dataset import SECONDS_A_DAY
+from megusta_recommender.store.bulk_writes import append_rows, dialect_insert
+from megusta_recommender.store.controls import read_controls
+from megusta_recommender.store.schema import ab_users, attributions, clock, exploration, lists, tombstones
+
+ROW_BYTES = 230  # what a row takes beside its ids and scores, with its index and the pages' slack
+TRIMMED_AT_ONCE = 5_000  # rows; writes wait meanwhile
+LATEST_LISTS = 100  # of a user, from which their impressions are counted
+
+
+class LogLine(NamedTuple):
+    """Holds one list as it was shown. The fields up to `explored` are the columns of `lists`."""
+
+    request_id: str
+    user_key: str | None
+    kind: str
+    version: str
+    test: int | None
+    day: float
+    moment: float
+    session: float | None
+    depth: int
+    is_short: bool
+    is_personalized: bool
+    restaurant_ids: str
+    scores: bytes
+    explored: str | None
+    is_tested: bool  # the user's arm, if there is a test
+    change: int  # the last that the list allowed for
+
+
+decode_ids = msgspec.json.Decoder(list[str]).decode
+_COLUMNS = len(lists.c) - 1
+_USER_LISTS = select(lists.c.moment, lists.c.session, lists.c.restaurant_ids).where(
+    lists.c.user_key == bindparam("key"), lists.c.moment < bindparam("before"), lists.c.session.is_not(None)
+)
+# A user's latest recommendations before a moment. The limit is literal, for the bare driver.
+IMPRESSIONS = (
+    _USER_LISTS.order_by(lists.c.moment.desc())
+    .limit(literal_column(str(LATEST_LISTS)))
+    .offset(literal_column("0"))
+)
+
+
+def id_prefix(day: float) -> str:
+    """Returns how the ids of that moment begin. Ids sort by time, so the log needs no index on its dates."""
+    return f"{max(int(day * SECONDS_A_DAY * 1e6), 0):014x}"
+
+
+def new_request_id(day: float) -> str:
+    return id_prefix(day) + os.urandom(5).hex()
+
+
+def append_lines(connection: Connection, lines: Sequence[LogLine]) -> None:
+    """Logs these lists, less those of users who were erased since, and counts them where they count."""
+    since = min(line.change for line in lines)
+    erasures = select(tombstones.c.user_key, tombstones.c.change).where(
+        tombstones.c.change > since, tombstones.c.restaurant_id == ""
+    )
+    if erased := dict(connection.execute(erasures).all()):
+        lines = [line for line in lines if erased.get(line.user_key, 0) <= line.change]
+    size = sum(ROW_BYTES + len(line.restaurant_ids) + len(line.scores) for line in lines)
+    progress = clock.update().values(
+        logged_bytes=clock.c.logged_bytes + size,
+        last_attributed=func.coalesce(clock.c.last_attributed, since),  # no earlier event can have a list
+    )
+    total = connection.execute(progress.returning(clock.c.logged_bytes)).scalar_one()
+    append_rows(connection, lists, sorted((*line[:_COLUMNS], total) for line in lines))
+    _enrol(connection, lines)
+    explored = (id_ for line in lines if line.explored for id_ in decode_ids(line.explored))
+    count_exploration(connection, "shown", Counter(explored))
+
+
+def _enrol(connection: Connection, lines: Sequence[LogLine]) -> None:
+    if arms := {(line.user_key, line.test): line.is_tested for line in lines if line.test}:
+        kept = {test.number for test in read_controls(connection, "ab_test").values()}
+        rows = [
+            {"user_key": key, "test": test, "is_tested": is_tested}
+            for (key, test), is_tested in arms.items()
+            if test in kept
+        ]
+        if rows:
+            connection.execute(dialect_insert(connection, ab_users).on_conflict_do_nothing(), rows)
+
+
+def count_exploration(connection: Connection, column: str, counts: Mapping[str, int]) -> None:
+    """Adds to the `shown` or the `responses` of some restaurants."""
+    if counts:
+        insert = dialect_insert(connection, exploration)
+        add = {column: exploration.c[column] + insert.excluded[column]}
+        rows = [{"restaurant_id": id_, "shown": 0, "responses": 0, column: n} for id_, n in counts.items()]
+        connection.execute(insert.on_conflict_do_update(["restaurant_id"], set_=add), rows)
+
+
+def last_to_trim(connection: Connection, oldest_day: float, most_bytes: int) -> str | None:
+    """Returns the id up to which lists are past either bound, or None. It looks only a batch ahead."""
+    least = connection.execute(select(clock.c.logged_bytes)).scalar_one() - most_bytes
+    for count in 1, TRIMMED_AT_ONCE:  # most often, even the first may stay
+        first = select(*lists.c["request_id", "day", "logged_bytes"]).order_by("request_id").limit(count)
+        found = first.subquery().c
+        is_past = (found.day < oldest_day) | (found.logged_bytes <= least)
+        if not (last := connection.scalar(select(func.max(found.request_id)).where(is_past))):
+            return None
+    return str(last)
+
+
+def trim(connection: Connection, last: str) -> None:
+    """Deletes the lists up to this id with their attributions, but for those that a test's result needs."""
+    connection.execute(lists.delete().where(lists.c.request_id <= last))
+    connection.execute(
+        attributions.delete().where(attributions.c.request_id <= last, attributions.c.test.is_(None))
+    )
+
+
+def read_lists(
+    connection: Connection, user_key: str | None, request_id: str | None, before: str | None, limit: int
+) -> Sequence[Any]:
+    """Returns rows of the log, newest first. A filter that is None lets all through."""
+    equal = {"user_key": user_key, "request_id": request_id}
+    query = lists.select().filter_by(**{name: value for name, value in equal.items() if value})
+    if before:
+        query = query.where(lists.c.request_id < before)
+    return connection.execute(query.order_by(lists.c.request_id.desc()).limit(limit)).all()
