@@ -11,6 +11,8 @@ import pytest
 from werkzeug.exceptions import ServiceUnavailable
 
 from benchmarks.server import serving
+from megusta_recommender.data.diagnostics import Cost
+from megusta_recommender.data.reader import read_data
 from megusta_recommender.schemas.requests import RecommendationsRequest
 from megusta_recommender.schemas.search import SearchRequest
 from megusta_service.access import Access
@@ -106,3 +108,11 @@ def test_the_command_prints_what_matched(home):
     ]
     (line,) = subprocess.check_output(command, text=True).splitlines()
     assert line.split()[:2] == ["1", "r3"] and "review: They serve a wombatfish stew." in line
+
+
+def test_check_foresees_the_disk_that_the_default_encoders_take(town_data, searchable_home, tmp_path):
+    dataset = read_data(town_data)[0]
+    taken = sum(file.stat().st_size for file in searchable_home.rglob("*") if file.is_file())
+    assert Cost.of(dataset).disk_bytes == pytest.approx(taken, rel=0.05)
+    (tmp_path / "ids.csv").write_text("user_id,restaurant_id\na,x\nb,y\n")
+    assert Cost.of(read_data(tmp_path / "ids.csv")[0]).disk_bytes < 10_000_000

@@ -11,10 +11,15 @@ from megusta_recommender.data.dataset import Dataset, is_dislike, is_like
 
 FEWEST_REVIEWS = 10
 PHOTOS_TRIED = 100
+SENTENCE_LENGTH = 80  # characters, in a typical review
 
 
 class Cost(msgspec.Struct, frozen=True):
-    """Estimates a first training on two cores. Photos are embedded once, so later ones are quicker."""
+    """Estimates a first training on two cores, with the default encoders and settings.
+
+    Photos and texts are embedded once, so later ones are quicker. The pretrained weights' download, and their
+    place in the user's cache, are not counted.
+    """
 
     seconds: int
     disk_bytes: int
@@ -23,11 +28,19 @@ class Cost(msgspec.Struct, frozen=True):
     def of(cls, dataset: Dataset) -> "Cost":
         reviews, restaurants, photos = len(dataset.reviews), len(dataset.restaurants), len(dataset.photos)
         events = 0 if dataset.events is dataset.reviews else len(dataset.events)
-        return cls(
-            # The network learns from a bounded sample, so reviews stop adding much.
-            seconds=round(60 + 0.0008 * min(reviews, 150_000) + 0.004 * restaurants + 0.026 * photos),
-            disk_bytes=30_000_000 + 20 * reviews + 25 * events + 4_000 * restaurants + 25_000 * photos,
-        )
+        # The network learns from a bounded sample, so reviews stop adding much.
+        seconds = 60 + 0.0008 * min(reviews, 150_000) + 0.004 * restaurants
+        disk_bytes = 5_000_000 + 20 * reviews + 25 * events + 4_000 * restaurants
+        if photos:  # SigLIP's two towers, and the captions that the text tower embeds
+            seconds += 0.033 * photos + 0.015 * min(restaurants, 2_000)
+            disk_bytes += 207_000_000 + 30_000 * photos
+        listed = sum(bool(each.name or each.categories or each.description) for each in dataset.restaurants)
+        characters = min(sum(map(len, dataset.texts.texts)), 2_000_000 * SENTENCE_LENGTH)
+        if listed or characters:  # MiniLM, the texts that it embeds, and the index of words
+            embedded = listed + min(characters // SENTENCE_LENGTH, 20_000)
+            seconds += 0.001 * embedded + 3e-7 * characters
+            disk_bytes += 124_000_000 + 1_000 * embedded + 2 * characters
+        return cls(round(seconds), disk_bytes)
 
     def __str__(self) -> str:
         minutes, megabytes = max(round(self.seconds / 60), 1), self.disk_bytes / 1e6
