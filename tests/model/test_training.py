@@ -77,6 +77,7 @@ def test_the_same_seed_gives_the_same_model_with_every_input_read(tmp_path):
     [((1, 1), True, False), ((1, 1), True, True), ((0.5, 0.5), True, True), ((0.5, 0.5), False, True)],
     ids=["the linear model alone", "signals", "every input", "the thesis'"],
 )
+@pytest.mark.both_backends
 def test_the_exported_graph_is_the_trained_network(dropouts, with_signals, trained):
     from megusta_training.backend import keras
     from megusta_training.dataset.examples import Examples
@@ -139,6 +140,7 @@ def test_visits_alone_rank_but_give_no_like_score(reviews, tmp_path):
         ({"folds": 1}, "folds"),
         ({"netwrok": {}}, "netwrok"),
         ({"without_signals": ["taste"]}, "taste"),
+        ({"preset": "thesis", "network": {"epochs": 0}}, "needs `epochs`"),
         ({}, "3 reviews"),
     ],
 )

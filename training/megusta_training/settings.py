@@ -11,7 +11,7 @@ from megusta_recommender.data.options import ReadOptions
 from megusta_recommender.ranking.dislikes import DISLIKE_COST
 from megusta_recommender.signals import SIGNALS
 from megusta_training.encoders import AUTOENCODER, DEFAULT
-from megusta_training.finetuning.settings import AutoencoderSettings, Count, FinetuningSettings
+from megusta_training.finetuning.settings import AutoencoderSettings, FinetuningSettings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -67,12 +67,14 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     class_weights: bool = True
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.003
     optimizer: Literal["adam", "rmsprop"] = "adam"
-    epochs: Count = 10
+    epochs: Annotated[int, Meta(ge=0)] = 10  # at most; with none, it is the linear model of the signals
     monitor: Literal["loss", "b_score"] = "loss"  # what stops the training of `score`
 
     def __post_init__(self) -> None:
         if not self.signals and max(self.id_dropout) == 1:
             raise ValueError("a network without `signals` needs ids, so `id_dropout` must be below 1")
+        if not self.signals and not self.epochs:
+            raise ValueError("a network without `signals` knows nothing untrained, so it needs `epochs`")
 
 
 class SearchSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -209,7 +209,7 @@ def fit_network(
     The untrained network, which is the linear model, competes too. It gives up once it trails `rival`.
     """
     training, validation = (each[: round_to_devices(len(each))] for each in (training, validation))
-    if not len(training) or not len(validation):
+    if not len(training) or not len(validation) or not settings.epochs:
         return TrainedNetwork(network, output, [], [0.0], [0.0])
     model = network.model
     batch = compile_for(model, output, training, settings, settings.learning_rate)
