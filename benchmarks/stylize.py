@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.homes import labelled_pictures
 from benchmarks.table import Row
 from megusta_embeddings.files import photo_files
-from megusta_training.finetuning.settings import FinetuningSettings
+from megusta_training.finetuning.settings import FinetuningSettings, photo_limit
 from megusta_training.pixels.pictures import as_pixels
 from megusta_training.style_transfer.loss import Objective, vgg
 from megusta_training.style_transfer.pipeline import open_input
@@ -75,7 +75,7 @@ def timed(objective: Objective, optimizer: Optimizer, iterations: int | None) ->
 def cross_validated(folder: Path) -> tuple[Recogniser, Row]:
     """Returns the last fold's recogniser, and the accuracy of all."""
     settings, predictions = FinetuningSettings(epochs=EPOCHS), []
-    paintings = Paintings.read(folder, settings.most_photos, seed=0)
+    paintings = Paintings.read(folder, photo_limit(settings), seed=0)
     counts = Counter(paintings.styles).values()
     for fold in range(min(FOLDS, max(counts))):
         recogniser, fold_predictions = train_and_test(paintings, fold, "resnet50", settings, seed=0)

@@ -94,7 +94,7 @@ def _entry(folder: Path, photo_digest: str) -> Path:
 def _outcomes(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> Iterator[Outcome]:
     """Yields one outcome for each path, in order."""
     # Handing a batch to a thread costs more than reading a cached vector does.
-    threads, size = THREADS, min(len(paths) // 1000 + 1, LARGEST_BATCH)
+    threads, size = THREADS, max(min(len(paths) // 1000 + 1, LARGEST_BATCH), encoder.batch)
     batches: Iterable[list[Path]] = (list(paths[at : at + size]) for at in range(0, len(paths), size))
     embed: Callable[[list[bytes]], remote.Vectors] = partial(remote.embed_batch, encoder)
     if workers := cluster.current():

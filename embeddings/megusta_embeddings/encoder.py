@@ -3,6 +3,7 @@
 import os
 import shutil
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ _compile_lock = threading.Lock()
 class EncoderSpec(msgspec.Struct, frozen=True):
     """The graph takes one RGB picture, [1, side, side, 3] from 0 to 255, and gives [1, width]."""
 
-    key: str  # the name and a hash of the weights: equal keys give equal vectors
+    key: str  # the name and a hash of the weights: vectors of equal keys may be mixed
     side: int
     margin: float  # the share of a photo that is trimmed from each edge
     width: int
@@ -40,6 +41,8 @@ class EncoderSpec(msgspec.Struct, frozen=True):
 
 class Encoder:
     """Turns photos into vectors. Its runtime loads only with the first photo, and threads may share it."""
+
+    batch = 1  # how many pictures it takes for `embed_pictures` to run at full speed
 
     def __init__(self, folder: Path) -> None:
         try:
@@ -58,7 +61,11 @@ class Encoder:
 
     def embed_picture(self, picture: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Returns the rounded vector of a picture from `spec.pixels`."""
-        return _run(self._compile(), picture).astype(np.float16).astype(np.float32)
+        return self.embed_pictures([picture])[0]
+
+    def embed_pictures(self, pictures: Sequence[NDArray[np.uint8]]) -> list[NDArray[np.float32]]:
+        """Returns the rounded vector of each picture."""
+        return [vector.astype(np.float16).astype(np.float32) for vector in self._vectors(pictures)]
 
     def are_documents(self, vectors: NDArray[Any]) -> NDArray[np.bool_]:
         """Marks the vectors of menus, receipts and the like. An encoder with no `text_space` marks none."""
@@ -67,6 +74,9 @@ class Encoder:
     def copy_to(self, folder: Path) -> None:
         """Copies the files without linking, so that damage to one version leaves the others whole."""
         shutil.copytree(self.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+    def _vectors(self, pictures: Sequence[NDArray[np.uint8]]) -> list[NDArray[np.float32]]:
+        return [_run(self._compile(), picture) for picture in pictures]
 
     def _compile(self) -> Any:
         with _compile_lock:

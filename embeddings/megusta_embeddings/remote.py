@@ -25,13 +25,14 @@ _loaded: dict[str, Encoder] = {}  # on a worker: the encoder that it ran last, b
 
 def embed_batch(encoder: Encoder, photos: list[bytes]) -> Vectors:
     """Returns each photo's vector, or the error that it raised. It runs here or on a worker."""
-    vectors: Vectors = []
-    for photo in photos:
+    pictures, errors = [], {}
+    for number, photo in enumerate(photos):
         try:
-            vectors.append(encoder.embed(photo))
+            pictures.append(encoder.spec.pixels(photo))
         except PhotoError as error:
-            vectors.append(error)
-    return vectors
+            errors[number] = error
+    vectors = iter(encoder.embed_pictures(pictures))
+    return [errors[number] if number in errors else next(vectors) for number in range(len(photos))]
 
 
 class RemoteEncoder:

@@ -38,6 +38,7 @@ def embed(
     from megusta_embeddings.files import photo_files
     from megusta_recommender.registry.home import Home
     from megusta_training.encoders import AUTOENCODER, exported
+    from megusta_training.encoders.gpu_encoder import accelerated
 
     if encoder and home:
         raise MegustaError("Give --encoder or --home, not both.")
@@ -57,7 +58,8 @@ def embed(
     # Made before the long work, so that a folder which cannot be written to is found out at once.
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch, use_cluster(ray):
-        embedded = embed_photos(paths, model or _train_autoencoder(paths, Path(scratch)), cache=None)
+        model = model or _train_autoencoder(paths, Path(scratch))
+        embedded = embed_photos(paths, accelerated(model, len(paths)), cache=None)
         if not embedded.digests:
             raise MegustaError(f"No photo in {photos} could be read.")
         draft = Path(scratch) / "vectors.npz"

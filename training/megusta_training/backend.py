@@ -8,6 +8,8 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+from numpy.typing import NDArray
+
 from megusta_common.errors import MegustaError
 
 
@@ -44,7 +46,14 @@ __all__ = [
     "round_to_devices",
     "seed_everything",
     "steps_per_execution",
+    "to_numpy",
 ]
+
+
+def to_numpy(tensor: Any) -> NDArray[Any]:
+    """Copies a tensor to an array. NumPy itself cannot read one that PyTorch keeps on a GPU or tracks."""
+    array: NDArray[Any] = keras.ops.convert_to_numpy(tensor)
+    return array
 
 
 def devices() -> list[str]:

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Rows
-from megusta_training.backend import devices, keras
+from megusta_training.backend import BACKEND, devices, keras
 
 
 class Batches(keras.utils.PyDataset):  # type: ignore[misc]
     """Calls `load` on `size` of the `rows` for each device, while threads prefetch the next batches."""
 
     def __init__(self, rows: Rows, size: int, load: Callable[[Rows], Any], workers: int = 4) -> None:
-        super().__init__(workers=workers, max_queue_size=8)
+        # On PyTorch, Keras reads ahead to build the loss, and what threads had fetched would be served twice.
+        super().__init__(workers=1 if BACKEND == "torch" else workers, max_queue_size=8)
         self.rows, self.size, self.load = rows, size * len(devices()), load
 
     def __len__(self) -> int:

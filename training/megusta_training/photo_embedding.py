@@ -18,6 +18,7 @@ from megusta_training.dataset.augmentation import AugmentedPhotos
 from megusta_training.dataset.splits import Split
 from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.encoders import AUTOENCODER, DEFAULT, exported
+from megusta_training.encoders.gpu_encoder import accelerated
 from megusta_training.finetuning import encoder_cache
 from megusta_training.settings import Settings
 
@@ -60,9 +61,10 @@ class EmbeddedData:
         """Embeds with an encoder as it is, or leaves the photos out if there is none."""
         if encoder is None:
             return cls(TrainingSet.without_photos(dataset, settings), None, None)
-        embedded = embed_photos(dataset.photos.paths, encoder, home.vector_cache)
+        fastest = accelerated(encoder, len(dataset.photos))
+        embedded = embed_photos(dataset.photos.paths, fastest, home.vector_cache)
         dataset = replace(dataset, photos=dataset.photos[embedded.readable])
-        copies = AugmentedPhotos.of(dataset, encoder, settings)
+        copies = AugmentedPhotos.of(dataset, fastest, settings)
         return cls(TrainingSet.of(dataset, embedded.vectors, settings, copies), embedded, encoder)
 
     def fingerprint(self) -> str:
@@ -88,7 +90,8 @@ class EmbeddedData:
         with encoder_cache.fine_tuned_encoder(
             self.encoder, frozen, self.fingerprint(), train, home
         ) as encoder:
-            embedded = embed_photos(frozen.dataset.photos.paths, encoder, home.vector_cache)
+            paths = frozen.dataset.photos.paths
+            embedded = embed_photos(paths, accelerated(encoder, len(paths)), home.vector_cache)
         if embedded.digests != self.embedded.digests:
             raise MegustaError("Some photos changed during the training. Train again.")
         features = frozen.photo_projection(embedded.vectors)

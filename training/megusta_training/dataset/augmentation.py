@@ -77,10 +77,13 @@ class AugmentedPhotos:
                 log.warning("Nothing to augment: no photo came with a rated review of that class.")
             return None
 
-        def embed_copy(number: int) -> NDArray[np.float16]:
+        def make_copy(number: int) -> NDArray[np.uint8]:
             image = Image.fromarray(encoder.spec.pixels(read_photo(dataset.photos.paths[photos[number]])))
-            copy = random_affine(image, np.random.default_rng([settings.seed, number]))
-            return encoder.embed_picture(np.asarray(copy)).astype(np.float16)
+            return np.asarray(random_affine(image, np.random.default_rng([settings.seed, number])))
 
-        vectors = thread_map(embed_copy, range(len(photos)), THREADS)
-        return cls(photos, np.array(list(track(vectors, "Embedding altered copies", len(photos)))))
+        def embed_copies(numbers: range) -> NDArray[np.float16]:
+            return np.array(encoder.embed_pictures([make_copy(number) for number in numbers]), np.float16)
+
+        batches = [range(len(photos))[at : at + encoder.batch] for at in range(0, len(photos), encoder.batch)]
+        vectors = track(thread_map(embed_copies, batches, THREADS), "Embedding altered copies", len(batches))
+        return cls(photos, np.concatenate(list(vectors)))

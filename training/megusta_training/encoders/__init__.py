@@ -72,8 +72,8 @@ def check_pretrained(name: str) -> None:
 
 
 def _export(name: str, folder: Path) -> None:
-    model = network(name)
+    weights_folder(PRETRAINED[name])  # as in `network`
 
     from megusta_training.encoders.export import export
 
-    export(model, name, folder)
+    export(partial(network, name), name, folder)

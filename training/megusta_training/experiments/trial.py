@@ -23,6 +23,7 @@ from megusta_embeddings.encoder import Encoder
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.registry.home import Home
 from megusta_training.dataset.splits import Split
+from megusta_training.encoders.gpu_encoder import accelerated
 from megusta_training.encoders.learned import is_learned
 from megusta_training.evaluation import inference
 from megusta_training.evaluation.holdout import Predictions
@@ -139,7 +140,8 @@ class Trial:
     ) -> EmbeddedPhotos | None:
         if not encoder or not split.photos:
             return None
-        embedded = embed_photos(list(split.photos.values()), encoder, self.home.vector_cache)
+        paths = list(split.photos.values())
+        embedded = embed_photos(paths, accelerated(encoder, len(paths)), self.home.vector_cache)
         city.check_unchanged(split.photos.values(), embedded)
         return embedded
 

@@ -25,7 +25,7 @@ from megusta_training.encoders.export import export
 from megusta_training.encoders.learned import load_weights, save_weights
 from megusta_training.finetuning import training_loop
 from megusta_training.finetuning.disk_array import read_pictures
-from megusta_training.finetuning.settings import AutoencoderSettings
+from megusta_training.finetuning.settings import AutoencoderSettings, batch_size
 
 VALIDATION_EVERY = 10  # one photo in so many
 SHORTEST_EPOCH = 300  # photos; fewer are repeated, up to `MOST_REPEATS` times
@@ -55,8 +55,9 @@ def train_autoencoder(
     def squared_error(true: Any, reconstructed: Any) -> Any:
         return keras.ops.mean(keras.ops.square((true - reconstructed) / 255), axis=(1, 2, 3))
 
-    batches = Batches(train.repeat(repeats), settings.batch, load)
-    held_out = Batches(validation if len(validation) else train, settings.batch, load)
+    batch = batch_size(settings, len(train))
+    batches = Batches(train.repeat(repeats), batch, load)
+    held_out = Batches(validation if len(validation) else train, batch, load)
     with device_scope():
         model = Autoencoder.of(settings.code).whole
         with mixed_precision(model, on_gpu()):
@@ -66,7 +67,11 @@ def train_autoencoder(
             schedule = training_loop.Schedule("The autoencoder", settings.epochs, seed, checkpoint)
             losses = training_loop.fit(model, batches, lambda: model.evaluate(held_out, verbose=0), schedule)
     save_weights(model, folder)
-    float_model = Autoencoder.of(settings.code)  # on one device and in float32, whatever trained it
-    load_weights(float_model.whole, folder)
-    export(float_model.encoder, AUTOENCODER, folder, learned=True)
+
+    def trained_encoder() -> Any:
+        autoencoder = Autoencoder.of(settings.code)
+        load_weights(autoencoder.whole, folder)
+        return autoencoder.encoder
+
+    export(trained_encoder, AUTOENCODER, folder, learned=True)
     return losses

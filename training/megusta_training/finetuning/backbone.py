@@ -10,14 +10,14 @@ import numpy as np
 from megusta_common.progress import track
 from megusta_recommender.core.arrays import Floats, Rows
 from megusta_training import encoders
-from megusta_training.backend import keras, mixed_precision, on_gpu
+from megusta_training.backend import BACKEND, keras, mixed_precision, on_gpu
 from megusta_training.batches import Batches
 from megusta_training.finetuning.disk_array import DiskArray, Picture
+from megusta_training.finetuning.settings import GPU_BATCH
 
 ops = keras.ops
 
-BATCH = 8
-CHUNK = 128  # pictures whose activations are in memory at once
+BATCHES_AT_ONCE = 16  # whose activations are in memory together
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,7 @@ class Backbone:
         trunk, tail = keras.Model(network.input, cut), keras.Model(cut, network.output)
         trunk.trainable = False
         freeze_batch_norm(tail)
-        if not on_gpu():
-            speed_up_gradients(tail)
+        speed_up_gradients(tail)
         return cls(name, network, trunk, tail)
 
     @property
@@ -52,15 +51,20 @@ class Backbone:
             return np.array([picture(row) for row in rows], np.float32)
 
         activations = DiskArray(self.trunk.output_shape[1:], np.float16, folder)
+        chunk = BATCHES_AT_ONCE * _batch()
         with mixed_precision(self.trunk, on_gpu()):
-            for start in track(range(0, count, CHUNK), "Running the frozen blocks"):
-                rows = np.arange(start, min(start + CHUNK, count))
-                activations.extend(Batches(rows, BATCH, load).predict(self.trunk))
+            for start in track(range(0, count, chunk), "Running the frozen blocks"):
+                rows = np.arange(start, min(start + chunk, count))
+                activations.extend(Batches(rows, _batch(), load).predict(self.trunk))
         return activations
 
     def vectors(self, activations: DiskArray, rows: Rows) -> Floats:
         """Returns the embeddings, [rows, width], that the tail gives with its present weights."""
-        return Batches(rows, BATCH, activations.__getitem__).predict(self.tail).astype(np.float32)
+        return Batches(rows, _batch(), activations.__getitem__).predict(self.tail).astype(np.float32)
+
+
+def _batch() -> int:
+    return GPU_BATCH if on_gpu() else 8
 
 
 def freeze_batch_norm(model: Any) -> None:
@@ -73,14 +77,16 @@ def freeze_batch_norm(model: Any) -> None:
 def speed_up_gradients(model: Any) -> None:
     """Computes the gradient of each stride-1 convolution's input as a convolution by the flipped kernel.
 
-    On a CPU this takes a quarter off each step of fine-tuning ResNet50, and a fifth off each of `inspect`.
+    With TensorFlow on a CPU this takes a quarter off each step of fine-tuning ResNet50, and a fifth off each
+    of `inspect`. Elsewhere the model is left as it is.
     """
+    if BACKEND != "tensorflow" or on_gpu():
+        return
 
     @ops.custom_gradient  # type: ignore[untyped-decorator]
     def input_gradient(inputs: Any, kernel: Any, outputs: Any) -> Any:
-        def gradient(*arguments: Any, upstream: Any = None) -> Any:
+        def gradient(upstream: Any) -> Any:
             flipped = ops.transpose(ops.flip(kernel, (0, 1)), (0, 1, 3, 2))
-            upstream = arguments[0] if upstream is None else upstream
             return ops.conv(upstream, flipped, padding="same"), None, None
 
         return ops.zeros_like(outputs), gradient

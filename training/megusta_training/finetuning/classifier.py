@@ -12,13 +12,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from megusta_common.errors import MegustaError
 from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import Floats, Mask, Rows, groups
-from megusta_training.backend import device_scope, keras, mixed_precision, on_gpu, seed_everything
+from megusta_training.backend import device_scope, keras, mixed_precision, on_gpu, seed_everything, to_numpy
 from megusta_training.batches import Batches
 from megusta_training.encoders import margin
 from megusta_training.finetuning import training_loop
 from megusta_training.finetuning.backbone import Backbone
 from megusta_training.finetuning.disk_array import Picture, read_pictures
-from megusta_training.finetuning.settings import FinetuningSettings
+from megusta_training.finetuning.settings import FinetuningSettings, batch_size, photo_limit
 
 VALIDATION_EVERY = 5  # one picture in so many of each class
 PENALTY = 0.01  # of the logistic regression on unit vectors that the head starts from
@@ -38,7 +38,7 @@ class Classifier:
 def fine_tune_on_folder(folder: Path, name: str, settings: FinetuningSettings, seed: int = 0) -> Classifier:
     """Fine-tunes the pretrained encoder `name` on a folder in which each subfolder is a class."""
     paths = [path for path in photo_files(folder) if path.parent != folder]
-    sample = np.random.default_rng(seed).permutation(len(paths))[: settings.most_photos]
+    sample = np.random.default_rng(seed).permutation(len(paths))[: photo_limit(settings)]
     paths = [paths[row] for row in sample]
     _check_classes([path.relative_to(folder).parts[0] for path in paths], f"{folder}'s subfolders")
     with device_scope():
@@ -77,11 +77,12 @@ def fine_tune_on_pictures(
         accuracies = []
 
         def validate() -> float:
-            logits = head(backbone.vectors(activations, validation))
+            logits = to_numpy(head(backbone.vectors(activations, validation)))
             accuracies.append(float((np.argmax(logits, axis=1) == label[validation]).mean()))
-            return float(np.mean(loss.call(label[validation], logits)))
+            return float(keras.ops.mean(loss.call(label[validation], logits)))
 
-        batches = Batches(train, settings.batch, lambda rows: (activations[rows], label[rows], weight[rows]))
+        batch = batch_size(settings, len(train))
+        batches = Batches(train, batch, lambda rows: (activations[rows], label[rows], weight[rows]))
         schedule = training_loop.Schedule("Fine-tuning", settings.epochs, seed)
         losses = training_loop.fit(model, batches, validate, schedule)
     network = keras.Model(backbone.network.input, head(backbone.network.output))

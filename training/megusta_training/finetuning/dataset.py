@@ -9,6 +9,7 @@ import pandas as pd
 from megusta_recommender.core.arrays import Floats, Mask, Rows
 from megusta_training.dataset.augmentation import photos_to_augment
 from megusta_training.dataset.training_set import TrainingSet
+from megusta_training.finetuning.settings import photo_limit
 
 MOST_RATINGS = 32  # of one photo
 VALIDATION_SHARE = 0.2
@@ -34,7 +35,7 @@ class FinetuningData:
         settings, photos = training_set.settings, training_set.dataset.photos
         rng = np.random.default_rng(settings.seed)
         pairs = _pairs(training_set, train, rng).sample(frac=1, random_state=rng)
-        sample = np.sort(rng.permutation(pairs.photo.unique())[: settings.tuning.most_photos])
+        sample = np.sort(rng.permutation(pairs.photo.unique())[: photo_limit(settings.tuning)])
         pairs = pairs[pairs.photo.isin(sample)].groupby("photo").head(MOST_RATINGS).sort_values("photo")
         # Photos that share their ratings stay together: a review's, or else a restaurant's.
         review = training_set.photo_review[sample]

@@ -22,6 +22,7 @@ from megusta_training.dataset.training_set import TrainingSet
 from megusta_training.encoders import RECIPE
 from megusta_training.encoders.learned import TrainingLog
 from megusta_training.finetuning.dataset import FEWEST_PHOTOS, FinetuningData
+from megusta_training.finetuning.settings import batch_size, photo_limit
 from megusta_training.settings import Settings
 
 IDLE_ENTRIES = 3  # kept between prunings: a training's own, its rival's and an evaluation's
@@ -38,15 +39,18 @@ def autoencoder(paths: Sequence[Path], home: Home, settings: Settings) -> Iterat
     for path in paths:
         with suppress(PhotoError):  # it is named when the photos are embedded
             by_content[digest(read_photo(path))] = path
-    sample = sorted(by_content)[: settings.autoencoder.most_photos]
+    most = photo_limit(settings.autoencoder)
+    sample = sorted(by_content)[:most]
+    batch = batch_size(settings.autoencoder, len(sample))
+    chosen = msgspec.structs.replace(settings.autoencoder, batch=batch, most_photos=most)
 
     def trainer(folder: Path, checkpoint: Path) -> list[float]:
         from megusta_training.finetuning.autoencoder import train_autoencoder
 
         photos = [by_content[each] for each in sample]
-        return train_autoencoder(photos, settings.autoencoder, settings.seed, folder, checkpoint)
+        return train_autoencoder(photos, chosen, settings.seed, folder, checkpoint)
 
-    with _cached_encoder(home, [sample, settings.autoencoder, settings.seed], trainer) as encoder:
+    with _cached_encoder(home, [sample, chosen, settings.seed], trainer) as encoder:
         yield encoder
 
 

@@ -33,6 +33,7 @@ from megusta_training.finetuning import training_loop
 from megusta_training.finetuning.backbone import Backbone, freeze_batch_norm
 from megusta_training.finetuning.dataset import FinetuningData
 from megusta_training.finetuning.disk_array import DiskArray, Picture, read_pictures
+from megusta_training.finetuning.settings import batch_size
 from megusta_training.ranker.calibration import best_threshold
 from megusta_training.ranker.fitting import OPTIMIZERS, Output, fit_output, like_output
 from megusta_training.ranker.network import Network
@@ -99,9 +100,9 @@ class JointModel(keras.Model):  # type: ignore[misc]
 
     def project(self, vectors: Any) -> Any:
         """Computes what `PhotoProjection` does, in operations that have gradients."""
-        photos = ops.normalize(ops.normalize(ops.cast(vectors, "float32")) - self.centre)
+        photos = ops.normalize(ops.subtract(ops.normalize(ops.cast(vectors, "float32")), self.centre))
         near = ops.exp(RBF_SHARPNESS * (ops.matmul(photos, self.landmarks) - 1))
-        return ops.matmul(near - self.typical, self.axes)
+        return ops.matmul(ops.subtract(near, self.typical), self.axes)
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> Any:
         slots = inputs["directions"].shape[1]
@@ -138,7 +139,7 @@ def fine_tune(
     log.info("Fine-tuning %s on %s: %s", settings.encoder, device_name(), counts)
     with device_scope():
         backbone = Backbone.of(settings.encoder, tuning.blocks)
-    activations = _run_trunk(backbone, training_set, data, folder)
+    activations, batch = _run_trunk(backbone, training_set, data, folder), batch_size(tuning, len(data.photo))
     with mixed_precision(backbone.tail, on_gpu()):
         vectors = backbone.vectors(activations, np.arange(len(activations)))
         photo_features = training_set.photo_projection(vectors)
@@ -156,9 +157,9 @@ def fine_tune(
 
         def validate() -> float:
             rows = np.flatnonzero(data.is_validation)
-            logits = Batches(rows, tuning.batch, load).predict(model)
+            logits = Batches(rows, batch, load).predict(model)
             if not output.on_b_score:
-                return float(np.mean(loss(target[rows], logits)))
+                return float(ops.mean(loss(ops.convert_to_tensor(target[rows]), logits)))
             first = np.unique(slots[rows], return_index=True)[1]
             return 1 - best_threshold(logits.ravel()[first], target[rows, :, 0].ravel()[first] > 0)[1]
 
@@ -167,14 +168,14 @@ def fine_tune(
             model = JointModel(backbone.tail, training_set.photo_projection, network.model)
             kind = OPTIMIZERS[settings.network.optimizer]
             model.compile(training_loop.optimizer(kind, tuning.learning_rate), loss)
-            batches = Batches(np.flatnonzero(~data.is_validation), tuning.batch, load)
+            batches = Batches(np.flatnonzero(~data.is_validation), batch, load)
             schedule = training_loop.Schedule("Fine-tuning", tuning.epochs, settings.seed, checkpoint)
             losses = training_loop.fit(model, batches, validate, schedule)
     if np.argmin(losses):
         log.info("Exporting the weights of epoch %d", np.argmin(losses))
         save_weights(backbone.network, folder)
-        float_model = encoders.network(settings.encoder)  # on one device and in float32, whatever trained it
-        export(load_weights(float_model, folder), settings.encoder, folder, learned=True)
+        name = settings.encoder
+        export(lambda: load_weights(encoders.network(name), folder), name, folder, learned=True)
     return losses
 
 

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 from megusta_common.files import atomic_write
 from megusta_common.progress import log, track
-from megusta_training.backend import keras, on_gpu
+from megusta_training.backend import BACKEND, keras, on_gpu, seed_everything
 from megusta_training.batches import Batches
 from megusta_training.early_stopping import EarlyStopping
 
@@ -51,6 +51,8 @@ def fit(model: Any, batches: Batches, validate: Callable[[], float], schedule: S
     def begin_epoch(*_: Any) -> None:
         nonlocal progress, started
         batches.rows = np.random.default_rng([schedule.seed, len(losses)]).permutation(rows)
+        if BACKEND == "torch":  # where dropout draws from a global generator, which no checkpoint holds
+            seed_everything(schedule.seed + len(losses))
         progress = iter(track(range(len(batches)), f"{schedule.name}, epoch {len(losses)}"))
         started = time.perf_counter()
 

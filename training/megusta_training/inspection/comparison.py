@@ -14,7 +14,7 @@ from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import Floats
 from megusta_training import encoders
-from megusta_training.backend import keras
+from megusta_training.backend import keras, to_numpy
 from megusta_training.encoders.learned import is_learned, load_network
 from megusta_training.finetuning.classifier import fine_tune_on_folder
 from megusta_training.finetuning.disk_array import DiskArray, read_pictures
@@ -157,7 +157,7 @@ def _responses(network: Any, chosen: dict[str, list[int]], photos: DiskArray) ->
 
 
 def _activations(features: Tensor) -> Floats:
-    return np.array(ops.mean(features, axis=(1, 2)))
+    return to_numpy(ops.mean(features, axis=(1, 2)))
 
 
 def _difference(pair: NetworkPair, one: Image.Image, other: Image.Image) -> Difference | None:
@@ -166,7 +166,7 @@ def _difference(pair: NetworkPair, one: Image.Image, other: Image.Image) -> Diff
     textures = pair.blocks[:: math.ceil(len(pair.blocks) / GRAM_LAYERS)]
     extract = feature_extractor(pair.before, textures, with_vector=True)
     *features, vectors = extract(np.concatenate([as_pixels(one), as_pixels(other)]))
-    norm, pairs = np.linalg.norm, [np.array(gram_matrix(each)) for each in features]
+    norm, pairs = np.linalg.norm, [to_numpy(gram_matrix(each)) for each in features]
     distances = [norm(ours - theirs) / (norm(ours) + norm(theirs)) for ours, theirs in pairs]
-    units = np.array(ops.normalize(vectors))
+    units = to_numpy(ops.normalize(vectors))
     return Difference(float(units[0] @ units[1]), float(np.mean(distances)))

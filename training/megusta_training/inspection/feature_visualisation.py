@@ -9,6 +9,7 @@ from PIL.Image import Image
 
 from megusta_common.progress import log
 from megusta_recommender.core.arrays import Floats
+from megusta_training.backend import to_numpy
 from megusta_training.inspection.settings import InspectSettings
 from megusta_training.pixels.features import Tensor, feature_extractor, ops, pictures_at_once
 from megusta_training.pixels.optimisers import FourierBasis, GradientFn, adam, with_gradient
@@ -45,7 +46,7 @@ def visualise_channels(
     size = pictures_at_once(network)
     batches = [runs[start : start + size] for start in range(0, len(runs), size)]
     weights = [_gradient_ascent(gradient_fn, basis, batch, settings, f"Drawing {layer}") for batch in batches]
-    return [as_picture(pixels) for batch in weights for pixels in np.array(_pixels(basis, batch))]
+    return [as_picture(pixels) for batch in weights for pixels in to_numpy(_pixels(basis, batch))]
 
 
 def is_grey(picture: Image) -> bool:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from megusta_training.backend import keras, on_gpu
+from megusta_training.backend import keras
 from megusta_training.finetuning.backbone import speed_up_gradients
 
 ops = keras.ops
@@ -47,7 +47,7 @@ def feature_extractor(
     size = network.input_shape[1:3] if is_transformer(network) else None
     model.input_spec = None  # which would hold it to the size that it was built for
     one_dnn = os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
-    if not on_gpu() and not one_dnn:
+    if not one_dnn:
         speed_up_gradients(model)
 
     def extract(pictures: Tensor) -> list[Tensor]:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from megusta_common.errors import MegustaError
 from megusta_common.progress import track
 from megusta_recommender.core.arrays import Floats
-from megusta_training.backend import keras
+from megusta_training.backend import BACKEND, keras, to_numpy
 from megusta_training.pixels.features import Tensor, ops
 
 LBFGS_MEMORY = 40  # how many past steps L-BFGS estimates the curvature from
@@ -21,12 +20,22 @@ COLOURS = np.array([[0.26, 0.09, 0.02], [0.27, 0.00, -0.05], [0.27, -0.09, 0.03]
 
 
 def with_gradient(loss: Callable[..., Tensor]) -> GradientFn:
-    """Returns a function that gives the loss and its gradient by the first argument.
+    """Returns a function from arrays to the loss and its gradient by the first. Keras has no such call."""
+    return _with_autograd(loss) if BACKEND == "torch" else _with_tape(loss)
 
-    It needs TensorFlow, as Keras has no backend-neutral call for gradients.
-    """
-    if keras.backend.backend() != "tensorflow":
-        raise MegustaError("Optimising pixels needs Keras on TensorFlow. Unset KERAS_BACKEND.")
+
+def _with_autograd(loss: Callable[..., Tensor]) -> GradientFn:
+    import torch
+
+    def gradient_fn(*arguments: Any) -> tuple[float, Floats]:
+        weights, *others = map(ops.convert_to_tensor, arguments)
+        value = loss(weights.requires_grad_(), *others)
+        return value.item(), to_numpy(*torch.autograd.grad(value, weights))
+
+    return gradient_fn
+
+
+def _with_tape(loss: Callable[..., Tensor]) -> GradientFn:
     import tensorflow as tf
 
     def with_tape(weights: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,7 +68,7 @@ def adam(
     # A mean over all pixels has a tiny gradient by each, which the usual epsilon would swamp.
     optimizer = keras.optimizers.Adam(rate, epsilon=1e-12)
     for _ in track(range(steps), label):
-        optimizer.apply([gradient_fn(start)[1]], [weights])
+        optimizer.apply([ops.convert_to_tensor(gradient_fn(start)[1])], [weights])
         if watch(start := np.array(weights.numpy())):
             break
     return start
@@ -109,7 +118,7 @@ class FourierBasis:
 
     def pixels(self, weights: Tensor) -> Tensor:
         """Maps weights, [count, *shape], to pixels around zero, [count, height, width, 3]."""
-        scaled = weights * self._scale
+        scaled = ops.multiply(weights, self._scale)
         # Hartley's form of the Fourier transform, in which a real picture has real weights.
         real, imaginary = ops.fft2((scaled, ops.zeros_like(scaled)))
         return ops.matmul(ops.transpose(real + imaginary, (0, 2, 3, 1)), self._to_rgb)

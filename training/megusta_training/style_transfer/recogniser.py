@@ -18,12 +18,12 @@ from megusta_embeddings.decoding import PhotoError
 from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import Floats, Mask, Rows
 from megusta_training import encoders
-from megusta_training.backend import device_scope, keras
+from megusta_training.backend import device_scope, keras, to_numpy
 from megusta_training.encoders.learned import load_weights, save_weights
 from megusta_training.finetuning.backbone import Backbone
 from megusta_training.finetuning.classifier import fine_tune_on_pictures
 from megusta_training.finetuning.disk_array import Picture
-from megusta_training.finetuning.settings import FinetuningSettings
+from megusta_training.finetuning.settings import FinetuningSettings, photo_limit
 from megusta_training.pixels.pictures import as_pixels, open_picture, resize
 
 SPEC = "recogniser.json"
@@ -51,7 +51,7 @@ class Recogniser:
         """Returns the probability of each style, [pictures, styles]."""
         size = self.model.input_shape[1:3]
         pixels = np.concatenate([as_pixels(resize(each, size)) for each in pictures])
-        return np.array(keras.ops.softmax(self.model.predict(pixels * 255, batch_size=8, verbose=0)))
+        return to_numpy(keras.ops.softmax(self.model.predict(pixels * 255, batch_size=8, verbose=0)))
 
     def save(self, folder: Path) -> None:
         save_weights(self.model, folder)
@@ -132,7 +132,7 @@ def learn_styles(
     """Trains a recogniser into `out`, and returns its predictions for paintings that it never saw."""
     if out.exists() and any(out.iterdir()) and not (out / SPEC).exists():
         raise MegustaError(f"{out} holds other files. Name a new folder for the recogniser.")
-    paintings = Paintings.read(folder, settings.most_photos, seed)
+    paintings = Paintings.read(folder, photo_limit(settings), seed)
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
         recogniser, predictions = train_and_test(paintings, 0, encoder, settings, seed)
@@ -147,7 +147,7 @@ def train_and_test(
 ) -> tuple[Recogniser, list[Prediction]]:
     """Trains a recogniser without the fold's test paintings, and returns it with its predictions for them."""
     test, validation = paintings.fold(fold)
-    crops = int(np.clip(settings.most_photos // np.sum(~test), 1, MOST_CROPS))
+    crops = int(np.clip(photo_limit(settings) // np.sum(~test), 1, MOST_CROPS))
     rows = np.flatnonzero(~test).repeat(crops)
     with device_scope():
         backbone = Backbone.of(encoder, settings.blocks)

@@ -8,6 +8,7 @@ from PIL.Image import Image
 
 from megusta_common.progress import log
 from megusta_recommender.core.arrays import Floats
+from megusta_training.backend import to_numpy
 from megusta_training.pixels.features import Tensor, ops
 from megusta_training.pixels.optimisers import FourierBasis, adam, lbfgs, with_gradient
 from megusta_training.pixels.pictures import as_picture, as_pixels, contact_sheet, resize
@@ -112,11 +113,11 @@ def _optimise_at_size(
         basis = FourierBasis(picture.height, picture.width, decay=0.5, colour=0.25, longest_wave=12)
 
         def bounded_loss(weights: Tensor) -> Tensor:
-            pixels = start + basis.pixels(weights)
+            pixels = ops.add(start, basis.pixels(weights))
             return loss(_clip(pixels)) + ops.mean(ops.square(pixels - _clip(pixels)))
 
         def watch(weights: Floats) -> bool:
-            return recorder.watch(np.array(_clip(start + basis.pixels(weights))))
+            return recorder.watch(to_numpy(_clip(ops.add(start, basis.pixels(weights)))))
 
         lbfgs(with_gradient(bounded_loss), np.zeros((1, *basis.shape), np.float32), steps, label, watch)
     recorder.flush()
