@@ -24,6 +24,12 @@ WORKDIR /var/lib/megusta
 ENTRYPOINT ["megusta"]
 
 FROM running AS training
+# implicit, whose models are the report's baselines, is linked to the system's OpenMP.
+USER root
+RUN apt-get update \
+	&& apt-get install --yes --no-install-recommends libgomp1=12.* \
+	&& rm -rf /var/lib/apt/lists/*
+USER 1000
 COPY --from=training-packages /opt/megusta /opt/megusta
 CMD ["train", "/data"]
 

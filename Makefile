@@ -5,12 +5,17 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 MEGUSTA := $(BIN)/megusta
 # Where Python may not keep bytecode as it runs, every start would compile TensorFlow anew.
-INSTALL := $(UV) pip install --quiet --python $(BIN)/python $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
+INSTALL := $(UV) pip install --quiet $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
+PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+TORCH ?= torch==2.13.0
 need_data = $(if $(DATA),,$(error Say where the data is: make $@ DATA=path/to/folder))
 
-.PHONY: install demo train serve evaluate bench lint pytest quick test requirements stored-home
+.PHONY: install install-torch demo train serve evaluate bench lint pytest quick prepare-tests test requirements \
+	stored-home
 
 install: .venv/installed
+
+install-torch: .venv-torch/installed
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -18,13 +23,21 @@ $(BIN)/uv:
 
 .venv/installed: requirements.txt pyproject.toml | $(BIN)/uv
 	@echo "Installing into .venv, which takes 4 GB. This is done once."
-	@$(INSTALL) --requirement requirements.txt --editable .
-	@# The two builds of FAISS share their files, so one goes before the other comes.
-	@if nvidia-smi --list-gpus >/dev/null 2>&1; then \
+	@$(INSTALL) --python .venv --requirement requirements.txt --editable .
+	@# Both CUDA builds are for x86-64 only. The two builds of FAISS share files, so one goes before the other comes.
+	@if [ "$$(uname -m)" = x86_64 ] && nvidia-smi --list-gpus >/dev/null 2>&1; then \
 		echo "Found an NVIDIA device: installing CUDA TensorFlow and faiss-gpu" && \
-		$(UV) pip uninstall --quiet --python $(BIN)/python faiss-cpu faiss-gpu && \
-		$(INSTALL) --constraint requirements.txt 'tensorflow[and-cuda]' faiss-gpu; \
+		$(UV) pip uninstall --quiet --python .venv faiss-cpu faiss-gpu && \
+		$(INSTALL) --python .venv --constraint requirements.txt 'tensorflow[and-cuda]' faiss-gpu; \
 	fi
+	@touch $@
+
+# PyTorch comes through pip, whose settings may name a source of builds without CUDA.
+.venv-torch/installed: requirements.txt pyproject.toml | $(BIN)/uv
+	@echo "Installing into .venv-torch, with PyTorch and no TensorFlow. This is done once."
+	@$(PYTHON) -m venv --without-pip .venv-torch
+	@$(BIN)/pip --python .venv-torch install --quiet --no-compile '$(TORCH)'
+	@$(INSTALL) --python .venv-torch --requirement requirements.txt --excludes without-tensorflow.txt --editable '.[torch]'
 	@touch $@
 
 demo: install
@@ -52,12 +65,16 @@ lint: install
 	$(BIN)/check-jsonschema --builtin-schema compose-spec compose.yaml
 
 pytest: install
-	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(PYTEST) $(ARGS)
 
 quick: override ARGS += -m "not slow"
 quick: lint pytest
 
-test: lint pytest
+prepare-tests: install
+	$(BIN)/python tests/prepare.py
+
+test: prepare-tests lint install-torch
+	$(PYTEST) $(ARGS)
 
 requirements: | $(BIN)/uv
 	$(UV) pip compile --quiet pyproject.toml --extra postgres --extra ray --group dev --universal --python-version 3.11 \
