@@ -1,5 +1,6 @@
 """Builds the command line from `commands/`, and is the one place where errors become messages."""
 
+import gc
 import importlib
 import logging
 import pkgutil
@@ -21,6 +22,7 @@ class ConsoleHandler(logging.Handler):
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the usual 700, a quarter of the time of importing Keras goes on collecting
     import typer  # here, as each serving worker imports this module too
 
     app = typer.Typer(

@@ -2,10 +2,13 @@
 
 import os
 
+# The tests expect the CPU's answers. `megusta check-gpu` compares a GPU's with those.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Before NumPy loads. These pools spin while they wait, on cores that the other workers need.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
+import gc
 import shutil
 from glob import glob
 from pathlib import Path
@@ -18,6 +21,9 @@ import megusta
 from megusta_recommender.core import kernels
 from megusta_training.sample_city import write_sample_city
 
+# With Keras loaded there are a million objects, and collecting as often as usual takes a tenth of the time.
+gc.set_threshold(100_000)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -27,16 +33,19 @@ SLOWEST_FIRST = [
     "model",
     "evaluation",
     "photos",
+    "recommender",
     "service",
+    "install",
     "experiments",
     "vision",
-    "recommender",
     "search",
     "docs",
 ]
 
 # The default encoders take 330 MB in each version. Tests that are not about them go without.
 LIGHT = {"encoder": "resnet50", "search": {"meaning": False}}
+# Keras takes seconds to trace a fit. Tests that are not about the networks keep their linear starting point.
+LINEAR = {"folds": 2, "network": {"epochs": 0, "id_dropout": [1.0], "photo_dropout": [1.0]}}
 
 # These train a model, load a pretrained CNN, start a Ray cluster or install packages.
 SLOW_FIXTURES = {
@@ -70,11 +79,17 @@ def pytest_collection_modifyitems(items):
         test.add_marker(pytest.mark.xdist_group(area_of(test)))
 
 
+def missing(reason):
+    """Skips a test that lacks something on this machine, but in CI fails it."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 def copy_home(home, copy):
-    """Copies a HOME. The text encoders' weights are large and no test changes them, so they are linked."""
+    """Copies a HOME. Weights, thumbnails and vectors are most of it and never change, so they are linked."""
 
     def copy_file(source, target):
-        (os.link if Path(source).match("search/encoders/*/encoder.bin") else shutil.copy2)(source, target)
+        is_fixed = any(map(Path(source).match, ("encoder.bin", "thumbnails/*/*", "vectors/*/*/*")))
+        (os.link if is_fixed else shutil.copy2)(source, target)
 
     return shutil.copytree(home, copy, copy_function=copy_file)
 
@@ -134,14 +149,13 @@ def home(trained_home, tmp_path):
 
 @pytest.fixture(scope="session")
 def program():
-    """The path of a program that pip cannot install. Without it a test skips, but in CI it fails."""
+    """The path of a program that pip cannot install."""
 
     def program(name, also_in=""):
         folders = [*os.get_exec_path(), *sorted(glob(also_in), reverse=True)]  # noqa: PTH207
         found = shutil.which(name, path=os.pathsep.join(folders))
         if not found:
-            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            give_up(f"{name} is not installed, or not on PATH")
+            missing(f"{name} is not installed, or not on PATH")
         return found
 
     return program

@@ -14,11 +14,11 @@ import megusta
 from benchmarks.server import serving
 from megusta_training.sample_city import write_sample_city
 from megusta_training.settings import Settings, overlaid
-from tests.conftest import LIGHT
+from tests.conftest import LIGHT, LINEAR
 from tests.docs.manual import COMMANDS, PAGES, blocks, megusta_lines, shell_lines
 from tests.recommender.conftest import republish  # noqa: F401 (a fixture)
 
-BRIEFLY = LIGHT | {"folds": 2, "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}}
+BRIEFLY = LIGHT | LINEAR
 PLACEHOLDERS = {
     "DATA": "city",
     "HOME": "home",

@@ -70,9 +70,7 @@ def test_approaches(executed, village, tmp_path, monkeypatch):
     """With a CNN in miniature, as ResNet50 takes a minute to fine-tune and export."""
     from photos import tiny
 
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr("megusta_training.encoders.network", tiny.network)
-    monkeypatch.setattr("megusta_training.encoders.blocks", lambda name: tiny.BLOCKS)
+    tiny.stand_in(monkeypatch, tmp_path / "cache", quantised=True)
     settings = {
         "preset": "thesis",
         "folds": 2,

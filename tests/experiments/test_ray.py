@@ -16,14 +16,12 @@ from megusta_embeddings.files import photo_files
 from megusta_training.encoders import exported
 
 
-@pytest.fixture(scope="module")
-def local(village):
-    return embed_photos(photo_files(village / "photos"), exported(), None)
-
-
 @pytest.mark.slow
-def test_the_command_gives_the_same_vectors_and_names_a_bad_photo(nodes, village, local, tmp_path):
-    photos = shutil.copytree(village / "photos", tmp_path / "photos")
+def test_the_command_gives_the_same_vectors_and_names_a_bad_photo(nodes, village, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    for number, path in enumerate(photo_files(village / "photos")[:4]):
+        shutil.copy(path, photos / f"{number}.jpg")
+    local = embed_photos(photo_files(photos), exported(), None)
     (photos / "broken.jpg").write_text("junk")
     command = ["embed", photos, "--out", tmp_path / "vectors.npz", "--ray", nodes.address]
     done = subprocess.run([sys.executable, "-m", "megusta", *command], capture_output=True, text=True)
@@ -34,9 +32,11 @@ def test_the_command_gives_the_same_vectors_and_names_a_bad_photo(nodes, village
 
 
 @pytest.mark.slow
-def test_killed_workers_and_a_killed_node_lose_nothing(nodes, village, local, tmp_path, monkeypatch):
+def test_killed_workers_and_a_killed_node_lose_nothing(nodes, village, tmp_path, monkeypatch):
     paths, cache, killed = photo_files(village / "photos"), tmp_path / "cache", []
-    monkeypatch.setattr(Encoder, "embed", None)  # so whatever comes back was made by a worker
+    encoder = exported("resnet50")  # which each new worker loads four times as fast as the default
+    local = embed_photos(paths, encoder, None)
+    monkeypatch.setattr(Encoder, "embed_pictures", None)  # so whatever comes back was made by a worker
     monkeypatch.setattr("megusta_embeddings.cache.MOST_REMOTE", 3)
     monkeypatch.setattr("megusta_embeddings.remote.BATCH_PHOTOS", 2)
 
@@ -49,10 +49,10 @@ def test_killed_workers_and_a_killed_node_lose_nothing(nodes, village, local, tm
             yield from self[36:]
 
     with cluster.use_cluster(nodes.address):
-        embedded = embed_photos(Sabotaged(paths), exported(), cache)
+        embedded = embed_photos(Sabotaged(paths), encoder, cache)
     assert killed[0] and embedded.digests == local.digests
     assert np.array_equal(embedded.vectors, local.vectors)
-    assert np.array_equal(embed_photos(paths, exported(), cache).vectors, local.vectors)
+    assert np.array_equal(embed_photos(paths, encoder, cache).vectors, local.vectors)
 
 
 @pytest.mark.slow

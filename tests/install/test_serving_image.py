@@ -11,18 +11,25 @@ import pytest
 
 import megusta
 from benchmarks.server import running
+from tests.conftest import copy_home
 from tests.search.conftest import searchable_home, town_data  # noqa: F401 (fixtures)
 from tests.service.conftest import Client, answer_in
 
 
 @pytest.fixture(scope="module")
-def python(serving_environment):
+def python(serving_environment, pytestconfig):
+    """It is given the kernels that `prepare.py` compiled, which did so without SciPy as it would."""
+    checkout = pytestconfig.rootpath / "recommender"
+    (installed,) = serving_environment.glob("lib/*/site-packages")
+    for file in checkout.rglob("*.nb[ic]"):
+        (copy := installed / file.relative_to(checkout)).parent.mkdir(exist_ok=True)
+        shutil.copy(file, copy)
     return str(serving_environment / "bin" / "python")
 
 
 @pytest.fixture(scope="module")
 def server(python, trained_home, tmp_path_factory):
-    home = shutil.copytree(trained_home, tmp_path_factory.mktemp("image") / "home")
+    home = copy_home(trained_home, tmp_path_factory.mktemp("image") / "home")
     command = ["megusta", "serve", "--home", str(home), "--workers", "1"]
     # The variable keeps the working directory, which is the checkout, off the path.
     with running(command, 1, {"PYTHONSAFEPATH": "1"}, python) as server:

@@ -17,7 +17,10 @@ from model.new_components import LeastReviewed, ReviewCount
 
 # In a process of its own, where they are listed before the settings are defined, as in a package's own list.
 TRAIN = """
+import gc
 import sys
+
+gc.set_threshold(100_000)
 
 from megusta_recommender import retrieval, signals
 from model.new_components import LeastReviewed, ReviewCount
@@ -27,7 +30,7 @@ retrieval.SOURCES = {"least_reviewed": LeastReviewed} | retrieval.SOURCES
 
 import megusta
 
-network = {"epochs": 1, "id_dropout": [1.0]}
+network = {"epochs": 0, "id_dropout": [1.0]}
 megusta.train(*sys.argv[1:], folds=2, network=network, signals={"review_count": {"power": 0.5}})
 """
 

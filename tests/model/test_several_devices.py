@@ -7,7 +7,10 @@ import pytest
 import megusta
 
 TRAIN = """
+import gc
 import sys
+
+gc.set_threshold(100_000)
 
 import tensorflow as tf
 

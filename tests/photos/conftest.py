@@ -1,4 +1,6 @@
 import io
+import shutil
+from functools import partial
 from importlib.resources import files
 
 import pytest
@@ -20,10 +22,10 @@ def picture():
 
 
 @pytest.fixture
-def dishes(tmp_path):
+def dishes(made_once, tmp_path):
     """A folder of six different photos."""
-    write_sample_city(tmp_path / "small", users=5, restaurants=8, reviews=10, photos=6)
-    return tmp_path / "small" / "photos"
+    small = made_once("small", partial(write_sample_city, users=5, restaurants=8, reviews=10, photos=6))
+    return shutil.copytree(small / "photos", tmp_path / "small" / "photos")
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +34,13 @@ def colours(tmp_path_factory):
     from photos.tiny import write_city
 
     return write_city(tmp_path_factory.mktemp("colours"))
+
+
+@pytest.fixture(scope="module")
+def tiny_cnn(tmp_path_factory):
+    """Within the module, `resnet50` is a CNN in miniature."""
+    from photos import tiny
+
+    with pytest.MonkeyPatch.context() as patch:
+        tiny.stand_in(patch, tmp_path_factory.mktemp("cache"))
+        yield

@@ -7,6 +7,13 @@ import pytest
 from megusta_embeddings.cache import delete_vectors, digest, embed_photos
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
+from megusta_training.encoders import exported
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    """These tests load it many times, which takes the default encoder seconds."""
+    return exported("resnet50")
 
 
 def variant(encoder, folder, **changes):
@@ -38,7 +45,7 @@ def test_unreadable_photos_are_named_and_skipped(encoder, dishes, caplog):
 
 
 def test_no_photos_give_no_vectors(encoder):
-    assert embed_photos([], encoder, None).vectors.shape == (0, 768)
+    assert embed_photos([], encoder, None).vectors.shape == (0, 2048)
 
 
 @pytest.mark.parametrize("wreck", [lambda data: data[:100], lambda data: bytes(len(data))])
@@ -64,10 +71,10 @@ def test_a_photo_erased_while_it_is_embedded_leaves_no_vector(encoder, dishes, t
     path = photo_files(dishes)[0]
 
     class Overtaken(Encoder):
-        def embed(self, photo):
+        def embed_pictures(self, pictures):
+            delete_vectors(tmp_path / "cache", [digest(path.read_bytes())])
             path.unlink()
-            delete_vectors(tmp_path / "cache", [digest(photo)])
-            return super().embed(photo)
+            return super().embed_pictures(pictures)
 
     embed_photos([path], Overtaken(encoder.folder), tmp_path / "cache")
     assert photo_files(tmp_path / "cache") == []

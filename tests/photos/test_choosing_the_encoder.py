@@ -9,7 +9,9 @@ import megusta
 from megusta_recommender.registry.home import Home
 from megusta_training import pipeline
 from megusta_training.sample_city import write_sample_city
-from photos import tiny
+from tests.conftest import LINEAR
+
+QUICK = LINEAR | {"search": {"meaning": False}}
 
 
 @pytest.fixture
@@ -47,8 +49,8 @@ def test_a_current_version_without_photos_does_not_lose_the_encoder(chosen, rele
 def test_the_first_photos_of_a_home_are_embedded_by_one_encoder_alone(encoder, tmp_path):
     size, home = {"users": 40, "restaurants": 12, "reviews": 200}, Home(tmp_path / "home")
     write_sample_city(tmp_path / "city", photos=0, **size)
-    megusta.train(tmp_path / "city", home.path, encoder="resnet50", **tiny.QUICK)
+    megusta.train(tmp_path / "city", home.path, encoder="resnet50", **QUICK)
     write_sample_city(tmp_path / "city", photos=6, **size)
-    name = megusta.train(tmp_path / "city", home.path, **tiny.QUICK).version
+    name = megusta.train(tmp_path / "city", home.path, **QUICK).version
     assert [folder.name for folder in home.vector_cache.iterdir()] == [encoder.key]
     assert home.version(name).encoder.key == encoder.key

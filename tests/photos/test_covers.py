@@ -9,10 +9,11 @@ from PIL import Image, ImageDraw
 import megusta
 from megusta_recommender.registry.home import Home
 from megusta_training.sample_city import write_sample_city
-from photos import tiny
+from tests.conftest import LINEAR
 
 pytestmark = pytest.mark.slow
 
+QUICK = LINEAR | {"search": {"meaning": False}}
 USERS = [None, *(f"u{number}" for number in range(1, 13))]
 
 
@@ -38,7 +39,7 @@ def service(tmp_path_factory):
     write_sample_city(city, users=40, restaurants=12, reviews=200, photos=15)
     (city / "photos" / "r1" / "a-menu.jpg").write_bytes(MENU)
     (city / "photos" / "r1" / "a-receipt.jpg").write_bytes(RECEIPT)
-    megusta.train(city, home, **tiny.QUICK)
+    megusta.train(city, home, **QUICK)
     with closing(megusta.load(home)) as recommender:
         yield recommender, Home(home)
 

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from importlib.resources import files
@@ -12,10 +13,13 @@ from megusta_embeddings.decoding import decode_square
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import unit
-from megusta_training.encoders import PRETRAINED, exported, network
+from megusta_training.backend import to_numpy
+from megusta_training.encoders import PRETRAINED, exported, network, siglip
+from megusta_training.encoders.export import export
 from megusta_training.encoders.quantisation import PHOTOGRAPHS
 from megusta_training.encoders.text import exported_text
 from megusta_training.encoders.weights import weights_folder
+from photos import tiny
 
 
 def python(code, *arguments, **environment):
@@ -33,16 +37,39 @@ def test_inceptions_weights_are_where_its_classifier_expects_them():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in PRETRAINED if name != "inception_v3"])
+@pytest.mark.parametrize(
+    "name", ["siglip", pytest.param("resnet50", marks=pytest.mark.both_backends), "dinov2"]
+)
 def test_the_export_stays_true_to_the_network(name, dishes):
     encoder = exported(name)
     photos = [path.read_bytes() for path in photo_files(dishes)]
     ours = np.array([encoder.embed(photo) for photo in photos])
-    floats = np.array(network(name)(np.array([encoder.spec.pixels(photo) for photo in photos], np.float32)))
+    pictures = np.array([encoder.spec.pixels(photo) for photo in photos], np.float32)
+    floats = to_numpy(network(name)(pictures))
     cosines = ours @ floats.T / np.linalg.norm(ours, axis=1)[:, None] / np.linalg.norm(floats, axis=1)
     assert ours.shape == (len(photos), encoder.width) and ours.dtype == np.float32
     assert cosines.diagonal().mean() > 0.99
     assert cosines.argmax(axis=1).tolist() == list(range(len(photos)))
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+def test_a_transformer_is_exported_in_int8(picture, tmp_path, monkeypatch):
+    monkeypatch.setattr(siglip, "BLOCKS", siglip.BLOCKS[:1])
+    model, pixels = network("siglip"), np.asarray(picture.resize((224, 224)))
+    export(lambda: model, "siglip", tmp_path, learned=True)
+    floats = to_numpy(model(pixels[None].astype(np.float32)))[0]
+    assert unit(Encoder(tmp_path).embed_picture(pixels)) @ unit(floats) > 0.99
+    assert (tmp_path / "encoder.bin").stat().st_size < 1.3 * model.count_params()
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+def test_a_cnn_is_exported_with_no_step_between_its_convolutions_that_could_be_folded(tmp_path):
+    export(tiny.network, "autoencoder", tmp_path, learned=True)
+    kinds = re.findall(r'<layer .* type="(\w+)"', (tmp_path / "encoder.xml").read_text())
+    between = kinds[kinds.index("Convolution") : kinds.index("ReduceMean")]
+    assert between.count("Convolution") == 3 and not {"Transpose", "Multiply"} & set(between)
 
 
 @pytest.mark.slow
@@ -58,10 +85,7 @@ def test_siglips_photos_lie_nearest_their_captions(encoder):
 
 @pytest.mark.slow
 def test_fine_tuning_leaves_the_space_of_the_text_tower(tmp_path):
-    from megusta_training.encoders.export import export
-    from photos import tiny
-
-    export(tiny.network(), "siglip", tmp_path, learned=True)
+    export(tiny.network, "siglip", tmp_path, learned=True)
     tuned = Encoder(tmp_path)
     assert tuned.spec.text_space is None and not tuned.are_documents(np.eye(tuned.width)).any()
 

@@ -11,7 +11,7 @@ from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import unit
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.registry.home import Home
-from megusta_training.backend import keras
+from megusta_training.backend import keras, to_numpy
 from megusta_training.dataset import out_of_fold
 from megusta_training.dataset.splits import Split
 from megusta_training.encoders import exported
@@ -32,13 +32,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("tiny_cnn")]
 
 
 @pytest.fixture(scope="module")
-def tiny_cnn(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        tiny.stand_in(patch, tmp_path_factory.mktemp("cache"))
-        yield
-
-
-@pytest.fixture(scope="module")
 def tuned(tiny_cnn, colours, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tuned")
     megusta.train(colours, folder, **TUNED)
@@ -52,6 +45,7 @@ def frozen(tuned, colours):
     ).training_set
 
 
+@pytest.mark.both_backends
 def test_the_version_serves_what_was_learned(tuned, colours):
     encoder = tuned.current().encoder
     losses = TrainingLog.read(encoder.folder).losses
@@ -60,7 +54,7 @@ def test_the_version_serves_what_was_learned(tuned, colours):
     pictures = np.array([encoder.spec.pixels(photo) for photo in photos], np.float32)
     served = unit(np.array([encoder.embed(photo) for photo in photos]))
     before, after = (
-        np.abs(served - unit(np.array(each(pictures)))).mean()
+        np.abs(served - unit(to_numpy(each(pictures)))).mean()
         for each in (tiny.network(), load_network(encoder))
     )
     assert after < before / 2
@@ -76,6 +70,7 @@ def test_the_version_serves_what_was_learned(tuned, colours):
     assert least < most
 
 
+@pytest.mark.both_backends
 def test_only_the_last_blocks_kernels_change(tuned):
     before, after = tiny.network(), load_network(tuned.current().encoder)
     changed = [
@@ -171,6 +166,7 @@ def test_a_restaurants_photo_stands_in_and_each_rating_counts_once(frozen):
     assert FinetuningData.of(training_set, np.arange(160) < 5) is None
 
 
+@pytest.mark.both_backends
 def test_the_joint_model_is_the_network_on_the_photo_features_that_serve(frozen):
     """Pairs made for one set of photo features, then moved to another, equal pairs made for that other."""
     train = np.ones(160, bool)
@@ -186,9 +182,8 @@ def test_the_joint_model_is_the_network_on_the_photo_features_that_serve(frozen)
     inputs = {name: each[:, None] for name, each in inputs.items()}
     joint = JointModel(keras.layers.Identity(), frozen.photo_projection, network)
     ours = joint(inputs | {"activations": vectors[1], "photo_features": frozen.photo_projection(vectors[0])})
-    assert np.allclose(
-        ours, network({"signals": now.examples.signals, "photo": now.examples.photo}), atol=5e-3
-    )
+    expected = network({"signals": now.examples.signals, "photo": now.examples.photo})
+    assert np.allclose(to_numpy(ours), to_numpy(expected), atol=5e-3)
 
 
 def test_the_faster_gradients_are_the_true_ones():
@@ -203,6 +198,7 @@ def test_the_faster_gradients_are_the_true_ones():
     assert np.abs(gradients[0]).max() > 0.01 and np.allclose(*gradients, atol=1e-3)
 
 
+@pytest.mark.both_backends
 def test_a_folder_of_classes(colours, tmp_path):
     for number, path in enumerate(photo_files(colours / "photos")[:60]):
         colour = exported("resnet50").spec.pixels(path.read_bytes()).mean(axis=(0, 1))
@@ -211,10 +207,8 @@ def test_a_folder_of_classes(colours, tmp_path):
         shutil.copy(path, folder / f"{number}.png")
     classifier = fine_tune_on_folder(tmp_path, "resnet50", FinetuningSettings(**tiny.TUNING))
     pure = np.zeros((2, 16, 16, 3), np.float32) + np.array([[60, 100, 200], [200, 100, 60]])[:, None, None]
-    assert classifier.classes == ["blue", "red"] and np.argmax(classifier.model(pure), axis=1).tolist() == [
-        0,
-        1,
-    ]
+    assert classifier.classes == ["blue", "red"]
+    assert to_numpy(classifier.model(pure)).argmax(axis=1).tolist() == [0, 1]
     with pytest.raises(MegustaError, match="two subfolders"):
         fine_tune_on_folder(tmp_path / "red", "resnet50", FinetuningSettings())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from megusta_training.backend import keras, mixed_precision
+from megusta_training.backend import keras, mixed_precision, to_numpy
 from megusta_training.batches import Batches
 from megusta_training.finetuning import training_loop
 from photos import tiny
@@ -29,12 +29,13 @@ def train(checkpoint, killed_in=None, rate=0.05):
 
     class CountedBatches(Batches):
         def on_epoch_begin(self):
-            begun.append(self.rows)
+            if (np.diff(self.rows) < 0).any():  # or it is Keras looking ahead, before the first shuffle
+                begun.append(self.rows)
             if len(begun) == killed_in:
                 raise Killed
 
     def validate():
-        return float(np.square(model(INPUTS) - target).mean())
+        return float(np.square(to_numpy(model(INPUTS)) - target).mean())
 
     batches = CountedBatches(np.arange(30), 8, lambda rows: (INPUTS[rows], target[rows]))
     losses = training_loop.fit(model, batches, validate, training_loop.Schedule("A line", 3, 0, checkpoint))
@@ -42,6 +43,7 @@ def train(checkpoint, killed_in=None, rate=0.05):
     return losses, model.get_weights()[0].tolist(), len(begun)
 
 
+@pytest.mark.both_backends
 def test_a_killed_training_resumes_to_the_same_weights_and_a_damaged_checkpoint_starts_over(tmp_path):
     losses, weights, _ = train(None)
     with pytest.raises(Killed):
@@ -72,7 +74,8 @@ def test_mixed_precision_lasts_only_as_long_as_it_is_wanted():
 def test_the_thesis_network_fine_tunes_on_two_devices_in_mixed_precision(colours, tmp_path):
     """What a machine with two GPUs would run, on two logical CPU devices."""
     code = """if True:
-        import pathlib, sys, pytest
+        import gc, pathlib, sys, pytest
+        gc.set_threshold(100_000)
         from megusta_training import backend
         import tensorflow as tf
         two = [tf.config.LogicalDeviceConfiguration()] * 2

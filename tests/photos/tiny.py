@@ -21,19 +21,20 @@ def network(name="resnet50"):
     x = pictures = keras.Input((SIDE, SIDE, 3))
     x = keras.layers.Rescaling(1 / 64, -2.0)(x)
     for number, block in enumerate(BLOCKS):
-        x = keras.layers.Conv2D(8, 3, padding="same", kernel_initializer=keras.initializers.HeNormal(number))(
-            x
-        )
+        weights = keras.initializers.HeNormal(number)
+        x = keras.layers.Conv2D(8, 3, padding="same", kernel_initializer=weights)(x)
         x = keras.layers.ReLU(name=block)(keras.layers.BatchNormalization()(x))
     return keras.Model(pictures, keras.layers.GlobalAveragePooling2D()(x))
 
 
-def stand_in(patch, cache):
-    """Makes it the pretrained encoder. It is exported in floats, which spares the seconds of quantising."""
+def stand_in(patch, cache, quantised=False):
+    """Makes it the pretrained encoder. Exporting it in floats spares the seconds of quantising."""
     patch.setenv("XDG_CACHE_HOME", str(cache))
+    patch.setattr(encoders, "weights_folder", lambda repository: None)
     patch.setattr(encoders, "network", network)
     patch.setattr(encoders, "blocks", lambda name: BLOCKS)
-    patch.delitem(encoders.QUANTISED, "resnet50")
+    if not quantised:
+        patch.delitem(encoders.QUANTISED, "resnet50")
 
 
 def write_city(folder, users=20, places=12):

@@ -184,7 +184,7 @@ def test_the_next_training_learns_the_live_changes_and_forgets_the_erased(
     held = worker.user("newcomer")
 
     monkeypatch.setattr("megusta_training.evaluation.validation.predict_rival", lambda *_: None)  # it is slow
-    brief = {"epochs": 1, "id_dropout": [0.5], "photo_dropout": [1.0]}
+    brief = {"epochs": 0, "id_dropout": [0.5], "photo_dropout": [1.0]}
     Home(home).promote(megusta.train(city, home, promote=False, folds=2, network=brief, **LIGHT).version)
     assert worker.catch_up()["version"] == "v2"
     assert (worker.user("newcomer").reviews, worker.user("newcomer").photos) == (held.reviews, held.photos)

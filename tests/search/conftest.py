@@ -10,7 +10,7 @@ import pytest
 import megusta
 from megusta_training.sample_city import write_sample_city
 from megusta_training.sample_city.dishes import draw_dish
-from tests.conftest import copy_home
+from tests.conftest import LINEAR, copy_home
 
 ADDED = [
     {"restaurant_id": "gijon", "name": "Sidrería Muñiz", "categories": "Asturian"},
@@ -59,8 +59,7 @@ def write_town(data):
 @pytest.fixture(scope="session")
 def searchable_home(town_data, made_once, tmp_path_factory):
     """It has the default encoders. Do not change it."""
-    network = {"epochs": 1, "id_dropout": [1], "photo_dropout": [1]}
-    ready = made_once("town-home", lambda home: megusta.train(town_data, home, folds=2, network=network))
+    ready = made_once("town-home", lambda home: megusta.train(town_data, home, **LINEAR))
     return copy_home(ready, tmp_path_factory.mktemp("searchable") / "home")
 
 

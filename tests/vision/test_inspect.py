@@ -50,6 +50,7 @@ def test_an_unchanged_network_measures_as_unchanged(small_cnn, striped, tmp_path
 
 
 @pytest.mark.slow
+@pytest.mark.both_backends
 def test_the_channel_that_changed_is_found(small_cnn, striped):
     after = small_cnn()
     after.get_layer("copies_conv").set_weights([np.eye(3)[None, None][..., [0, 0, 2]]])

@@ -34,6 +34,7 @@ def colourfulness(picture):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["lbfgs", "adam"])
+@pytest.mark.both_backends
 def test_painting_nears_the_style_and_keeps_the_content(network, photo, style, optimizer):
     content, painting = Image.open(photo), Image.open(style).convert("RGB")
     result = transfer.optimise(Objective(network, content, painting), content, optimizer, iterations=12)
