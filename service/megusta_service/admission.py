@@ -9,7 +9,7 @@ from typing import Any
 from werkzeug.exceptions import ServiceUnavailable
 
 from megusta_recommender.schemas.changes import FeedbackRequest
-from megusta_recommender.schemas.monitoring import LogRequest
+from megusta_recommender.schemas.monitoring import DailyRatesRequest, LogRequest
 from megusta_recommender.schemas.requests import (
     FEW,
     AudienceRequest,
@@ -115,7 +115,7 @@ def _is_costly(request: object) -> bool:
     if isinstance(request, RecommendationsRequest):
         size = max(request.limit, len(request.history or ()))
         return bool(request.explain or request.user_ids) or size > FEW
-    if isinstance(request, AudienceRequest | LogRequest):
+    if isinstance(request, AudienceRequest | LogRequest | DailyRatesRequest):
         return True
     if isinstance(request, ListRequest):
         return request.limit > FEW

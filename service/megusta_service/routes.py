@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from megusta_recommender.schemas import controls, monitoring, replies
+from megusta_recommender.schemas.catalogue import CatalogueRequest, CatalogueSummary
 from megusta_recommender.schemas.changes import (
     FeedbackRequest,
     MergeRequest,
@@ -292,6 +293,18 @@ def logged_lists(worker: Worker, query: monitoring.LogRequest) -> monitoring.Log
 def feed_health(worker: Worker) -> monitoring.Health:
     """Read how the last day's recommendations fared."""
     return worker.recommender.health()
+
+
+@route("GET", "/v1/daily-rates", Access.FULL)
+def daily_rates(worker: Worker, query: monitoring.DailyRatesRequest) -> monitoring.DailyRates:
+    """Read how each of the latest days' recommendations fared."""
+    return worker.recommender.daily_rates(query)
+
+
+@route("GET", "/v1/catalogue", Access.FULL)
+def catalogue(worker: Worker, query: CatalogueRequest) -> CatalogueSummary:
+    """Read which facts the restaurants have, and their positions for a map."""
+    return worker.recommender.catalogue(query)
 
 
 @route("GET", "/v1/overview", Access.READ)

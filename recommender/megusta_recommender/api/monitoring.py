@@ -8,6 +8,9 @@ from megusta_recommender.api.base import RecommenderBase
 from megusta_recommender.data.dataset import KINDS, SECONDS_A_DAY, today
 from megusta_recommender.schemas.monitoring import (
     AttributedEvent,
+    DailyRates,
+    DailyRatesRequest,
+    DayRates,
     Health,
     LoggedList,
     LoggedLists,
@@ -49,7 +52,7 @@ class MonitoringMethods(RecommenderBase):
         snapshot, now = self._snapshot(), today()
         self._request_log().catch_up()
         with self._model_cache().store.primary().reading() as connection:
-            counts = outcomes.list_counts(connection, now - RATE_DAYS)
+            counts = outcomes.list_counts(connection, now - RATE_DAYS, now + RATE_DAYS)
             shown = outcomes.restaurants_shown(connection, now - RATE_DAYS)
             like_from = snapshot.version.scale.like_from
             ratings, predicted, observed = outcomes.calibration(connection, now - CALIBRATION_DAYS, like_from)
@@ -67,6 +70,19 @@ class MonitoringMethods(RecommenderBase):
             calibration_predicted=predicted if ratings else None,
             calibration_observed=observed if ratings else None,
         )
+
+    def daily_rates(self, request: DailyRatesRequest | None = None, /, **fields: Any) -> DailyRates:
+        """Returns how each of the latest days' recommendations fared."""
+        request, stamp, end = DailyRatesRequest.of(request, fields), self.catch_up(), int(today()) + 1
+        self._request_log().catch_up()
+        items = []
+        with self._model_cache().store.primary().reading() as connection:
+            for day in range(end - request.days, end):
+                counts = outcomes.list_counts(connection, day, day + 1)
+                rates = (_share(part, counts.lists) for part in (counts.clicked, counts.converted))
+                date = datetime.fromtimestamp(day * SECONDS_A_DAY, UTC).date()
+                items.append(DayRates(date, round(counts.lists), *rates))
+        return DailyRates(**stamp, items=items)
 
     def model_age(self) -> float:
         """Returns the seconds since the current version was trained."""

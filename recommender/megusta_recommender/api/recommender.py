@@ -7,6 +7,7 @@ from typing import Any, Self
 from megusta_common.errors import InvalidRequest, NotFound
 from megusta_recommender.api.ab_tests import AbTestMethods
 from megusta_recommender.api.bulk import ListBatch, PairScores, rank_in_batches, score_pairs
+from megusta_recommender.api.catalogue import CatalogueMethods
 from megusta_recommender.api.controls import ControlMethods
 from megusta_recommender.api.items import build_scores, page_items
 from megusta_recommender.api.lists import ListMethods
@@ -32,7 +33,13 @@ from megusta_recommender.store.list_log import new_request_id
 
 
 class Recommender(
-    ListMethods, RestaurantMethods, UserMethods, ControlMethods, AbTestMethods, MonitoringMethods
+    ListMethods,
+    RestaurantMethods,
+    UserMethods,
+    ControlMethods,
+    AbTestMethods,
+    MonitoringMethods,
+    CatalogueMethods,
 ):
     """Answers requests from a model. Threads may share one, but a process must open its own, after any fork.
 

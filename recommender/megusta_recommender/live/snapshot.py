@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter, methodcaller
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -184,7 +185,7 @@ class Snapshot:
         if not profile.preferences or not profile.preferences.categories:
             return None
         serving = (methodcaller("serving", [name]) for name in profile.preferences.categories)
-        return liked_factors(profile, list(map(self._facet_mask, serving)))
+        return liked_factors(profile, list(map(self.facet_values, serving)))
 
     def with_preferences(self, ranked: Ranked, profile: UserProfile) -> Ranked:
         """Raises the `relevance` of what a person likes, and makes it 0 for what fails their needs."""
@@ -217,11 +218,11 @@ class Snapshot:
         if request.open_at and opening_moment(request.open_at).tzinfo:
             self._require_timezones(request, allowed)
         if filters_on_facets(request):
-            allowed &= self._facet_mask(lambda facets: facets.matching(request))
+            allowed &= self.facet_values(lambda facets: facets.matching(request))
         return allowed
 
     def delivering_to(self, point: Point) -> Mask:
-        return self._facet_mask(lambda facets: facets.delivering_to(point))
+        return self.facet_values(lambda facets: facets.delivering_to(point))
 
     def digest(self, restaurant_id: str, photo_id: str) -> str:
         """Returns the digest that names a photo's files, or raises NotFound."""
@@ -237,15 +238,15 @@ class Snapshot:
         needed = [name for each in stated for name in each.attributes]
         excluded = [name for each in stated for name in each.exclude_categories]
         return (
-            self._facet_mask(lambda facets: facets.meeting(needed, excluded)) if needed or excluded else None
+            self.facet_values(lambda facets: facets.meeting(needed, excluded)) if needed or excluded else None
         )
 
     def _require_timezones(self, request: ListRequest, allowed: Mask) -> None:
         """Refuses `open_at` with an offset if so many lack a time zone that the list would mislead."""
-        if not (unknown := allowed & self._facet_mask(lambda facets: facets.without_timezone)).any():
+        if not (unknown := allowed & self.facet_values(lambda facets: facets.without_timezone)).any():
             return
         at_any_time = msgspec.structs.replace(request, open_at=None)
-        candidates = allowed & self._facet_mask(
+        candidates = allowed & self.facet_values(
             lambda facets: facets.matching(at_any_time) & facets.with_hours
         )
         if len(rows := np.flatnonzero(unknown & candidates)) > MOST_WITHOUT_TIMEZONE * np.count_nonzero(
@@ -257,13 +258,14 @@ class Snapshot:
                 "a position, or give the local time without an offset - at `$.open_at`"
             )
 
-    def _facet_mask(self, select: Callable[[Facets], Mask]) -> Mask:
+    def facet_values(self, select: Callable[[Facets], NDArray[Any]]) -> NDArray[Any]:
         """Applies `select` to every restaurant's facets, as they are after the edits."""
-        mask = np.zeros(len(self), bool)
-        mask[: len(self.version.restaurant_ids)] = select(self.version.facets)
+        trained = select(self.version.facets)
+        values = np.zeros((len(self), *trained.shape[1:]), trained.dtype)
+        values[: len(trained)] = trained
         if self.edited:
-            mask[list(self.edited)] = select(self._edited_facets)
-        return mask
+            values[list(self.edited)] = select(self._edited_facets)
+        return values
 
     @cached_property
     def listed(self) -> Mask:
@@ -284,7 +286,7 @@ class Snapshot:
 
     @cached_property
     def has_delivery_radii(self) -> bool:
-        return bool(self._facet_mask(lambda facets: facets.with_delivery_radius).any())
+        return bool(self.facet_values(lambda facets: facets.with_delivery_radius).any())
 
     @cached_property
     def _edited_facets(self) -> Facets:

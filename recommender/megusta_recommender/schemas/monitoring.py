@@ -1,6 +1,6 @@
 """Defines the requests and replies that read the log of lists."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Literal
 
 import msgspec
@@ -55,3 +55,20 @@ class Health(Reply, kw_only=True):
     calibration_ratings: Annotated[int, Meta(description="The last week's ratings that a list led to.")]
     calibration_predicted: Annotated[float | None, Meta(description="Their mean `score` in that list.")]
     calibration_observed: Annotated[float | None, Meta(description="The share of them that are likes.")]
+
+
+class DailyRatesRequest(Request, frozen=True, kw_only=True):
+    days: Annotated[int, Meta(ge=1, le=90, description="How many, up to today.")] = 14
+
+
+class DayRates(msgspec.Struct):
+    """How the recommendations of one day in UTC fared. The figures are those of `Health`."""
+
+    date: date
+    lists: int
+    click_rate: float | None
+    order_rate: float | None
+
+
+class DailyRates(Reply, kw_only=True):
+    items: Annotated[list[DayRates], Meta(description="Oldest first. A day that has left the log is empty.")]

@@ -99,10 +99,12 @@ def _recommendations_since(day: float) -> ColumnElement[bool]:
     return and_(lists.c.request_id >= id_prefix(day), lists.c.kind == "recommendations")
 
 
-def list_counts(connection: Connection, since: float) -> ListCounts:
+def list_counts(connection: Connection, since: float, until: float) -> ListCounts:
     has_user, is_first = lists.c.user_key.is_not(None), lists.c.depth == 0
     conditions = has_user, has_user & ~lists.c.is_personalized, is_first, is_first & lists.c.is_short
-    shown = select(func.count(), *map(_total, conditions)).where(_recommendations_since(since))
+    shown = select(func.count(), *map(_total, conditions)).where(
+        _recommendations_since(since), lists.c.request_id < id_prefix(until)
+    )
     led_to = (
         select(
             *(
@@ -111,7 +113,8 @@ def list_counts(connection: Connection, since: float) -> ListCounts:
             )
         )
         .select_from(_COUNTED.join(lists, lists.c.request_id == attributions.c.request_id))
-        .where(attributions.c.request_id >= id_prefix(since), lists.c.kind == "recommendations")
+        .where(attributions.c.request_id >= id_prefix(since), attributions.c.request_id < id_prefix(until))
+        .where(lists.c.kind == "recommendations")
     )
     return ListCounts._make([*connection.execute(shown).one(), *connection.execute(led_to).one()])
 
