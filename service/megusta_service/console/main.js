@@ -1,52 +1,67 @@
-// Asks for the key if there is one, then shows the page that the address names.
+// The console's frame: the navigation, what every view needs to know of the catalogue, and the view itself.
 
-import { Refusal, ask, key } from "./api.js";
-import { find } from "./dom.js";
-import * as recommend from "./recommend.js";
-import * as search from "./search.js";
-import * as versions from "./versions.js";
+import { linkTo, useAddress } from "./address.js";
+import { ask, forgetKey, reload, storedKey, useConnection } from "./api.js";
+import { html, render, useEffect } from "./html.js";
+import { KeyGate } from "./parts/key.js";
+import { Loaded, useReply } from "./parts/loading.js";
+import { Compare } from "./views/compare.js";
+import { Explore } from "./views/explore.js";
+import { Live } from "./views/live.js";
+import { Restaurant } from "./views/restaurant.js";
+import { Rules } from "./views/rules.js";
+import { Versions } from "./views/versions.js";
 
-const keyForm = find("#key");
-const pages = [...document.querySelectorAll("[data-page]")];
-const say = (text) => (find("#error").textContent = text);
+const VIEWS = new Map([
+  ["", { title: "Try", View: Explore }],
+  ["compare", { title: "Compare", View: Compare }],
+  ["rules", { title: "Rules", View: Rules }],
+  ["live", { title: "Live", View: Live }],
+  ["versions", { title: "Versions", View: Versions }],
+  ["restaurant", { title: "Restaurant", View: Restaurant, unlisted: true }],
+]);
+const CANNOT_ANSWER = ["damaged", "older format", "newer format"];
 
-async function start() {
-  let overview, users;
-  try {
-    users = await ask("users");
-    overview = await ask("overview");
-  } catch (error) {
-    if (error.status !== 401 && error.status !== 403) throw error;
-    if (key.get()) say(error.status === 401 ? "That is not the key." : error.message);
-    keyForm.hidden = false;
-    keyForm.elements.key.focus();
-    return;
-  }
-  keyForm.hidden = true;
-  find("nav").hidden = false;
-  onhashchange = showPage;
-  search.start(overview);
-  await Promise.all([recommend.start(overview, users.user_ids), showPage()]);
+async function askService(signal) {
+  const [overview, catalogue, users, versions] = await Promise.all(
+    ["overview", "catalogue", "users", "versions"].map((path) => ask(path, { signal })),
+  );
+  const usable = versions.items.filter(({ state }) => !CANNOT_ANSWER.includes(state));
+  return { ...overview, ...catalogue, user_ids: users.user_ids, versions: usable };
 }
 
-async function showPage() {
-  const name = (pages.find((page) => `#${page.dataset.page}` === location.hash) ?? pages[0]).dataset.page;
-  for (const page of pages) page.hidden = page.dataset.page !== name;
-  for (const link of find("nav").children) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
-  if (name === "versions") await versions.show();
+function Console() {
+  const address = useAddress();
+  const service = useReply(["service"], askService);
+  const { stale } = useConnection();
+  const { title, View } = VIEWS.get(address.view) ?? VIEWS.get("");
+  useEffect(() => void (document.title = `${title} · megusta`), [title]);
+  const links = [...VIEWS].filter(([, view]) => !view.unlisted);
+  return html`
+    <header>
+      <a class="brand" href="#/"><img src="console/icon.svg" alt="" width="28" height="28" />megusta</a>
+      <nav>
+        ${links.map(
+          ([name, view]) => html`
+          <a href=${linkTo(name)} aria-current=${view.title === title ? "page" : null}>${view.title}</a>`,
+        )}
+      </nav>
+      ${storedKey() && html`<button class="quiet" onClick=${forgetKey}>Forget the key</button>`}
+    </header>
+    ${
+      stale &&
+      html`<div class="stale" role="status">
+      <p><b>The database is out of reach.</b> What you see may lack the latest changes,
+        and nothing can be saved.</p>
+      <button onClick=${reload}>Check again</button>
+    </div>`
+    }
+    <main>
+      <${Loaded} reply=${service} what="the console" steady>
+        ${(data) => html`<${View} service=${data} ...${address} />`}
+      <//>
+    </main>
+  `;
 }
 
-keyForm.onsubmit = () => {
-  key.set(keyForm.elements.key.value.trim());
-  return start();
-};
-addEventListener("submit", (event) => event.preventDefault());
-for (const action of ["click", "change", "submit"]) addEventListener(action, () => say(""), { capture: true });
-
-// Every failed call ends here.
-addEventListener("unhandledrejection", (event) => {
-  if (event.reason.name === "AbortError") event.preventDefault();
-  else say(event.reason instanceof Refusal ? event.reason.message : `No answer: ${event.reason.message}`);
-});
-
-start();
+render(html`<${KeyGate}><${Console} /><//>`, document.body);

@@ -133,6 +133,7 @@ def facts(report: Report, refusals: Sequence[str]) -> dict[str, Any]:
         **{count: getattr(report.data, count) for count in ("users", *COUNTS)},
         "validation": {name: round(value, 4) for name, value in report.figures.items()},
         "device": device_name(),
+        "recommendation": report.recommendation.decision,
         "verdict": report.headline,
         "refusals": " ".join(refusals) or None,
     }
