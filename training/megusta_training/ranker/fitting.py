@@ -171,6 +171,7 @@ def compile_for(
             rate, weight_decay=0.01, use_ema=True, ema_momentum=1 - 1 / max(steps, 2)
         )
         model.compile(optimizer, output.loss, steps_per_execution=steps_per_execution(16))
+        optimizer.build(model.trainable_weights)  # a step that makes variables is traced twice
     return batch
 
 
