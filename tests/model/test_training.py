@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 import megusta
 from megusta_recommender.registry.home import Home
 from megusta_training.ranker.calibration import platt_scaling
-from tests.conftest import LIGHT
+from tests.conftest import LIGHT, LINEAR
 
 QUICK = {"folds": 2, "network": {"epochs": 1, "id_dropout": [1.0], "photo_dropout": [1.0]}}
 
@@ -62,13 +62,15 @@ def test_the_same_seed_gives_the_same_model_with_every_input_read(tmp_path):
         tmp_path / "city", users=150, restaurants=60, reviews=2500, photos=60, dated=False
     )
     network = {"epochs": 2, "id_dropout": [0.5], "photo_dropout": [0.5]}
-    answers = []
-    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        megusta.train(city, tmp_path / name, seed=seed, folds=2, network=network, **LIGHT)
+
+    def answers(name, **settings):
+        megusta.train(city, tmp_path / name, **LIGHT | LINEAR | settings)
         items = megusta.load(tmp_path / name).recommend(user_id="u1", limit=50).items
-        answers.append([(item.restaurant_id, item.score, item.relevance) for item in items])
+        return [(item.restaurant_id, item.score, item.relevance) for item in items]
+
+    assert answers("a", seed=1, network=network) == answers("b", seed=1, network=network)
     assert graph_of(tmp_path / "a").users.shape[1] == 8 and graph_of(tmp_path / "a").photo_width
-    assert answers[0] == answers[1] != answers[2]
+    assert answers("c", seed=1) != answers("d", seed=2)
 
 
 @pytest.mark.slow

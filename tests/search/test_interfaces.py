@@ -19,7 +19,7 @@ from megusta_service.access import Access
 from megusta_service.admission import MOST_SEARCHES, Admission
 from megusta_service.routing import Route
 from tests.conftest import copy_home
-from tests.service.conftest import Client, client_of_each_worker, eventually, keys  # noqa: F401 (fixtures)
+from tests.service.conftest import Client, answer_in, client_of_each_worker, eventually, keys  # noqa: F401 (fixtures)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_the_read_key_sees_what_matched_and_no_author(client, reader):
     assert reply.json()["items"][0]["matches"][0]["words"] == ["quokkaberry", "sorbet"]
     assert "author" not in reply.text
     expected = reader.search("quokkaberry sorbet", user_id="u1", price=[1, 2, 3, 4])
-    assert reply.json() == json.loads(msgspec.json.encode(expected))
+    assert answer_in(reply.json()) == answer_in(json.loads(msgspec.json.encode(expected)))
 
 
 @pytest.mark.parametrize("form", ["position={},{}", "latitude={}&longitude={}"])
