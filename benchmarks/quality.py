@@ -70,7 +70,8 @@ def peers_predictions(test: TestSet, pictures: Floats) -> Iterator[tuple[Predict
         lists = ("ndcg10", "recall20")
         for baseline in (baselines.POPULAR, baselines.EASE):
             yield baseline.predict(test, validation_set), lists
-        for peer in (*rivals.BY_REVIEWS, *by_photos):
+        by_dates = () if np.isnan(test.interactions.histories.day).all() else rivals.BY_DATES
+        for peer in (*rivals.BY_REVIEWS, *by_dates, *by_photos):
             yield peer.tune_and_predict(test, validation_set, "ndcg10", pictures), lists
         if len(np.unique(test.reviews.user[test.relevant & (test.history_length == 0)])) >= FEWEST_NEW_USERS:
             yield baselines.TRENDING.predict(test, validation_set), ("ndcg10_new_users",)

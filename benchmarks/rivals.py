@@ -130,6 +130,21 @@ BY_REVIEWS = (
             for on, rate, penalty in (("likes", 0.02, 0.01), ("visits", 0.02, 0.01), ("visits", 0.05, 0.03))
         ],
     ),
+    Peer(
+        "Cornac Mult-VAE",
+        "mult_vae",
+        [
+            {"on": "visits", "k": 64, "autoencoder_structure": [], "beta": beta, "n_epochs": epochs}
+            for beta, epochs in ((1.0, 30), (0.5, 15))
+        ],
+    ),
+)
+BY_DATES = (
+    Peer(
+        "Cornac SASRec",
+        "sasrec",
+        [{"embedding_dim": 32, "max_len": 12, "num_blocks": 1, "n_sample": 256, "n_epochs": 6}],
+    ),
 )
 BY_PHOTOS = (
     Peer(

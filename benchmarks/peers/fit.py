@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 SEED = 0
+USERS_AT_ONCE = 2000
 Factors = tuple[Any, Any]
 
 
@@ -99,6 +100,45 @@ def vbpr(reviews: Reviews, on: str, **settings: Any) -> Factors:
     return np.hstack([with_one(model.gamma_user), with_one(model.theta_user)]), np.hstack([own, visual])
 
 
+def mult_vae(reviews: Reviews, on: str, **settings: Any) -> Factors:
+    import torch
+    from cornac.models import VAECF
+
+    matrix, reviewed = reviews.positives(on)
+    vae = VAECF(seed=SEED, **settings).fit(cornac_dataset(matrix)).vae
+    *hidden, last = vae.decoder
+    rows, users = matrix.tocsr(), []
+    with torch.no_grad():
+        for start in range(0, rows.shape[0], USERS_AT_ONCE):
+            mean, _ = vae.encode(torch.tensor(rows[start : start + USERS_AT_ONCE].toarray()))
+            users.append(torch.nn.Sequential(*hidden)(mean))
+        return with_one(torch.cat(users)), reviews.item_factors(reviewed, last.weight.data, last.bias.data)
+
+
+def sasrec(reviews: Reviews, **settings: Any) -> Factors:
+    """Reads each user's reviews in their order, which is by date."""
+    import torch
+    from cornac.data import SequentialDataset
+    from cornac.models import SASRec
+
+    several = np.bincount(reviews.user)[reviews.user] > 1
+    entries = zip(reviews.user[several].tolist(), reviews.restaurant[several].tolist(), strict=True)
+    dataset = SequentialDataset.from_sit([(*each, at) for at, each in enumerate(entries)], seed=SEED)
+    peer = SASRec(seed=SEED, use_biases=True, **settings).fit(dataset)
+    # Each user's latest reviews, padded on the left.
+    back = reviews.user.searchsorted(reviews.user, "right") - np.arange(len(reviews.user))
+    latest, read = np.full((int(reviews.users), peer.max_len), peer.pad_idx), back <= peer.max_len
+    items = [dataset.iid_map.get(row, peer.pad_idx) for row in reviews.restaurant[read].tolist()]
+    latest[reviews.user[read], -back[read]] = items
+    model, every = peer.model.eval(), torch.arange(peer.pad_idx)
+    with torch.no_grad():
+        parts = [
+            model(None, some, every, return_hidden=True) for some in torch.tensor(latest).split(USERS_AT_ONCE)
+        ]
+    users = torch.cat([hidden for hidden, _, _ in parts])
+    return with_one(users), reviews.item_factors(list(dataset.iid_map), *parts[0][1:])
+
+
 def surprise(reviews: Reviews, algorithm: str, **settings: Any) -> Factors:
     import pandas as pd
     import surprise
@@ -123,7 +163,7 @@ def surprise(reviews: Reviews, algorithm: str, **settings: Any) -> Factors:
 
 if __name__ == "__main__":
     peer, settings, folder = sys.argv[1], json.loads(sys.argv[2]), Path(sys.argv[3])
-    fit = {each.__name__: each for each in (als, lightfm, bpr, vbpr, surprise)}[peer]
+    fit = {each.__name__: each for each in (als, lightfm, bpr, vbpr, mult_vae, sasrec, surprise)}[peer]
     users, restaurants = fit(Reviews(**np.load(folder / "reviews.npz")), **settings)
     np.savez(
         folder / "factors.npz", users=users.astype(np.float32), restaurants=restaurants.astype(np.float32)
