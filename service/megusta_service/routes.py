@@ -145,6 +145,12 @@ def similar(worker: Worker, restaurant_id: str, query: SimilarRequest) -> replie
     return worker.recommender.similar(restaurant_id, query)
 
 
+@route("GET", "/v1/restaurants/{restaurant_id}/embedding", Access.FULL)
+def embedding(worker: Worker, restaurant_id: str, query: VersionQuery) -> replies.RestaurantEmbedding:
+    """Read a restaurant's embedding."""
+    return worker.recommender.embedding(restaurant_id, query.version)
+
+
 @route("GET", "/v1/restaurants/{restaurant_id}/audience", Access.FULL)
 def audience(worker: Worker, restaurant_id: str, query: AudienceRequest) -> replies.Audience:
     """List a restaurant's likely new customers."""

@@ -81,7 +81,7 @@ class IdConverter(BaseConverter):
     the erasure of "ana/reviews".
     """
 
-    regex = r"(?s:(?!/(?:photos|reviews|similar|audience|preferences|merge|stop)(?:/|\Z)).)+?"
+    regex = r"(?s:(?!/(?:photos|reviews|similar|embedding|audience|preferences|merge|stop)(?:/|\Z)).)+?"
     part_isolating = False
 
 

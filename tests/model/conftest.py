@@ -7,6 +7,7 @@ import pytest
 
 from megusta_recommender.core.arrays import starts_of, unit
 from megusta_recommender.core.catalogue import Catalogue, positions_km
+from megusta_recommender.core.embeddings import Embeddings
 from megusta_recommender.core.event_log import EventLog
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.query import Histories, Query
@@ -40,6 +41,11 @@ def random_histories(rng, visits, unrated, undated):
     return Histories(starts_of(lengths), np.concatenate(visits).astype(np.int32), rating.astype("f"), day)
 
 
+def random_embeddings(interactions):
+    rng, learned = np.random.default_rng(0), interactions.counts[:, None] > 0
+    return Embeddings(*(unit(rng.normal(size=(interactions.rows, 12)) * learned) for _ in range(2)))
+
+
 def random_log(rng, restaurants, undated):
     """Events of every kind in 200 days, of which some are rated, some undated, and some have no hour."""
     user, size = np.arange(len(restaurants)).repeat(list(map(len, restaurants))), sum(map(len, restaurants))
@@ -58,6 +64,11 @@ def random_log(rng, restaurants, undated):
 
 
 @pytest.fixture(scope="session")
+def learn_embeddings():
+    return random_embeddings
+
+
+@pytest.fixture(scope="session")
 def interactions():
     """Four regions, each with ten restaurants that have no review."""
     rng = np.random.default_rng(0)
@@ -72,7 +83,7 @@ def interactions():
     histories = random_histories(rng, visits, 0.2, 0.1)
     histories.centred_rating[catalogue.text_features[histories.restaurant, 0] > 0.3] = 0.25
     log = random_log(rng, [rng.choice(own, 3 * len(own)) for own in visits], 0.05)
-    interactions = Interactions(histories, catalogue, 0, log)
+    interactions = Interactions(histories, catalogue, 0, log, random_embeddings)
     assert len(interactions.regions) == CITIES
     return interactions
 

@@ -162,6 +162,21 @@ def test_collaborative_estimates_visits_in_the_three_main_regions(
         assert_is_top(proposed, np.where(at_home & eligible[: len(region)], estimate, -np.inf))
 
 
+@pytest.mark.parametrize("share", [1, 0.5, 0])
+def test_embedding_finds_the_nearest_unless_there_is_a_position(
+    sources, interactions, query, catalogue, share
+):
+    embeddings, allowed = interactions.embeddings, np.random.default_rng(0).random(len(catalogue)) < share
+    query = replace(query, position=catalogue.position[: len(query)] * (np.arange(len(query)) == 2)[:, None])
+    restaurants = embeddings.restaurants.take(np.arange(len(catalogue)), 0, mode="clip")
+    for person, (proposed, visited, eligible) in enumerate(
+        proposals(sources["embedding"], query.take(np.arange(9)), catalogue, (allowed, "new"))
+    ):
+        user = unit(embeddings.history.take(visited, 0, mode="clip").sum(axis=0))
+        competing = eligible & restaurants.any(axis=1) & user.any() & (person != 2)
+        assert_is_top(proposed[eligible[proposed]][:COUNT], np.where(competing, restaurants @ user, -np.inf))
+
+
 def test_recently_added_matches_the_newest_with_the_latest_visits(
     sources, interactions, query, catalogue, filters
 ):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
+from megusta_recommender.core.arrays import unit
 from megusta_recommender.core.catalogue import EARTH_RADIUS_KM, within_reach
 from megusta_recommender.signals import SIGNALS, base
 from megusta_recommender.signals.feature_set import FeatureSet
@@ -136,6 +137,15 @@ def crowd(signal, person, candidates, catalogue):
     return {name: np.log(lift.clip(0) / (interest.sum() + 2) + 0.3) for name, lift in lifts.items()}
 
 
+def embedding(signal, person, candidates, catalogue):
+    users = {
+        name: person.weights[kind] @ lookup(signal.history, person.rows) for name, kind in SUFFIXES.items()
+    }
+    return {
+        f"cosine{name}": lookup(signal.restaurants, candidates) @ unit(each) for name, each in users.items()
+    }
+
+
 def distance(signal, person, candidates, catalogue):
     squares = squared_km(catalogue.position, person.rows, candidates)
     columns = {
@@ -184,7 +194,7 @@ def photos(signal, person, candidates, catalogue):
     return content_affinity(signal, person, candidates, catalogue.photo_features)
 
 
-FORMULAS = popularity, trend, ratings, neighbours, taste, crowd, distance, chain, cuisine, photos
+FORMULAS = popularity, trend, ratings, neighbours, taste, crowd, embedding, distance, chain, cuisine, photos
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
-from megusta_recommender.core import regions
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.query import Histories, Query
 from megusta_recommender.data.dataset import Restaurant, Reviews
@@ -18,7 +17,6 @@ from megusta_recommender.signals.base import LONGEST_HISTORY, Batch
 from megusta_recommender.signals.content import cross_validated_slopes
 from megusta_recommender.signals.feature_set import FeatureSet
 from megusta_training.dataset.training_set import TrainingSet
-from megusta_training.sample_city import write_sample_city
 from megusta_training.settings import Settings, SettingsError
 
 
@@ -34,8 +32,9 @@ def fitted(training_set):
 
 
 @pytest.fixture(scope="module", params=SIGNALS)
-def features(request, fitted):
-    return FeatureSet.fit(fitted.interactions, {request.param: SIGNALS[request.param].default_settings})
+def features(request, fitted, learn_embeddings):
+    interactions = replace(fitted.interactions, learn_embeddings=learn_embeddings)
+    return FeatureSet.fit(interactions, {request.param: SIGNALS[request.param].default_settings})
 
 
 def history(restaurants, centred_rating=0.25):
@@ -131,24 +130,14 @@ def test_content_that_says_nothing_gets_next_to_no_weight():
     assert spread[1:].mean() < 0.1  # plain ridge regression gives 0.5
 
 
-def test_a_large_catalogue_is_cut_into_bounded_regions(tmp_path, monkeypatch):
-    monkeypatch.setattr(regions, "LARGEST", 150)
-    write_sample_city(tmp_path / "data", users=500, restaurants=700, reviews=5000, photos=0)
-    training_set = TrainingSet.of(read_data(tmp_path / "data")[0], np.zeros((0, 0)), Settings())
-    found = training_set.all_interactions.regions
-    assert max(map(len, found)) <= 150
-    assert sorted(np.concatenate(found)) == list(range(700))
-    fitted = training_set.fit()
-    (retrieved,) = fitted.retriever.retrieve(
-        history(found[0][:3]), fitted.features.catalogue, 400, None, "new"
+def test_candidates_of_several_regions_get_what_each_would_get_alone(interactions):
+    features = FeatureSet.fit(
+        interactions, {name: SIGNALS[name].default_settings for name in ("taste", "crowd")}
     )
-    assert len(set(retrieved)) == 400
-
-    # Candidates of several regions, in any order, get what each would get alone.
-    visits = history([part[0] for part in found[:2]])
-    mixed = np.random.default_rng(0).permutation(700)[None, :40]
-    alone = [fitted.features.score(visits, mixed[:, [slot]])[0, 0] for slot in range(40)]
-    np.testing.assert_allclose(fitted.features.score(visits, mixed)[0], alone, atol=1e-4)
+    visits = history([members[0] for members in interactions.regions[:2]])
+    mixed = np.random.default_rng(0).permutation(len(interactions.catalogue))[None, :40]
+    alone = [features.score(visits, mixed[:, [slot]])[0, 0] for slot in range(40)]
+    np.testing.assert_allclose(features.score(visits, mixed)[0], alone, atol=1e-4)
 
 
 def test_only_the_latest_reviews_of_a_long_history_are_read(fitted):

@@ -52,9 +52,16 @@ def test_a_reviews_photos_are_hidden_with_it(training_set):
 
 def test_large_data_is_given_only_the_folds_that_it_needs(training_set, monkeypatch):
     every = Split.of(training_set).folds
+    reviews, module = training_set.dataset.reviews, "megusta_training.dataset.splits"
+    monkeypatch.setattr(f"{module}.ENOUGH_RATINGS", 1)
+    monkeypatch.setattr(f"{module}.ENOUGH_LISTS", 1)
+    assert len(Split.of(training_set).folds) == (1 if np.isnan(reviews.day).all() else 2)
     monkeypatch.setattr(
-        "megusta_training.dataset.splits.ENOUGH_TEST_REVIEWS", sum(fold.test.sum() for fold in every[:3])
+        f"{module}.ENOUGH_LISTS", sum(len(set(reviews.user[fold.test])) for fold in every[:4])
     )
+    assert len(Split.of(training_set).folds) == 4
+    monkeypatch.setattr(f"{module}.ENOUGH_LISTS", 1)
+    monkeypatch.setattr(f"{module}.ENOUGH_RATINGS", sum(fold.test.sum() for fold in every[:3]))
     few = Split.of(training_set).folds
     assert (len(few), len(every)) == (3, 8)
     assert all((kept.train == fold.train).all() for kept, fold in zip(few, every, strict=False))

@@ -1,7 +1,9 @@
 """Imports Keras on TensorFlow, or else on PyTorch, and describes the devices that it runs on."""
 
+import ctypes
 import logging
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -29,6 +31,12 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # oneDNN's kernels round differently from run to run, are slower on layers as narrow as ours, and with AVX2
 # take 300 times as long to convolve a batch of one.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+if platform.libc_ver()[0] == "glibc":
+    # Each step frees megabytes. Given back to the system, they cost a third of the time in page faults.
+    M_TOP_PAD, M_MMAP_THRESHOLD = -2, -3
+    ctypes.CDLL(None).mallopt(M_TOP_PAD, 2**26)
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
 
 import keras  # noqa: E402 (it reads those variables)
 

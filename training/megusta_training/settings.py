@@ -33,6 +33,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "trend",
             "ratings",
             "crowd",
+            "embedding",
             "distance",
             "chain",
             "cuisine",
@@ -45,6 +46,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "id_dropout": [0.0],
             "photo_dropout": [0.0],
             "learning_rate": 0.0005,
+            "epochs": 10,
         },
     },
 }
@@ -62,12 +64,12 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     photo_width: Annotated[int, Meta(ge=1, le=256)] = 16  # how many photo features that layer reads
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.2
     # How often ids, and the photo vector, are hidden. Validation chooses among these; 1 is always.
-    id_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)
+    id_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0,)
     photo_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)
     class_weights: bool = True
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.003
     optimizer: Literal["adam", "rmsprop"] = "adam"
-    epochs: Annotated[int, Meta(ge=0)] = 10  # at most; with none, it is the linear model of the signals
+    epochs: Annotated[int, Meta(ge=0)] = 5  # at most; with none, it is the linear model of the signals
     monitor: Literal["loss", "b_score"] = "loss"  # what stops the training of `score`
 
     def __post_init__(self) -> None:
@@ -75,6 +77,17 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a network without `signals` needs ids, so `id_dropout` must be below 1")
         if not self.signals and not self.epochs:
             raise ValueError("a network without `signals` knows nothing untrained, so it needs `epochs`")
+
+
+class EmbeddingSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Shapes the two-tower model. It is the settings' `embeddings` table."""
+
+    fewest_restaurants: Annotated[int, Meta(ge=0)] = 5000  # that share diners, in the largest region
+    width: Annotated[int, Meta(ge=1, le=256)] = 64
+    temperature: Annotated[float, Meta(ge=0.02, le=1)] = 0.1
+    negatives: Annotated[int, Meta(ge=1, le=65_536)] = 2048
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.02
+    epochs: Annotated[int, Meta(ge=1)] = 8
 
 
 class SearchSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -102,6 +115,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.1  # the share held out, for validation and test
     folds: Annotated[int, Meta(ge=2, le=20)] = 8
     signals: SignalsSettings = SignalsSettings()
+    embeddings: EmbeddingSettings = EmbeddingSettings()
     network: NetworkSettings = NetworkSettings()
     tuning: FinetuningSettings = FinetuningSettings()
     autoencoder: AutoencoderSettings = AutoencoderSettings()

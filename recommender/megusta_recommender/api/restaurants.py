@@ -1,5 +1,6 @@
 """Holds `Recommender`'s methods for restaurants and their photos."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -66,6 +67,21 @@ class RestaurantMethods(RecommenderBase):
         check_arguments(Id, restaurant_id=restaurant_id)
         self._model_cache().writable().find(restaurant_id)
         return self._apply_tombstone(restaurant_id=restaurant_id)
+
+    def embedding(self, restaurant_id: str, version: str | None = None) -> replies.RestaurantEmbedding:
+        """Returns a restaurant's vector, which is near those of restaurants with like diners."""
+        check_arguments(Id, restaurant_id=restaurant_id)
+        snapshot = self._snapshot(version)
+        region, vector = snapshot.model.similarity.embedding(snapshot.find(restaurant_id)) or (None, None)
+        return replies.RestaurantEmbedding(
+            **snapshot.stamp, restaurant_id=normalised_id(restaurant_id), region=region, vector=vector
+        )
+
+    def export_embeddings(self, file: Path | str, version: str | None = None) -> int:
+        """Writes every restaurant's vector to a Parquet file, and returns how many there are."""
+        from megusta_recommender.api.embedding_export import write_embeddings
+
+        return write_embeddings(self._snapshot(version), Path(file))
 
     def audience(
         self, restaurant_id: str, request: AudienceRequest | None = None, **fields: Any

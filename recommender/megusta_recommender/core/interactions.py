@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Floats, Mask, Rows, groups
 from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.embeddings import Embeddings
 from megusta_recommender.core.event_log import NO_EVENTS, EventLog
 from megusta_recommender.core.query import Histories
 from megusta_recommender.core.regions import split_into_regions
@@ -51,6 +52,9 @@ class Interactions:
     catalogue: Catalogue
     seed: int
     events: EventLog | None = None  # that the histories come from, or None if those say all that they do
+    learn_embeddings: Callable[["Interactions"], Embeddings] | None = (
+        None  # it needs Keras, so training gives it
+    )
     _derived: dict[Hashable, Any] = field(default_factory=dict)
 
     def derive(self, fit: Callable[..., Derived], *settings: Hashable) -> Derived:
@@ -59,6 +63,11 @@ class Interactions:
             self._derived[key] = fit(self, *settings)
         derived: Derived = self._derived[key]
         return derived
+
+    @cached_property
+    def embeddings(self) -> Embeddings:
+        assert self.learn_embeddings
+        return self.learn_embeddings(self)
 
     @property
     def rows(self) -> int:

@@ -73,7 +73,9 @@ class Model:
     usual_shares: UsualShares
     nearness: NearnessCurve
     likes: Ranker  # gives the logit of a like given a visit, before calibration
-    relevance: Ranker  # gives the logit of a liked visit. In the thesis preset the two are one.
+    relevance: (
+        Ranker  # gives the logit of a liked visit. In the thesis preset, or with no ratings, they are one.
+    )
     text_projection: TextProjection
     photo_projection: PhotoProjection
     candidates: int  # how many restaurants are retrieved for a list

@@ -6,6 +6,7 @@ A new source is a file here and a line in `SOURCES`. They fill a list in this or
 from megusta_recommender.retrieval.base import CandidateSource
 from megusta_recommender.retrieval.cold_start import RecentlyAdded, UnreviewedLookAlikes
 from megusta_recommender.retrieval.collaborative import Collaborative
+from megusta_recommender.retrieval.embedding import NearestEmbeddings
 from megusta_recommender.retrieval.nearby import Nearby, NearLastVisit
 from megusta_recommender.retrieval.own import OwnRestaurants
 from megusta_recommender.retrieval.popular import Popular
@@ -18,6 +19,7 @@ SOURCES: dict[str, type[CandidateSource]] = {
     "look_alikes": UnreviewedLookAlikes,
     "nearby": Nearby,
     "near_last_visit": NearLastVisit,
+    "embedding": NearestEmbeddings,
     "collaborative": Collaborative,
     "popular": Popular,
 }

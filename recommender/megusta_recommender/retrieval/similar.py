@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Arrays, Floats, Mask, unit
 from megusta_recommender.core.catalogue import Catalogue, within_reach
-from megusta_recommender.core.collaborative import SMOOTHING, SPECTRAL_RANK, spectral_factors
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.linalg import top_k
+from megusta_recommender.core.spectral import SMOOTHING, SPECTRAL_RANK, spectral_factors
 
 SAME_TOWN_KM = 25.0
 
@@ -19,14 +19,23 @@ SAME_TOWN_KM = 25.0
 class ItemSimilarity(Arrays):
     """The mean of two cosines, of diners and of content, and up to a half less for a restaurant far away."""
 
-    factors: Floats  # [rows, rank - 1]: the spectral factors past the first, which all share, at length 1
+    # [rows, width], at length 1: the learned embeddings, or else the spectral factors past the first, which
+    # all restaurants share. They are comparable within a region.
+    factors: Floats
     region: NDArray[np.int32]  # [rows]
 
     @classmethod
     def fit(cls, interactions: Interactions) -> Self:
+        if interactions.learn_embeddings:
+            return cls(interactions.embeddings.restaurants, interactions.region)
         return cls(
             unit(interactions.derive(spectral_factors, SPECTRAL_RANK, SMOOTHING)[:, 1:]), interactions.region
         )
+
+    def embedding(self, row: int) -> tuple[int, list[float]] | None:
+        """Returns a restaurant's region and vector, or None if training learned nothing of it."""
+        vector = self.factors[min(row, len(self.factors) - 1)]
+        return (self.region.item(row), vector.tolist()) if vector.any() else None
 
     def nearest(
         self, catalogue: Catalogue, row: int, count: int, allowed: Mask | None

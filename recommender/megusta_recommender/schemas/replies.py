@@ -133,6 +133,12 @@ class Embedding(Reply, kw_only=True):
     vector: list[float]
 
 
+class RestaurantEmbedding(Reply, kw_only=True):
+    restaurant_id: str
+    region: Annotated[int | None, Meta(description="Only vectors of one version and region can be compared.")]
+    vector: Annotated[list[float] | None, Meta(description="Of length 1, or null if training learned none.")]
+
+
 class RestaurantReply(RestaurantFacts, frozen=True, kw_only=True):
     version: VersionName
     stale: Stale = False

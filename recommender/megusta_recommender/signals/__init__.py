@@ -6,6 +6,7 @@ from megusta_recommender.signals.clock import Clock
 from megusta_recommender.signals.content import CuisineAffinity, PhotoAffinity
 from megusta_recommender.signals.crowd import Crowd
 from megusta_recommender.signals.distance import Distance
+from megusta_recommender.signals.embedding import Embedding
 from megusta_recommender.signals.habit import Habit
 from megusta_recommender.signals.interest import Interest
 from megusta_recommender.signals.neighbours import Neighbours
@@ -22,6 +23,7 @@ SIGNALS: dict[str, type[Signal]] = {
     "neighbours": Neighbours,
     "taste": Taste,
     "crowd": Crowd,
+    "embedding": Embedding,
     "distance": Distance,
     "chain": Chain,
     "cuisine": CuisineAffinity,

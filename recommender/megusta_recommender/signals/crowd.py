@@ -11,6 +11,7 @@ from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import Block, Codes, Kernel, Matrix
 from megusta_recommender.core.linalg import add_row, dot_products, region_run_end, table_rows
+from megusta_recommender.core.spectral import principal_axes
 from megusta_recommender.signals.base import INTEREST, Batch, Signal, SignalSettings, unpack
 
 RANKS = (8, 32)
@@ -27,18 +28,13 @@ class Crowd(Signal):
 
     @classmethod
     def fit(cls, interactions: Interactions, settings: SignalSettings) -> Self:
-        from sklearn.utils.extmath import randomized_svd
-
         factors = np.zeros((interactions.rows, RANKS[-1]), np.float32)
         for members, visits in zip(interactions.regions, interactions.shared_visits, strict=True):
             if visits.nnz:
                 totals = visits.sum(axis=0)
                 scale = 1 / np.sqrt(totals + totals.mean() / 3)
-                rank = min(RANKS[-1], *visits.shape)
-                axes = randomized_svd(visits.multiply(scale), rank, n_iter=6, random_state=interactions.seed)[
-                    2
-                ]
-                factors[members, :rank] = (axes * scale).T * np.sqrt(totals.sum())
+                _, axes = principal_axes(visits.multiply(scale).tocsr(), RANKS[-1], interactions.seed)
+                factors[members, : axes.shape[1]] = axes * scale[:, None] * np.sqrt(totals.sum())
         return cls(factors, interactions.region)
 
     def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:

@@ -10,6 +10,7 @@ from megusta_recommender.core.catalogue import FAR_KM, Catalogue, nearness, squa
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import Block, Kernel, Matrix, Positions
 from megusta_recommender.core.linalg import copy_rows, log_lift, table_rows, weighted_sums
+from megusta_recommender.core.regions import EXACT_UP_TO
 from megusta_recommender.signals.base import VISIT_WEIGHTS, Batch, Signal, SignalSettings, unpack
 
 REACHES_KM = (0.2, 0.8, 3.2)
@@ -46,8 +47,14 @@ class Distance(Signal):
         for members in interactions.regions:
             rows, counts = members.astype(np.int32), interactions.counts[members] + 1
             share = (counts / counts.sum()).astype(np.float32)
+            visited = rows
+            if len(rows) > EXACT_UP_TO:  # an even sample of the visits stands for them all
+                share = np.full(EXACT_UP_TO, 1 / EXACT_UP_TO, np.float32)
+                visited = rows[
+                    counts.cumsum().searchsorted((np.arange(EXACT_UP_TO) + 0.5) * share * counts.sum())
+                ]
             for part in np.array_split(rows, len(rows) // 64 + 1):
-                within = [within_reach(position, part, rows, share, km) for km in REACHES_KM]
+                within = [within_reach(position, part, visited, share, km) for km in REACHES_KM]
                 density[part] = np.log(np.stack(within, axis=1) + 0.002)
         density[-1] = np.median(density[:-1], axis=0)
         return cls(density)

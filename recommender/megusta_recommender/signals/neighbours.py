@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
-from megusta_recommender.core.collaborative import EASE_RIDGE, LINKS, item_links
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import Block, CodeMatrix, Cube, Kernel
 from megusta_recommender.core.linalg import table_rows, weighted_sums
+from megusta_recommender.core.links import EASE_RIDGE, LINKS, item_links
 from megusta_recommender.signals.base import RESIDUAL, VISITED, Batch, Signal, SignalSettings, unpack
 
 COLUMNS = tuple(

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Floats, unit
 from megusta_recommender.core.catalogue import Catalogue
-from megusta_recommender.core.collaborative import SMOOTHING, SPECTRAL_RANK, spectral_factors
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import Block, Codes, Kernel, Matrix, Vector, helper
 from megusta_recommender.core.linalg import (
@@ -20,6 +19,7 @@ from megusta_recommender.core.linalg import (
     table_rows,
     weighted_sums,
 )
+from megusta_recommender.core.spectral import SMOOTHING, SPECTRAL_RANK, spectral_factors
 from megusta_recommender.signals.base import (
     INTEREST,
     RESIDUAL,
@@ -68,7 +68,7 @@ class Taste(Signal):
     def fit(cls, interactions: Interactions, settings: TasteSettings) -> Self:
         factors = interactions.derive(spectral_factors, settings.rank, settings.smoothing)
         inverse_norm = 1 / (np.linalg.norm(factors[:, 1:], axis=1) + 1e-3)
-        diners = np.zeros((interactions.rows, settings.rank - 1), np.float32)
+        diners = np.zeros((interactions.rows, factors.shape[1] - 1), np.float32)
         for members, visits in zip(interactions.regions, interactions.shared_visits, strict=True):
             tastes = unit(visits @ (factors[members, 1:] * np.sqrt(inverse_norm[members, None])))
             been = (visits > 0).astype(np.float32)

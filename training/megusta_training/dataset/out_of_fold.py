@@ -66,7 +66,8 @@ def fold_examples(
         examples[RELEVANCE] = replayed_examples(stages, replay, fold.hidden, settings.candidates, lists, rng)
     elif settings.network.signals:
         examples[RELEVANCE] = listwise_examples(stages, test, fold.hidden, settings.candidates, lists, rng)
-    examples[LIKE] = pointwise_examples(stages, test, pairs, rng)
+    if training_set.has_ratings:
+        examples[LIKE] = pointwise_examples(stages, test, pairs, rng)
     if np.count_nonzero(training_set.photo_is_rated) >= FEWEST_REVIEW_PHOTOS:
         rows, features = training_set.review_photos(fold.test, with_copies)
         kept = np.sort(rng.permutation(len(rows))[:pairs])

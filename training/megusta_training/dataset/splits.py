@@ -24,7 +24,7 @@ from megusta_training.dataset.training_set import TrainingSet
 WINDOW = 0.1  # the share of the dated reviews that one fold predicts
 VALIDATION_SHARE = 0.5  # of the held-out users; the others are the test set
 LEAST_HIDDEN, MOST_HIDDEN = 0.03, 0.2  # of the restaurants, in each fold
-ENOUGH_TEST_REVIEWS = 1_000_000  # in all folds together, which is twice the pairs that a training takes
+ENOUGH_LISTS, ENOUGH_RATINGS = 25_000, 300_000  # in all folds together
 
 
 class TooLittleData(MegustaError):
@@ -59,11 +59,18 @@ class Split:
             rows = replace(rows, day=np.full(len(rows), np.nan))
         folds = _folds(rows, held_out.train, region, count, 1 / count, hidden_share, seed)
         # On large data the first few folds hold all the examples that a training takes.
-        enough = np.cumsum([fold.test.sum() for fold in folds]).searchsorted(ENOUGH_TEST_REVIEWS) + 1
-        folds = folds[: max(int(enough), 2)]
+        folds = folds[: _folds_needed(rows, folds)]
         if log:
             held_out, *folds = _with_timelines([held_out, *folds], log, reviews)
         return cls(held_out, *halve_by_user(dataset, held_out, seed), folds)
+
+
+def _folds_needed(rows: Events, folds: list[Fold]) -> int:
+    """Returns how many of the folds hold enough examples: with dates at least two, as habits drift."""
+    lists = np.cumsum([len(np.unique(rows.user[fold.test])) for fold in folds])
+    ratings = np.cumsum([np.count_nonzero(~np.isnan(rows.rating[fold.test])) for fold in folds])
+    last = max(lists.searchsorted(ENOUGH_LISTS), ratings.searchsorted(ENOUGH_RATINGS) if ratings[-1] else 0)
+    return max(int(last) + 1, 1 if np.isnan(rows.day).all() else 2)
 
 
 def hold_out(reviews: Events, region: Rows, test_share: float, hidden_share: float, seed: int) -> Fold:

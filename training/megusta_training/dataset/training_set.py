@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Floats, Mask, Rows
 from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.embeddings import Embeddings
 from megusta_recommender.core.event_log import EventLog
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.projections import PhotoProjection, TextProjection, mean_by_restaurant
@@ -69,17 +70,33 @@ class TrainingSet:
 
     def __post_init__(self) -> None:
         dataset = self.dataset
+        self.has_ratings = not np.isnan(dataset.reviews.rating).all()
         self.photo_review = review_of_photos(dataset)
         self.photo_is_rated: Mask = np.append(~np.isnan(dataset.reviews.rating), False)[self.photo_review]
         pooled = mean_by_restaurant(self.photo_features, dataset.photos.restaurant, len(dataset.restaurants))
         self.catalogue = Catalogue.of(dataset.restaurants, self.text_projection, pooled)
         self.all_interactions = interactions_of(dataset, self.catalogue, self.settings.seed)
+        if self._embeddings_pay():
+            self.all_interactions = replace(self.all_interactions, learn_embeddings=self._learn_embeddings)
         self.sources = [name for name, source in SOURCES.items() if source.applies(self.all_interactions)]
         self.signals = {
             name: signal
             for name, signal in SIGNALS.items()
             if name not in self.settings.without_signals and signal.applies(self.all_interactions)
         }
+
+    def _embeddings_pay(self) -> bool:
+        """In a small region, the spectral factors and EASE leave them next to nothing to add."""
+        settings = self.settings
+        largest = max(len(np.unique(visits.indices)) for visits in self.all_interactions.shared_visits)
+        return (
+            largest >= settings.embeddings.fewest_restaurants and "embedding" not in settings.without_signals
+        )
+
+    def _learn_embeddings(self, interactions: Interactions) -> Embeddings:
+        from megusta_training.two_tower import learn_embeddings
+
+        return learn_embeddings(interactions, self.settings.embeddings)
 
     @classmethod
     def of(
@@ -117,7 +134,8 @@ class TrainingSet:
             restaurant = dataset.photos.restaurant[visible]
             pooled = mean_by_restaurant(self.photo_features[visible], restaurant, len(catalogue))
             catalogue = replace(catalogue, photo_features=pooled)
-        return interactions_of(fold.training_data(dataset), catalogue, self.settings.seed)
+        interactions = interactions_of(fold.training_data(dataset), catalogue, self.settings.seed)
+        return replace(interactions, learn_embeddings=self.all_interactions.learn_embeddings)
 
     def fit(self, fold: Fold | None = None) -> FittedStages:
         """Fits the stages on what a fold trains on, or else on everything."""

@@ -14,13 +14,23 @@ from threadpoolctl import threadpool_limits
 
 from megusta_common.progress import track
 from megusta_recommender.core.arrays import Rows
-from megusta_recommender.core.collaborative import EASE_RIDGE, LINKS, ease, item_links
 from megusta_recommender.core.interactions import USER_PRIOR_STRENGTH, Interactions
+from megusta_recommender.core.links import (
+    EASE_RIDGE,
+    LINKS,
+    Links,
+    ease,
+    ease_links,
+    item_links,
+    neighbourhoods,
+)
+from megusta_recommender.core.regions import EXACT_UP_TO
 from megusta_recommender.data.dataset import is_like
 from megusta_training.evaluation import metrics, next_visit
 from megusta_training.evaluation.holdout import DEPTH, Predictions, TestSet
 
-USERS_AT_ONCE = 1000
+SCORES_AT_ONCE = 5_000_000
+MOST_LINKS = 512  # of each restaurant, for EASE in a large region
 
 # Takes a region's restaurants, and returns a function from users to their scores, [users, restaurants].
 Scorer = Callable[[Rows], Callable[[Rows], NDArray[Any]]]
@@ -63,7 +73,7 @@ def top_lists(test: TestSet, scorer: Scorer, base_score: NDArray[Any]) -> Rows:
     for members in interactions.regions:
         local, score = visits[:, members].tocsr(), scorer(members)
         local_users = np.flatnonzero(np.diff(local.indptr))
-        for batch in np.split(local_users, range(USERS_AT_ONCE, len(local_users), USERS_AT_ONCE)):
+        for batch in np.array_split(local_users, len(local_users) * len(members) // SCORES_AT_ONCE + 1):
             excluded = (local[batch].toarray() > 0) | test.unlisted[members]
             scores = np.where(excluded, -np.inf, score(users[batch]))
             top = np.argpartition(-scores, min(DEPTH, len(members)) - 1)[:, :DEPTH]
@@ -124,8 +134,13 @@ def als(interactions: Interactions, factors: int, regularization: float, alpha: 
 
 
 def dense_ease(interactions: Interactions, ridge: float) -> Fit:
-    """Fits EASE (Steck, 2019) in each region, and keeps all of its weights."""
+    """Fits EASE (Steck, 2019) in each region, and keeps all of its weights where the regions allow that."""
     visits = confidence(interactions)
+    if max(map(len, interactions.regions)) > EXACT_UP_TO:
+        ridges = np.full(interactions.rows, ridge)
+        return _linked(
+            interactions, ease_links(visits, interactions.derive(neighbourhoods), ridges, MOST_LINKS)
+        )
 
     def scorer(members: Rows) -> Callable[[Rows], NDArray[Any]]:
         local = visits[:, members].tocsr()
@@ -137,11 +152,11 @@ def dense_ease(interactions: Interactions, ridge: float) -> Fit:
 
 def sparse_ease(interactions: Interactions, links: int, ridge: float) -> Fit:
     """Scores by each restaurant's strongest EASE weights, which cost nothing where a training has them."""
-    from scipy.sparse import csc_array
+    return _linked(interactions, interactions.derive(item_links, links, ridge))
 
-    linked, values = interactions.derive(item_links, links, ridge)
-    kept, visits = linked >= 0, confidence(interactions).tocsr()
-    weights = csc_array((values[kept, 0], (kept.nonzero()[0], linked[kept])), shape=(interactions.rows,) * 2)
+
+def _linked(interactions: Interactions, links: Links) -> Fit:
+    visits, weights = confidence(interactions).tocsr(), links.ease_matrix()
 
     def scorer(members: Rows) -> Callable[[Rows], NDArray[Any]]:
         local = weights[:, members].tocsr()

@@ -44,6 +44,7 @@ MIN_IMPROVEMENT = 0.001
 # So in early stopping, a decision counts in full only well over this many logits from the cut.
 DECISION_MARGIN = 0.25
 EXTRA_EPOCHS = 2  # on the held-out lists
+ANNEALING_START = 3  # times the learning rate
 CATALOGUE_WEIGHT = 0.1  # of the softmax over the whole catalogue
 NORMALISATION_WEIGHT = 0.002  # of the squared log-partition function
 OPTIMIZERS = {"adam": keras.optimizers.AdamW, "rmsprop": keras.optimizers.RMSprop}
@@ -58,6 +59,7 @@ class Output:
     linear: Callable[[Examples, FeatureScaler], LinearModel]
     batch: int
     class_weights: tuple[float, float] = (1, 1)  # of a dislike and of a like, to offset the rarity of one
+    anneals: bool = False  # whether its learning rate starts higher, and falls to nearly 0 by the last epoch
     on_b_score: bool = False  # whether early stopping monitors the B-score, in place of the loss
 
 
@@ -107,7 +109,7 @@ def listwise_loss(target: Any, logits: Any) -> Any:
     return candidate_loss + CATALOGUE_WEIGHT * catalogue_loss + penalty
 
 
-LISTWISE = Output(RELEVANCE, listwise_loss, linear_relevance, batch=64)
+LISTWISE = Output(RELEVANCE, listwise_loss, linear_relevance, batch=128, anneals=True)
 
 
 def like_output(name: str, examples: Examples, settings: NetworkSettings) -> Output:
@@ -160,15 +162,19 @@ def fit_output(
 
 
 def compile_for(
-    model: Any, output: Output, training: Examples, settings: NetworkSettings, rate: float
+    model: Any, output: Output, training: Examples, settings: NetworkSettings, rate: float, epochs: int
 ) -> int:
     """Compiles the model with a fresh optimizer, and returns the batch size to train with."""
     batch = round_to_devices(min(max(len(training) // FEWEST_STEPS, output.batch // 4), output.batch))
     steps = math.ceil(len(training) / batch)
+    annealed = keras.optimizers.schedules.CosineDecay(ANNEALING_START * rate, steps * epochs, alpha=0.02)
     with device_scope():
         # What is kept is a running mean of the weights, which is steadier than any one step's.
         optimizer = OPTIMIZERS[settings.optimizer](
-            rate, weight_decay=0.01, use_ema=True, ema_momentum=1 - 1 / max(steps, 2)
+            annealed if output.anneals else rate,
+            weight_decay=0.01,
+            use_ema=True,
+            ema_momentum=1 - 1 / max(steps, 2),
         )
         model.compile(optimizer, output.loss, steps_per_execution=steps_per_execution(16))
         optimizer.build(model.trainable_weights)  # a step that makes variables is traced twice
@@ -181,7 +187,9 @@ def continue_training(
     """Trains on for a few epochs at a lower learning rate, as no examples are left for early stopping."""
     seed_everything(seed)
     network, examples = result.network, examples[: round_to_devices(len(examples))]
-    batch = compile_for(network.model, result.output, examples, settings, settings.learning_rate * 2 / 3)
+    batch = compile_for(
+        network.model, result.output, examples, settings, settings.learning_rate / 2, EXTRA_EPOCHS
+    )
     batches = training_batches(network, examples, batch, seed)
     network.model.fit(batches, epochs=EXTRA_EPOCHS, shuffle=False, verbose=0)
 
@@ -213,7 +221,7 @@ def fit_network(
     if not len(training) or not len(validation) or not settings.epochs:
         return TrainedNetwork(network, output, [], [0.0], [0.0])
     model = network.model
-    batch = compile_for(model, output, training, settings, settings.learning_rate)
+    batch = compile_for(model, output, training, settings, settings.learning_rate, settings.epochs)
     held_out = network.inputs(validation), validation.target
     validation_batch = round_to_devices(8 * output.batch)
 

@@ -117,7 +117,9 @@ def _head(
         parts[SIGNALS_INPUT] = Standardise(scaler)(inputs[SIGNALS_INPUT])
     if PHOTO_INPUT in parts:
         parts[PHOTO_INPUT] = layers.Dense(settings.width)(parts[PHOTO_INPUT])
-    hidden = layers.BatchNormalization(momentum=0.9)(layers.Concatenate()(list(parts.values())))
+    hidden = layers.Concatenate()(list(parts.values()))
+    if set(parts) != {SIGNALS_INPUT}:  # which are standardised already; it would take a third of the time
+        hidden = layers.BatchNormalization(momentum=0.9)(hidden)
     hidden = reduce_block(reduce_block(hidden, settings.dropout), settings.dropout)
     output = layers.Dense(1, use_bias=not has_signals, kernel_initializer="zeros")
     logit = output(dense(hidden.shape[-1])(hidden))

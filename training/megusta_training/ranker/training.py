@@ -40,7 +40,7 @@ class Networks:
 
     examples: ExampleSets  # of the training examples, only the latest are kept
     trained: "dict[str, TrainedNetwork]"
-    rankers: dict[str, Ranker]  # in the thesis preset, the like network gives relevance too
+    rankers: dict[str, Ranker]  # where only one of `LIKE` and `RELEVANCE` is trained, it stands for both
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,11 @@ def fit_networks(examples: ExampleSets) -> Networks:
         needed = int(len(validation) / VALIDATION_SHARE) * max(EARLIER_LISTS, EARLIER_PAIRS)
         latest[name] = train[np.arange(min(needed, len(train)))]  # a copy, so that the rest can be freed
     rankers = {name: each.network.export() for name, each in trained.items()}
-    return Networks(replace(examples, train=latest), trained, {RELEVANCE: rankers[LIKE]} | rankers)
+    return Networks(
+        replace(examples, train=latest),
+        trained,
+        dict.fromkeys([LIKE, RELEVANCE], rankers[names[0]]) | rankers,
+    )
 
 
 def calibrate(networks: Networks) -> TrainedModel:
@@ -133,7 +137,7 @@ def _calibrated_model(networks: Networks, stages: FittedStages, held_out: ByOutp
         training_set.photo_projection,
         training_set.settings.candidates,
         training_set.settings.dislike_cost,
-        None if np.isnan(training_set.dataset.reviews.rating).all() else calibration(LIKE),
+        calibration(LIKE) if LIKE in networks.trained else None,
         PhotoConditioned(given_photo, calibration(LIKE_GIVEN_PHOTO)) if given_photo else None,
     )
 
