@@ -6,7 +6,8 @@ A page is the best of those that have not been shown, whichever version and even
 import hmac
 import struct
 import time
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+from base64 import urlsafe_b64decode
+from binascii import b2a_base64
 from typing import NamedTuple, Self
 
 import msgspec
@@ -14,13 +15,14 @@ import numpy as np
 
 from megusta_common.errors import InvalidRequest
 from megusta_recommender.core.arrays import Rows
-from megusta_recommender.data.ids import HASH_BYTES
+from megusta_recommender.data.ids import HASH_BYTES, hash_numbers
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.schemas.requests import MOST_ITEMS, ListRequest
 from megusta_recommender.store.user_keys import SIGNATURE_BYTES, UserKeys
 
 LIFETIME_HOURS = 24
 _ISSUED = struct.Struct("<I")  # in minutes since 1970
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _AGAIN = "Ask for the first page again - at `$.cursor`"
 
 
@@ -64,8 +66,8 @@ class Paging(NamedTuple):
         """Returns the rows of the restaurants on the pages before."""
         if not self.hashes:
             return []
-        digits = np.frombuffer(self.hashes, np.uint8).reshape(-1, HASH_BYTES)
-        shown, known = np.sort(digits @ 256 ** np.arange(HASH_BYTES)), snapshot.id_hashes
+        shown = np.sort(hash_numbers(np.frombuffer(self.hashes, snapshot.id_hashes.dtype)))
+        known = hash_numbers(snapshot.id_hashes)
         rows: list[int] = np.flatnonzero(shown.take(shown.searchsorted(known), mode="clip") == known).tolist()
         return rows
 
@@ -73,12 +75,10 @@ class Paging(NamedTuple):
         """Returns the cursor of the page after these rows, or None if the list may go no deeper."""
         if self.depth + len(rows) >= MOST_ITEMS:
             return None
-        shown = [each.to_bytes(HASH_BYTES, "little") for each in snapshot.id_hashes[rows].tolist()]
-        return _sealed(
-            b"".join([_ISSUED.pack(int(time.time() / 60)), self.hashes, *shown]), self.subject, self.keys
-        )
+        shown = snapshot.id_hashes.take(rows).tobytes()
+        return _sealed(_ISSUED.pack(int(time.time() / 60)) + self.hashes + shown, self.subject, self.keys)
 
 
 def _sealed(signed: bytes, subject: bytes, keys: UserKeys) -> str:
     signature = keys.signature(b"%d:%b%b" % (len(subject), subject, signed))
-    return urlsafe_b64encode(signature + signed).rstrip(b"=").decode()
+    return b2a_base64(signature + signed).translate(_URL_SAFE, b"=\n").decode()

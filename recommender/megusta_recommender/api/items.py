@@ -16,6 +16,7 @@ from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.ranking.explanations import explained
 from megusta_recommender.ranking.feed import Page
 from megusta_recommender.ranking.model import Ranked
+from megusta_recommender.ranking.placement import EXPLORED, PROMOTED
 from megusta_recommender.schemas.replies import Item, Score
 from megusta_recommender.schemas.requests import Point, RecommendationsRequest, ScoresRequest
 
@@ -91,10 +92,9 @@ def page_items(
 ) -> list[Item]:
     """Builds a page of recommendations. `query`, of these people alone, is read only to explain."""
     items = build_items(snapshot, page.ranked, profiles, request.point)
-    if page.promoted or page.explored:
-        for at, row in enumerate(page.ranked.rows.tolist()):
-            if row in page.promoted or row in page.explored:
-                items[at] = replace(items[at], promoted=row in page.promoted, explored=row in page.explored)
+    for at, mark in enumerate(page.marks):
+        if mark:
+            items[at] = replace(items[at], promoted=mark == PROMOTED, explored=mark == EXPLORED)
     if request.explain and query and items:
         reasons, effects = zip(*explained(snapshot, profiles, query, page.ranked.rows), strict=True)
         items = with_field(with_field(items, "reasons", reasons), "effects", effects)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
-import msgspec
 import numpy as np
 
 from megusta_recommender.api.base import RecommenderBase
@@ -23,6 +22,7 @@ from megusta_recommender.live.sessions import Session
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.users import newcomer_profile
 from megusta_recommender.ranking.feed import Page, Plan, rank_group_page, rank_pages
+from megusta_recommender.ranking.placement import EXPLORED
 from megusta_recommender.ranking.preferences import with_likes
 from megusta_recommender.schemas import replies
 from megusta_recommender.schemas.monitoring import ListKind
@@ -70,26 +70,16 @@ class ListMethods(RecommenderBase):
     def recommend_batch(self, requests: Sequence[RecommendationsRequest]) -> list[replies.Items]:
         """Answers in one pass several requests that name the same version and are each for one user."""
         named = self._snapshot(requests[0].version)
-        by_version: dict[str, list[tuple[int, Call, Plan]]] = {}
-        for number, request in enumerate(requests):
-            call, plan = self._plan(named, request)
-            by_version.setdefault(call.snapshot.version.name, []).append((number, call, plan))
-        answered = []
-        for batch in by_version.values():
-            numbers, calls, plans = zip(*batch, strict=True)
-            snapshot = calls[0].snapshot
-            query = build_query(
-                snapshot, [call.profiles[0] for call in calls], [plan.request for plan in plans]
-            )
-            for person, page in enumerate(rank_pages(snapshot, query, plans)):
-                call, request = calls[person], plans[person].request
-                own = query.take(np.array([person])) if request.explain else query
-                items = page_items(snapshot, page, call.profiles, request, own)
-                answered.append((numbers[person], call, page, items))
-        if len(by_version) > 1:
-            answered.sort(key=lambda each: each[0])
-        # Last, as a batch that fails is asked for again.
-        return [self._reply(call, page, items) for _, call, page, items in answered]
+        planned = [self._plan(named, request) for request in requests]
+        if named.controls.running_test:
+            pages: dict[int, tuple[Call, Page, list[replies.Item]]] = {}
+            for version in {call.snapshot.version for call, _ in planned}:
+                numbers = [at for at, (call, _) in enumerate(planned) if call.snapshot.version is version]
+                pages.update(zip(numbers, _rank_batch([planned[at] for at in numbers]), strict=True))
+            answers = [pages[at] for at in range(len(planned))]
+        else:
+            answers = _rank_batch(planned)
+        return [self._reply(*answer) for answer in answers]  # last, as a batch that fails is asked for again
 
     def similar(
         self, restaurant_id: str, request: SimilarRequest | None = None, **fields: Any
@@ -163,9 +153,8 @@ class ListMethods(RecommenderBase):
 
     def _reply(self, call: Call, page: Page, items: list[replies.Item]) -> replies.Items:
         snapshot, paging, request_id = call.snapshot, call.paging, new_request_id(call.day)
-        personalized = any(profile.is_known for profile in call.profiles)
+        personalized = call.profiles[0].is_known or any(profile.is_known for profile in call.profiles[1:])
         if self._feed and not call.request.preview:
-            explored = [item.restaurant_id for item in items if item.explored] if page.explored else None
             line = LogLine(
                 request_id,
                 call.user_key,
@@ -178,9 +167,9 @@ class ListMethods(RecommenderBase):
                 paging.depth,
                 len(items) < paging.limit,
                 personalized,
-                msgspec.json.encode([item.restaurant_id for item in items]).decode(),
+                [item.restaurant_id for item in items],
                 page.ranked.score.tobytes(),
-                msgspec.json.encode(explored).decode() if explored else None,
+                [item.restaurant_id for item in items if item.explored] if EXPLORED in page.marks else (),
                 call.is_tested,
                 snapshot.last_change,
             )
@@ -189,6 +178,18 @@ class ListMethods(RecommenderBase):
         return replies.Items(
             **snapshot.stamp, personalized=personalized, request_id=request_id, next=cursor, items=items
         )
+
+
+def _rank_batch(planned: Sequence[tuple[Call, Plan]]) -> list[tuple[Call, Page, list[replies.Item]]]:
+    """Ranks requests that one version answers."""
+    calls, plans = zip(*planned, strict=True)
+    snapshot, answers = calls[-1].snapshot, []
+    query = build_query(snapshot, [call.profiles[0] for call in calls], [plan.request for plan in plans])
+    for person, page in enumerate(rank_pages(snapshot, query, plans)):
+        call, request = calls[person], plans[person].request
+        own = query.take(np.array([person])) if request.explain else None
+        answers.append((call, page, page_items(snapshot, page, call.profiles, request, own)))
+    return answers
 
 
 def _allowed_but(call: Call, rows: list[int]) -> Mask | None:

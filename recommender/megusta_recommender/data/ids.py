@@ -22,10 +22,17 @@ def normalised_id(id_: str) -> str:
     return unicodedata.normalize("NFC", id_).strip(PADDING)
 
 
-def hash_ids(ids: Iterable[str]) -> NDArray[np.int64]:
+def hash_ids(ids: Iterable[str]) -> NDArray[np.void]:
     """Returns a short hash of each id."""
     digests = (blake2b(id_.encode(), digest_size=HASH_BYTES).digest() for id_ in ids)
-    return np.fromiter(map(int.from_bytes, digests), np.int64)
+    return np.frombuffer(b"".join(digests), f"V{HASH_BYTES}")
+
+
+def hash_numbers(hashes: NDArray[np.void]) -> NDArray[np.int64]:
+    """Returns such hashes as numbers."""
+    digits = np.zeros((len(hashes), 8), np.uint8)
+    digits[:, :HASH_BYTES] = hashes.view(np.uint8).reshape(-1, HASH_BYTES)
+    return digits.view("<i8").ravel()
 
 
 def unaccented(text: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from megusta_common.errors import StoreUnavailable
 from megusta_recommender.data.dataset import today
+from megusta_recommender.data.ids import hash_numbers
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.ranking.exploration import (
@@ -24,7 +25,7 @@ from megusta_recommender.ranking.exploration import (
 from megusta_recommender.store.outcomes import Evidence, exploration_evidence
 
 REFRESH_SECONDS = 2.0  # at least, between two readings of the evidence
-REFRESH_SHARE = 0.01  # of the time, at most, that goes on reading it
+REFRESH_SHARE = 0.005  # of the time, at most, that goes on reading it
 
 
 class Explorer:
@@ -85,5 +86,6 @@ def _build_pools(snapshot: Snapshot, evidence: Mapping[str, Evidence]) -> list[P
         (settings.new_share, is_new & (diners < NEW_DINERS)),
         (settings.little_known_share, ~is_new & (diners + responses < LITTLE_KNOWN_DINERS)),
     )
-    pools = [Pool.of(share, np.where(own, merits, np.nan), snapshot.id_hashes) for share, own in members]
+    hashes = hash_numbers(snapshot.id_hashes)
+    pools = [Pool.of(share, np.where(own, merits, np.nan), hashes) for share, own in members]
     return [pool for pool in pools if pool.share and len(pool.rows)]

@@ -18,9 +18,9 @@ from megusta_recommender.store import attribution, list_log
 from megusta_recommender.store.controls import Controls
 from megusta_recommender.store.list_log import LogLine
 
-WRITE_SECONDS = 0.25  # between two batches
+WRITE_SECONDS = 0.5  # between two batches
 UPKEEP_SECONDS = 2.0  # between two looks for events to attribute and lists to trim
-MOST_WAITING = 20_000_000  # bytes of lines, past which more are dropped
+MOST_WAITING = 500_000  # lines and their items, past which more are dropped
 
 Lines = dict[str | None, list[LogLine]]  # by user key
 
@@ -33,16 +33,16 @@ class RequestLog:
         self.dropped = 0
         self._waiting: Lines = {}
         self._writing: Lines = {}
-        self._waiting_bytes, self._failure = 0, ""
+        self._waiting_size, self._failure = 0, ""
         self._lock, self._one_writer, self._closed = threading.Lock(), threading.RLock(), threading.Event()
         self._thread: threading.Thread | None = None
 
     def add(self, line: LogLine) -> None:
         with self._lock:
-            if self._waiting_bytes > MOST_WAITING:
+            if self._waiting_size > MOST_WAITING:
                 self.dropped += 1
                 return
-            self._waiting_bytes += list_log.ROW_BYTES + len(line.restaurant_ids)
+            self._waiting_size += 1 + len(line.restaurant_ids)
             self._waiting.setdefault(line.user_key, []).append(line)
         if not self._thread:
             self.start()
@@ -66,7 +66,7 @@ class RequestLog:
         """Writes the lines that are waiting, or drops them."""
         with self._one_writer:
             with self._lock:
-                self._writing, self._waiting, self._waiting_bytes = self._waiting, {}, 0
+                self._writing, self._waiting, self._waiting_size = self._waiting, {}, 0
             if lines := [line for own in self._writing.values() for line in own]:
                 written = False
                 with self._reporting_failure():

@@ -13,7 +13,7 @@ from megusta_recommender.live.request_log import RequestLog
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.ranking.fatigue import LONGEST_SESSION, SESSION_GAP, fatigue_factors
-from megusta_recommender.store.list_log import IMPRESSIONS, LATEST_LISTS, decode_ids
+from megusta_recommender.store.list_log import IMPRESSIONS, LATEST_LISTS, decode_ids, encode_ids
 
 MOST_SESSIONS = 10_000  # that a worker keeps, and as many older ones
 
@@ -54,13 +54,12 @@ class Sessions:
         return session
 
     def _read(self, key: str, moment: float) -> Session:
-        lists = self._lists_before(key, moment + SESSION_GAP)
+        if not (lists := self._lists_before(key, moment + SESSION_GAP)):
+            return Session(moment, moment, {})
         began = min((began for shown, began, _ in lists if _continues(began, shown, moment)), default=moment)
         earlier = [each for each in lists if each[0] < began - SESSION_GAP]
         if len(earlier) < len(lists) == LATEST_LISTS:
             earlier = list(self._lists_before(key, began - SESSION_GAP))
-        if not earlier:
-            return Session(began, moment, {})
         return Session(began, moment, fatigue_factors(((s, decode_ids(ids)) for _, s, ids in earlier), began))
 
     def _lists_before(self, key: str, before: float) -> Sequence[Any]:
@@ -69,8 +68,14 @@ class Sessions:
         lists: Sequence[Any] = ()
         with suppress(StoreUnavailable):
             lists = self._store.primary().look_up(IMPRESSIONS, key=key, before=before)
-        own = {(x.moment, x.session, x.restaurant_ids) for x in unwritten if x.session and x.moment < before}
-        return sorted(own.union(map(tuple, lists)), reverse=True)[:LATEST_LISTS] if own else lists
+        if not unwritten:
+            return lists
+        own = {
+            (x.moment, x.session, encode_ids(x.restaurant_ids))
+            for x in unwritten
+            if x.session and x.moment < before
+        }
+        return sorted(own.union(map(tuple, lists)), reverse=True)[:LATEST_LISTS]
 
 
 def _continues(began: float, latest: float, moment: float) -> bool:

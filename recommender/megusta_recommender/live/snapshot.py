@@ -64,6 +64,7 @@ class Snapshot:
     recent_visitors: RecentVisitors | None = None
     profiles: ProfileCache = field(default_factory=ProfileCache)  # shared by the snapshots that they fit
     controls: Controls = field(default_factory=Controls)
+    has_feedback: bool = False  # whether any event or deletion has come since the version
     has_preferences: bool = False  # whether any user has stated some
 
     @classmethod
@@ -108,19 +109,17 @@ class Snapshot:
         )
 
     def with_feedback(
-        self, last_change: int, recent_visitors: RecentVisitors | None, has_preferences: bool
+        self, last_change: int, recent_visitors: RecentVisitors | None, **flags: bool
     ) -> "Snapshot":
         """Returns the snapshot as of a later change, with the lazy views that this one has computed."""
         snapshot = copy(self)
-        vars(snapshot).update(
-            last_change=last_change, recent_visitors=recent_visitors, has_preferences=has_preferences
-        )
+        vars(snapshot).update(last_change=last_change, recent_visitors=recent_visitors, **flags)
         return snapshot
 
     @property
     def has_changes(self) -> bool:
         """Whether any user may differ from what the version has of them."""
-        return self.last_change > self.version.change or self.stale
+        return self.has_feedback or self.stale
 
     def as_stale(self, tombstones: set[Tombstone]) -> "Snapshot":
         """Returns a stale snapshot, with the deletions that are known to have come since this one."""
@@ -174,7 +173,7 @@ class Snapshot:
         return self.edited.get(row) or self.version.restaurant(row)
 
     @cached_property
-    def id_hashes(self) -> NDArray[np.int64]:
+    def id_hashes(self) -> NDArray[np.void]:
         return np.append(self.version.id_hashes, hash_ids(self.new_rows))
 
     def rules_for(self, request: ListRequest, day: float) -> ActiveRules:

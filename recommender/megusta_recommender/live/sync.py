@@ -87,8 +87,13 @@ class LiveSync:
             after = max(status.last_event, counter.last_event) - WINDOW
             rows = self._store.fetch(queries.RECENT, since=counter.change, after=after)
             counter.take_in(rows, status.change, status.last_event, self._snapshot.row)
+        if not (has_feedback := self._snapshot.has_feedback):
+            has_feedback = bool(self._store.fetch(queries.ANY_FEEDBACK, since=self.version.change))
         self._snapshot = self._snapshot.with_feedback(
-            counter.change, counter.visitors, status.preference_change > 0
+            counter.change,
+            counter.visitors,
+            has_feedback=has_feedback,
+            has_preferences=status.preference_change > 0,
         )
 
     def _replay(self, changes: CatalogueChanges, controls: Controls) -> None:
@@ -106,8 +111,6 @@ class LiveSync:
             with self._replaying:
                 counter = copy(self._counter)
             counter.forget((tombstone[:2] for tombstone in tombstones), last.row)
-            stale = last.as_stale(tombstones).with_feedback(
-                last.last_change, counter.visitors, last.has_preferences
-            )
+            stale = last.as_stale(tombstones).with_feedback(last.last_change, counter.visitors)
             cached = self._stale = state, stale
         return cached[1]

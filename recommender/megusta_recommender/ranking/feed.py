@@ -3,7 +3,7 @@
 Only stated likes change an item's `relevance`. The others change where it stands.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from megusta_recommender.ranking.diversity import OPENING, by_marginal_relevance
 from megusta_recommender.ranking.exploration import Slots
 from megusta_recommender.ranking.lists import Retrieval, ServedModel, candidates_of_each, rank_group
 from megusta_recommender.ranking.model import Model, Ranked
+from megusta_recommender.ranking.placement import cut_page
 from megusta_recommender.ranking.preferences import with_likes
 from megusta_recommender.ranking.rules import NO_RULES, ActiveRules
 from megusta_recommender.retrieval.base import RetrievalBatch
@@ -22,6 +23,7 @@ from megusta_recommender.retrieval.retriever import merge_candidates
 from megusta_recommender.schemas.requests import MOST_ITEMS, RecommendationsRequest
 
 FAVOURED = 50  # candidates from among the liked categories, and as many from a wide boost
+_NO_BOOSTS = np.zeros(0, np.float32)
 
 
 class Plan(NamedTuple):
@@ -45,35 +47,40 @@ class Plan(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether the page is just the most relevant candidates."""
-        reordered = self.depth or self.fatigue or self.slots or self.rules.pins or self.request.diversity
+        reordered = (
+            self.depth or self.fatigue or self.slots or len(self.rules.pinned) or self.request.diversity
+        )
         return not reordered and self.liked is None and self.rules.boosts is None
 
 
 class Page(NamedTuple):
     ranked: Ranked
     has_more: bool
-    promoted: Collection[int] = ()  # rows
-    explored: Collection[int] = ()
+    marks: Sequence[int] = ()  # each item's, as `cut_page` gives them, or none
 
 
 def rank_pages(served: ServedModel, query: Query, plans: Sequence[Plan]) -> list[Page]:
     """Returns a page for each person of the query."""
     model, first, wanted = served.model, plans[0], plans[0].retrieval
-    are_plain = [plan.is_plain for plan in plans]
-    if all(plan.allowed is first.allowed and plan.retrieval == wanted for plan in plans[1:]):
-        candidates, explored = _candidates(model, query, plans, wanted, all(are_plain))
+    are_plain, are_alike, longest = first.is_plain, True, first.limit
+    for plan in plans[1:]:
+        if plan is not first:
+            are_plain, longest = are_plain and plan.is_plain, max(longest, plan.limit)
+            are_alike = are_alike and plan.allowed is first.allowed and plan.retrieval == wanted
+    if are_alike:
+        candidates, explored = _candidates(model, query, plans, wanted, are_plain)
     else:
         each = [
-            _candidates(model, one, [plan], plan.retrieval, is_plain)
-            for (_, one), plan, is_plain in zip(query.chunks(1), plans, are_plain, strict=True)
+            _candidates(model, one, [plan], plan.retrieval, are_plain)
+            for (_, one), plan in zip(query.chunks(1), plans, strict=True)
         ]
         candidates, explored = padded([own[0] for own, _ in each]), [own[0] for _, own in each]
-    top = max([plan.limit for plan in plans]) + 1 if all(are_plain) else None
+    top = longest + 1 if are_plain else None
     ranked, pages = model.predict(query, candidates, top), []
     for person, plan in enumerate(plans):
         if top:
-            own = ranked.list_of(person, plan.limit + 1)
-            page = Page(own.take(slice(plan.limit)), len(own.rows) > plan.limit)
+            has_more = ranked.rows.shape[1] > plan.limit and ranked.rows.item(person, plan.limit) >= 0
+            page = Page(ranked.list_of(person, plan.limit), has_more)
         else:
             page = _arrange(served, ranked.take(person), plan, explored[person])
         pages.append(_with_varied_opening(served, page, query, plan, person))
@@ -92,13 +99,18 @@ def _candidates(
 ) -> tuple[CodeMatrix, list[dict[int, int]]]:
     """Retrieves for plans with one filter. It also returns each one's explored rows, with their indices."""
     candidates = candidates_of_each(model, query, wanted, plans[0].allowed)
-    explored: list[dict[int, int]] = [{} for _ in plans]
     if are_plain:
-        return candidates, explored
+        return candidates, [{}] * len(plans)
+    explored: list[dict[int, int]] = [{} for _ in plans]
     batch, extras = RetrievalBatch.of(query, plans[0].allowed, wanted.scope, len(model.catalogue)), []
     for person, (plan, drawn) in enumerate(zip(plans, explored, strict=True)):
         for slots in plan.slots:
-            unwanted = [*plan.seen, *plan.rules.pins, *(row for row in plan.fatigue if row >= 0)]
+            unwanted = [
+                *plan.seen,
+                *plan.rules.pinned.tolist(),
+                *drawn,
+                *(row for row in plan.fatigue if row >= 0),
+            ]
             drawn |= slots.fill(model.catalogue, query, batch, person, plan.liked, unwanted)
         parts: list[Rows] = [np.array(list(drawn), np.int32)] if drawn else []
         if plan.liked is not None or plan.rules.many_boosted is not None:
@@ -124,63 +136,39 @@ def _favoured(model: Model, query: Query, plan: Plan) -> list[Rows]:
 def _arrange(served: ServedModel, ranked: Ranked, plan: Plan, explored: dict[int, int]) -> Page:
     """Makes the page out of one list's candidates, which are in any order and padded with -1."""
     if plan.seen:
-        ranked = ranked.take((ranked.rows >= 0) & ~np.isin(ranked.rows, plan.seen))
-    elif len(ranked.rows) and ranked.rows.min() < 0:
-        ranked = ranked.take(ranked.rows >= 0)
-    ranked, boosts, pins = with_likes(ranked, plan.liked), plan.rules.boosts, plan.rules.pins
-    merit = ranked.relevance if boosts is None else ranked.relevance * boosts[ranked.rows]
-    rows = ranked.rows.tolist()
+        ranked = ranked.take(~np.isin(ranked.rows, plan.seen))
+    ranked, boosts = with_likes(ranked, plan.liked), plan.rules.boosts
+    merit = ranked.relevance if boosts is None else ranked.relevance * boosts.take(ranked.rows)
     if fatigue := plan.fatigue:
-        merit = merit * np.array([fatigue.get(row, 1) for row in rows], np.float32)
-    order: Rows = (-merit).argsort(kind="stable")
+        merit = merit * np.array([fatigue.get(row, 1) for row in ranked.rows.tolist()], np.float32)
     if diversity := plan.request.diversity:
+        order = np.flatnonzero(ranked.rows >= 0)
+        order = order[(-merit[order]).argsort(kind="stable")]
         order = order[by_marginal_relevance(served, ranked.rows[order], merit[order], diversity, plan.limit)]
-
-    # What the person dislikes has no merit, and is neither pinned nor explored.
-    wanted = {**explored, **pins} if explored else pins
-    placed = {at: index for row, index in wanted.items() if row in rows and merit.item(at := rows.index(row))}
-    chosen = [
-        at for at in order[: plan.limit + len(placed)].tolist() if rows[at] not in pins or at not in placed
-    ]
-    for at in placed.keys() & chosen[: plan.limit]:  # it has earned its place on this page
-        del placed[at]
-    if placed:
-        chosen = _with_placed([at for at in chosen if at not in placed], placed, rows, plan)
-    page = ranked.take(np.array(chosen[: plan.limit], np.intp))
-    shown, set_in = page.rows.tolist(), {rows[at] for at in placed}
-    promoted = {row for row in shown if row in set_in and row in pins}
-    if boosts is not None:
-        promoted.update(page.rows[(boosts[page.rows] > 1) & (page.relevance > 0)].tolist())
-    return Page(page, len(rows) > plan.limit, promoted, set_in.intersection(shown, explored))
-
-
-def _with_placed(chosen: list[int], placed: dict[int, int], rows: list[int], plan: Plan) -> list[int]:
-    """Inserts candidates at their indices in the whole list, or at the next that is free. Pins go first."""
-    free, taken = 0, {}
-    for at in sorted(placed, key=lambda at: rows[at] not in plan.rules.pins):
-        free = max(placed[at] - plan.depth, 0)
-        while free in taken:
-            free += 1
-        taken[free] = at
-    for index, at in sorted(taken.items()):
-        chosen.insert(index, at)
-    return chosen
+        ranked, merit = ranked.take(order), -np.arange(len(order), dtype=np.float32)
+    placed, indices = plan.rules.pinned, plan.rules.pin_indices
+    if explored:
+        placed = np.array([*placed.tolist(), *explored], np.int32)
+        indices = np.array([*indices.tolist(), *explored.values()], np.int32)
+    factors, pins = _NO_BOOSTS if boosts is None else boosts, len(plan.rules.pinned)
+    rows, score, relevance, marks, has_more = cut_page(
+        *ranked, merit, factors, placed, indices, pins, plan.depth, plan.limit
+    )
+    return Page(Ranked(rows, score, relevance), has_more, marks.tolist())
 
 
 def _with_varied_opening(
     served: ServedModel, page: Page, query: Query, plan: Plan, person: int | None
 ) -> Page:
     """Moves the best restaurant of another kind up to fifth, if a list opens with five of one chain."""
-    chains, ranked = served.model.catalogue.chain, page.ranked
-    chain = opening_chain(chains[ranked.rows[:OPENING]].tolist())
+    chains, ranked, marks = served.model.catalogue.chain, page.ranked, list(page.marks)
+    chain = opening_chain(chains.take(ranked.rows[:OPENING]).tolist())
     if (
         chain < 0
         or plan.depth
         or plan.request.diversity == 0
-        or ranked.rows.item(OPENING - 1) in page.promoted
+        or np.isin(ranked.rows[OPENING - 1 :], plan.rules.pinned).any()
     ):
-        return page
-    if page.promoted and not plan.rules.pins.keys().isdisjoint(page.promoted):  # pins keep their positions
         return page
     if (chains[ranked.rows] == chain).all():
         elsewhere = chains != chain if plan.allowed is None else plan.allowed & (chains != chain)
@@ -191,7 +179,8 @@ def _with_varied_opening(
         best = with_likes(others.take(slice(1)), plan.liked)
         ranked = Ranked._make(np.append(own, other) for own, other in zip(ranked, best, strict=True))
     other = np.flatnonzero(chains[ranked.rows] != chain)[:1]
-    order = np.insert(np.delete(np.arange(len(ranked.rows)), other), OPENING - 1, other)
-    return page._replace(
-        ranked=ranked.take(order[: plan.limit]), has_more=page.has_more or len(order) > plan.limit
+    order = np.insert(np.delete(np.arange(len(ranked.rows)), other), OPENING - 1, other)[: plan.limit]
+    marks += [0] * (len(ranked.rows) - len(marks))
+    return Page(
+        ranked.take(order), page.has_more or len(ranked.rows) > plan.limit, [marks[at] for at in order]
     )

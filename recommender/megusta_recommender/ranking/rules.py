@@ -14,6 +14,7 @@ from megusta_recommender.schemas.controls import Rule
 
 MOST_SCORED = 50  # boosted restaurants that are all scored. Of more, retrieval picks those that suit.
 KEPT = 32  # sets of active rules, each for a city and a stretch of time
+_NONE = np.zeros(0, np.int32)
 
 
 class ActiveRules(NamedTuple):
@@ -21,8 +22,9 @@ class ActiveRules(NamedTuple):
 
     unblocked: Mask | None = None  # the open restaurants less the blocked, or None if none is blocked
     boosts: Floats | None = None  # [restaurants]
-    pins: Mapping[int, int] = {}  # each pinned row's index in the list, the earliest first
-    candidates: Codes = np.zeros(0, np.int32)  # the pinned, and the boosted if they are few
+    pinned: Codes = _NONE  # rows
+    pin_indices: Codes = _NONE  # of each in the list, the earliest first
+    candidates: Codes = _NONE  # the pinned, and the boosted if they are few
     many_boosted: Mask | None = None  # the boosted, if they are not
 
 
@@ -66,7 +68,8 @@ class RuleBook:
         return ActiveRules(
             None if (unblocked == self._listed).all() else unblocked,
             boosts.astype(np.float32) if (boosts != 1).any() else None,
-            pins,
+            np.array(list(pins), np.int32),
+            np.array(list(pins.values()), np.int32),
             np.array([*pins, *(boosted if len(boosted) <= MOST_SCORED else ())], np.int32),
             boosts > 1 if len(boosted) > MOST_SCORED else None,
         )

@@ -133,8 +133,8 @@ class Version:
         return Ids.load(self.folder / "restaurant_ids")
 
     @cached_property
-    def id_hashes(self) -> NDArray[np.int64]:
-        """By restaurant row, a short number that is the same for it in every version."""
+    def id_hashes(self) -> NDArray[np.void]:
+        """By restaurant row, a short hash that is the same for it in every version."""
         return hash_ids(self.restaurant_ids)
 
     @cached_property

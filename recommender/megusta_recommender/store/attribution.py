@@ -25,6 +25,7 @@ USERS_AT_ONCE, LISTS_AT_ONCE = 50, 20_000
 OF_EVENT = and_(*(column == events.c[column.name] for column in attributions.primary_key))
 _IS_PENDING = events.c.change > select(clock.c.last_attributed).scalar_subquery()
 _PENDING = select(events.c.change, events.c.arrived).where(_IS_PENDING).order_by(events.c.change)
+_FIRST_PENDING = _PENDING.limit(1)
 _OF_PAIR = attributions.alias()
 _CANDIDATES = select(
     *events.c["user_key", "restaurant_id", "until", "number", "kind", "day", "arrived", "request_id"],
@@ -36,7 +37,7 @@ _CANDIDATES = select(
 
 def first_pending(connection: Connection) -> float | None:
     """Returns the day on which the first event arrived that is still to be looked at."""
-    first = connection.execute(_PENDING.limit(1)).first()
+    first = connection.execute(_FIRST_PENDING).first()
     return first.arrived if first else None
 
 

@@ -3,13 +3,13 @@
 Its writes take no change number, so no worker has to take them in.
 """
 
-import os
+import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, literal_column, select
+from sqlalchemy import Connection, Select, bindparam, func, literal_column, select
 
 from megusta_recommender.data.dataset import SECONDS_A_DAY
 from megusta_recommender.store.bulk_writes import append_rows, dialect_insert
@@ -19,10 +19,12 @@ from megusta_recommender.store.schema import ab_users, attributions, clock, expl
 ROW_BYTES = 230  # what a row takes beside its ids and scores, with its index and the pages' slack
 TRIMMED_AT_ONCE = 5_000  # rows; writes wait meanwhile
 LATEST_LISTS = 100  # of a user, from which their impressions are counted
+_MICROSECONDS = SECONDS_A_DAY * 1e6  # a day
+_random_bits = random.Random().getrandbits
 
 
 class LogLine(NamedTuple):
-    """Holds one list as it was shown. The fields up to `explored` are the columns of `lists`."""
+    """Holds one list as it was shown. The fields up to `explored` give the columns of `lists`."""
 
     request_id: str
     user_key: str | None
@@ -35,15 +37,23 @@ class LogLine(NamedTuple):
     depth: int
     is_short: bool
     is_personalized: bool
-    restaurant_ids: str
+    restaurant_ids: list[str]
     scores: bytes
-    explored: str | None
+    explored: Sequence[str]
     is_tested: bool  # the user's arm, if there is a test
     change: int  # the last that the list allowed for
 
 
 decode_ids = msgspec.json.Decoder(list[str]).decode
-_COLUMNS = len(lists.c) - 1
+_AS_GIVEN = LogLine._fields.index("restaurant_ids")  # the fields before it
+_ERASURES = select(tombstones.c.user_key, tombstones.c.change).where(
+    tombstones.c.change > bindparam("since"), tombstones.c.restaurant_id == ""
+)
+_PROGRESS = clock.update().values(
+    logged_bytes=clock.c.logged_bytes + bindparam("size"),
+    last_attributed=func.coalesce(clock.c.last_attributed, bindparam("since")),  # no earlier event has a list
+)
+_PROGRESS = _PROGRESS.returning(clock.c.logged_bytes)
 _USER_LISTS = select(lists.c.moment, lists.c.session, lists.c.restaurant_ids).where(
     lists.c.user_key == bindparam("key"), lists.c.moment < bindparam("before"), lists.c.session.is_not(None)
 )
@@ -55,33 +65,34 @@ IMPRESSIONS = (
 )
 
 
+def encode_ids(restaurant_ids: Sequence[str]) -> str:
+    return msgspec.json.encode(restaurant_ids).decode()
+
+
 def id_prefix(day: float) -> str:
     """Returns how the ids of that moment begin. Ids sort by time, so the log needs no index on its dates."""
-    return f"{max(int(day * SECONDS_A_DAY * 1e6), 0):014x}"
+    return f"{max(int(day * _MICROSECONDS), 0):014x}"
 
 
 def new_request_id(day: float) -> str:
-    return id_prefix(day) + os.urandom(5).hex()
+    return f"{int(day * _MICROSECONDS) << 40 | _random_bits(40):024x}"
 
 
 def append_lines(connection: Connection, lines: Sequence[LogLine]) -> None:
     """Logs these lists, less those of users who were erased since, and counts them where they count."""
     since = min(line.change for line in lines)
-    erasures = select(tombstones.c.user_key, tombstones.c.change).where(
-        tombstones.c.change > since, tombstones.c.restaurant_id == ""
-    )
-    if erased := dict(connection.execute(erasures).all()):
+    if erased := dict(connection.execute(_ERASURES, {"since": since}).all()):
         lines = [line for line in lines if erased.get(line.user_key, 0) <= line.change]
-    size = sum(ROW_BYTES + len(line.restaurant_ids) + len(line.scores) for line in lines)
-    progress = clock.update().values(
-        logged_bytes=clock.c.logged_bytes + size,
-        last_attributed=func.coalesce(clock.c.last_attributed, since),  # no earlier event can have a list
-    )
-    total = connection.execute(progress.returning(clock.c.logged_bytes)).scalar_one()
-    append_rows(connection, lists, sorted((*line[:_COLUMNS], total) for line in lines))
+    ids = [encode_ids(line.restaurant_ids) for line in lines]
+    size = sum(map(len, ids)) + sum(ROW_BYTES + len(line.scores) for line in lines)
+    total = connection.execute(_PROGRESS, {"size": size, "since": since}).scalar_one()
+    rows = [
+        (*line[:_AS_GIVEN], own, line.scores, encode_ids(line.explored) if line.explored else None, total)
+        for line, own in zip(lines, ids, strict=True)
+    ]
+    append_rows(connection, lists, sorted(rows))
     _enrol(connection, lines)
-    explored = (id_ for line in lines if line.explored for id_ in decode_ids(line.explored))
-    count_exploration(connection, "shown", Counter(explored))
+    count_exploration(connection, "shown", Counter(id_ for line in lines for id_ in line.explored))
 
 
 def _enrol(connection: Connection, lines: Sequence[LogLine]) -> None:
@@ -105,14 +116,26 @@ def count_exploration(connection: Connection, column: str, counts: Mapping[str, 
         connection.execute(insert.on_conflict_do_update(["restaurant_id"], set_=add), rows)
 
 
+def _last_past_bounds(count: int) -> Select[Any]:
+    first = (
+        select(*lists.c["request_id", "day", "logged_bytes"]).order_by("request_id").limit(count).subquery().c
+    )
+    least = select(clock.c.logged_bytes).scalar_subquery() - bindparam("most_bytes")
+    return select(func.max(first.request_id)).where(
+        (first.day < bindparam("oldest_day")) | (first.logged_bytes <= least)
+    )
+
+
+_LAST_TO_TRIM = (
+    _last_past_bounds(1),
+    _last_past_bounds(TRIMMED_AT_ONCE),
+)  # most often, even the first may stay
+
+
 def last_to_trim(connection: Connection, oldest_day: float, most_bytes: int) -> str | None:
     """Returns the id up to which lists are past either bound, or None. It looks only a batch ahead."""
-    least = connection.execute(select(clock.c.logged_bytes)).scalar_one() - most_bytes
-    for count in 1, TRIMMED_AT_ONCE:  # most often, even the first may stay
-        first = select(*lists.c["request_id", "day", "logged_bytes"]).order_by("request_id").limit(count)
-        found = first.subquery().c
-        is_past = (found.day < oldest_day) | (found.logged_bytes <= least)
-        if not (last := connection.scalar(select(func.max(found.request_id)).where(is_past))):
+    for query in _LAST_TO_TRIM:
+        if not (last := connection.scalar(query, {"oldest_day": oldest_day, "most_bytes": most_bytes})):
             return None
     return str(last)
 

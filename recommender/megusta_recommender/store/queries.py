@@ -12,6 +12,7 @@ from sqlalchemy import (
     Table,
     bindparam,
     case,
+    exists,
     false,
     literal_column,
     null,
@@ -79,6 +80,10 @@ RECENT = union_all(
     .add_columns(select(users.c.user_id).where(users.c.user_key == events.c.user_key).scalar_subquery())
     .where(events.c.change > _SINCE, events.c.number > bindparam("after", type_=BigInteger)),
     _rows(tombstones, "user_key", "user_id").where(tombstones.c.change > _SINCE),
+)
+# A row if there is any event after a change, and one if there is any deletion.
+ANY_FEEDBACK = union_all(
+    *(select(_ROLE[COUNTED]).where(exists().where(table.c.change > _SINCE)) for table in (events, tombstones))
 )
 EVERYTHING = _rows(events, "user_key").where(events.c.is_resend == false()), _rows(reviews, "user_key")
 REVIEW_TEXTS = select(reviews.c.number, reviews.c.text).where(reviews.c.text.is_not(None))
