@@ -20,6 +20,7 @@ NAMES = [
     "quality",
     "next_visit",
     "feedback",
+    "feed",
     "cold_start",
     "sources",
     "approaches",

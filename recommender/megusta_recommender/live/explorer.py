@@ -22,6 +22,7 @@ from megusta_recommender.ranking.exploration import (
     Slots,
     merit_of,
 )
+from megusta_recommender.store.list_log import USUAL
 from megusta_recommender.store.outcomes import Evidence, exploration_evidence
 
 REFRESH_SECONDS = 2.0  # at least, between two readings of the evidence
@@ -77,10 +78,12 @@ def _build_pools(snapshot: Snapshot, evidence: Mapping[str, Evidence]) -> list[P
     settings, trained = snapshot.controls.settings, snapshot.tallies.diners
     diners = np.pad(trained, (0, len(snapshot) - len(trained)))
     merits, responses, is_new = np.zeros(len(snapshot)), np.zeros_like(diners), np.zeros(len(snapshot), bool)
+    usual = evidence.get(USUAL, Evidence())
+    usual_rate = usual.responses / max(usual.shown, 1)
     for restaurant_id, own in evidence.items():
         if (row := snapshot.row(restaurant_id)) >= 0:
             diners[row], responses[row] = max(diners[row], own.diners), own.responses
-            merits[row] = merit_of(own.shown, own.responses)
+            merits[row] = merit_of(own.shown, own.responses, usual_rate)
     is_new[[row for row in map(snapshot.row, _new_ids(snapshot)) if row >= 0]] = True
     members = (
         (settings.new_share, is_new & (diners < NEW_DINERS)),

@@ -19,7 +19,7 @@ from megusta_recommender.store.controls import Controls
 from megusta_recommender.store.list_log import LogLine
 
 WRITE_SECONDS = 0.5  # between two batches
-UPKEEP_SECONDS = 2.0  # between two looks for events to attribute and lists to trim
+UPKEEP_SECONDS = 5.0  # between two looks for events to attribute and lists to trim
 MOST_WAITING = 500_000  # lines and their items, past which more are dropped
 
 Lines = dict[str | None, list[LogLine]]  # by user key

@@ -19,10 +19,10 @@ from megusta_recommender.core.query import Query
 from megusta_recommender.data.dataset import is_dislike
 from megusta_recommender.retrieval.base import RetrievalBatch, eligible_for
 
-FIRST_INDEX = 4  # the places above it are never given away
+FIRST_INDEX = 4  # the slots above it are never given away
 NEW_DAYS, NEW_DINERS, LITTLE_KNOWN_DINERS = 30, 50, 10  # at which exploring ends
-SHOWN_IN_VAIN = 300  # slots for each response, and as many again, after which it ends too
-PRIOR_SHOWN = 30.0  # slots' worth of the hope of one response
+FAR_BELOW = 2.0  # standard deviations below an ordinary slot's responses, at which it ends too
+SHOWN_IN_VAIN = 2_000  # slots for each response, which end it where hardly any events are sent
 LATEST_LIKES, MOST_COMPARED = 32, 256
 ALIKE, LEAST_SHARE = 0.5, 0.1  # it suits a person if it has this cosine with this share of their likes
 WALK_KM, USUAL_KM, SAME_TOWN_KM = 0.8, 2.0, 25.0
@@ -30,14 +30,16 @@ WALK_KM, USUAL_KM, SAME_TOWN_KM = 0.8, 2.0, 25.0
 _NOWHERE, _NO_FACTORS = np.zeros((0, 3)), np.zeros(0, np.float32)
 
 
-def merit_of(shown: int, responses: int) -> float:
+def merit_of(shown: int, responses: int, usual_rate: float) -> float:
     """Returns the log of a restaurant's weight in the draw, or NaN once it has been shown in vain.
 
-    The weight is its squared response rate, in steps of a factor of two so that lists seldom change with it.
+    `usual_rate` is the responses to an ordinary slot. The weight is the square of its own rate against that,
+    in steps of a factor of two so that lists seldom change with it.
     """
-    if shown >= SHOWN_IN_VAIN * (1 + responses):
+    expected = shown * usual_rate
+    if responses < expected - FAR_BELOW * math.sqrt(expected) or shown >= SHOWN_IN_VAIN * (1 + responses):
         return math.nan
-    return math.log(2) * round(2 * math.log2((1 + responses) / (1 + shown / PRIOR_SHOWN)))
+    return math.log(2) * round(2 * math.log2((1 + responses) / (1 + expected)))
 
 
 class Pool(NamedTuple):

@@ -10,8 +10,8 @@ from megusta_recommender.core.recent_events import CLICK_WEIGHT
 from megusta_recommender.data.dataset import is_visit
 from megusta_recommender.ranking.model import Ranked
 
-PRIOR_ODDS = 2.0  # that a newcomer's choice follows what they said, as against what everyone does
-HALF_LIFE = 3.0  # visits
+PRIOR_ODDS = 0.3  # that a newcomer's choice follows what they said, as against what everyone does
+HALF_LIFE = 4.0  # visits
 SMALLEST_SHARE = 0.005  # of the catalogue, which a rarer category is taken to have
 SMALLEST_LIFT = 0.01  # below which nothing is left of them
 

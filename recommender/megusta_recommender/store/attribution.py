@@ -14,7 +14,7 @@ import numpy as np
 from sqlalchemy import Connection, and_, exists, false, func, select
 
 from megusta_recommender.data.dataset import DISMISS, REVIEW, SECONDS_A_DAY
-from megusta_recommender.store.list_log import count_exploration, decode_ids, id_prefix
+from megusta_recommender.store.list_log import USUAL, USUAL_SLOTS, count_exploration, decode_ids, id_prefix
 from megusta_recommender.store.schema import attributions, clock, events, lists
 
 SETTLING = 5 / SECONDS_A_DAY  # days
@@ -61,12 +61,14 @@ def attribute(connection: Connection, window: float, now: float, after: int = 0)
             | {"position": None if at is None else shown.depth + at + 1}
             | {"score": None if math.isnan(score) else score}
         )
-        was_explored = shown.explored and event.restaurant_id in decode_ids(shown.explored)
-        if was_explored and event.kind != REVIEW and not event.has_responded:  # a review may be a dislike
-            responders.add((event.user_key, event.restaurant_id))
+        if event.kind != REVIEW and not event.has_responded:  # a review may be a dislike
+            if shown.explored and event.restaurant_id in decode_ids(shown.explored):
+                responders.add((event.user_key, event.restaurant_id, event.restaurant_id))
+            if shown.session is not None and not shown.depth and at in USUAL_SLOTS:
+                responders.add((event.user_key, event.restaurant_id, USUAL))
     if rows:
         connection.execute(attributions.insert(), rows)
-    count_exploration(connection, "responses", Counter(restaurant_id for _, restaurant_id in responders))
+    count_exploration(connection, "responses", Counter(counted for *_, counted in responders))
     unsettled = select(func.min(events.c.change)).where(_IS_PENDING, events.c.arrived > now - SETTLING)
     first_unsettled = connection.scalar(unsettled.where(events.c.change <= last))
     connection.execute(clock.update().values(last_attributed=(first_unsettled or last + 1) - 1))

@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, Table
 
 
-def dialect_insert(connection: Connection, table: Table) -> Any:
+def dialect_insert(dialect: str, table: Table) -> Any:
     """Returns an insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
+    return import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
 
 
 def append_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:

@@ -6,6 +6,7 @@ Its writes take no change number, so no worker has to take them in.
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,6 +20,10 @@ from megusta_recommender.store.schema import ab_users, attributions, clock, expl
 ROW_BYTES = 230  # what a row takes beside its ids and scores, with its index and the pages' slack
 TRIMMED_AT_ONCE = 5_000  # rows; writes wait meanwhile
 LATEST_LISTS = 100  # of a user, from which their impressions are counted
+USUAL, USUAL_SLOTS = (
+    "",
+    range(4, 10),
+)  # the row of `exploration` that counts ordinary slots, and their indices
 _MICROSECONDS = SECONDS_A_DAY * 1e6  # a day
 _random_bits = random.Random().getrandbits
 
@@ -92,7 +97,10 @@ def append_lines(connection: Connection, lines: Sequence[LogLine]) -> None:
     ]
     append_rows(connection, lists, sorted(rows))
     _enrol(connection, lines)
-    count_exploration(connection, "shown", Counter(id_ for line in lines for id_ in line.explored))
+    shown = Counter(id_ for line in lines for id_ in line.explored)
+    usual = (line for line in lines if line.session is not None and not line.depth)
+    shown[USUAL] = sum(len(line.restaurant_ids[USUAL_SLOTS.start : USUAL_SLOTS.stop]) for line in usual)
+    count_exploration(connection, "shown", +shown)
 
 
 def _enrol(connection: Connection, lines: Sequence[LogLine]) -> None:
@@ -104,16 +112,23 @@ def _enrol(connection: Connection, lines: Sequence[LogLine]) -> None:
             if test in kept
         ]
         if rows:
-            connection.execute(dialect_insert(connection, ab_users).on_conflict_do_nothing(), rows)
+            connection.execute(
+                dialect_insert(connection.dialect.name, ab_users).on_conflict_do_nothing(), rows
+            )
 
 
 def count_exploration(connection: Connection, column: str, counts: Mapping[str, int]) -> None:
     """Adds to the `shown` or the `responses` of some restaurants."""
     if counts:
-        insert = dialect_insert(connection, exploration)
-        add = {column: exploration.c[column] + insert.excluded[column]}
         rows = [{"restaurant_id": id_, "shown": 0, "responses": 0, column: n} for id_, n in counts.items()]
-        connection.execute(insert.on_conflict_do_update(["restaurant_id"], set_=add), rows)
+        connection.execute(_addition(connection.dialect.name), rows)
+
+
+@cache
+def _addition(dialect: str) -> Any:
+    insert = dialect_insert(dialect, exploration)
+    sums = {name: exploration.c[name] + insert.excluded[name] for name in ("shown", "responses")}
+    return insert.on_conflict_do_update(["restaurant_id"], set_=sums)
 
 
 def _last_past_bounds(count: int) -> Select[Any]:

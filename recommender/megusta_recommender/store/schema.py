@@ -205,6 +205,7 @@ ab_users = Table(
     sqlite_with_rowid=False,
 )
 
+# How often a restaurant was given a slot to be explored in, and how many users responded to that.
 exploration = Table(
     "exploration",
     metadata,
