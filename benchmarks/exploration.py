@@ -33,10 +33,10 @@ class Day(NamedTuple):
 
 
 def simulate(
-    home: Path, share: float, days: int, lists: int, good: int, poor: int, seed: int = 0
+    home: Path, share: float, days: int, lists: int, good: int, poor: int, start: datetime
 ) -> list[Day]:
     """Each day, `lists` users ask for ten restaurants. Each new one copies the listing of a popular one."""
-    rng, home = np.random.default_rng(seed), private_copy(home)
+    rng, home = np.random.default_rng(0), private_copy(home)
     version = Home(home).current()
     user_ids, histories = (
         list(version.user_ids),
@@ -55,7 +55,7 @@ def simulate(
             recommender.put_restaurant(restaurant_id, **listing)
     diners, history = dict.fromkeys(quality, 0), []
     for day in range(days):
-        at, orders, shown, events = datetime.now(UTC) + timedelta(day), 0.0, [], []
+        at, orders, shown, events = start + timedelta(day), 0.0, [], []
         with closing(megusta.load(home)) as recommender:  # which reads the evidence afresh
             for user_id in rng.choice(user_ids, lists, replace=False).tolist():
                 reply = recommender.recommend(user_id=user_id, at=at)
@@ -100,7 +100,9 @@ def main(
     poor: int = 8,
     share: float = 0.1,
 ) -> None:
-    explored, plain = (simulate(home, each, days, lists, good, poor) for each in (share, 0))
+    explored, plain = (
+        simulate(home, each, days, lists, good, poor, datetime.now(UTC)) for each in (share, 0)
+    )
     print(
         "| day | lists for each good one | on its own merit | for each poor one | diners of a good one "
         "| of a poor one | of a good one, with no exploration | orders lost |"

@@ -191,3 +191,25 @@ def test_hours_cover_just_their_minutes(week):
         (day * DAY + start + step) % WEEK for day, (start, span) in week.items() for step in range(span)
     }
     assert [minute for span in weekly_spans(text) for minute in range(*span)] == sorted(minutes)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("restaurants.csv", 'id,amenities\n007,"vegan; terrace"\n'),
+        ("restaurants.csv", "id,attributes\n007,\"{'vegan': 'True', 'wifi': False, 'terrace': True}\"\n"),
+        ("restaurants.csv", "id,attributes/0,attributes/1\n007,vegan,terrace\n"),
+        ("restaurants.jsonl", '{"id": "007", "attributes": ["vegan", "terrace"]}'),
+        (
+            "restaurants.jsonl",
+            '{"id": "007", "attributes": {"vegan": true, "wifi": false, "terrace": "yes"}}',
+        ),
+    ],
+)
+def test_attributes_are_a_list_or_the_true_keys_of_an_object(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    dataset, _ = read_text(tmp_path, REVIEWS)
+    assert {each.restaurant_id: each.attributes for each in dataset.restaurants}["007"] == (
+        "vegan",
+        "terrace",
+    )

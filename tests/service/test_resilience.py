@@ -20,6 +20,7 @@ from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.registry.backup import back_up
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.restore import restore
+from tests.service.test_operations import sample
 
 STREAMS = 4
 
@@ -47,7 +48,9 @@ def test_kill_9_during_feedback_loses_no_acknowledged_review(home, connect, even
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="Cannot limit a running process's files here")
-def test_a_full_disk_refuses_writes_clearly_while_reads_go_on(home, client_of_each_worker, picture, upload):
+def test_a_full_disk_refuses_writes_clearly_while_reads_go_on(
+    home, client_of_each_worker, picture, upload, eventually
+):
     def limit_files(size):
         for worker in server.workers():
             worker.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
@@ -68,6 +71,7 @@ def test_a_full_disk_refuses_writes_clearly_while_reads_go_on(home, client_of_ea
             assert client.recommend(user_id="early")["personalized"]
             assert not client.recommend(user_id="late")["personalized"]
             assert client.get("/readyz").ok and client.get("/metrics").ok
+        eventually(lambda: sample(clients[0], "megusta_log_lines_dropped_total") >= 4)
         limit_files(psutil.RLIM_INFINITY)
         assert clients[0].review("late", "r1").ok
         assert reviewed(clients[1], "late") == ["r1"]

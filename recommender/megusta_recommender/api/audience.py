@@ -37,11 +37,11 @@ def audience_of(snapshot: Snapshot, users: UserLookup, row: int, limit: int) -> 
     ranked = score_profiles(snapshot, profiles, np.full((len(profiles), 1), row, np.int32))
     score, relevance = ranked.score[:, 0].tolist(), ranked.relevance[:, 0]
     # Relevance is the chance of one visit's going there, so it is multiplied by how often a person goes out.
-    visits = np.array([len(profile.ratings) + 1 for profile in profiles])
+    affinity = relevance * np.array([len(profile.ratings) + 1 for profile in profiles])
     has_scores = snapshot.model.threshold is not None
     return [
-        Prospect(user_ids[at], score[at] if has_scores else None, relevance.item(at))
-        for at in (-relevance * visits).argsort(kind="stable")[:limit].tolist()
+        Prospect(user_ids[at], affinity.item(at), score[at] if has_scores else None, relevance.item(at))
+        for at in (-affinity).argsort(kind="stable")[:limit].tolist()
         if relevance[at] > 0
     ]
 

@@ -121,12 +121,13 @@ class Items(Reply, kw_only=True):
 
 class Prospect(msgspec.Struct):
     user_id: str
+    affinity: Annotated[float, Meta(description="`relevance` times one more than the restaurants visited.")]
     score: Annotated[float | None, Meta(description="As in `Score`, and so is `relevance`.")]
     relevance: float
 
 
 class Audience(Reply, kw_only=True):
-    users: Annotated[list[Prospect], Meta(description="Who have not been there, the likeliest first.")]
+    users: Annotated[list[Prospect], Meta(description="Who have not been there, by `affinity`.")]
 
 
 class Embedding(Reply, kw_only=True):

@@ -128,7 +128,7 @@ def count_exploration(connection: Connection, column: str, counts: Mapping[str, 
 def _addition(dialect: str) -> Any:
     insert = dialect_insert(dialect, exploration)
     sums = {name: exploration.c[name] + insert.excluded[name] for name in ("shown", "responses")}
-    return insert.on_conflict_do_update(["restaurant_id"], set_=sums)
+    return insert.on_conflict_do_update(index_elements=["restaurant_id"], set_=sums)
 
 
 def _last_past_bounds(count: int) -> Select[Any]:
