@@ -181,6 +181,9 @@ def test_after_a_slow_or_failed_change_of_user_no_old_card_is_left(open_console,
     page.unroute(LISTS)
     button(page, "Try again").click()
     expect_list(page, client, user_id="u8")
+    button(page.locator(".card").first, "5 of 5").click()
+    button(page, "Show more").click()
+    expect(page.locator(".card")).to_have_count(24)
     assert writes == []
 
 
@@ -355,6 +358,7 @@ def test_controls_for_facts_that_the_catalogue_lacks_are_hidden(open_console, ow
     assert summary["centre"] == pytest.approx(
         restaurants[["latitude", "longitude"]].median().tolist(), abs=1e-3
     )
+    assert len(summary["points"]) == len(restaurants) and not client.ok("GET", "/v1/catalogue?city=Nowhere")["points"]
     page, controls = open_console(server), ("Price", "When", "A map of the restaurants")
     for name in controls:
         expect(page.get_by_label(name)).to_be_visible()

@@ -17,14 +17,21 @@ const SHARED = [
   "variety",
 ];
 
+export const withoutEmpty = (fields) =>
+  Object.fromEntries(Object.entries(fields).filter(([, value]) => value));
+
 /** Returns the view's name, its parameters, and the photo searched for, which only the history holds. */
 function current() {
   const [, view, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
-  return { view, params: Object.fromEntries(new URLSearchParams(query)), photo: history.state?.photo };
+  return {
+    view,
+    params: withoutEmpty(Object.fromEntries(new URLSearchParams(query))),
+    photo: history.state?.photo,
+  };
 }
 
 function addressOf(view, params) {
-  const query = String(new URLSearchParams(Object.entries(params).filter(([, value]) => value)));
+  const query = String(new URLSearchParams(withoutEmpty(params)));
   return `#/${view}${query && "?"}${query}`;
 }
 

@@ -4,6 +4,7 @@ import { ask, askUser, Failure } from "./api.js";
 import { distance, label, moment } from "./words.js";
 
 const MOST_EVENTS = 10_000; // in a history
+const OPENED = new Date().toISOString(); // dates a tried rating, as each page must send the same history
 
 /** The parameters that can empty a list: what each is called, and what clearing it changes. */
 export const activeFilters = ({ q, photo, show, city, cuisine, need, price, at, open, position, radius }) =>
@@ -41,7 +42,7 @@ async function asker(params, signal) {
   const tried = triedRatings(params);
   if (params.user && !tried.size) return { user_id: params.user };
   const { events = [], preferences } = (params.user && (await askUser(params.user, signal))) || {};
-  const date = events.some((event) => event.date) ? new Date().toISOString() : null;
+  const date = events.some((event) => event.date) ? OPENED : null;
   const history = [
     ...events
       .filter(

@@ -32,7 +32,7 @@ async function askService(signal) {
 
 function Console() {
   const address = useAddress();
-  const service = useReply(["service"], askService);
+  const service = useReply(["service", address.view], askService); // anew for each, to notice a promotion
   const { stale } = useConnection();
   const { title, View } = VIEWS.get(address.view) ?? VIEWS.get("");
   useEffect(() => void (document.title = `${title} · megusta`), [title]);
@@ -42,8 +42,10 @@ function Console() {
       <a class="brand" href="#/"><img src="console/icon.svg" alt="" width="28" height="28" />megusta</a>
       <nav>
         ${links.map(
-          ([name, view]) => html`
-          <a href=${linkTo(name)} aria-current=${view.title === title ? "page" : null}>${view.title}</a>`,
+          ([name, view]) =>
+            html`<a href=${linkTo(name)} aria-current=${view.title === title ? "page" : null}>
+              ${view.title}
+            </a>`,
         )}
       </nav>
       ${storedKey() && html`<button class="quiet" onClick=${forgetKey}>Forget the key</button>`}
@@ -51,10 +53,12 @@ function Console() {
     ${
       stale &&
       html`<div class="stale" role="status">
-      <p><b>The database is out of reach.</b> What you see may lack the latest changes,
-        and nothing can be saved.</p>
-      <button onClick=${reload}>Check again</button>
-    </div>`
+        <p>
+          <b>The database is out of reach.</b> What you see may lack the latest changes, and nothing can be
+          saved.
+        </p>
+        <button onClick=${reload}>Check again</button>
+      </div>`
     }
     <main>
       <${Loaded} reply=${service} what="the console" steady>

@@ -47,35 +47,37 @@ export function branchOf(item, items, service) {
 }
 
 /** `footer`, if given, is a function of an item and its position. An item may carry `news` of its own. */
-export const Cards = ({ items, service, version, footer }) => html`<ol class="cards">
-  ${items.map(
-    (item, position) => html`<li class="card" key=${item.restaurant_id} tabindex="-1">
-    ${item.photo_id && html`<${Photo} ...${item} version=${version} />`}
-    <h3><span class="rank">${position + 1}</span><${RestaurantLink} item=${item} /></h3>
-    <p class="note">${kindOf(item)}</p>
-    <p class="note">${branchOf(item, items, service)}</p>
-    ${item.hours && html`<p class="note">${openingHours(item.hours)}</p>`}
-    <${Tags} ...${item} />
-    <ul class="reasons">
-      ${item.reasons?.map(({ text }) => html`<li>${text}</li>`)}
-      ${item.matches?.map(
-        ({ field, text }) => html`
-        <li>Its ${field}${text ? `: “${text}”` : " matches"}</li>`,
-      )}
-    </ul>
-    ${footer?.(item, position)}
-  </li>`,
-  )}
-</ol>`;
+export const Cards = ({ items, service, version, footer }) =>
+  html`<ol class="cards">
+    ${items.map(
+      (item, position) =>
+        html`<li class="card" key=${item.restaurant_id} tabindex="-1">
+          ${item.photo_id && html`<${Photo} ...${item} version=${version} />`}
+          <h3><span class="rank">${position + 1}</span><${RestaurantLink} item=${item} /></h3>
+          <p class="note">${kindOf(item)}</p>
+          <p class="note">${branchOf(item, items, service)}</p>
+          ${item.hours && html`<p class="note">${openingHours(item.hours)}</p>`}
+          <${Tags} ...${item} />
+          <ul class="reasons">
+            ${item.reasons?.map(({ text }) => html`<li>${text}</li>`)}
+            ${item.matches?.map(
+              ({ field, text }) => html`<li>Its ${field}${text ? `: “${text}”` : " matches"}</li>`,
+            )}
+          </ul>
+          ${footer?.(item, position)}
+        </li>`,
+    )}
+  </ol>`;
 
-const Tags = ({ score, like, distance_km, similarity, promoted, explored, news }) => html`<p class="tags">
-  ${score != null && html`<span class=${like ? "tag good" : "tag"}>${chance(score)}</span>`}
-  ${distance_km != null && html`<span class="tag">${distance(distance_km)} away</span>`}
-  ${similarity != null && html`<span class="tag">similarity ${similarity.toFixed(2)}</span>`}
-  ${promoted && html`<span class="tag warm">promoted</span>`}
-  ${explored && html`<span class="tag warm">new or little known</span>`}
-  ${news && html`<span class="tag news">${news}</span>`}
-</p>`;
+const Tags = ({ score, like, distance_km, similarity, promoted, explored, news }) =>
+  html`<p class="tags">
+    ${score != null && html`<span class=${like ? "tag good" : "tag"}>${chance(score)}</span>`}
+    ${distance_km != null && html`<span class="tag">${distance(distance_km)} away</span>`}
+    ${similarity != null && html`<span class="tag">similarity ${similarity.toFixed(2)}</span>`}
+    ${promoted && html`<span class="tag warm">promoted</span>`}
+    ${explored && html`<span class="tag warm">new or little known</span>`}
+    ${news && html`<span class="tag news">${news}</span>`}
+  </p>`;
 
 /** Returns each whole rating of a short scale, or else five that are spread over it. */
 function ratingsOn({ lowest_rating: low, highest_rating: high }) {
@@ -93,8 +95,15 @@ export function Stars({ item, service, rating, onRate }) {
   return html`<div class="stars" role="group" aria-label="Try a rating of ${nameOf(item)}">
     ${ratingsOn(service).map((value) => {
       const name = `${number(value, 2)} of ${service.highest_rating}`;
-      return html`<button class=${value <= rating ? "lit" : ""} aria-label=${name} title=${name}
-        aria-pressed=${value === rating} onClick=${choose(value)}>★</button>`;
+      return html`<button
+        class=${value <= rating ? "lit" : ""}
+        aria-label=${name}
+        title=${name}
+        aria-pressed=${value === rating}
+        onClick=${choose(value)}
+      >
+        ★
+      </button>`;
     })}
   </div>`;
 }

@@ -1,6 +1,6 @@
 // Explains an empty list. It finds the filter at fault by asking again without each in turn.
 
-import { change } from "../address.js";
+import { change, withoutEmpty } from "../address.js";
 import { html } from "../html.js";
 import { activeFilters, askList } from "../lists.js";
 import { Loaded, useReply } from "./loading.js";
@@ -9,10 +9,8 @@ const quoted = ({ name }) => `“${name}”`;
 
 /** Returns a sentence on why the list is empty, and the changes to the address that would fill it. */
 async function diagnose(params, photo, signal) {
-  const helps = async ({ cleared }) => {
-    const kept = Object.entries({ ...params, ...cleared }).filter(([, value]) => value);
-    return (await askList(Object.fromEntries(kept), { photo, limit: 1, signal })).items.length > 0;
-  };
+  const helps = async ({ cleared }) =>
+    (await askList(withoutEmpty({ ...params, ...cleared }), { photo, limit: 1, signal })).items.length > 0;
   const filters = activeFilters(params);
   const all = { cleared: Object.assign({ position: "" }, ...filters.map(({ cleared }) => cleared)) };
   const [together, ...alone] = await Promise.all([all, ...filters].map(helps));
@@ -39,14 +37,15 @@ export function EmptyList({ params, photo }) {
   const diagnosis = useReply(["empty", params], (signal) => diagnose(params, photo, signal));
   return html`<div class="panel empty">
     <h3>No restaurant matches</h3>
-    <${Loaded} reply=${diagnosis} what="the reason">${({ cause, cures }) => html`
-      <p>${cause}</p>
-      <p class="actions">
-        ${cures.map(
-          ({ text, cleared }) => html`
-          <button class="primary" onClick=${() => change(cleared)}>${text}</button>`,
-        )}
-      </p>`}
+    <${Loaded} reply=${diagnosis} what="the reason">
+      ${({ cause, cures }) =>
+        html`<p>${cause}</p>
+          <p class="actions">
+            ${cures.map(
+              ({ text, cleared }) =>
+                html`<button class="primary" onClick=${() => change(cleared)}>${text}</button>`,
+            )}
+          </p>`}
     <//>
   </div>`;
 }

@@ -27,7 +27,8 @@ export const versionOption = ({ name, state }) => [name, `${name}, ${state}`];
 /** Sets one parameter of the address. `options` are pairs of a value and its text. */
 export function Choice({ title, name, value = "", options, none = "Any", also }) {
   const isListed = !value || options.some(([option]) => String(option) === value);
-  return html`<label>${title}
+  return html`<label>
+    ${title}
     <select value=${value} onChange=${(event) => change({ [name]: event.target.value, ...also })}>
       ${none && html`<option value="">${none}</option>`}
       ${options.map(([option, text]) => html`<option value=${option}>${text}</option>`)}
@@ -53,16 +54,23 @@ function Where({ service, params, items }) {
   const pick = (point, options) =>
     change({ position: point.map((degrees) => degrees.toFixed(5)).join() }, options);
   return html`<${Panel} title="Where">
-    <${Loaded} reply=${ofCity} what="the map" steady>${(own) => html`
-      <${RestaurantMap} key=${city} points=${(own ?? service).points} items=${items}
-        position=${pointOf(params)} radiusKm=${Number(radius)} onPick=${pick} />`}
+    <${Loaded} reply=${ofCity} what="the map" steady>
+      ${(own) =>
+        html`<${RestaurantMap}
+          key=${city}
+          points=${(own ?? service).points}
+          items=${items}
+          position=${pointOf(params)}
+          radiusKm=${Number(radius)}
+          onPick=${pick}
+        />`}
     <//>
     ${
       position
         ? html`<div class="row">
-          <${Choice} title="Within" name="radius" value=${radius} none="Any distance" options=${RADII} />
-          <button onClick=${() => change(NOWHERE)}>Clear position</button>
-        </div>`
+            <${Choice} title="Within" name="radius" value=${radius} none="Any distance" options=${RADII} />
+            <button onClick=${() => change(NOWHERE)}>Clear position</button>
+          </div>`
         : html`<p class="note">Tap the map to say where they are. Each dot is a restaurant.</p>`
     }
   <//>`;
@@ -77,9 +85,9 @@ function When({ service, params: { at = "", open } }) {
     ${
       service.has_hours &&
       html`<label class="check wide">
-      <input type="checkbox" checked=${Boolean(open)} onChange=${setOpen} />
-      Only places open ${at ? "then" : "now"}
-    </label>`
+        <input type="checkbox" checked=${Boolean(open)} onChange=${setOpen} />
+        Only places open ${at ? "then" : "now"}
+      </label>`
     }
   `;
 }
@@ -111,8 +119,8 @@ export function FilterChips({ params }) {
   const version = params.version ? [{ name: `Version: ${params.version}`, cleared: { version: "" } }] : [];
   return html`<p class="chips">
     ${[...activeFilters(params), ...version].map(
-      ({ name, cleared }) => html`
-      <button class="on" title="Remove" onClick=${() => change(cleared)}>${name} ×</button>`,
+      ({ name, cleared }) =>
+        html`<button class="on" title="Remove" onClick=${() => change(cleared)}>${name} ×</button>`,
     )}
   </p>`;
 }

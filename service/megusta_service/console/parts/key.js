@@ -19,9 +19,16 @@ export function KeyGate({ children }) {
   return html`<form class="panel key" onSubmit=${submit}>
     <h1>megusta</h1>
     <p class="note">This server has a key. The console keeps it until this tab closes.</p>
-    <label>API key
-      <input name="secret" type="password" required pattern="[ -~]+"
-        title="A key is plain ASCII." ref=${focus} />
+    <label>
+      API key
+      <input
+        name="secret"
+        type="password"
+        required
+        pattern="[ -~]+"
+        title="A key is plain ASCII."
+        ref=${focus}
+      />
     </label>
     <button class="primary">Open</button>
     ${storedKey() !== null && html`<p class="error" role="alert">${REFUSALS[refused]}</p>`}

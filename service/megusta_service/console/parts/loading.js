@@ -37,10 +37,11 @@ export function useReply(request, load) {
   return { data: remembered.get(key) ?? last.data, loading: true };
 }
 
-export const Failed = ({ what, error }) => html`<div class="notice failure" role="alert">
-  <p><b>Could not load ${what}.</b> ${error.message}</p>
-  <button onClick=${reload}>Try again</button>
-</div>`;
+export const Failed = ({ what, error }) =>
+  html`<div class="notice failure" role="alert">
+    <p><b>Could not load ${what}.</b> ${error.message}</p>
+    <button onClick=${reload}>Try again</button>
+  </div>`;
 
 /** Shows a reply through `children`, a function of its data. Unless it is `steady`, old data is dimmed. */
 export function Loaded({ reply: { data, error, loading }, what, steady, children }) {

@@ -118,9 +118,17 @@ export function RestaurantMap({ points, items = [], position, radiusKm, onPick }
   };
   const name = `A map of the restaurants${onPick ? ". A tap or an arrow key chooses a position" : ""}`;
   return html`<div class="map">
-    <canvas ref=${canvas} role=${onPick ? "application" : "img"} aria-label=${name} tabindex=${onPick && 0}
-      onpointerdown=${press} onpointermove=${move} onpointerup=${release} onpointercancel=${release}
-      onKeyDown=${nudge} />
+    <canvas
+      ref=${canvas}
+      role=${onPick ? "application" : "img"}
+      aria-label=${name}
+      tabindex=${onPick && 0}
+      onpointerdown=${press}
+      onpointermove=${move}
+      onpointerup=${release}
+      onpointercancel=${release}
+      onKeyDown=${nudge}
+    />
     <div class="zoom">
       <button aria-label="Zoom in" onClick=${() => zoom(2)}>+</button>
       <button aria-label="Zoom out" onClick=${() => zoom(0.5)}>−</button>

@@ -14,15 +14,17 @@ export function Columns({ title, points, format, about }) {
       <p><strong>${text(shown)}</strong> <span class="note">${shown.name}</span></p>
     </figcaption>
     <p class="note axis"><span>${format(top)}</span></p>
-    <div class="days" role="img" aria-label=${points.map((each) => `${each.name}: ${text(each)}`).join("; ")}
-      onpointerleave=${({ pointerType }) => pointerType === "mouse" && point(null)}>
+    <div
+      class="days"
+      role="img"
+      aria-label=${points.map((each) => `${each.name}: ${text(each)}`).join("; ")}
+      onpointerleave=${({ pointerType }) => pointerType === "mouse" && point(null)}
+    >
       ${points.map(
-        (
-          each,
-          index,
-        ) => html`<div class=${each === shown ? "shown" : ""} onpointerenter=${() => point(index)}>
-        <i style=${{ height: `${(100 * each.value) / (top || 1)}%` }} />
-      </div>`,
+        (each, index) =>
+          html`<div class=${each === shown ? "shown" : ""} onpointerenter=${() => point(index)}>
+            <i style=${{ height: `${(100 * each.value) / (top || 1)}%` }} />
+          </div>`,
       )}
     </div>
     <p class="note axis"><span>${points[0].name}</span><span>${points.at(-1).name}</span></p>
@@ -42,13 +44,13 @@ export function Bars({ title, rows, format, children }) {
     <figcaption><h3>${title}</h3></figcaption>
     <div class="bars">
       ${rows.map(
-        ({ name, mean, low, high }) => html`
-        <span>${name}</span>
-        <span class="track">
-          <i style=${between(0, mean)} />
-          ${low != null && html`<b style=${between(low, high)} />`}
-        </span>
-        <span>${mean === null ? "–" : format(mean)}</span>`,
+        ({ name, mean, low, high }) =>
+          html`<span>${name}</span>
+            <span class="track">
+              <i style=${between(0, mean)} />
+              ${low != null && html`<b style=${between(low, high)} />`}
+            </span>
+            <span>${mean === null ? "–" : format(mean)}</span>`,
       )}
     </div>
     <p class="note">${children}</p>

@@ -36,20 +36,26 @@ export function SearchBox({ service: { searches_words, searches_photos }, params
   return (
     (searches_words || searches_photos) &&
     html`<form class="search" role="search" onSubmit=${submit}>
-    ${photo && html`<${Thumbnail} photo=${photo} />`}
-    ${
-      searches_words &&
-      html`
-      <input name="words" type="search" key=${q} defaultValue=${q} maxlength="300"
-        aria-label="Search in words" placeholder="A name or a dish" />
-      <button class="primary">Search</button>`
-    }
-    ${
-      searches_photos &&
-      html`<label class="button" title="Choose, drop or paste a photo">
-      Photo<input type="file" accept="image/*" aria-label="Search by a photo" onChange=${pick} />
-    </label>`
-    }
-  </form>`
+      ${photo && html`<${Thumbnail} photo=${photo} />`}
+      ${
+        searches_words &&
+        html`<input
+            name="words"
+            type="search"
+            key=${q}
+            defaultValue=${q}
+            maxlength="300"
+            aria-label="Search in words"
+            placeholder="A name or a dish"
+          />
+          <button class="primary">Search</button>`
+      }
+      ${
+        searches_photos &&
+        html`<label class="button" title="Choose, drop or paste a photo">
+          Photo<input type="file" accept="image/*" aria-label="Search by a photo" onChange=${pick} />
+        </label>`
+      }
+    </form>`
   );
 }

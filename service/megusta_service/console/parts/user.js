@@ -27,18 +27,26 @@ export function UserPanel({ service, params }) {
   };
   return html`<section class="panel fields" aria-label="Who is hungry?">
     <form class="row" onSubmit=${submit}>
-      <label>User id
-        <input name="user" key=${user} defaultValue=${user} list="user-ids" autocomplete="off"
-        placeholder="A newcomer" />
+      <label>
+        User id
+        <input
+          name="user"
+          key=${user}
+          defaultValue=${user}
+          list="user-ids"
+          autocomplete="off"
+          placeholder="A newcomer"
+        />
       </label>
       <button>Show</button>
     </form>
     <datalist id="user-ids">${service.user_ids.map((id) => html`<option value=${id} />`)}</datalist>
     <p class="chips">
       ${["", ...service.user_ids.slice(0, SAMPLE_USERS)].map(
-        (id) => html`
-        <button aria-pressed=${id === user} title=${id}
-          onClick=${() => choose(id, params)}>${id || "Newcomer"}</button>`,
+        (id) =>
+          html`<button aria-pressed=${id === user} title=${id} onClick=${() => choose(id, params)}>
+            ${id || "Newcomer"}
+          </button>`,
       )}
     </p>
     ${user ? html`<${UserRecord} key=${user} params=${params} />` : html`<${Tried} params=${params} />`}
@@ -52,12 +60,12 @@ function UserRecord({ params }) {
     <${Tried} params=${params}>
       ${!record.loading && !record.error && html`<${Save} params=${params} reviews=${reviews} />`}
     <//>
-    <${Loaded} reply=${record} what="their reviews">${(held) =>
-      held &&
-      html`
-      <${Preferences} ...${held.preferences} />
-      <${Saved} user_id=${held.user_id} events=${held.events} />
-      <${Reviews} reviews=${reviews} />`}
+    <${Loaded} reply=${record} what="their reviews">
+      ${(held) =>
+        held &&
+        html`<${Preferences} ...${held.preferences} />
+          <${Saved} user_id=${held.user_id} events=${held.events} />
+          <${Reviews} reviews=${reviews} />`}
     <//>
   `;
 }
@@ -67,18 +75,24 @@ function Tried({ params, children }) {
   return (
     tried.length > 0 &&
     html`<div class="tried">
-    <h3>Tried, and not stored</h3>
-    <ul class="lines">
-      ${tried.map(
-        ([id, rating]) => html`<li key=${id}>
-        <${LinkById} restaurant_id=${id} /><span>${stars(rating)}</span>
-        <button aria-label="Take back this rating" title="Take back"
-          onClick=${() => change(withRating(params, id, null))}>×</button>
-      </li>`,
-      )}
-    </ul>
-    <div class="actions">${children}<button onClick=${() => change({ rated: "" })}>Clear</button></div>
-  </div>`
+      <h3>Tried, and not stored</h3>
+      <ul class="lines">
+        ${tried.map(
+          ([id, rating]) =>
+            html`<li key=${id}>
+              <${LinkById} restaurant_id=${id} /><span>${stars(rating)}</span>
+              <button
+                aria-label="Take back this rating"
+                title="Take back"
+                onClick=${() => change(withRating(params, id, null))}
+              >
+                ×
+              </button>
+            </li>`,
+        )}
+      </ul>
+      <div class="actions">${children}<button onClick=${() => change({ rated: "" })}>Clear</button></div>
+    </div>`
   );
 }
 
@@ -96,17 +110,25 @@ function Save({ params, reviews }) {
     change({ rated: "" }, { replace: true });
   };
   const replaced = (id) => reviews.find((review) => review.restaurant_id === id && review.rating !== null);
-  return html`<${Write} key=${params.rated} opener="Save as real" title="Save as ${user_id}'s own reviews?"
-    confirm="Save ${counted(tried.length, "review")}" write=${write}>
-    <p>They will change this user's real lists, and the next training will learn from them.
-      You can take them back here.</p>
+  return html`<${Write}
+    key=${params.rated}
+    opener="Save as real"
+    title="Save as ${user_id}'s own reviews?"
+    confirm="Save ${counted(tried.length, "review")}"
+    write=${write}
+  >
+    <p>
+      They will change this user's real lists, and the next training will learn from them. You can take them
+      back here.
+    </p>
     <ul class="lines">
       ${tried.map(
-        ([id, rating]) => html`<li key=${id}>
-        <${LinkById} restaurant_id=${id} />
-        ${replaced(id) && html`<span class="tag bad">replaces their ${stars(replaced(id).rating)}</span>`}
-        <span>${stars(rating)}</span>
-      </li>`,
+        ([id, rating]) =>
+          html`<li key=${id}>
+            <${LinkById} restaurant_id=${id} />
+            ${replaced(id) && html`<span class="tag bad">replaces their ${stars(replaced(id).rating)}</span>`}
+            <span>${stars(rating)}</span>
+          </li>`,
       )}
     </ul>
   <//>`;
@@ -117,19 +139,26 @@ function Saved({ user_id, events }) {
   return (
     saved.length > 0 &&
     html`<div class="saved">
-    <h3>Saved from the console</h3>
-    <ul class="lines">
-      ${saved.map(
-        ({ restaurant_id, rating, event_id }) => html`<li key=${event_id}>
-        <${LinkById} restaurant_id=${restaurant_id} /><span>${stars(rating)}</span>
-        <${Write} opener="Take back" title="Take back this rating?" confirm="Take it back"
-          write=${() => sendEvents([{ user_id, restaurant_id, rating, event_id, status: "cancelled" }])}>
-          <p>It stops counting at once. Any earlier review of this restaurant by ${user_id} counts again.</p>
-        <//>
-      </li>`,
-      )}
-    </ul>
-  </div>`
+      <h3>Saved from the console</h3>
+      <ul class="lines">
+        ${saved.map(
+          ({ restaurant_id, rating, event_id }) =>
+            html`<li key=${event_id}>
+              <${LinkById} restaurant_id=${restaurant_id} /><span>${stars(rating)}</span>
+              <${Write}
+                opener="Take back"
+                title="Take back this rating?"
+                confirm="Take it back"
+                write=${() => sendEvents([{ user_id, restaurant_id, rating, event_id, status: "cancelled" }])}
+              >
+                <p>
+                  It stops counting at once. Any earlier review of this restaurant by ${user_id} counts again.
+                </p>
+              <//>
+            </li>`,
+        )}
+      </ul>
+    </div>`
   );
 }
 
@@ -148,15 +177,17 @@ function Reviews({ reviews }) {
         .slice(-count)
         .reverse()
         .map(
-          (review) => html`<li key=${review.restaurant_id}>
-        <${RestaurantLink} item=${review} /><span>${stars(review.rating)}</span>
-      </li>`,
+          (review) =>
+            html`<li key=${review.restaurant_id}>
+              <${RestaurantLink} item=${review} /><span>${stars(review.rating)}</span>
+            </li>`,
         )}
     </ul>
     ${
       count < reviews.length &&
-      html`
-      <button onClick=${() => setCount(Infinity)}>Show the other ${number(reviews.length - count)}</button>`
+      html`<button onClick=${() => setCount(Infinity)}>
+        Show the other ${number(reviews.length - count)}
+      </button>`
     }
   </details>`;
 }

@@ -38,8 +38,8 @@ function Dialog({ title, confirm, write, token, onClose, children }) {
       ${
         error &&
         html`<p class="error" role="alert">
-        ${error.status === 0 ? "It may not have been saved." : "It was not saved."} ${error.message}
-      </p>`
+          ${error.status === 0 ? "It may not have been saved." : "It was not saved."} ${error.message}
+        </p>`
       }
       <div class="actions">
         <button type="button" onClick=${(event) => event.target.closest("dialog").close()}>Cancel</button>

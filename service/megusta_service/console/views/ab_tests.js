@@ -36,26 +36,33 @@ export function AbTests({ service }) {
       <h1>A/B tests</h1>
       ${
         canStart &&
-        html`<${NewTest} current=${service.version} versions=${others}
-        taken=${tests.data.items.map(({ name }) => name)} />`
+        html`<${NewTest}
+          current=${service.version}
+          versions=${others}
+          taken=${tests.data.items.map(({ name }) => name)}
+        />`
       }
     </div>
-    <${Loaded} reply=${tests} what="the A/B tests">${({ items }) => html`<div class="stack">
-      ${
-        !items.length &&
-        html`<p class="panel">
-        There has been no test. One gives another version to a share of the users, and counts what they order.
-        ${!others.length && html` It needs a second version, from <code>megusta train --no-promote</code>.`}
-      </p>`
-      }
-      ${items.slice(0, count).map(({ name }) => html`<${Test} key=${name} name=${name} />`)}
-      ${
-        count < items.length &&
-        html`<div class="more">
-        <button onClick=${() => setCount(count + TESTS_AT_FIRST)}>Show older tests</button>
-      </div>`
-      }
-    </div>`}<//>
+    <${Loaded} reply=${tests} what="the A/B tests">
+      ${({ items }) =>
+        html`<div class="stack">
+          ${
+            !items.length &&
+            html`<p class="panel">
+              There has been no test. One gives another version to a share of the users, and counts what they
+              order.
+              ${!others.length && html` It needs a second version, from <code>megusta train --no-promote</code>.`}
+            </p>`
+          }
+          ${items.slice(0, count).map(({ name }) => html`<${Test} key=${name} name=${name} />`)}
+          ${
+            count < items.length &&
+            html`<div class="more">
+              <button onClick=${() => setCount(count + TESTS_AT_FIRST)}>Show older tests</button>
+            </div>`
+          }
+        </div>`}<//
+    >
   </section>`;
 }
 
@@ -84,16 +91,16 @@ function Result({ name, version, share, started, stopped, arms, difference, outc
       ${
         !stopped &&
         html`<${Write} opener="Stop" title="Stop the test “${name}”?" confirm="Stop it" write=${stop}>
-        <p>Everyone gets the current version again. The result is kept, but the test cannot go on.</p>
-      <//>`
+          <p>Everyone gets the current version again. The result is kept, but the test cannot go on.</p>
+        <//>`
       }
     </div>
     ${warnings.map((warning) => html`<p class="notice">${warning}</p>`)}
     <p>${OUTCOMES[outcome].says} ${arms.map(tally).join(" ")}</p>
     <div class="plots">
       ${Object.entries(MEASURES).map(
-        ([field, measure]) => html`
-        <${Measure} ...${measure} arms=${arms} field=${field} difference=${difference[field]} />`,
+        ([field, measure]) =>
+          html`<${Measure} ...${measure} arms=${arms} field=${field} difference=${difference[field]} />`,
       )}
     </div>
     <p class="note">Lines and ranges are 95% intervals, which hold however often you look.</p>
@@ -116,18 +123,28 @@ function NewTest({ current, versions, taken }) {
     if (taken.includes(name.trim())) throw new Failure(409, "A test has that name already. Choose another.");
     await ask("ab-tests/-", { method: "PUT", query: { name }, json: { version, share: share / 100 } });
   };
-  return html`<${Write} opener="Start a test" primary title="Test a version against ${current}"
-    confirm="Start the test" write=${write}>
+  return html`<${Write}
+    opener="Start a test"
+    primary
+    title="Test a version against ${current}"
+    confirm="Start the test"
+    write=${write}
+  >
     <div class="pairs">
       <label class="wide">Name<input name="name" required maxlength="100" /></label>
-      <label>Version
-        <select name="version">${versions.map(({ name }) => html`<option>${name}</option>`)}</select>
+      <label>
+        Version
+        <select name="version">
+          ${versions.map(({ name }) => html`<option>${name}</option>`)}
+        </select>
       </label>
-      <label>Per cent of users
+      <label>
+        Per cent of users
         <input name="share" type="number" required min="1" max="99" defaultValue="50" />
       </label>
     </div>
-    <p class="note">That share of your real users gets its lists from now on,
-      and each user always gets the same version.</p>
+    <p class="note">
+      That share of your real users gets its lists from now on, and each user always gets the same version.
+    </p>
   <//>`;
 }

@@ -18,8 +18,10 @@ export function Compare({ service, params }) {
   if (service.versions.length < 2) {
     return html`<div class="panel empty">
       <h1>There is only one version</h1>
-      <p>Train another with <code>megusta train --no-promote</code>, and
-        its lists will stand here beside those of ${service.version}.</p>
+      <p>
+        Train another with <code>megusta train --no-promote</code>, and its lists will stand here beside those
+        of ${service.version}.
+      </p>
     </div>`;
   }
   const left = params.left ?? service.version;
@@ -50,8 +52,7 @@ function Lists({ service, params, versions }) {
     const longest = Math.max(left.items.length, right.items.length);
     if (!longest) return html`<${EmptyList} params=${{ ...params, version: left.version }} />`;
     const shared = left.items.filter((item) => positionIn(right, item) >= 0).length;
-    return html`
-      <p class="note">In both lists: ${shared} of ${counted(longest, "restaurant")}.</p>
+    return html`<p class="note">In both lists: ${shared} of ${counted(longest, "restaurant")}.</p>
       <div class="sides">
         <${Side} list=${left} other=${right} service=${service} />
         <${Side} list=${right} other=${left} service=${service} />
@@ -74,5 +75,7 @@ function Side({ list, other, service }) {
       </p>
     </li>`;
   };
-  return html`<ol class="panel side" aria-label="The list of ${list.version}">${list.items.map(row)}</ol>`;
+  return html`<ol class="panel side" aria-label="The list of ${list.version}">
+    ${list.items.map(row)}
+  </ol>`;
 }

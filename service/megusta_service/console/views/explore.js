@@ -55,8 +55,13 @@ export function Explore({ service, params, photo }) {
       <${Filters} service=${service} params=${params} items=${list.data?.items}>
         ${
           others.length > 0 &&
-          html`<${Choice} title="Version" name="version" value=${params.version}
-          none="${service.version}, current" options=${others.map(versionOption)} />`
+          html`<${Choice}
+            title="Version"
+            name="version"
+            value=${params.version}
+            none="${service.version}, current"
+            options=${others.map(versionOption)}
+          />`
         }
       <//>
     </aside>
@@ -66,8 +71,7 @@ export function Explore({ service, params, photo }) {
         ${
           hasVisits &&
           !isSearch(params) &&
-          html`
-          <${Segments} title="Which restaurants" name="show" value=${params.show} options=${SCOPES} />`
+          html`<${Segments} title="Which restaurants" name="show" value=${params.show} options=${SCOPES} />`
         }
       </div>
       <p class="note">${adviceOn(params)}</p>
@@ -83,7 +87,11 @@ export function Explore({ service, params, photo }) {
 function withNews(items, before) {
   return items.map((item, position) => {
     const was = before.findIndex(({ restaurant_id }) => restaurant_id === item.restaurant_id);
-    return { ...item, news: was < 0 ? "▲ just in" : was > position + 1 && `▲ up ${was - position}` };
+    return {
+      ...item,
+      news:
+        was < 0 ? position < items.length - 1 && "▲ just in" : was > position + 1 && `▲ up ${was - position}`,
+    };
   });
 }
 
@@ -105,8 +113,12 @@ function List({ service, list, params, photo }) {
       change({ ...withRating(params, item.restaurant_id, rating), pages: params.pages });
       setLast(rating === null ? null : { item, position, rating, before: list, address: location.hash });
     };
-    return html`<${Stars} item=${item} service=${service}
-      rating=${tried.get(item.restaurant_id)} onRate=${rate} />`;
+    return html`<${Stars}
+      item=${item}
+      service=${service}
+      rating=${tried.get(item.restaurant_id)}
+      onRate=${rate}
+    />`;
   };
   const more = () => change({ pages: list.pages.length + 1 }, { replace: true });
   const items = rated ? withNews(list.items, rated.before.items) : list.items;
@@ -114,8 +126,7 @@ function List({ service, list, params, photo }) {
     ${
       params.user &&
       !list.personalized &&
-      html`
-      <p class="notice">Nothing is known of this user, so they get a stranger's list.</p>`
+      html`<p class="notice">Nothing is known of this user, so they get a stranger's list.</p>`
     }
     <${Cards} items=${items} service=${service} version=${params.version} footer=${stars} />
     <div class="more">
@@ -127,9 +138,11 @@ function List({ service, list, params, photo }) {
     ${
       rated &&
       html`<p class="toast" role="status">
-      <span>Trying ${number(rated.rating, 2)} ★ for ${nameOf(rated.item)}</span>
-      <button onClick=${() => change({ rated: rated.before.params.rated, pages: params.pages })}>Undo</button>
-    </p>`
+        <span>Trying ${number(rated.rating, 2)} ★ for ${nameOf(rated.item)}</span>
+        <button onClick=${() => change({ rated: rated.before.params.rated, pages: params.pages })}>
+          Undo
+        </button>
+      </p>`
     }
   </div>`;
 }

@@ -52,8 +52,10 @@ function Rates({ days }) {
   if (!days.some(({ lists }) => lists)) {
     return html`<div class="panel empty">
       <h3>No lists were given in these days</h3>
-      <p>Rates appear once your app asks for recommendations and sends back clicks and orders.
-        What you try here is not counted.</p>
+      <p>
+        Rates appear once your app asks for recommendations and sends back clicks and orders. What you try
+        here is not counted.
+      </p>
     </div>`;
   }
   const points = (field) => days.map((day) => ({ name: shortDate(day.date), value: day[field] }));
@@ -80,8 +82,11 @@ function Health({ version, model_age_seconds, calibration_ratings: ratings, ...s
     ${figures.map(
       ([title, value, about]) =>
         value &&
-        html`
-      <div><dt>${title}</dt><dd>${value}</dd><dd class="note">${about}</dd></div>`,
+        html`<div>
+          <dt>${title}</dt>
+          <dd>${value}</dd>
+          <dd class="note">${about}</dd>
+        </div>`,
     )}
   </dl>`;
 }

@@ -23,26 +23,29 @@ export const Restaurant = ({ service, params: { id = "", user } }) =>
 
 function Page({ service, id, user }) {
   const similar = useAbout(id, "/similar", { user_id: user, limit: MOST_SIMILAR, preview: true });
-  return html`<${Loaded} reply=${useAbout(id, "")} what="the restaurant">${(restaurant) => html`
-    <div class="stack">
-      <div class="columns">
-        <div class="stack">
-          <${Facts} restaurant=${restaurant} service=${service} user=${user} />
-          <section class="panel fields">
-            <h2>Rules</h2>
-            <${RuleList} service=${service} restaurant=${restaurant} />
-          </section>
+  return html`<${Loaded} reply=${useAbout(id, "")} what="the restaurant">
+    ${(restaurant) =>
+      html`<div class="stack">
+        <div class="columns">
+          <div class="stack">
+            <${Facts} restaurant=${restaurant} service=${service} user=${user} />
+            <section class="panel fields">
+              <h2>Rules</h2>
+              <${RuleList} service=${service} restaurant=${restaurant} />
+            </section>
+          </div>
+          <${Audience} id=${id} />
+          ${
+            restaurant.latitude != null &&
+            html`<${RestaurantMap}
+              points=${service.points}
+              items=${similar.data?.items}
+              position=${[restaurant.latitude, restaurant.longitude]}
+            />`
+          }
         </div>
-        <${Audience} id=${id} />
-        ${
-          restaurant.latitude != null &&
-          html`
-          <${RestaurantMap} points=${service.points} items=${similar.data?.items}
-            position=${[restaurant.latitude, restaurant.longitude]} />`
-        }
-      </div>
-      <${Similar} similar=${similar} service=${service} />
-    </div>`}
+        <${Similar} similar=${similar} service=${service} />
+      </div>`}
   <//>`;
 }
 
@@ -56,11 +59,19 @@ function Facts({ restaurant, service, user }) {
     Id: restaurant_id,
   };
   return html`<section class="panel fields">
-    <div><h1>${nameOf(restaurant)}</h1><p class="note">${kindOf(restaurant)}</p></div>
+    <div>
+      <h1>${nameOf(restaurant)}</h1>
+      <p class="note">${kindOf(restaurant)}</p>
+    </div>
     ${restaurant.closed && html`<p class="notice failure">It is closed, and so in no list or search.</p>`}
     ${restaurant.description && html`<p>${restaurant.description}</p>`}
     <dl class="facts">
-      ${Object.entries(facts).map(([name, text]) => text && html`<dt>${name}</dt><dd>${text}</dd>`)}
+      ${Object.entries(facts).map(
+        ([name, text]) =>
+          text &&
+          html`<dt>${name}</dt>
+            <dd>${text}</dd>`,
+      )}
     </dl>
     ${restaurant.photo_id && html`<${Gallery} id=${restaurant_id} user=${user} />`}
     <div><${Closing} restaurant=${restaurant} /></div>
@@ -69,10 +80,11 @@ function Facts({ restaurant, service, user }) {
 
 function Gallery({ id, user }) {
   const photos = useAbout(id, "/photos", { user_id: user });
-  return html`<${Loaded} reply=${photos} what="its photos">${({ items }) => html`
-    <div class="gallery">
-      ${items.slice(0, MOST_PHOTOS).map((photo) => html`<${Photo} key=${photo.photo_id} ...${photo} />`)}
-    </div>`}
+  return html`<${Loaded} reply=${photos} what="its photos">
+    ${({ items }) =>
+      html`<div class="gallery">
+        ${items.slice(0, MOST_PHOTOS).map((photo) => html`<${Photo} key=${photo.photo_id} ...${photo} />`)}
+      </div>`}
   <//>`;
 }
 
@@ -82,8 +94,12 @@ function Closing({ restaurant }) {
     ? ["Reopen", "Reopen", "It returns to everyone's lists at once."]
     : ["Mark as closed", "Close", "It leaves everyone's lists at once. You can reopen it here."];
   const write = () => askRestaurant(restaurant_id, "", { method: "PATCH", json: { closed: !closed } });
-  return html`<${Write} opener=${opener} title="${verb} ${nameOf(restaurant)}?"
-    confirm="${verb} it" write=${write}>
+  return html`<${Write}
+    opener=${opener}
+    title="${verb} ${nameOf(restaurant)}?"
+    confirm="${verb} it"
+    write=${write}
+  >
     <p>${effect}</p>
   <//>`;
 }
@@ -91,20 +107,21 @@ function Closing({ restaurant }) {
 function Audience({ id }) {
   return html`<section class="panel fields" aria-label="Likely new customers">
     <h2>Likely new customers</h2>
-    <p class="note">They have not been here, and are the likeliest to come and like it.
-      Choose one to see their list.</p>
-    <${Loaded} reply=${useAbout(id, "/audience", { limit: AUDIENCE })} what="the audience">${({
-      users,
-    }) => html`
-      <ol class="lines">
-        ${users.map(
-          ({ user_id, score }) => html`<li>
-          <a href=${linkTo("", { user: user_id, rated: "" })}>${user_id}</a>
-          ${score != null && html`<span>${chance(score)}</span>`}
-        </li>`,
-        )}
-      </ol>
-      ${!users.length && html`<p>Nobody was found.</p>`}`}
+    <p class="note">
+      They have not been here, and are the likeliest to come and like it. Choose one to see their list.
+    </p>
+    <${Loaded} reply=${useAbout(id, "/audience", { limit: AUDIENCE })} what="the audience">
+      ${({ users }) =>
+        html`<ol class="lines">
+            ${users.map(
+              ({ user_id, score }) =>
+                html`<li>
+                  <a href=${linkTo("", { user: user_id, rated: "" })}>${user_id}</a>
+                  ${score != null && html`<span>${chance(score)}</span>`}
+                </li>`,
+            )}
+          </ol>
+          ${!users.length && html`<p>Nobody was found.</p>`}`}
     <//>
   </section>`;
 }
@@ -112,8 +129,9 @@ function Audience({ id }) {
 function Similar({ similar, service }) {
   return html`<section class="fields">
     <h2>Similar restaurants</h2>
-    <${Loaded} reply=${similar} what="similar restaurants">${({ items }) =>
-      items.length ? html`<${Cards} items=${items} service=${service} />` : html`<p>There are none.</p>`}
+    <${Loaded} reply=${similar} what="similar restaurants">
+      ${({ items }) =>
+        items.length ? html`<${Cards} items=${items} service=${service} />` : html`<p>There are none.</p>`}
     <//>
   </section>`;
 }

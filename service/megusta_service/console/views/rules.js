@@ -1,6 +1,6 @@
 // Lists, adds and deletes the rules that pin, boost and block restaurants.
 
-import { linkTo } from "../address.js";
+import { withoutEmpty } from "../address.js";
 import { ask, Failure } from "../api.js";
 import { html, useState } from "../html.js";
 import { LinkById } from "../parts/cards.js";
@@ -20,37 +20,42 @@ function describe({ action, position, factor, city, from, until }) {
   return joined([effect, city && `in lists for ${city}`, from && `from ${from}`, until && `until ${until}`]);
 }
 
-export const Rules = ({ service }) => html`<section class="stack narrow">
-  <div>
-    <h1>Rules</h1>
-    <p class="note">A rule pins, boosts or blocks restaurants in everyone's lists.
-      To add one, <a href=${linkTo("")}>find the restaurant</a> and open its page.</p>
-  </div>
-  <div class="panel"><${RuleList} service=${service} /></div>
-</section>`;
+export const Rules = ({ service }) =>
+  html`<section class="stack narrow">
+    <div>
+      <h1>Rules</h1>
+      <p class="note">
+        A rule pins, boosts or blocks restaurants in everyone's lists. Add one on a restaurant's page.
+      </p>
+    </div>
+    <div class="panel"><${RuleList} service=${service} /></div>
+  </section>`;
 
 /** Lists every rule, or else those of one `restaurant`, with a way to add another. */
 export function RuleList({ service, restaurant }) {
   const rules = useReply(["rules"], (signal) => ask("rules", { signal }));
-  return html`<${Loaded} reply=${rules} what="the rules">${({ items }) => {
-    const shown = items.filter(
-      ({ restaurant_ids }) => !restaurant || restaurant_ids.includes(restaurant.restaurant_id),
-    );
-    return html`<div class="fields">
-      ${
-        !shown.length &&
-        html`
-        <p>${restaurant ? "No rule pins, boosts or blocks it." : "There are no rules."}</p>`
-      }
-      <ul class="rules">${shown.map((rule) => html`<${Rule} key=${rule.name} rule=${rule} />`)}</ul>
-      ${
-        restaurant &&
-        html`<div>
-        <${NewRule} service=${service} restaurant=${restaurant} taken=${items.map(({ name }) => name)} />
-      </div>`
-      }
-    </div>`;
-  }}<//>`;
+  return html`<${Loaded} reply=${rules} what="the rules">
+    ${({ items }) => {
+      const shown = items.filter(
+        ({ restaurant_ids }) => !restaurant || restaurant_ids.includes(restaurant.restaurant_id),
+      );
+      return html`<div class="fields">
+        ${
+          !shown.length &&
+          html`<p>${restaurant ? "No rule pins, boosts or blocks it." : "There are no rules."}</p>`
+        }
+        <ul class="rules">
+          ${shown.map((rule) => html`<${Rule} key=${rule.name} rule=${rule} />`)}
+        </ul>
+        ${
+          restaurant &&
+          html`<div>
+            <${NewRule} service=${service} restaurant=${restaurant} taken=${items.map(({ name }) => name)} />
+          </div>`
+        }
+      </div>`;
+    }}
+  <//>`;
 }
 
 function Rule({ rule }) {
@@ -62,15 +67,19 @@ function Rule({ rule }) {
       </h3>
       <p class="note">${describe(rule)}</p>
       <p>
-        ${ids.slice(0, MOST_NAMED).map(
-          (id, index) => html`
-          ${index > 0 && ", "}<${LinkById} key=${id} restaurant_id=${id} />`,
-        )}
+        ${ids
+          .slice(0, MOST_NAMED)
+          .map((id, index) => html`${index > 0 && ", "}<${LinkById} key=${id} restaurant_id=${id} />`)}
         ${ids.length > MOST_NAMED && ` and ${number(ids.length - MOST_NAMED)} more`}
       </p>
     </div>
-    <${Write} opener="Delete" name="Delete ${name}" title="Delete the rule “${name}”?" confirm="Delete it"
-      write=${() => ask("rules/-", { method: "DELETE", query: { name } })}>
+    <${Write}
+      opener="Delete"
+      name="Delete ${name}"
+      title="Delete the rule “${name}”?"
+      confirm="Delete it"
+      write=${() => ask("rules/-", { method: "DELETE", query: { name } })}
+    >
       <p>It ends at once${ids.length > 1 && `, for all ${number(ids.length)} of its restaurants`}.</p>
     <//>
   </li>`;
@@ -79,53 +88,62 @@ function Rule({ rule }) {
 function NewRule({ service, restaurant, taken }) {
   const write = async ({ name, position, factor, ...fields }) => {
     if (taken.includes(name.trim())) throw new Failure(409, "A rule has that name already. Choose another.");
-    const given = Object.entries({ ...fields, position: Number(position), factor: Number(factor) }).filter(
-      ([, value]) => value,
-    );
-    const json = { ...Object.fromEntries(given), restaurant_ids: [restaurant.restaurant_id] };
+    const given = withoutEmpty({ ...fields, position: Number(position), factor: Number(factor) });
+    const json = { ...given, restaurant_ids: [restaurant.restaurant_id] };
     await ask("rules/-", { method: "PUT", query: { name }, json });
   };
-  return html`<${Write} opener="Add a rule" primary title="A rule for ${nameOf(restaurant)}"
-    confirm="Add the rule" write=${write}>
+  return html`<${Write}
+    opener="Add a rule"
+    primary
+    title="A rule for ${nameOf(restaurant)}"
+    confirm="Add the rule"
+    write=${write}
+  >
     <${RuleFields} cities=${service.cities} />
-    <p class="note">It holds in everyone's real lists.
-      Dates are in UTC, and without them it holds from now on.</p>
+    <p class="note">
+      It holds in everyone's real lists. Dates are in UTC, and without them it holds from now on.
+    </p>
   <//>`;
 }
 
 function RuleFields({ cities }) {
   const [action, setAction] = useState("boost");
   return html`<div class="pairs">
-    <label class="wide">Name
+    <label class="wide">
+      Name
       <input name="name" required maxlength="100" placeholder="Such as spring-campaign" />
     </label>
-    <label class="wide">Action
+    <label class="wide">
+      Action
       <select name="action" onChange=${(event) => setAction(event.target.value)}>
         ${Object.entries(ACTIONS).map(([value, text]) => html`<option value=${value}>${text}</option>`)}
       </select>
     </label>
     ${
       action === "pin" &&
-      html`<label class="wide">Place in the list
-      <input name="position" type="number" required min="1" max="1000" defaultValue="1" />
-    </label>`
+      html`<label class="wide">
+        Place in the list
+        <input name="position" type="number" required min="1" max="1000" defaultValue="1" />
+      </label>`
     }
     ${
       action === "boost" &&
-      html`<label class="wide">Times as relevant
-      <input name="factor" type="number" required min="0.01" step="any" defaultValue="2" />
-    </label>`
+      html`<label class="wide">
+        Times as relevant
+        <input name="factor" type="number" required min="0.01" step="any" defaultValue="2" />
+      </label>`
     }
     <label>From<input name="from" type="date" /></label>
     <label>Until<input name="until" type="date" /></label>
     ${
       cities.length > 1 &&
-      html`<label class="wide">Only in lists that ask for
-      <select name="city">
-        <option value="">Any city, or none</option>
-        ${cities.toSorted().map((city) => html`<option>${city}</option>`)}
-      </select>
-    </label>`
+      html`<label class="wide">
+        Only in lists that ask for
+        <select name="city">
+          <option value="">Any city, or none</option>
+          ${cities.toSorted().map((city) => html`<option>${city}</option>`)}
+        </select>
+      </label>`
     }
   </div>`;
 }

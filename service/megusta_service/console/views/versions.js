@@ -20,13 +20,16 @@ export function Versions({ service }) {
   return html`<section class="stack narrow">
     <div>
       <h1>Versions</h1>
-      <p class="note">Each training makes one. Its figures are on its own held-out reviews,
-        and higher is better. The report explains them.</p>
+      <p class="note">
+        Each training makes one. Its figures are on its own held-out reviews, and higher is better. The report
+        explains them.
+      </p>
     </div>
-    <${Loaded} reply=${versions} what="the versions">${({ items }) => html`
-      <ul class="stack">
-        ${items.map((version) => html`<${Version} key=${version.name} ...${version} service=${service} />`)}
-      </ul>`}
+    <${Loaded} reply=${versions} what="the versions">
+      ${({ items }) =>
+        html`<ul class="stack">
+          ${items.map((version) => html`<${Version} key=${version.name} ...${version} service=${service} />`)}
+        </ul>`}
     <//>
   </section>`;
 }
@@ -41,39 +44,48 @@ function Version({ name, state, created, has_report, facts, service }) {
     <div class="heading">
       <h2>
         ${name} <span class=${state === "current" ? "tag good state" : "tag state"}>${state}</span>
-        ${recommendation && html` <span class=${DECISIONS[recommendation]}>report: ${recommendation}</span>`}
+        ${recommendation && html`<span class=${DECISIONS[recommendation]}>report: ${recommendation}</span>`}
       </h2>
       <p class="actions">
         ${
           isComparable &&
-          html`
-          <a class="button" href=${linkTo("compare", { right: name })}>Compare with ${service.version}</a>`
+          html`<a class="button" href=${linkTo("compare", { right: name })}>
+            Compare with ${service.version}
+          </a>`
         }
         ${
           has_report &&
-          html`<a class="button" href="console/report.html?${new URLSearchParams({ version: name })}"
-          aria-label="Report on ${name}">Report</a>`
+          html`<a
+            class="button"
+            href="console/report.html?${new URLSearchParams({ version: name })}"
+            aria-label="Report on ${name}"
+          >
+            Report
+          </a>`
         }
       </p>
     </div>
     <p class="note">${joined([created && moment(created), ...sizes])}</p>
     ${
       refusals
-        ? html`<p class="notice failure"><span><b>The gate refused it.</b> ${refusals}</span></p>`
+        ? html`<p class="notice failure">
+            <span><b>The gate refused it.</b> ${refusals}</span>
+          </p>`
         : verdict && html`<p>${verdict}.</p>`
     }
     <dl class="figures">
       ${Object.entries(FIGURES).map(
         ([key, title]) =>
           key in validation &&
-          html`
-        <div><dt>${title}</dt><dd>${validation[key].toFixed(3)}</dd></div>`,
+          html`<div>
+            <dt>${title}</dt>
+            <dd>${validation[key].toFixed(3)}</dd>
+          </div>`,
       )}
     </dl>
     ${
       state === "staged" &&
-      html`
-      <p class="note">To serve it to everyone: <code>megusta promote ${name}</code></p>`
+      html`<p class="note">To serve it to everyone: <code>megusta promote ${name}</code></p>`
     }
   </li>`;
 }
