@@ -147,6 +147,8 @@ def test_the_report_shows_returns_and_first_visits_each_beside_its_baseline(repo
         == outcomes(report)["first_visit_ndcg10", "popular"]
         == "better"
     )
+    first_visits = {row.name: row.first_visit_ndcg10 for row in report.next_visit}
+    assert min(first_visits["ALS"], first_visits["sparse EASE"]) > first_visits["popular"]
     assert report.protocol.replayed_returns > report.protocol.replayed_first_visits > 50
     assert "<h2>The next visit</h2>" in (folder / "home" / "versions" / "v1" / "report.html").read_text()
 

@@ -358,7 +358,10 @@ def test_controls_for_facts_that_the_catalogue_lacks_are_hidden(open_console, ow
     assert summary["centre"] == pytest.approx(
         restaurants[["latitude", "longitude"]].median().tolist(), abs=1e-3
     )
-    assert len(summary["points"]) == len(restaurants) and not client.ok("GET", "/v1/catalogue?city=Nowhere")["points"]
+    assert (
+        len(summary["points"]) == len(restaurants)
+        and not client.ok("GET", "/v1/catalogue?city=Nowhere")["points"]
+    )
     page, controls = open_console(server), ("Price", "When", "A map of the restaurants")
     for name in controls:
         expect(page.get_by_label(name)).to_be_visible()

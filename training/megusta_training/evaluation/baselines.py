@@ -45,7 +45,7 @@ class Baseline:
     about: str  # a format string, with a field for each setting
     fit: Callable[..., Fit]
     grid: Sequence[dict[str, Any]] = ({},)
-    is_replayed: bool = False  # whether its score for a stranger is also ranked before each first visit
+    is_replayed: bool = False  # whether it also makes a list before each first visit
 
     def predict(self, test: TestSet, validation: TestSet | None = None) -> Predictions:
         """Predicts with the settings that have the best NDCG on `validation`, or else with the first."""
@@ -57,7 +57,9 @@ class Baseline:
         predictions = Predictions(
             self.name, "baseline", self.about.format(**settings), top_lists(test, scorer, base_score)
         )
-        return next_visit.with_ranks_by(predictions, test, base_score) if self.is_replayed else predictions
+        if self.is_replayed:
+            return next_visit.with_ranks_by(predictions, test, scorer, base_score)
+        return predictions
 
     def _validation_ndcg(self, test: TestSet, settings: dict[str, Any]) -> float:
         lists = top_lists(test, *self.fit(test.interactions, **settings))
@@ -212,6 +214,7 @@ ALS = Baseline(
         for factors in (8, 32)
         for regularization, alpha in ((10, 3), (30, 10), (100, 10))
     ],
+    is_replayed=True,
 )
 EASE = Baseline(
     "EASE",
@@ -224,6 +227,7 @@ SPARSE_EASE = Baseline(
     "a linear model of shared diners, with {links} weights for each place",
     sparse_ease,
     [{"links": LINKS, "ridge": EASE_RIDGE}],
+    is_replayed=True,
 )
 CHEAP = (POPULAR, TRENDING, BEST_RATED, RANDOM, SPARSE_EASE)  # the short report's
 EVERY = (*CHEAP, ALS, EASE)

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Mask, Rows, padded
+from megusta_recommender.core.linalg import top_k
 from megusta_recommender.core.query import Query
 from megusta_recommender.core.recent_events import AGE, VISIT_NUMBER
 from megusta_recommender.ranking.lists import rank_alike
@@ -79,20 +82,31 @@ def own_visits(test: TestSet) -> list[Predictions]:
     )
 
 
-def with_ranks_by(predictions: Predictions, test: TestSet, score: NDArray[np.float64]) -> Predictions:
-    """Adds the ranks of first visits by one score for everyone, in the region of the person's last visit."""
+def with_ranks_by(
+    predictions: Predictions,
+    test: TestSet,
+    scorer: Callable[[Rows], Callable[[Rows], NDArray[Any]]],
+    base_score: NDArray[Any],
+) -> Predictions:
+    """Adds a baseline's ranks of first visits, in the region of the person's last visit.
+
+    It scores by their training reviews, or by `base_score` where those say nothing.
+    """
     if not (replay := test.replay):
         return predictions
-    order = np.argsort(-score[:-1], kind="stable")
-    order, region = order[~test.unlisted[order]], test.interactions.region
+    regions, region_of = test.interactions.regions, test.interactions.region
+    scorer_of = cache(lambda region: scorer(regions[region]))
+
+    def best(user: int, visited: Rows) -> Rows:
+        members = regions[region_of[visited[-1]]] if len(visited) else np.arange(len(test.unlisted))
+        own = scorer_of(region_of[visited[-1]])(np.array([user]))[0] if len(visited) else np.zeros(0)
+        scores = own if own.any() else base_score[members]
+        eligible = ~test.unlisted[members] & ~np.isin(members, visited)
+        return members[eligible].take(top_k(scores[eligible].astype(np.float32), TOP))
 
     def lister(query: Query) -> Rows:
-        own, lists = query.histories, []
-        for visited in np.split(own.restaurant, own.offsets[1:-1]):
-            local = order[region[order] == region[visited[-1]]] if len(visited) else order
-            local = local[: TOP + len(visited)]
-            lists.append(local[~np.isin(local, visited)][:TOP])
-        return padded(lists)
+        own = query.histories
+        return padded(list(map(best, query.users, np.split(own.restaurant, own.offsets[1:-1]))))
 
     ranks = np.full(len(replay), -1)
     ranks[~replay.is_return] = _ranks(replay[~replay.is_return], lister)
