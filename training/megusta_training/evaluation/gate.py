@@ -15,6 +15,7 @@ from megusta_training.evaluation import baselines, inference, next_visit, valida
 from megusta_training.evaluation.data_changes import DataChanges
 from megusta_training.evaluation.data_summary import statistics
 from megusta_training.evaluation.evaluator import Evaluator
+from megusta_training.evaluation.external import Source
 from megusta_training.evaluation.recommendation import clear_losses
 from megusta_training.evaluation.record import Record, read_record, trained_on
 from megusta_training.evaluation.report import Comparison, Metric, Report
@@ -56,7 +57,7 @@ class CurrentVersion:
 
 
 def evaluate(
-    name: str, trained: TrainedModel, record: Record, data: TrainingData, home: Home, source: object
+    name: str, trained: TrainedModel, record: Record, data: TrainingData, home: Home, source: Source | str
 ) -> tuple[Report, list[str]]:
     """Returns the short report, and the reasons to keep the current version, if there are any."""
     training_set, split, current = trained.training_set, trained.split, CurrentVersion.of(home)

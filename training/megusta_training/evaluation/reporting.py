@@ -13,6 +13,7 @@ from megusta_training.dataset.shilling import SuspectCrowd
 from megusta_training.evaluation import metrics, verdict
 from megusta_training.evaluation.bootstrap import FEWEST_UNITS
 from megusta_training.evaluation.evaluator import Evaluator
+from megusta_training.evaluation.external import Source
 from megusta_training.evaluation.holdout import Predictions, TestSet
 from megusta_training.evaluation.recommendation import recommend
 from megusta_training.evaluation.report import (
@@ -62,10 +63,10 @@ class Context:
     given_photo: Sequence[Comparison] = ()
 
 
-def subject_of(data: object, test_file: object = None, against: object = None) -> Subject:
+def subject_of(data: Source | str, test_file: Source | None = None, against: Source | None = None) -> Subject:
     """Names the inputs, each a path or a frame, and dates the report."""
 
-    def name(source: object) -> str:
+    def name(source: Source | str) -> str:
         return str(Path(source).resolve()) if isinstance(source, str | Path) else "a data frame"
 
     others = (None if source is None else name(source) for source in (test_file, against))

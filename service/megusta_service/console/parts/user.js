@@ -62,10 +62,11 @@ function UserRecord({ params }) {
     <//>
     <${Loaded} reply=${record} what="their reviews">
       ${(held) =>
-        held &&
-        html`<${Preferences} ...${held.preferences} />
-          <${Saved} user_id=${held.user_id} events=${held.events} />
-          <${Reviews} reviews=${reviews} />`}
+        held
+          ? html`<${Preferences} ...${held.preferences} />
+              <${Saved} user_id=${held.user_id} events=${held.events} />
+              <${Reviews} reviews=${reviews} />`
+          : html`<p class="note">Nothing is held on this user.</p>`}
     <//>
   `;
 }
