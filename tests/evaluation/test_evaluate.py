@@ -26,6 +26,13 @@ def tables(town):
     return pd.read_csv(town / "train" / "reviews.csv"), pd.read_csv(town / "test.csv")
 
 
+def without_exploration(home):
+    """The report scores the model's own lists, with no slots for little-known restaurants."""
+    recommender = megusta.load(home)
+    recommender.patch_settings(new_share=0, little_known_share=0)
+    return recommender
+
+
 def test_the_validation_report(town, first, tmp_path, browser):  # noqa: F811
     arguments = [town / "train", "--home", town / "home", "--out", tmp_path / "out"]
     result = CliRunner().invoke(evaluate.app, list(map(str, arguments)))
@@ -54,7 +61,7 @@ def test_the_validation_report(town, first, tmp_path, browser):  # noqa: F811
     assert all(f"{each['theirs']:.4f}" in every for each in report["comparisons"] if each["interval"])
 
 
-def test_a_test_file_gets_the_figures_that_a_client_measures(town, first, tables):
+def test_a_test_file_gets_the_figures_that_a_client_measures(town, town_home, tables):
     train, test = tables
     stray = test[:1].assign(restaurant_id="nowhere")
     # Without its photos DATA is not what was trained on, and no ablation is learned.
@@ -62,7 +69,7 @@ def test_a_test_file_gets_the_figures_that_a_client_measures(town, first, tables
     assert report.protocol.left_out == {"trained on": 50, "of an unknown restaurant": 1}
     assert any("is not what v1 was trained on" in note for note in report.notes)
 
-    recommender = megusta.load(town / "home")
+    recommender = without_exploration(town_home)
     new = sorted(
         set(pd.read_csv(town / "train" / "restaurants.csv").restaurant_id) - set(train.restaurant_id)
     )
@@ -97,7 +104,7 @@ def test_retrieval_finds_the_likes_that_a_list_of_every_candidate_holds(town_hom
     monkeypatch.setattr(Model, "load", lambda folder: replace(load(folder), candidates=30))  # of 150
     likes = test[(test.rating >= 4) & test.user_id.isin(train.user_id)].drop_duplicates(PAIR)
     likes = likes[~likes.set_index(PAIR).index.isin(train.set_index(PAIR).index)][-300:]
-    report, recommender = megusta.evaluate(train, town_home, test=likes), megusta.load(town_home)
+    report, recommender = megusta.evaluate(train, town_home, test=likes), without_exploration(town_home)
     found = [
         restaurant in [item.restaurant_id for item in recommender.recommend(user_id=user, limit=30).items]
         for user, restaurant in likes[PAIR].to_numpy()
