@@ -72,7 +72,7 @@ def check_pretrained(name: str) -> None:
 
 
 def _export(name: str, folder: Path) -> None:
-    weights_folder(PRETRAINED[name])  # as in `network`
+    weights_folder(PRETRAINED[name])  # first, so that a failure does not wait for Keras
 
     from megusta_training.encoders.export import export
 

@@ -139,7 +139,8 @@ def fine_tune(
     log.info("Fine-tuning %s on %s: %s", settings.encoder, device_name(), counts)
     with device_scope():
         backbone = Backbone.of(settings.encoder, tuning.blocks)
-    activations, batch = _run_trunk(backbone, training_set, data, folder), batch_size(tuning, len(data.photo))
+    activations = _run_trunk(backbone, training_set, data, folder)
+    batch = batch_size(tuning, len(data.photo))
     with mixed_precision(backbone.tail, on_gpu()):
         vectors = backbone.vectors(activations, np.arange(len(activations)))
         photo_features = training_set.photo_projection(vectors)

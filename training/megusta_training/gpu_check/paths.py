@@ -4,14 +4,15 @@ Each imports what it needs, so that a missing library skips only its own. Random
 PyTorch draws others on a GPU than on a CPU.
 """
 
-import io
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
 
 from megusta_training import encoders
 from megusta_training.backend import (
@@ -69,10 +70,10 @@ def embedding(encoder: str) -> Measurement:
     exported = encoders.exported(encoder)
     chosen = GpuEncoder(exported.folder) if on_gpu() else exported
     with tempfile.TemporaryDirectory() as folder:
-        # Enough that each thread has a batch to decode.
+        # Many batches, so that threads decode some while the device runs others.
         paths = [Path(folder, f"{number}.jpg") for number in range(4 * PHOTOS * chosen.batch)]
-        for path, photo in zip(paths, _dishes() * 4 * chosen.batch, strict=True):
-            path.write_bytes(photo)
+        for path, dish in zip(paths, cycle(_dishes())):
+            dish.save(path)
         vectors = embed_photos(paths[:PHOTOS], chosen, None).vectors
         per_second = throughput(lambda: embed_photos(paths, chosen, None), len(paths))
     return Measurement(vectors, per_second, isinstance(chosen, GpuEncoder) and chosen.network is not None)
@@ -164,17 +165,12 @@ def _untrained_autoencoder() -> Any:
     return model
 
 
-def _dishes() -> list[bytes]:
+def _dishes() -> list[Image]:
     from megusta_training.sample_city.dishes import RECIPES, draw_dish
 
-    rng, photos = np.random.default_rng(0), []
-    for cuisine in rng.choice(list(RECIPES), PHOTOS):
-        draw_dish(cuisine, 1, rng).save(jpeg := io.BytesIO(), "JPEG")
-        photos.append(jpeg.getvalue())
-    return photos
+    rng = np.random.default_rng(0)
+    return [draw_dish(cuisine, 1, rng) for cuisine in rng.choice(list(RECIPES), PHOTOS)]
 
 
 def _pictures(side: int) -> NDArray[np.uint8]:
-    from megusta_embeddings.decoding import decode_square
-
-    return np.array([decode_square(photo, side, 0) for photo in _dishes()])
+    return np.array([dish.resize((side, side)) for dish in _dishes()])
