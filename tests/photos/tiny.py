@@ -18,10 +18,12 @@ QUICK = {
 
 
 def network(name="resnet50"):
+    rng = np.random.default_rng(0)
     x = pictures = keras.Input((SIDE, SIDE, 3))
     x = keras.layers.Rescaling(1 / 64, -2.0)(x)
-    for number, block in enumerate(BLOCKS):
-        weights = keras.initializers.HeNormal(number)
+    for block in BLOCKS:
+        shape = (3, 3, x.shape[-1], 8)  # from NumPy, so that both backends have the same weights
+        weights = keras.initializers.Constant(rng.normal(0, (2 / np.prod(shape[:3])) ** 0.5, shape))
         x = keras.layers.Conv2D(8, 3, padding="same", kernel_initializer=weights)(x)
         x = keras.layers.ReLU(name=block)(keras.layers.BatchNormalization()(x))
     return keras.Model(pictures, keras.layers.GlobalAveragePooling2D()(x))
