@@ -66,6 +66,7 @@ def test_recommendation(executed, city, home):
 
 
 @pytest.mark.slow
+@pytest.mark.both_backends
 def test_approaches(executed, village, tmp_path, monkeypatch):
     """With a CNN in miniature, as ResNet50 takes a minute to fine-tune and export."""
     from photos import tiny

@@ -42,6 +42,7 @@ def test_a_large_catalogue_ranks_and_retrieves_by_embeddings_and_a_small_one_doe
     assert {item.restaurant_id[:2] for item in listed} == {"r3"}
 
 
+@pytest.mark.both_backends
 def test_training_finds_what_the_start_lacks(interactions, monkeypatch):
     from megusta_training import two_tower
     from megusta_training.settings import EmbeddingSettings

@@ -46,7 +46,6 @@ def test_a_stored_one_is_loaded_with_its_own_layer_sizes(tmp_path, filters):
 
 
 @pytest.mark.slow
-@pytest.mark.both_backends
 def test_embed_trains_one_on_the_photos_given(colours, tmp_path):
     photos = colours / "photos" / "r0" / photo_files(colours / "photos" / "r0")[0].parent.name
     done = CliRunner().invoke(

@@ -71,7 +71,8 @@ class Network:
         if dropouts.ids < 1:
             for name, rows in self.vocabularies.items():
                 initializer = keras.initializers.RandomNormal(stddev=0.01)
-                self.embeddings[name] = layers.Embedding(int(rows.max()) + 1, settings.width, initializer)
+                size = max(int(rows.max()) + 1, 2)  # on PyTorch, Keras may try a model on inputs of ones
+                self.embeddings[name] = layers.Embedding(size, settings.width, initializer)
             for name, count in (USER_INPUT, 1), (RESTAURANT_INPUT, length):
                 inputs[name] = keras.Input((count,), name=name, dtype="int32")
                 parts[name] = self.embeddings[name](InputDropout(dropouts.ids)(inputs[name]))
