@@ -14,12 +14,7 @@ from megusta_recommender.schemas.controls import AbTest, AbTestResult, AbTests, 
 app = typer.Typer()
 
 # Each figure, with its format.
-FIGURES = {
-    "conversion": ".2%",
-    "clicks_per_user": ".3f",
-    "orders_per_user": ".3f",
-    "value_per_user": ".2f",
-}
+FIGURES = {"conversion": ".2%", "clicks_per_user": ".3f", "orders_per_user": ".3f", "value_per_user": ".2f"}
 
 
 @app.command()

@@ -43,7 +43,7 @@ _HEALTH = {
     "calibration_predicted": "Their mean score in that list.",
     "calibration_observed": "The share of them that are likes.",
 }
-HEALTH_SHARE = 0.02  # of a worker's time, at most, that goes on reading them
+QUICK_SECONDS, KEPT_SECONDS = 0.1, 30  # figures that took longer than the first to read are kept for the second
 
 # Looking labels up costs more than counting does.
 _requests, _duration, _answers = cache(_REQUESTS.labels), cache(_DURATION.labels), cache(_ANSWERS.labels)
@@ -83,11 +83,8 @@ class HealthGauges(Collector):
             health = None
             with suppress(MegustaError):  # the other metrics matter most while the store is down
                 health = recommender.health()
-            seconds = time.monotonic() - began
-            self._health, self._due = (
-                health,
-                began + (min(seconds / HEALTH_SHARE, 60) if seconds > 0.1 else 0),
-            )
+            is_quick = time.monotonic() - began < QUICK_SECONDS
+            self._health, self._due = health, 0 if is_quick else began + KEPT_SECONDS
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         for name, meaning in _HEALTH.items():

@@ -73,8 +73,7 @@ class Worker:
                 self._recommender.recommend(
                     limit=1, preview=True
                 )  # loads the network before the first request
-            self._stamp = self._recommender.catch_up()
-            self._recommender.load_tested_version()
+            self._stamp = self._recommender.maintain()
             metrics.set_version_state(self._stamp, self._recommender.model_age())
         except Exception as error:  # the next poll may go better
             expected = isinstance(error, MegustaError)

@@ -76,10 +76,6 @@ class AbTestMethods(RecommenderBase):
             return Assignment(user_id, "tested", test.version)
         return Assignment(user_id, "control", test.control or snapshot.version.name)
 
-    def load_tested_version(self) -> None:
-        """Loads the version of any running test now, so that no request has to wait for that."""
-        self._model_cache().under_test(self._snapshot())
-
     def stop_ab_test(self, name: str) -> AbTestResult:
         """Gives everyone the current version again, and keeps the test's result."""
         snapshot = self._model_cache().writable()

@@ -50,6 +50,12 @@ class RecommenderBase:
         """Takes in promotions and live changes, and says which version answers and whether it is stale."""
         return self._snapshot().stamp
 
+    def maintain(self) -> replies.Stamp:
+        """Catches up as a server should even while idle: it also loads a tested version, and trims the log."""
+        self._model_cache().under_test(snapshot := self._snapshot())
+        self._request_log().start()
+        return snapshot.stamp
+
     def is_store_replaced(self) -> bool:
         """Returns whether HOME's store was removed or replaced. The next call opens the new one, or fails."""
         return isinstance(source := self._source, ModelCache) and source.is_replaced()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from megusta_recommender.api.cursors import Paging
 from megusta_recommender.core.query import UserProfile
+from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.live.explorer import Explorer
 from megusta_recommender.live.sessions import Session
 from megusta_recommender.live.snapshot import Snapshot
@@ -21,14 +22,16 @@ def plan_page(
     session: Session | None,
     explorer: Explorer | None,
 ) -> Plan:
-    """Returns the plan of one request. Only a known user's list has fatigue and exploration."""
+    """Returns the plan of one request. A group's list has no stated likes, fatigue or exploration."""
     rules, profile, depth = snapshot.rules_for(request, moment), profiles[0], paging.depth
     allowed, seen = snapshot.allowed(request, profiles, rules), paging.seen(snapshot)
     liked = snapshot.liked_factors(profile) if len(profiles) == 1 else None
-    if not (session and explorer and request.user_id):
-        return Plan(request, allowed, paging.limit, depth, seen, rules, liked)
-    fatigue = {}
-    if session.fatigue and snapshot.controls.settings.fatigue:
+    fatigue, slots = {}, []
+    if session and session.fatigue and snapshot.controls.settings.fatigue:
         fatigue = passed_over(session.fatigue, profile, session.began, snapshot.row)
-    slots = explorer.slots(snapshot, request.user_id, session.began, depth, depth + paging.limit)
+    # Someone without an id is told from others by how their history begins.
+    who = " ".join(each.restaurant_id for each in request.history[:3]) if request.history else request.user_id
+    if explorer and who:
+        day = session.began if session else moment
+        slots = explorer.slots(snapshot, normalised_id(who), day, depth, depth + paging.limit)
     return Plan(request, allowed, paging.limit, depth, seen, rules, liked, fatigue, slots)

@@ -20,6 +20,7 @@ from megusta_recommender.store.list_log import LogLine
 
 WRITE_SECONDS = 0.5  # between two batches
 UPKEEP_SECONDS = 5.0  # between two looks for events to attribute and lists to trim
+LONGEST_UPKEEP = 2.0  # seconds, after which the rest waits for the next, so that other writes get their turn
 MOST_WAITING = 500_000  # lines and their items, past which more are dropped
 
 Lines = dict[str | None, list[LogLine]]  # by user key
@@ -82,6 +83,7 @@ class RequestLog:
         with self._one_writer, self._reporting_failure():
             self.flush()
             store, settings, now = self._store.primary(), self.controls.settings, today()
+            deadline = time.monotonic() + LONGEST_UPKEEP
             bounds = now - settings.log_days, settings.log_megabytes * 10**6
             with store.reading() as connection:
                 first, last = (
@@ -90,13 +92,13 @@ class RequestLog:
                 )
             if first is not None and not (settled_only and first > now - attribution.SETTLING):
                 after: int | None = 0
-                while after is not None and not self._closed.is_set():
+                while after is not None and time.monotonic() < deadline:
                     with store.logging() as connection:
                         after = attribution.attribute(connection, settings.attribution_hours / 24, now, after)
-            while last and not self._closed.is_set():
+            while last:
                 with store.logging() as connection:
                     list_log.trim(connection, last)
-                    last = list_log.last_to_trim(connection, *bounds)
+                    last = list_log.last_to_trim(connection, *bounds) if time.monotonic() < deadline else None
 
     def close(self) -> None:
         """Writes what is waiting, and lets the thread end."""
@@ -113,7 +115,10 @@ class RequestLog:
         with self._one_writer:
             if self._closed.is_set():
                 return False
-            self.catch_up(settled_only=True) if with_upkeep else self.flush()
+            if with_upkeep:
+                self.catch_up(settled_only=True)
+            else:
+                self.flush()
         return True
 
     @contextmanager
@@ -131,7 +136,7 @@ _OPEN = weakref.WeakSet[RequestLog]()
 
 
 @atexit.register
-def _flush_all() -> None:
+def _close_all() -> None:
     for request_log in list(_OPEN):
         request_log.close()
 

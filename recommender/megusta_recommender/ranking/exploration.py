@@ -25,6 +25,7 @@ FAR_BELOW = 2.0  # standard deviations below an ordinary slot's responses, at wh
 SHOWN_IN_VAIN = 2_000  # slots for each response, which end it where hardly any events are sent
 LATEST_LIKES, MOST_COMPARED = 32, 256
 ALIKE, LEAST_SHARE = 0.5, 0.1  # it suits a person if it has this cosine with this share of their likes
+STATED_FACTOR = 1.5  # or if what they said they like still raises it by this much
 WALK_KM, USUAL_KM, SAME_TOWN_KM = 0.8, 2.0, 25.0
 
 _NOWHERE, _NO_FACTORS = np.zeros((0, 3)), np.zeros(0, np.float32)
@@ -155,7 +156,7 @@ def _draw(
                 if is_described or km <= WALK_KM:  # with nothing else to go by, its neighbours stand for it
                     weight += max(cosines[at, like], ALIKE) / (1 + np.fmax(km, 0) / USUAL_KM)
                     alike += 1
-        is_stated = len(stated) > 0 and stated[row] >= 2
+        is_stated = len(stated) > 0 and stated[row] >= STATED_FACTOR
         if is_stated or alike >= max(LEAST_SHARE * length, 1):
             weight += is_stated
             if has_position:

@@ -69,7 +69,7 @@ class Store(ABC):
 
     @abstractmethod
     def look_up(self, query: Select[Any], **parameters: Any) -> Sequence[Any]:
-        """Returns the rows of a small query on the bare driver, for a request that waits."""
+        """Returns the rows of one small query, outside any transaction, for a request that waits."""
 
     @abstractmethod
     def copy_to(self, file: Path) -> None:
