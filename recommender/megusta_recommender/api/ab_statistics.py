@@ -46,9 +46,9 @@ def outcome(difference: Estimate) -> Literal["better", "worse", "undecided"]:
 
 def is_split_off(control: int, tested: int, share: float) -> bool:
     """Tells whether the arms' sizes are further from `share` than chance would ever bring them."""
-    if not (users := control + tested):
+    users = control + tested
+    if not (variance := users * share * (1 - share)):
         return False
-    variance = users * share * (1 - share)
     return abs(tested - users * share) > critical_value(4 * variance, SPLIT_ALPHA) * math.sqrt(variance)
 
 
@@ -71,7 +71,7 @@ def _mean(sums: Sums) -> Estimate:
     if mean is None or sums.users < FEWEST_USERS or not _variance(sums):
         return Estimate(mean)
     radius = critical_value(sums.users) * math.sqrt(_variance(sums) / sums.users)
-    return Estimate(mean, mean - radius, mean + radius)
+    return Estimate(mean, max(mean - radius, 0) if mean >= 0 else mean - radius, mean + radius)
 
 
 def _difference(control: Sums, tested: Sums) -> Estimate:

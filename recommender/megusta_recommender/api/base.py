@@ -51,7 +51,7 @@ class RecommenderBase:
         return self._snapshot().stamp
 
     def maintain(self) -> replies.Stamp:
-        """Catches up as a server should even while idle: it also loads a tested version, and trims the log."""
+        """Catches up as a server should while idle: it loads a tested version too, and trims the log."""
         self._model_cache().under_test(snapshot := self._snapshot())
         self._request_log().start()
         return snapshot.stamp

@@ -117,7 +117,7 @@ class AbTestRequest(Request, frozen=True):
     """Gives some users another version than the current one."""
 
     version: Annotated[Id, Meta(description="The version to test.")]
-    share: Annotated[float, Meta(gt=0, lt=1, description="Of the users, who get it.")] = 0.5
+    share: Annotated[float, Meta(ge=0, le=1, description="Of the users, who get it.")] = 0.5
 
 
 class AbTest(msgspec.Struct, frozen=True, kw_only=True):
