@@ -4,6 +4,7 @@ python -m benchmarks.feed DATA [--home HOME]
 """
 
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.core.kernels import compile_all
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.reader import read_data
+from megusta_recommender.live.request_log import THREAD_NAME
 from megusta_recommender.ranking.exploration import LITTLE_KNOWN_DINERS
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.version import Version, write_version
@@ -42,14 +44,15 @@ def run(data: Path) -> list[Row]:
 def measure(folder: Path, dataset: Dataset, home: Path) -> list[Row]:
     test = pd.read_csv(folder.with_name("test.csv"), dtype={"user_id": str, "restaurant_id": str})
     test = test[test.rating >= dataset.scale.like_from] if "rating" in test else test
+    rows = [overhead(home, dataset.user_ids), _audience_time(home, dataset)]
     with closing(megusta.load(private_copy(home))) as recommender:
-        rows = [
+        return [
+            *rows,
             _audience_hits(recommender, dataset, test),
             _stated_likes(recommender, dataset, test),
             _variety(recommender, dataset),
             _little_known(recommender, dataset),
         ]
-    return [overhead(home, dataset.user_ids), _audience_time(home, dataset), *rows]
 
 
 def overhead(home: Path, user_ids: list[str], database: str | None = None) -> Row:
@@ -63,7 +66,8 @@ def overhead(home: Path, user_ids: list[str], database: str | None = None) -> Ro
         recommender.put_rule("boost", action="boost", restaurant_ids=ids[-20:-10], factor=2, **dates)
         recommender.put_rule("block", action="block", restaurant_ids=ids[:5], **dates)
         compile_all()
-        background = time.thread_time() - time.process_time()
+        recommender.maintain()  # it starts the log's thread
+        began_at = _thread_seconds()
         for number in range(ROUNDS):
             block = list(islice(users, BLOCK))
             for side in (0, 1) if number % 2 else (1, 0):  # the second finds the users' rows in the cache
@@ -73,11 +77,19 @@ def overhead(home: Path, user_ids: list[str], database: str | None = None) -> Ro
                 for request in requests:
                     recommender.recommend(request)
                 seconds[side] += time.thread_time() - began
-        seconds[0] += background + time.process_time() - time.thread_time()
+        logging, polling = _thread_seconds() - began_at
+        seconds = [seconds[0] + logging + polling / 2, seconds[1] + polling / 2]
     logged, plain = (1e6 * total / ROUNDS / BLOCK for total in seconds)
     return Row(
         "a list, logged, with a pin, a boost and a block", logged, "a preview", plain, "µs", at_most=1.15
     )
+
+
+def _thread_seconds() -> np.ndarray:
+    """Returns the CPU time of the log's thread, and of the others but this: for PostgreSQL, its poller."""
+    *_, thread = (each for each in threading.enumerate() if each.name == THREAD_NAME)
+    logging = time.clock_gettime(time.pthread_getcpuclockid(thread.ident or 0))
+    return np.array([logging, time.process_time() - time.thread_time() - logging])
 
 
 def _audience_time(home: Path, dataset: Dataset) -> Row:

@@ -21,6 +21,7 @@ from megusta_recommender.live import request_log
 from megusta_recommender.registry.backup import back_up
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.restore import restore
+from megusta_recommender.schemas.requests import RecommendationsRequest
 from megusta_recommender.store import attribution
 from megusta_recommender.store.schema import metadata
 from tests.recommender.conftest import files_with, on_both_stores
@@ -168,6 +169,8 @@ def test_an_ab_test_splits_users_steadily_and_finds_the_better_version(worker, o
     assert [other_worker.similar("r1", user_id=x).version for x in users[:9]] == list(
         map(expected, users[:9])
     )
+    batch = other_worker.recommend_batch([RecommendationsRequest(user_id=x, limit=2) for x in users[:9]])
+    assert batch == [worker.recommend(user_id=x, limit=2) for x in users[:9]]
     outsider = next(x for x in map(str, range(99)) if expected(x) == "v2")
     for unjoined in {"preview": True}, {"version": "v1"}:
         assert worker.recommend(user_id=outsider, **unjoined).version == "v1"

@@ -83,10 +83,8 @@ class RecommenderBase:
         if isinstance(self._source, Snapshot) and version in (None, self._source.version.name):
             return self._source
         snapshot = self._model_cache().snapshot(version)
-        if feed := self._feed:
-            feed.log.controls = snapshot.controls
-            if version is None:
-                feed.sessions.forget_erased(snapshot)
+        if self._feed and version is None:
+            self._feed.sessions.forget_erased(snapshot)
         return snapshot
 
     def _request_log(self) -> RequestLog:

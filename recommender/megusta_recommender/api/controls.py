@@ -13,7 +13,6 @@ from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.schemas import replies
 from megusta_recommender.schemas.controls import (
     MOST_RULES,
-    FeedSettings,
     NamedRule,
     Rule,
     RuleReply,
@@ -22,7 +21,7 @@ from megusta_recommender.schemas.controls import (
     SettingsReply,
 )
 from megusta_recommender.schemas.requests import Name, check_arguments
-from megusta_recommender.store.controls import read_controls
+from megusta_recommender.store.controls import read_settings
 
 
 class ControlMethods(RecommenderBase):
@@ -69,8 +68,7 @@ class ControlMethods(RecommenderBase):
         """Changes the settings that are given, for every process that serves this HOME."""
         given = {name: x for name, x in asdict(SettingsPatch.of(request, fields)).items() if x is not UNSET}
         with self._model_cache().store.writing() as writer:
-            old = read_controls(writer.connection, "settings").get("", FeedSettings())
-            writer.put_control("settings", "", replace(old, **given))
+            writer.put_control("settings", "", replace(read_settings(writer.connection), **given))
         return self.settings()
 
 

@@ -1,5 +1,6 @@
 """Holds `Recommender`'s methods that answer with lists: each joins any A/B test, is paged and is logged."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
@@ -53,6 +54,9 @@ class Call(NamedTuple):
     session: Session | None
 
 
+Answer = tuple[Call, Page, list[replies.Item]]
+
+
 class ListMethods(RecommenderBase):
     def recommend(self, request: RecommendationsRequest | None = None, /, **fields: Any) -> replies.Items:
         """Recommends restaurants to a user, a newcomer or a group."""
@@ -71,14 +75,7 @@ class ListMethods(RecommenderBase):
         """Answers in one pass several requests that name the same version and are each for one user."""
         named = self._snapshot(requests[0].version)
         planned = [self._plan(named, request) for request in requests]
-        if named.controls.running_test:
-            pages: dict[int, tuple[Call, Page, list[replies.Item]]] = {}
-            for version in {call.snapshot.version for call, _ in planned}:
-                numbers = [at for at, (call, _) in enumerate(planned) if call.snapshot.version is version]
-                pages.update(zip(numbers, _rank_batch([planned[at] for at in numbers]), strict=True))
-            answers = [pages[at] for at in range(len(planned))]
-        else:
-            answers = _rank_batch(planned)
+        answers = _rank_by_arm(planned) if named.controls.running_test else _rank_batch(planned)
         return [self._reply(*answer) for answer in answers]  # last, as a batch that fails is asked for again
 
     def similar(
@@ -180,10 +177,19 @@ class ListMethods(RecommenderBase):
         )
 
 
-def _rank_batch(planned: Sequence[tuple[Call, Plan]]) -> list[tuple[Call, Page, list[replies.Item]]]:
-    """Ranks requests that one version answers."""
+def _rank_by_arm(planned: Sequence[tuple[Call, Plan]]) -> list[Answer]:
+    """Ranks together the requests that were planned against one snapshot, and keeps their order."""
+    numbers, answers = defaultdict(list), dict[int, Answer]()
+    for number, (call, _) in enumerate(planned):
+        numbers[id(call.snapshot)].append(number)
+    for batch in numbers.values():
+        answers.update(zip(batch, _rank_batch([planned[number] for number in batch]), strict=True))
+    return [answers[number] for number in range(len(planned))]
+
+
+def _rank_batch(planned: Sequence[tuple[Call, Plan]]) -> list[Answer]:
     calls, plans = zip(*planned, strict=True)
-    snapshot, answers = calls[-1].snapshot, []
+    snapshot, answers = calls[0].snapshot, []
     query = build_query(snapshot, [call.profiles[0] for call in calls], [plan.request for plan in plans])
     for person, page in enumerate(rank_pages(snapshot, query, plans)):
         call, request = calls[person], plans[person].request

@@ -35,7 +35,7 @@ class Explorer:
     def __init__(self, store: LiveStore) -> None:
         self._store, self._refreshing = store, threading.Lock()
         self._evidence: Mapping[str, Evidence] = {}
-        self._pools: dict[str, tuple[int, Sequence[Pool]]] = {}  # by version, with the snapshot's change
+        self._pools: dict[str, tuple[object, Sequence[Pool]]] = {}  # by version, with their `id_hashes`
         self._due = 0.0
 
     def slots(self, snapshot: Snapshot, user_id: str, day: float, start: int, stop: int) -> list[Slots]:
@@ -54,17 +54,17 @@ class Explorer:
                 self._refresh(snapshot)
             finally:
                 self._refreshing.release()
-        change, pools = self._pools.get(snapshot.version.name, (-1, ()))
-        if change != snapshot.change:
+        built_for, pools = self._pools.get(snapshot.version.name, (None, ()))
+        if built_for is not snapshot.id_hashes:  # which are made anew with each change to the catalogue
             pools = _build_pools(snapshot, self._evidence)
-            self._pools[snapshot.version.name] = snapshot.change, pools
+            self._pools[snapshot.version.name] = snapshot.id_hashes, pools
         return pools
 
     def _refresh(self, snapshot: Snapshot) -> None:
         began = time.thread_time()
         with suppress(StoreUnavailable), self._store.primary().reading() as connection:
             self._evidence = exploration_evidence(connection, _new_ids(snapshot))
-        self._pools = {snapshot.version.name: (snapshot.change, _build_pools(snapshot, self._evidence))}
+        self._pools = {snapshot.version.name: (snapshot.id_hashes, _build_pools(snapshot, self._evidence))}
         self._due = time.monotonic() + max(REFRESH_SECONDS, (time.thread_time() - began) / REFRESH_SHARE)
 
 

@@ -15,9 +15,10 @@ from megusta_common.progress import log
 from megusta_recommender.data.dataset import today
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.store import attribution, list_log
-from megusta_recommender.store.controls import Controls
+from megusta_recommender.store.controls import read_settings
 from megusta_recommender.store.list_log import LogLine
 
+THREAD_NAME = "request log"
 WRITE_SECONDS = 0.5  # between two batches
 UPKEEP_SECONDS = 5.0  # between two looks for events to attribute and lists to trim
 LONGEST_UPKEEP = 2.0  # seconds, after which the rest waits for the next, so that other writes get their turn
@@ -30,8 +31,7 @@ class RequestLog:
     """Holds one process's lines until they are written. Threads may share one."""
 
     def __init__(self, store: LiveStore) -> None:
-        self._store, self.controls = store, Controls()  # requests keep the controls up to date
-        self.dropped = 0
+        self._store, self.dropped = store, 0
         self._waiting: Lines = {}
         self._writing: Lines = {}
         self._waiting_size, self._failure = 0, ""
@@ -45,6 +45,7 @@ class RequestLog:
                 return
             self._waiting_size += 1 + len(line.restaurant_ids)
             self._waiting.setdefault(line.user_key, []).append(line)
+            _UNWRITTEN.add(self)
         if not self._thread:
             self.start()
 
@@ -54,14 +55,13 @@ class RequestLog:
             return [*self._writing.get(user_key, ()), *self._waiting.get(user_key, ())]
 
     def start(self) -> None:
-        """Starts the thread, which a process that neither logs nor sends events does not need."""
+        """Starts the thread, unless it runs already."""
         with self._lock:
             if not self._thread:
                 self._thread = threading.Thread(
-                    target=_run, args=(weakref.ref(self), self._closed), daemon=True
+                    target=_run, name=THREAD_NAME, args=(weakref.ref(self), self._closed), daemon=True
                 )
                 self._thread.start()
-                _OPEN.add(self)
 
     def flush(self) -> None:
         """Writes the lines that are waiting, or drops them."""
@@ -77,19 +77,18 @@ class RequestLog:
                 with self._lock:
                     self.dropped += 0 if written else len(lines)
                     self._writing = {}
+                    if not self._waiting:
+                        _UNWRITTEN.discard(self)
 
     def catch_up(self, settled_only: bool = False) -> None:
         """Writes the lines, attributes the events so far, and trims the log to its bounds."""
         with self._one_writer, self._reporting_failure():
             self.flush()
-            store, settings, now = self._store.primary(), self.controls.settings, today()
-            deadline = time.monotonic() + LONGEST_UPKEEP
-            bounds = now - settings.log_days, settings.log_megabytes * 10**6
+            store, now, deadline = self._store.primary(), today(), time.monotonic() + LONGEST_UPKEEP
             with store.reading() as connection:
-                first, last = (
-                    attribution.first_pending(connection),
-                    list_log.last_to_trim(connection, *bounds),
-                )
+                settings, first = read_settings(connection), attribution.first_pending(connection)
+                bounds = now - settings.log_days, settings.log_megabytes * 10**6
+                last = list_log.last_to_trim(connection, *bounds)
             if first is not None and not (settled_only and first > now - attribution.SETTLING):
                 after: int | None = 0
                 while after is not None and time.monotonic() < deadline:
@@ -104,11 +103,6 @@ class RequestLog:
         """Writes what is waiting, and lets the thread end."""
         self._closed.set()
         self.flush()
-        _OPEN.discard(self)
-
-    def __del__(self) -> None:
-        if self._waiting:
-            self.flush()
 
     def _work(self, with_upkeep: bool) -> bool:
         """Does the thread's work once, and tells whether it should go on."""
@@ -132,12 +126,12 @@ class RequestLog:
             self._failure = failure
 
 
-_OPEN = weakref.WeakSet[RequestLog]()
+_UNWRITTEN = set[RequestLog]()  # those with lines, which must outlive a recommender that was not closed
 
 
 @atexit.register
 def _close_all() -> None:
-    for request_log in list(_OPEN):
+    for request_log in list(_UNWRITTEN):
         request_log.close()
 
 

@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any, Literal, Self
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from megusta_recommender.schemas.controls import AbTest, FeedSettings, Rule
 from megusta_recommender.store.schema import controls
@@ -29,12 +29,20 @@ class StoredTest(AbTest, frozen=True, kw_only=True):
 
 
 _TYPES: dict[Kind, Any] = {"rule": Rule, "ab_test": StoredTest, "settings": FeedSettings, "opening": float}
+_OF_KIND = select(controls.c.name, controls.c.record).where(
+    controls.c.kind == bindparam("kind"), controls.c.record.is_not(None)
+)
 
 
 def read_controls(connection: Connection, kind: Kind) -> dict[str, Any]:
     """Returns the records of one kind, by name."""
-    found = select(controls.c.name, controls.c.record).filter_by(kind=kind).where(controls.c.record != "")
-    return {name: msgspec.json.decode(text, type=_TYPES[kind]) for name, text in connection.execute(found)}
+    found = connection.execute(_OF_KIND, {"kind": kind})
+    return {name: msgspec.json.decode(text, type=_TYPES[kind]) for name, text in found}
+
+
+def read_settings(connection: Connection) -> FeedSettings:
+    settings: FeedSettings = read_controls(connection, "settings").get("", FeedSettings())
+    return settings
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,8 @@ from megusta_recommender.store.schema import ab_users, attributions, clock, expl
 ROW_BYTES = 230  # what a row takes beside its ids and scores, with its index and the pages' slack
 TRIMMED_AT_ONCE = 5_000  # rows; writes wait meanwhile
 LATEST_LISTS = 100  # of a user, from which their impressions are counted
-USUAL, USUAL_SLOTS = (
-    "",
-    range(4, 10),
-)  # the row of `exploration` that counts ordinary slots, and their indices
+USUAL = ""  # the row of `exploration` that counts ordinary slots
+USUAL_SLOTS = range(4, 10)  # their indices
 _MICROSECONDS = SECONDS_A_DAY * 1e6  # a day
 _random_bits = random.Random().getrandbits
 
@@ -141,10 +139,8 @@ def _last_past_bounds(count: int) -> Select[Any]:
     )
 
 
-_LAST_TO_TRIM = (
-    _last_past_bounds(1),
-    _last_past_bounds(TRIMMED_AT_ONCE),
-)  # most often, even the first may stay
+# The first list is tried alone, as most often even that may stay.
+_LAST_TO_TRIM = _last_past_bounds(1), _last_past_bounds(TRIMMED_AT_ONCE)
 
 
 def last_to_trim(connection: Connection, oldest_day: float, most_bytes: int) -> str | None:
