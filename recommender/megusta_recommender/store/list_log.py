@@ -3,6 +3,7 @@
 Its writes take no change number, so no worker has to take them in.
 """
 
+import math
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from megusta_recommender.store.controls import read_controls
 from megusta_recommender.store.schema import ab_users, attributions, clock, exploration, lists, tombstones
 
 ROW_BYTES = 230  # what a row takes beside its ids and scores, with its index and the pages' slack
+IN_TREE_BYTES, PAGE_BYTES = 1_000, 4_096
 TRIMMED_AT_ONCE = 5_000  # rows; writes wait meanwhile
 LATEST_LISTS = 100  # of a user, from which their impressions are counted
 USUAL = ""  # the row of `exploration` that counts ordinary slots
@@ -87,7 +89,7 @@ def append_lines(connection: Connection, lines: Sequence[LogLine]) -> None:
     if erased := dict(connection.execute(_ERASURES, {"since": since}).all()):
         lines = [line for line in lines if erased.get(line.user_key, 0) <= line.change]
     ids = [encode_ids(line.restaurant_ids) for line in lines]
-    size = sum(map(len, ids)) + sum(ROW_BYTES + len(line.scores) for line in lines)
+    size = sum(_stored_bytes(len(own) + len(line.scores)) for line, own in zip(lines, ids, strict=True))
     total = connection.execute(_PROGRESS, {"size": size, "since": since}).scalar_one()
     rows = [
         (*line[:_AS_GIVEN], own, line.scores, encode_ids(line.explored) if line.explored else None, total)
@@ -99,6 +101,13 @@ def append_lines(connection: Connection, lines: Sequence[LogLine]) -> None:
     usual = (line for line in lines if line.session is not None and not line.depth)
     shown[USUAL] = sum(len(line.restaurant_ids[USUAL_SLOTS.start : USUAL_SLOTS.stop]) for line in usual)
     count_exploration(connection, "shown", +shown)
+
+
+def _stored_bytes(content: int) -> int:
+    """Estimates a row's room. What SQLite cannot keep in the tree takes whole pages."""
+    if (size := ROW_BYTES + content) <= IN_TREE_BYTES:
+        return size
+    return IN_TREE_BYTES + math.ceil((size - IN_TREE_BYTES) / PAGE_BYTES) * PAGE_BYTES
 
 
 def _enrol(connection: Connection, lines: Sequence[LogLine]) -> None:
