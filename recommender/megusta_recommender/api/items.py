@@ -59,22 +59,28 @@ def _distances(snapshot: Snapshot, ranked: Ranked, point: Point | None) -> list[
 
 
 def build_items(
-    snapshot: Snapshot, ranked: Ranked, profiles: Sequence[UserProfile], point: Point | None = None
+    snapshot: Snapshot,
+    ranked: Ranked,
+    profiles: Sequence[UserProfile],
+    point: Point | None = None,
+    marks: Sequence[int] = (),
 ) -> list[Item]:
     threshold, rows = snapshot.model.threshold, ranked.rows.tolist()
-    photo_ids = _best_photos(snapshot, rows, profiles)
     return [
         Item(
-            *astuple(snapshot.restaurant(row)),
+            *facts,
             photo_id=photo_id,
             score=None if threshold is None else score,
             like=None if threshold is None else score >= threshold,
             relevance=relevance,
             distance_km=km,
+            promoted=mark == PROMOTED,
+            explored=mark == EXPLORED,
         )
-        for row, photo_id, score, relevance, km in zip(
-            rows,
-            photo_ids,
+        for facts, photo_id, mark, score, relevance, km in zip(
+            map(astuple, map(snapshot.restaurant if snapshot.edited else snapshot.version.restaurant, rows)),
+            _best_photos(snapshot, rows, profiles),
+            marks or [0] * len(rows),
             ranked.score.tolist(),
             ranked.relevance.tolist(),
             _distances(snapshot, ranked, point),
@@ -91,10 +97,7 @@ def page_items(
     query: Query | None,
 ) -> list[Item]:
     """Builds a page of recommendations. `query`, of these people alone, is read only to explain."""
-    items = build_items(snapshot, page.ranked, profiles, request.point)
-    for at, mark in enumerate(page.marks):
-        if mark:
-            items[at] = replace(items[at], promoted=mark == PROMOTED, explored=mark == EXPLORED)
+    items = build_items(snapshot, page.ranked, profiles, request.point, page.marks)
     if request.explain and query and items:
         reasons, effects = zip(*explained(snapshot, profiles, query, page.ranked.rows), strict=True)
         items = with_field(with_field(items, "reasons", reasons), "effects", effects)

@@ -61,8 +61,6 @@ class ListMethods(RecommenderBase):
     def recommend(self, request: RecommendationsRequest | None = None, /, **fields: Any) -> replies.Items:
         """Recommends restaurants to a user, a newcomer or a group."""
         request = RecommendationsRequest.of(request, fields)
-        if not request.user_ids:
-            return self.recommend_batch([request])[0]
         call, plan = self._plan(self._snapshot(request.version), request)
         query = build_query(call.snapshot, call.profiles, [request])
         if len(query) == 1:

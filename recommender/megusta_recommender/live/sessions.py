@@ -4,7 +4,6 @@ A worker reads the log once for each session, as nothing that is shown within on
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,9 +64,10 @@ class Sessions:
     def _lists_before(self, key: str, before: float) -> Sequence[Any]:
         """Returns the moment, the session and the restaurants of the user's latest recommendations."""
         unwritten = self._request_log.unwritten(key)  # first, so that none is missed as it is written
-        lists: Sequence[Any] = ()
-        with suppress(StoreUnavailable):
+        try:
             lists = self._store.primary().look_up(IMPRESSIONS, key=key, before=before)
+        except StoreUnavailable:
+            lists = ()
         if not unwritten:
             return lists
         own = {

@@ -18,7 +18,6 @@ from megusta_recommender.ranking.model import Model, Ranked
 from megusta_recommender.ranking.placement import cut_page
 from megusta_recommender.ranking.preferences import with_likes
 from megusta_recommender.ranking.rules import NO_RULES, ActiveRules
-from megusta_recommender.retrieval.base import RetrievalBatch
 from megusta_recommender.retrieval.retriever import merge_candidates
 from megusta_recommender.schemas.requests import MOST_ITEMS, RecommendationsRequest
 
@@ -98,12 +97,12 @@ def _candidates(
     model: Model, query: Query, plans: Sequence[Plan], wanted: Retrieval, are_plain: bool
 ) -> tuple[CodeMatrix, list[dict[int, int]]]:
     """Retrieves for plans with one filter. It also returns each one's explored rows, with their indices."""
-    candidates = candidates_of_each(model, query, wanted, plans[0].allowed)
+    candidates, batch = candidates_of_each(model, query, wanted, plans[0].allowed)
     if are_plain:
         return candidates, [{}] * len(plans)
-    explored: list[dict[int, int]] = [{} for _ in plans]
-    batch, extras = RetrievalBatch.of(query, plans[0].allowed, wanted.scope, len(model.catalogue)), []
-    for person, (plan, drawn) in enumerate(zip(plans, explored, strict=True)):
+    explored, extras = [], []
+    for person, plan in enumerate(plans):
+        drawn: dict[int, int] = {}
         for slots in plan.slots:
             unwanted = [
                 *plan.seen,
@@ -112,6 +111,7 @@ def _candidates(
                 *(row for row in plan.fatigue if row >= 0),
             ]
             drawn |= slots.fill(model.catalogue, query, batch, person, plan.liked, unwanted)
+        explored.append(drawn)
         parts: list[Rows] = [np.array(list(drawn), np.int32)] if drawn else []
         if plan.liked is not None or plan.rules.many_boosted is not None:
             parts += _favoured(model, query.take(np.array([person])), plan)
@@ -161,7 +161,7 @@ def _with_varied_opening(
     served: ServedModel, page: Page, query: Query, plan: Plan, person: int | None
 ) -> Page:
     """Moves the best restaurant of another kind up to fifth, if a list opens with five of one chain."""
-    chains, ranked, marks = served.model.catalogue.chain, page.ranked, list(page.marks)
+    chains, ranked = served.model.catalogue.chain, page.ranked
     chain = opening_chain(chains.take(ranked.rows[:OPENING]).tolist())
     if (
         chain < 0
@@ -180,7 +180,7 @@ def _with_varied_opening(
         ranked = Ranked._make(np.append(own, other) for own, other in zip(ranked, best, strict=True))
     other = np.flatnonzero(chains[ranked.rows] != chain)[:1]
     order = np.insert(np.delete(np.arange(len(ranked.rows)), other), OPENING - 1, other)[: plan.limit]
-    marks += [0] * (len(ranked.rows) - len(marks))
+    marks = [*page.marks, *[0] * (len(ranked.rows) - len(page.marks))]
     return Page(
         ranked.take(order), page.has_more or len(ranked.rows) > plan.limit, [marks[at] for at in order]
     )

@@ -43,26 +43,31 @@ class Retrieval(NamedTuple):
 
 def rank_alike(model: Model, query: Query, request: RecommendationsRequest, allowed: Mask | None) -> Ranked:
     """Returns each person's most relevant restaurants, where all have asked the same."""
-    candidates = candidates_of_each(model, query, Retrieval.of(request, request.limit), allowed)
+    candidates, _ = candidates_of_each(model, query, Retrieval.of(request, request.limit), allowed)
     return model.predict(query, candidates, request.limit)
 
 
-def candidates_of_each(model: Model, query: Query, wanted: Retrieval, allowed: Mask | None) -> CodeMatrix:
-    """Returns [B, K], padded with -1, with enough others to keep a disliked chain out of the list."""
+def candidates_of_each(
+    model: Model, query: Query, wanted: Retrieval, allowed: Mask | None
+) -> tuple[CodeMatrix, RetrievalBatch]:
+    """Returns [B, K], padded with -1, with enough others to keep a disliked chain out of the list.
+
+    The batch comes with it, for adding more candidates under the same filters.
+    """
+    catalogue, count = model.catalogue, max(model.candidates, wanted.limit)
+    batch = RetrievalBatch.of(query, allowed, wanted.scope, len(catalogue))
     if wanted.is_exhaustive and allowed is not None:
-        batch = RetrievalBatch.of(query, allowed, wanted.scope, len(allowed))
-        return every_eligible(batch, np.flatnonzero(allowed).astype(np.int32))
-    count = max(model.candidates, wanted.limit)
-    candidates = model.retrieve(query, count, allowed, wanted.scope)
+        return every_eligible(batch, np.flatnonzero(allowed).astype(np.int32)), batch
+    candidates = model.retriever.retrieve_batch(batch, query, catalogue, count)
     disliked = model.disliked(query, candidates)
     if np.count_nonzero(disliked) <= count - wanted.limit:
-        return candidates
+        return candidates, batch
     lists = list(candidates)
     for person in np.flatnonzero(disliked.sum(axis=1) > count - wanted.limit).tolist():
         one = query.take(np.array([person]))
         others = model.retrieve(one, count, _not_disliked(model, one, allowed), wanted.scope)
         lists[person] = np.append(others, candidates[person, disliked[person]])
-    return padded(lists)
+    return padded(lists), batch
 
 
 def rank_group(model: Model, query: Query, wanted: Retrieval, allowed: Mask | None, extra: Rows) -> Ranked:

@@ -38,8 +38,15 @@ class Retriever:
         self, query: Query, catalogue: Catalogue, count: int, allowed: Mask | None, scope: Scope
     ) -> NDArray[np.int32]:
         """Returns for each person `count` distinct restaurants, or all that are eligible, padded with -1."""
-        batch = RetrievalBatch.of(query, allowed, scope, len(catalogue))
-        found, width = np.empty((len(query), 0), np.int32), min(count, len(catalogue))
+        return self.retrieve_batch(
+            RetrievalBatch.of(query, allowed, scope, len(catalogue)), query, catalogue, count
+        )
+
+    def retrieve_batch(
+        self, batch: RetrievalBatch, query: Query, catalogue: Catalogue, count: int
+    ) -> NDArray[np.int32]:
+        """Does the same for a caller that has the query's batch already."""
+        found, width = np.empty((len(batch.offsets) - 1, 0), np.int32), min(count, batch.restaurants)
         for source in self.sources.values():
             quota = min(int(count * source.share) + 1, width)
             if (proposed := source.propose(batch, query, catalogue, quota)) is not None:
