@@ -2,6 +2,8 @@
 
 import gc
 import json
+import os
+import shutil
 from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -94,6 +96,22 @@ def test_the_thread_writes_and_attributes_by_itself(worker, opened, eventually, 
         worker.feedback(events=[event("ana", item)])
     eventually(lambda: {"lists", "attributions"} <= tables_with(opened, "ana"))
     assert led_to(worker, reply) == [("order", position) for position in range(1, 6)]
+
+
+@pytest.mark.parametrize("removed", [None, "live.lock", "."])
+def test_without_close_the_log_is_written_at_exit_and_a_removed_home_is_left_in_silence(
+    home, removed, caplog, monkeypatch
+):
+    monkeypatch.setattr(request_log, "WRITE_SECONDS", 1000)
+    monkeypatch.setattr(request_log, "_UNWRITTEN", set())
+    monkeypatch.setattr(request_log.log, "propagate", True)
+    Recommender.open(home).recommend(user_id="ana")
+    gc.collect()
+    if removed:
+        (shutil.rmtree if removed == "." else os.remove)(home / removed)
+    request_log._close_all()
+    assert not caplog.text
+    assert not (home / removed).exists() if removed else tables_with(Home(home), "ana") == {"lists"}
 
 
 @on_both_stores

@@ -17,6 +17,7 @@ from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.store import attribution, list_log
 from megusta_recommender.store.controls import read_settings
 from megusta_recommender.store.list_log import LogLine
+from megusta_recommender.store.store import REPLACED
 
 THREAD_NAME = "request log"
 WRITE_SECONDS = 0.5  # between two batches
@@ -62,6 +63,9 @@ class RequestLog:
                     target=_run, name=THREAD_NAME, args=(weakref.ref(self), self._closed), daemon=True
                 )
                 self._thread.start()
+                # The last to be registered runs first, so this precedes the store's own finalizers.
+                atexit.unregister(_close_all)
+                atexit.register(_close_all)
 
     def flush(self) -> None:
         """Writes the lines that are waiting, or drops them."""
@@ -121,7 +125,8 @@ class RequestLog:
             yield
         except Exception as error:  # whatever it is, lists must go on
             is_expected = isinstance(error, MegustaError)
-            if (failure := str(error) if is_expected else type(error).__name__) != self._failure:
+            failure = str(error) if is_expected else type(error).__name__
+            if failure not in (self._failure, REPLACED):  # whoever removes a HOME gives up its log
                 log.error("The log of lists cannot be written. %s", failure, exc_info=not is_expected)
             self._failure = failure
 
@@ -129,7 +134,6 @@ class RequestLog:
 _UNWRITTEN = set[RequestLog]()  # those with lines, which must outlive a recommender that was not closed
 
 
-@atexit.register
 def _close_all() -> None:
     for request_log in list(_UNWRITTEN):
         request_log.close()

@@ -170,6 +170,14 @@ class SqliteStore(Store):
         if any(tombstone.user_key for tombstone in writer.applied_tombstones):
             self._empty_journal()
 
+    @contextmanager
+    def logging(self) -> Iterator[Connection]:
+        # Taking the lock would make its file again, and so fail a removal of HOME that is under way.
+        if not self._files.has_lock:
+            raise StoreUnavailable(REPLACED)
+        with super().logging() as connection:
+            yield connection
+
     def mark_moved(self, moved: bool) -> None:
         """Closes the store to every writer, or opens it again. A write under way ends first."""
         with self._transaction() as connection:

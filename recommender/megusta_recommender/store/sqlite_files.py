@@ -81,6 +81,10 @@ class StoreFiles:
         return _inode(self.file) == self._inode
 
     @property
+    def has_lock(self) -> bool:
+        return self._lock.exists()
+
+    @property
     def has_own_log(self) -> bool:
         return _inode(self._journal[0]) == self._journal_inodes[0]
 
