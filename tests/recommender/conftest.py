@@ -16,6 +16,7 @@ from megusta_recommender.live.model_cache import ModelCache
 from megusta_recommender.live.overlay import with_live_changes
 from megusta_recommender.live.writes import store_feedback
 from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.openings import write_openings
 from megusta_recommender.registry.restore import move_store
 from megusta_recommender.registry.version import write_sources, write_version
 from megusta_recommender.schemas.changes import Event
@@ -150,6 +151,7 @@ def retrain(database):
         with opened.new_version() as folder:
             write_version(folder, dataset, model, overlay.change, {})
             write_sources(folder, overlay.sources)
+            write_openings(folder, dataset, opened)
         if promote:
             opened.promote(folder.name)
         return folder.name

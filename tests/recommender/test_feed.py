@@ -2,16 +2,19 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from benchmarks import exploration
 from megusta_common.errors import InvalidRequest, NotFound
-from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.data.dataset import Restaurant, today
 from megusta_recommender.live import explorer
+from megusta_recommender.registry.home import Home
 from tests.recommender.conftest import on_both_stores
 
 
@@ -308,6 +311,32 @@ def test_a_new_restaurant_gets_a_bounded_share_among_those_whom_it_suits(worker,
     assert [id_ for _, id_ in explored("fan")] == ["new-3"]
     worker.patch_settings(new_share=0, little_known_share=0)
     assert not explored("fan", 50)
+
+
+def test_a_restaurant_that_arrives_in_data_is_new_for_thirty_days_unless_it_is_one_of_an_import(
+    worker, home, dataset, retrain, monkeypatch
+):
+    def explored():
+        return [x.restaurant_id for x in worker.recommend(user_id="fan").items if x.explored]
+
+    def with_copies(count):
+        copies = [structs.replace(beside, restaurant_id=f"new-{n}", name=None) for n in range(count)]
+        return replace(dataset, restaurants=[*dataset.restaurants, *copies])
+
+    monkeypatch.setattr(explorer, "REFRESH_SECONDS", 0)
+    monkeypatch.setattr(explorer, "REFRESH_SHARE", 1e9)
+    sushi = serving(dataset, "Sushi")
+    beside = next(each for each in dataset.restaurants if each.restaurant_id == sushi[0])
+    worker.put_preferences("fan", categories=["Sushi"])
+    worker.patch_settings(little_known_share=0)
+    worker.put_rule("low", action="boost", restaurant_ids=["new-0"], factor=1e-3)
+    retrain(home, with_copies(1))
+    assert explored() == ["new-0"]
+    first = Home(home).current().openings
+    retrain(home, with_copies(100))
+    assert Home(home).current().openings == first and explored() == ["new-0"]
+    monkeypatch.setattr(explorer, "today", lambda: today() + 31)
+    assert explored() == []
 
 
 def test_in_a_simulation_a_good_new_restaurant_takes_the_slots_of_poor_ones(trained_home):

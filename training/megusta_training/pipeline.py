@@ -11,6 +11,7 @@ from megusta_recommender.core.kernels import compile_all
 from megusta_recommender.data.dataset import Dataset
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.openings import write_openings
 from megusta_recommender.registry.version import write_photos, write_sources, write_version
 from megusta_training.dataset.out_of_fold import fit_signals
 from megusta_training.dataset.splits import Split
@@ -62,6 +63,7 @@ def train(
             write_version(folder, served, model, data.overlay.change, facts, has_photos=bool(digests))
             write_search(folder, data.whole, home, settings.search)
             write_sources(folder, data.overlay.sources)
+            write_openings(folder, served, home)
             home.photos.make_thumbnails(digests, training_set.dataset.photos.paths)
             write_record(folder, settings, record)
             write_report(report, folder)

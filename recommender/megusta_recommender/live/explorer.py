@@ -69,8 +69,9 @@ class Explorer:
 
 
 def _new_ids(snapshot: Snapshot) -> list[str]:
-    earliest = today() - NEW_DAYS
-    return [id_ for id_, day in snapshot.controls.openings.items() if day >= earliest]
+    """A restaurant that was put is as old as that, whenever a training first found it."""
+    openings, earliest = {**snapshot.version.openings, **snapshot.controls.openings}, today() - NEW_DAYS
+    return [id_ for id_, day in openings.items() if day >= earliest]
 
 
 def _build_pools(snapshot: Snapshot, evidence: Mapping[str, Evidence]) -> list[Pool]:

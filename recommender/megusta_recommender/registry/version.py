@@ -39,6 +39,7 @@ OLDEST_FORMAT = 3  # it is migrated before it is used, in upgrading.py
 MANIFEST = "version.json"
 REPORT = "report.html"
 SOURCES = "sources.json"
+OPENINGS = "openings.json"
 CATALOGUE = "model/features/catalogue"
 PHOTO_INDEX = "photos/index.faiss"
 TEXT_ENCODERS, TEXT_INDEX = "search/encoders", "search/index"
@@ -155,6 +156,12 @@ class Version:
     @cached_property
     def tallies(self) -> Tallies:
         return Tallies(self.reviews, self.scale, self.facets)
+
+    @cached_property
+    def openings(self) -> dict[str, float]:
+        """By id, the day on which a training first found each of the latest restaurants."""
+        file = self.folder / OPENINGS
+        return msgspec.json.decode(file.read_bytes(), type=dict[str, float]) if file.exists() else {}
 
     @cached_property
     def photo_table(self) -> PhotoTable:
