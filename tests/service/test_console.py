@@ -317,6 +317,7 @@ def test_two_versions_are_compared_and_tested_and_only_real_lists_are_counted(op
     button(page, "Refresh").click()
     expect(page.locator(".test")).to_contain_text("v2: better")
     expect(page.locator(".test")).to_contain_text(f"On v2, {len(orders)} of {len(orders)} users converted.")
+    expect(page.locator(".test")).to_contain_text("Neither version has had any yet.")  # clicks
     days = client.ok("GET", "/v1/daily-rates?days=3")["items"]
     assert days[0]["lists"] == 0 and sum(day["lists"] for day in days) == 200
     assert sum(day["lists"] * (day["order_rate"] or 0) for day in days) == pytest.approx(len(orders))

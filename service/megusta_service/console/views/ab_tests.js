@@ -110,10 +110,11 @@ function Result({ name, version, share, started, stopped, arms, difference, outc
 function Measure({ title, format, gap = format, arms, field, difference: { mean, low, high } }) {
   const signed = (value) => `${value > 0 ? "+" : ""}${gap(value)}`;
   const rows = arms.map((arm) => ({ name: arm.version, ...arm[field] }));
+  const unknown = rows.every((row) => row.mean === 0)
+    ? "Neither version has had any yet."
+    : "There is too little to compare yet.";
   const lead =
-    low == null
-      ? "There are too few users to compare yet."
-      : `The difference is ${signed(mean)} (${signed(low)} to ${signed(high)}).`;
+    low == null ? unknown : `The difference is ${signed(mean)} (${signed(low)} to ${signed(high)}).`;
   return html`<${Bars} title=${title} format=${format} rows=${rows}>${lead}<//>`;
 }
 
