@@ -133,7 +133,7 @@ class AbTests(Reply, kw_only=True):
 
 
 class Estimate(msgspec.Struct, frozen=True):
-    """A mean over users. Its 95% interval holds however often it is read, and is null with too little data."""
+    """A mean over users. Its 95% interval holds however often it is read, and is null on too little data."""
 
     mean: float | None
     low: float | None = None
