@@ -210,10 +210,10 @@ def test_batches_answer_as_single_calls_do(reader, trained_home, dataset, places
         alone.erase_user(users[0])
 
 
-def test_a_list_needs_no_heavy_library(trained_home, regular):
+def test_a_list_needs_no_heavy_library(home, regular):
     script = (
         "import sys; from megusta_recommender.api.recommender import Recommender;"
         "Recommender.open(sys.argv[1]).recommend(user_id=sys.argv[2], explain=True); print(*sys.modules)"
     )
-    loaded = subprocess.check_output([sys.executable, "-c", script, trained_home, regular], text=True).split()
+    loaded = subprocess.check_output([sys.executable, "-c", script, home, regular], text=True).split()
     assert not {"pandas", "sklearn", "tensorflow", "faiss", "openvino", "PIL", "alembic"} & set(loaded)
