@@ -66,6 +66,12 @@ def popularity(signal, person, candidates, catalogue):
     return columns | {"history": np.log1p(len(person.rows)), "no_history": len(person.rows) == 0}
 
 
+def mainstream(signal, person, candidates, catalogue):
+    user = lookup(signal.popularity, person.rows).sum() / (len(person.rows) + 3)
+    match = user * lookup(signal.popularity, candidates)
+    return {"user": user, "match": match, "diners": lookup(signal.diners, candidates)}
+
+
 def trend(signal, person, candidates, catalogue):
     names = [f"visits_{days}" for days in (7, 30, 90, 365)]
     names += ["likes_60", "rating_90", "like_rate_365", "youth", "silence", "dated"]
@@ -133,7 +139,8 @@ def taste(signal, person, candidates, catalogue):
 def crowd(signal, person, candidates, catalogue):
     local, interest = same_region(signal.region, person, candidates), person.weights["interest"]
     own, theirs = (lookup(signal.factors, rows) for rows in (person.rows, candidates))
-    lifts = {f"rank_{rank}": interest @ (own[:, :rank] @ theirs[:, :rank].T * local) for rank in (8, 32)}
+    ranks = {"coarse": 8, "fine": 32}
+    lifts = {name: interest @ (own[:, :rank] @ theirs[:, :rank].T * local) for name, rank in ranks.items()}
     return {name: np.log(lift.clip(0) / (interest.sum() + 2) + 0.3) for name, lift in lifts.items()}
 
 
@@ -141,9 +148,10 @@ def embedding(signal, person, candidates, catalogue):
     users = {
         name: person.weights[kind] @ lookup(signal.history, person.rows) for name, kind in SUFFIXES.items()
     }
-    return {
+    columns = {
         f"cosine{name}": lookup(signal.restaurants, candidates) @ unit(each) for name, each in users.items()
     }
+    return columns | {"diners": lookup(signal.diners, candidates) @ unit(users[""])}
 
 
 def distance(signal, person, candidates, catalogue):
@@ -194,7 +202,20 @@ def photos(signal, person, candidates, catalogue):
     return content_affinity(signal, person, candidates, catalogue.photo_features)
 
 
-FORMULAS = popularity, trend, ratings, neighbours, taste, crowd, embedding, distance, chain, cuisine, photos
+FORMULAS = (
+    popularity,
+    mainstream,
+    trend,
+    ratings,
+    neighbours,
+    taste,
+    crowd,
+    embedding,
+    distance,
+    chain,
+    cuisine,
+    photos,
+)
 
 
 @pytest.fixture(scope="module")

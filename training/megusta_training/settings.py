@@ -30,6 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "thesis": {
         "encoder": "resnet50",
         "without_signals": [
+            "mainstream",
             "trend",
             "ratings",
             "crowd",
@@ -47,6 +48,8 @@ PRESETS: dict[str, dict[str, Any]] = {
             "photo_dropout": [0.0],
             "learning_rate": 0.0005,
             "epochs": 10,
+            "dropout": 0.2,
+            "weight_decay": 0.01,
         },
     },
 }
@@ -62,7 +65,8 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     signals: bool = True  # without them it is the thesis' network, and `relevance` is `score`
     width: Annotated[int, Meta(ge=1, le=1024)] = 8  # of each id embedding, and of the photo's dense layer
     photo_width: Annotated[int, Meta(ge=1, le=256)] = 16  # how many photo features that layer reads
-    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.2
+    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    weight_decay: Annotated[float, Meta(ge=0, le=10)] = 0.3
     # How often ids, and the photo vector, are hidden. Validation chooses among these; 1 is always.
     id_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0,)
     photo_dropout: Annotated[tuple[Share, ...], Meta(min_length=1)] = (1.0, 0.5)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from megusta_recommender.core.arrays import Arrays, Floats
+from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.kernels import Codes, Matrix, Vector, helper
 from megusta_recommender.core.linalg import add_row
 
 
 @dataclass(frozen=True)
-class Embeddings(Arrays):
+class Embeddings:
     """The two tables of a two-tower model. A restaurant that it did not learn has zeros in both."""
 
     history: Floats  # [rows, width]: what a visit adds to a person's vector

@@ -9,6 +9,7 @@ from megusta_recommender.signals.distance import Distance
 from megusta_recommender.signals.embedding import Embedding
 from megusta_recommender.signals.habit import Habit
 from megusta_recommender.signals.interest import Interest
+from megusta_recommender.signals.mainstream import Mainstream
 from megusta_recommender.signals.neighbours import Neighbours
 from megusta_recommender.signals.popularity import Popularity
 from megusta_recommender.signals.ratings import Ratings
@@ -18,6 +19,7 @@ from megusta_recommender.signals.trend import Trend
 
 SIGNALS: dict[str, type[Signal]] = {
     "popularity": Popularity,
+    "mainstream": Mainstream,
     "trend": Trend,
     "ratings": Ratings,
     "neighbours": Neighbours,

@@ -14,26 +14,35 @@ from megusta_recommender.core.linalg import add_row, dot_products, region_run_en
 from megusta_recommender.core.spectral import principal_axes
 from megusta_recommender.signals.base import INTEREST, Batch, Signal, SignalSettings, unpack
 
-RANKS = (8, 32)
+RANK, LARGEST_RANK = 32, 512
+RESTAURANTS_A_FACTOR = 100  # a larger region has more crowds
 
 
 @dataclass(frozen=True)
 class Crowd(Signal):
     """With no smoothing over streets or chains, it tells apart two neighbours with different clienteles."""
 
-    columns = tuple(f"rank_{rank}" for rank in RANKS)
+    columns = ("coarse", "fine")  # by the leading quarter of the factors, and by all
 
     factors: Floats  # [rows, rank]; comparable only within a region
     region: NDArray[np.int32]
 
     @classmethod
     def fit(cls, interactions: Interactions, settings: SignalSettings) -> Self:
-        factors = np.zeros((interactions.rows, RANKS[-1]), np.float32)
-        for members, visits in zip(interactions.regions, interactions.shared_visits, strict=True):
+        ranks = np.clip(
+            [len(each) // RESTAURANTS_A_FACTOR for each in interactions.regions], RANK, LARGEST_RANK
+        )
+        factors = np.zeros((interactions.rows, ranks.max()), np.float32)
+        for members, visits, rank in zip(
+            interactions.regions, interactions.shared_visits, ranks, strict=True
+        ):
             if visits.nnz:
                 totals = visits.sum(axis=0)
                 scale = 1 / np.sqrt(totals + totals.mean() / 3)
-                _, axes = principal_axes(visits.multiply(scale).tocsr(), RANKS[-1], interactions.seed)
+                strengths, axes = principal_axes(visits.multiply(scale).tocsr(), rank, interactions.seed)
+                axes *= (
+                    np.minimum(strengths / strengths[:RANK][-1], 1) ** 0.25
+                )  # the later ones are less sure
                 factors[members, : axes.shape[1]] = axes * scale[:, None] * np.sqrt(totals.sum())
         return cls(factors, interactions.region)
 
@@ -43,18 +52,19 @@ class Crowd(Signal):
 
 @Kernel
 def _score(batch: Batch, out: Block, factors: Matrix, region: Codes) -> None:
+    ranks = (factors.shape[1] // 4, factors.shape[1])
     for person in range(len(out)):
         visited, weights, totals, candidates = unpack(batch, person)
         visited, candidates, end = table_rows(visited, len(region)), table_rows(candidates, len(region)), 0
         while end < len(candidates):
             start, end = end, region_run_end(region, candidates, end)
-            crowd = np.zeros((len(RANKS), RANKS[-1]), np.float32)
+            crowd = np.zeros((len(ranks), ranks[-1]), np.float32)
             for visit, row in enumerate(visited):
                 if region[row] == region[candidates[start]]:
-                    for column, rank in enumerate(RANKS):
+                    for column, rank in enumerate(ranks):
                         add_row(crowd[column, :rank], weights[visit, INTEREST], factors, row)
             lifts = dot_products(crowd, factors, candidates[start:end])
             for slot in range(start, end):
-                for column in range(len(RANKS)):
+                for column in range(len(ranks)):
                     share = max(lifts[column, slot - start], 0) / (totals[INTEREST] + 2)
                     out[person, slot, column] = np.log(np.float32(share + 0.3))

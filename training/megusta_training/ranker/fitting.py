@@ -172,7 +172,7 @@ def compile_for(
         # What is kept is a running mean of the weights, which is steadier than any one step's.
         optimizer = OPTIMIZERS[settings.optimizer](
             annealed if output.anneals else rate,
-            weight_decay=0.01,
+            weight_decay=settings.weight_decay,
             use_ema=True,
             ema_momentum=1 - 1 / max(steps, 2),
         )

@@ -29,7 +29,7 @@ from megusta_training.settings import NetworkSettings
 layers, ops = keras.layers, keras.ops
 
 FEWEST_EXAMPLES = 3  # for an id to get an embedding of its own
-NARROWEST = 8  # units in a dense layer
+NARROWEST = 16  # units in a dense layer
 
 
 @dataclass(frozen=True)
