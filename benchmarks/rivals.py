@@ -134,8 +134,8 @@ BY_REVIEWS = (
         "Cornac Mult-VAE",
         "mult_vae",
         [
-            {"on": "visits", "k": 64, "autoencoder_structure": [], "beta": beta, "n_epochs": epochs}
-            for beta, epochs in ((1.0, 30), (0.5, 15))
+            {"on": "visits", "k": 64, "autoencoder_structure": [], "beta": 1.0, "n_epochs": epochs}
+            for epochs in (30, 60)
         ],
     ),
 )

@@ -17,8 +17,7 @@ from megusta_recommender.core.regions import EXACT_UP_TO
 from megusta_recommender.core.spectral import SMOOTHING, SPECTRAL_RANK, spectral_factors
 
 LINKS = 192  # of each restaurant
-EASE_RIDGE = 4.0  # in the mean restaurant's reviews, so that the weights do not grow with the data
-OWN_RIDGE = 3.0  # in a restaurant's own reviews, or the popular ones would explain everything
+EASE_RIDGE = 12.0  # in the mean restaurant's reviews, so that the weights do not grow with the data
 HEAVY_USER_DAMPING = 0.25  # a visit's weight falls with this power of its user's number of visits
 CENTRE, SURROUNDINGS = 700, 1300  # restaurants of a neighbourhood
 
@@ -48,11 +47,10 @@ class Links(NamedTuple):
 def item_links(interactions: Interactions, links: int, ridge: float) -> Links:
     """Returns the links of the training reviews, in which old visits and a heavy user's count for less."""
     lengths = interactions.histories.lengths[interactions.histories.owner]
-    damping = (lengths / max(lengths.sum() / max(len(lengths), 1), 1)) ** -HEAVY_USER_DAMPING
-    damping /= np.sqrt(np.square(damping).sum() / max(len(damping), 1))
+    damping = lengths**-HEAVY_USER_DAMPING
+    damping *= np.sqrt(len(damping) / max(damping @ damping, 1e-9))  # so that the counts keep their size
     visits = interactions.matrix(np.sqrt(interactions.freshness(COVISIT_HALF_LIFE)) * damping)
-    diners = visits.power(2).sum(axis=0)
-    ridges = OWN_RIDGE * diners + 10
+    diners, ridges = visits.power(2).sum(axis=0), np.full(interactions.rows, 10.0)
     for members in interactions.regions:
         ridges[members] += ridge * diners[members].mean()
     return ease_links(visits, interactions.derive(neighbourhoods), ridges, links)

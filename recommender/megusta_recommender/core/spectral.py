@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Floats, Rows
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
+from megusta_recommender.core.regions import EXACT_UP_TO
 
 SPECTRAL_RANK = 64  # of a small region
 LARGEST_RANK = 256
@@ -18,7 +19,8 @@ RESTAURANTS_A_FACTOR = 128  # a larger region has more kinds of taste
 RESTAURANTS_A_TRUSTED_FACTOR, FEWEST_TRUSTED = 800, 4
 SMOOTHING = 0.5  # the most visits that a restaurant borrows, as a share of the mean restaurant's
 NEXT_DOOR = 32  # the nearest restaurants, which it borrows from
-POWER_ITERATIONS = 6
+# Each multiplies twice. The spectrum is flat, so factors converge slowly, and lists gain until they have.
+POWER_ITERATIONS, LARGE_POWER_ITERATIONS = 10, 4
 
 
 def spectral_factors(interactions: Interactions, rank: int, smoothing: float) -> Floats:
@@ -54,8 +56,9 @@ def principal_axes(matrix: Any, rank: int, seed: int) -> tuple[Floats, Floats]:
     """
     width = min(rank + max(rank // 8, 10), *matrix.shape)
     basis = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
-    for _ in range(POWER_ITERATIONS):
-        basis = matrix.T @ (matrix @ basis)
+    for _ in range(POWER_ITERATIONS if matrix.shape[1] <= EXACT_UP_TO else LARGE_POWER_ITERATIONS):
+        for _ in range(2):
+            basis = matrix.T @ (matrix @ basis)
         squares, rotation = _gram_spectrum(basis.astype(np.float64), 1e-10)
         basis = basis @ (rotation / np.sqrt(squares))
     strengths, rotation = _gram_spectrum(matrix @ basis, 1e-6)

@@ -50,23 +50,23 @@ _NOWHERE = np.zeros((0, 3))
 class Collaborative(CandidateSource):
     """Estimates how many of a person's visits each restaurant of a region would get:
 
-    (Σ factors of their visits there · its factors + a prior) × its share of the region's √likes
+    (Σ factors of their visits there · its factors + a prior) × its share of the region's likes
     + `LINK_WEIGHT` × Σ EASE weights from their visits, all times its nearness to the query's position.
-
-    The root keeps the popular from crowding out the rest, which finds 3 to 5% more of the held-out visits.
     """
 
     members: NDArray[np.int32]  # restaurant rows, region after region
     starts: NDArray[np.int64]  # [regions + 1], into `members`
     factors: Floats  # [restaurants, rank], in the order of `members`, which a region's scan reads in one run
-    like_share: Floats  # [restaurants], in that order too: its share of the region's √(recent likes)
+    like_share: Floats  # [restaurants], in that order too: each one's share of its region's recent likes
     position: NDArray[np.int32]  # [restaurants]: where each is in `members`
     linked: NDArray[np.int32]  # see `item_links`
     link_weights: Floats  # [rows, links]
 
     @classmethod
     def fit(cls, interactions: Interactions) -> Self:
-        likes, regions = np.sqrt(interactions.derive(recent_likes)), interactions.regions
+        likes, regions = interactions.derive(recent_likes), interactions.regions
+        if np.isnan(interactions.age).all():  # the likes of all time would crowd out what suits a person
+            likes = np.sqrt(likes)
         members, (linked, weights) = (
             np.concatenate(regions),
             interactions.derive(item_links, LINKS, EASE_RIDGE),

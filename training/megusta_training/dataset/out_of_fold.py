@@ -1,10 +1,13 @@
 """Builds every output's examples out of fold: no signal is scored on a review that it was fitted on."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from megusta_common.progress import log, track
+from megusta_common.threads import thread_map
 from megusta_recommender.core.query import Histories
 from megusta_training.dataset.examples import Examples, photo_conditioned_examples, pointwise_examples
 from megusta_training.dataset.folds import Fold
@@ -17,6 +20,7 @@ LIKE, RELEVANCE, LIKE_GIVEN_PHOTO = "like", "relevance", "like, given a photo"  
 FEWEST_REVIEW_PHOTOS = 100  # for a network to learn from them
 MOST_LISTS, MOST_PAIRS = 40_000, 500_000  # in the training examples
 HELD_OUT_BUDGET = 0.2  # of those limits, for the validation examples and again for the test ones
+MOST_THREADS, MOST_EVENTS_IN_THREADS = 4, 1_000_000  # for fitting several folds at once
 
 ByOutput = dict[str, Examples]
 
@@ -46,10 +50,22 @@ def fit_signals(training_set: TrainingSet, split: Split) -> ExampleSets:
 def training_examples(training_set: TrainingSet, split: Split) -> ByOutput:
     """Returns the examples of all the folds, augmented photos included."""
     log.info("Fitting signals out of fold: %s", ", ".join(training_set.signals))
-    parts = [
-        fold_examples(training_set, training_set.fit(fold), fold, 1 / len(split.folds), with_copies=True)
-        for fold in track(split.folds, "Folds")
-    ]
+
+    def examples_of(fold: Fold) -> ByOutput:
+        return fold_examples(
+            training_set, training_set.fit(fold), fold, 1 / len(split.folds), with_copies=True
+        )
+
+    # Large folds are few, and two at once would double the memory. Keras has one seed for all threads.
+    if (
+        len(training_set.dataset.events) > MOST_EVENTS_IN_THREADS
+        or training_set.all_interactions.learn_embeddings
+    ):
+        parts = [examples_of(fold) for fold in track(split.folds, "Folds")]
+    else:
+        with threadpool_limits(1, "blas"):
+            fitted = thread_map(examples_of, split.folds, min(os.cpu_count() or 1, MOST_THREADS))
+            parts = list(track(fitted, "Folds", len(split.folds)))
     return {output: Examples.concatenate([part.pop(output) for part in parts]) for output in list(parts[0])}
 
 

@@ -20,7 +20,7 @@ from megusta_training.dataset.listwise import (
     RETRIEVED,
 )
 
-MOST_ROWS = 1_200_000
+MOST_ROWS = 600_000
 RELEVANCE_RIDGE = 30.0  # in examples, so it matters only where there are few
 LIKE_RIDGE = 1000.0  # at most: it would flatten what a few hundred examples show
 
