@@ -73,12 +73,17 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     class_weights: bool = True
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.003
     optimizer: Literal["adam", "rmsprop"] = "adam"
-    epochs: Annotated[int, Meta(ge=0)] = 5  # at most; with none, it is the linear model of the signals
+    # At most. With none, it is the linear model of the signals.
+    epochs: Annotated[int, Meta(ge=0)] | Literal["auto"] = "auto"
     monitor: Literal["loss", "b_score"] = "loss"  # what stops the training of `score`
 
     def __post_init__(self) -> None:
         if not self.signals and max(self.id_dropout) == 1:
             raise ValueError("a network without `signals` needs ids, so `id_dropout` must be below 1")
+
+    def most_epochs(self, dated: bool) -> int:
+        """With dates a network has more to learn, as it weighs trends against each other."""
+        return (10 if dated else 5) if self.epochs == "auto" else self.epochs
         if not self.signals and not self.epochs:
             raise ValueError("a network without `signals` knows nothing untrained, so it needs `epochs`")
 

@@ -85,6 +85,10 @@ class TrainingSet:
             if name not in self.settings.without_signals and signal.applies(self.all_interactions)
         }
 
+    @property
+    def is_dated(self) -> bool:
+        return any(signal.reads_dates for signal in self.signals.values())
+
     def _embeddings_pay(self) -> bool:
         """In a small region, the spectral factors and EASE leave them next to nothing to add."""
         settings = self.settings

@@ -206,6 +206,7 @@ def _pretrain(training_set: TrainingSet, pairs: TrainingPairs, is_validation: Ma
     training, sizes = pairs.examples[~is_validation], (len(dataset.user_ids), len(dataset.restaurants))
     output = like_output("like, to fine-tune through", training, settings)
     validation = pairs.examples[is_validation]
-    network = fit_output(output, training, validation, sizes, settings, training_set.settings.seed).network
+    epochs, seed = settings.most_epochs(training_set.is_dated), training_set.settings.seed
+    network = fit_output(output, training, validation, sizes, settings, epochs, seed).network
     freeze_batch_norm(network.head)
     return output, network

@@ -53,9 +53,9 @@ def ranker(_: str) -> Measurement:
     liked, ids = (np.abs(signals[..., -1]) > 0.7).astype(np.float32), np.zeros(RANKER_PAIRS, np.int32)
     examples = Examples(signals, ids, ids[:, None], signals[..., :0], liked)
     training, validation = examples[1000:], examples[:1000]
-    settings = NetworkSettings(id_dropout=(0.5,), dropout=0, learning_rate=0.01, epochs=RANKER_EPOCHS)
-    start = time.perf_counter()
-    trained = fit_output(like_output("like", training, settings), training, validation, (1, 1), settings, 0)
+    settings = NetworkSettings(id_dropout=(0.5,), weight_decay=0.01, learning_rate=0.01)
+    output, start = like_output("like", training, settings), time.perf_counter()
+    trained = fit_output(output, training, validation, (1, 1), settings, RANKER_EPOCHS, 0)
     per_second = len(training) * len(trained.training_losses) / (time.perf_counter() - start)
     # Its starting weights differ by device, and so it is the decisions that must agree.
     logits = like_logits(trained.network.export(), validation)

@@ -131,6 +131,7 @@ def fit_output(
     validation: Examples,
     sizes: tuple[int, int],
     settings: NetworkSettings,
+    epochs: int,
     seed: int,
 ) -> TrainedNetwork:
     """Trains a network for each dropout rate worth trying, and returns the best on validation.
@@ -144,7 +145,7 @@ def fit_output(
         seed_everything(seed)
         with device_scope():
             network = Network(training, sizes, scaler, linear, dropouts, settings)
-        result = fit_network(network, output, training, validation, settings, rival, seed)
+        result = fit_network(network, output, training, validation, settings, epochs, rival, seed)
         return rival if rival and result.best_metric >= rival.best_metric * (1 - MIN_IMPROVEMENT) else result
 
     ids = sorted(set(settings.id_dropout), reverse=True)
@@ -210,6 +211,7 @@ def fit_network(
     training: Examples,
     validation: Examples,
     settings: NetworkSettings,
+    epochs: int,
     rival: TrainedNetwork | None,
     seed: int,
 ) -> TrainedNetwork:
@@ -218,10 +220,10 @@ def fit_network(
     The untrained network, which is the linear model, competes too. It gives up once it trails `rival`.
     """
     training, validation = (each[: round_to_devices(len(each))] for each in (training, validation))
-    if not len(training) or not len(validation) or not settings.epochs:
+    if not len(training) or not len(validation) or not epochs:
         return TrainedNetwork(network, output, [], [0.0], [0.0])
     model = network.model
-    batch = compile_for(model, output, training, settings, settings.learning_rate, settings.epochs)
+    batch = compile_for(model, output, training, settings, settings.learning_rate, epochs)
     held_out = network.inputs(validation), validation.target
     validation_batch = round_to_devices(8 * output.batch)
 
@@ -239,11 +241,11 @@ def fit_network(
         PATIENCE,
         rival.metrics if rival else (),
     )
-    progress = iter(track(range(settings.epochs), f"Training {output.name}"))
+    progress = iter(track(range(epochs), f"Training {output.name}"))
     advance = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: next(progress))
     losses = model.fit(
         training_batches(network, training, batch, seed),
-        epochs=settings.epochs,
+        epochs=epochs,
         shuffle=False,
         verbose=0,
         callbacks=[keras.callbacks.SwapEMAWeights(swap_on_epoch=True), stopping, advance],

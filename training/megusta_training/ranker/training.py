@@ -66,8 +66,11 @@ class TrainedModel:
             name: Examples.concatenate([examples.validation[name], examples.test[name]])
             for name in examples.test
         }
-        dated = any(signal.reads_dates for signal in examples.training_set.signals.values())
-        if dated and (relevance := networks.trained.get(RELEVANCE)) and relevance.epochs:
+        if (
+            examples.training_set.is_dated
+            and (relevance := networks.trained.get(RELEVANCE))
+            and relevance.epochs
+        ):
             lists = _with_earlier(held_out[RELEVANCE], examples.train[RELEVANCE], EARLIER_LISTS)
             continue_training(relevance, lists, settings.network, settings.seed)
             networks = replace(networks, rankers=networks.rankers | {RELEVANCE: relevance.network.export()})
@@ -89,11 +92,11 @@ def fit_networks(examples: ExampleSets) -> Networks:
     counts = ", ".join(f"{len(examples.train[name]):,} {EXAMPLE_KINDS[name]}" for name in names)
     log.info("Training the network on %s: %s", device_name(), counts)
     sizes = (len(dataset.user_ids), len(dataset.restaurants))
-    trained, latest = {}, {}
+    epochs, trained, latest = settings.network.most_epochs(examples.training_set.is_dated), {}, {}
     for name in names:
         train, validation = examples.train[name], examples.validation[name]
         output = LISTWISE if name == RELEVANCE else like_output(name, train, settings.network)
-        trained[name] = fit_output(output, train, validation, sizes, settings.network, settings.seed)
+        trained[name] = fit_output(output, train, validation, sizes, settings.network, epochs, settings.seed)
         needed = int(len(validation) / VALIDATION_SHARE) * max(EARLIER_LISTS, EARLIER_PAIRS)
         latest[name] = train[np.arange(min(needed, len(train)))]  # a copy, so that the rest can be freed
     rankers = {name: each.network.export() for name, each in trained.items()}
