@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 import megusta
+from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.registry.home import Home
+from megusta_recommender.retrieval.retriever import Retriever
 from tests.conftest import LIGHT, LINEAR
 
 CLIQUES, EACH = 6, 20
@@ -55,6 +57,21 @@ def test_training_finds_what_the_start_lacks(interactions, monkeypatch):
     nearest = visited[(embeddings.history[visited] @ embeddings.restaurants[visited].T).argsort()[:, -5:]]
     assert (region[nearest] == region[visited, None]).mean() > 0.9  # a quarter by chance
     assert not embeddings.history[interactions.counts == 0].any()
+
+
+def test_a_fold_in_which_nobody_has_two_visits_learns_nothing_and_proposes_nothing(interactions, query):
+    from megusta_training.settings import EmbeddingSettings
+    from megusta_training.two_tower import learn_embeddings
+
+    histories = interactions.histories
+    singles = histories.take(np.flatnonzero(histories.lengths == 1))
+    fold = Interactions(
+        singles, interactions.catalogue, 0, None, lambda own: learn_embeddings(own, EmbeddingSettings())
+    )
+    found = Retriever.fit(fold, ["embedding"]).retrieve(
+        query.take(np.arange(4)), fold.catalogue, 10, None, "new"
+    )
+    assert not fold.embeddings.restaurants.any() and not found.size
 
 
 @pytest.mark.slow

@@ -80,12 +80,12 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if not self.signals and max(self.id_dropout) == 1:
             raise ValueError("a network without `signals` needs ids, so `id_dropout` must be below 1")
+        if not self.signals and not self.epochs:
+            raise ValueError("a network without `signals` knows nothing untrained, so it needs `epochs`")
 
     def most_epochs(self, dated: bool) -> int:
         """With dates a network has more to learn, as it weighs trends against each other."""
         return (10 if dated else 5) if self.epochs == "auto" else self.epochs
-        if not self.signals and not self.epochs:
-            raise ValueError("a network without `signals` knows nothing untrained, so it needs `epochs`")
 
 
 class EmbeddingSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

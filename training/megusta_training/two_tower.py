@@ -66,7 +66,7 @@ def learn_embeddings(interactions: Interactions, settings: EmbeddingSettings) ->
     steps = min(batches * settings.epochs, MOST_STEPS)
 
     model = TwoTower(_start(interactions, settings.width, rng), settings.temperature)
-    rate = keras.optimizers.schedules.CosineDecay(settings.learning_rate, steps, alpha=0.05)
+    rate = keras.optimizers.schedules.CosineDecay(settings.learning_rate, max(steps, 1), alpha=0.05)
     model.compile(keras.optimizers.Adam(rate), lambda _, losses: losses, jit_compile=False)  # shapes vary
     model.optimizer.build(model.trainable_weights)  # a step that makes variables is traced twice
     for some in track(islice(_epochs(users, batches, rng), steps), "Embeddings", steps):

@@ -52,9 +52,8 @@ class Interactions:
     catalogue: Catalogue
     seed: int
     events: EventLog | None = None  # that the histories come from, or None if those say all that they do
-    learn_embeddings: Callable[["Interactions"], Embeddings] | None = (
-        None  # it needs Keras, so training gives it
-    )
+    # It needs Keras, so training gives it.
+    learn_embeddings: Callable[["Interactions"], Embeddings] | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict)
 
     def derive(self, fit: Callable[..., Derived], *settings: Hashable) -> Derived:

@@ -29,7 +29,7 @@ class Cost(msgspec.Struct, frozen=True):
         reviews, restaurants, photos = len(dataset.reviews), len(dataset.restaurants), len(dataset.photos)
         events = 0 if dataset.events is dataset.reviews else len(dataset.events)
         # The network learns from a bounded sample, so reviews stop adding much.
-        seconds = 60 + 0.0008 * min(reviews, 150_000) + 0.004 * restaurants
+        seconds = 20 + 0.0002 * min(reviews, 150_000) + 0.003 * restaurants
         disk_bytes = 5_000_000 + 20 * reviews + 25 * events + 4_000 * restaurants
         if photos:  # SigLIP's two towers, and the captions that the text tower embeds
             seconds += 0.033 * photos + 0.015 * min(restaurants, 2_000)

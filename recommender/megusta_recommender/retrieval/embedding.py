@@ -18,7 +18,7 @@ from megusta_recommender.core.query import Query
 from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, visits_of
 from megusta_recommender.signals.base import LONGEST_HISTORY
 
-EXACT_UP_TO = 300_000  # numbers in the index; every list searches it, so it is approximate early
+MOST_SCANNED = 300_000  # numbers in an exact index, which is few, as every list searches it
 MOST_HIDDEN = 200  # of a person's own restaurants, that a search makes room for
 DEPTH_STEP = 25
 
@@ -41,7 +41,7 @@ class NearestEmbeddings(CandidateSource):
     def fit(cls, interactions: Interactions) -> Self:
         embeddings = interactions.embeddings
         rows = np.flatnonzero(embeddings.restaurants.any(axis=1)).astype(np.int32)
-        return cls(embeddings.history, rows, PhotoIndex.build(embeddings.restaurants[rows], EXACT_UP_TO))
+        return cls(embeddings.history, rows, PhotoIndex.build(embeddings.restaurants[rows], MOST_SCANNED))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)

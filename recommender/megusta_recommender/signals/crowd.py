@@ -29,20 +29,15 @@ class Crowd(Signal):
 
     @classmethod
     def fit(cls, interactions: Interactions, settings: SignalSettings) -> Self:
-        ranks = np.clip(
-            [len(each) // RESTAURANTS_A_FACTOR for each in interactions.regions], RANK, LARGEST_RANK
-        )
+        regions = interactions.regions
+        ranks = np.clip([len(each) // RESTAURANTS_A_FACTOR for each in regions], RANK, LARGEST_RANK)
         factors = np.zeros((interactions.rows, ranks.max()), np.float32)
-        for members, visits, rank in zip(
-            interactions.regions, interactions.shared_visits, ranks, strict=True
-        ):
+        for members, visits, rank in zip(regions, interactions.shared_visits, ranks, strict=True):
             if visits.nnz:
                 totals = visits.sum(axis=0)
                 scale = 1 / np.sqrt(totals + totals.mean() / 3)
                 strengths, axes = principal_axes(visits.multiply(scale).tocsr(), rank, interactions.seed)
-                axes *= (
-                    np.minimum(strengths / strengths[:RANK][-1], 1) ** 0.25
-                )  # the later ones are less sure
+                axes *= np.minimum(strengths / strengths[:RANK][-1], 1) ** 0.25  # later ones are less sure
                 factors[members, : axes.shape[1]] = axes * scale[:, None] * np.sqrt(totals.sum())
         return cls(factors, interactions.region)
 
