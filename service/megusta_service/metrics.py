@@ -43,10 +43,8 @@ _HEALTH = {
     "calibration_predicted": "Their mean score in that list.",
     "calibration_observed": "The share of them that are likes.",
 }
-QUICK_SECONDS, KEPT_SECONDS = (
-    0.1,
-    30,
-)  # figures that took longer than the first to read are kept for the second
+QUICK_SECONDS = 0.1  # figures that are read within this time are read anew for each scrape
+KEPT_SECONDS = 30  # for which slower ones are kept
 
 # Looking labels up costs more than counting does.
 _requests, _duration, _answers = cache(_REQUESTS.labels), cache(_DURATION.labels), cache(_ANSWERS.labels)

@@ -189,7 +189,7 @@ def some_users(worker: Worker) -> replies.Users:
 
 @route("GET", "/v1/users/{user_id}", Access.FULL)
 def user(worker: Worker, user_id: str, query: UserRequest) -> replies.User:
-    """Read all that is held on a user."""
+    """Read all that is held on a user, apart from their logged lists."""
     return worker.recommender.user(user_id, query.version, limit=query.limit, offset=query.offset)
 
 

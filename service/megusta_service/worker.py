@@ -70,9 +70,8 @@ class Worker:
         try:
             if not self._recommender:
                 self._recommender = Recommender.open(self._settings.home, self._settings.database)
-                self._recommender.recommend(
-                    limit=1, preview=True
-                )  # loads the network before the first request
+                # This loads the network before the first request.
+                self._recommender.recommend(limit=1, preview=True)
             self._stamp = self._recommender.maintain()
             metrics.set_version_state(self._stamp, self._recommender.model_age())
         except Exception as error:  # the next poll may go better

@@ -86,6 +86,13 @@ def test_lists_are_logged_and_events_are_attributed(worker, other_worker, ids):
     assert worker.logged_lists(user_id="ana", before=second.request_id, limit=1).items == logged[3:4]
 
 
+def test_a_user_with_only_logged_lists_is_not_said_to_have_nothing_held(worker):
+    worker.recommend(user_id="ana")
+    assert worker.logged_lists(user_id="ana").items
+    with pytest.raises(NotFound, match="no events, photos or preferences"):
+        worker.user("ana")
+
+
 def test_the_thread_writes_and_attributes_by_itself(worker, opened, eventually, monkeypatch):
     monkeypatch.setattr(request_log, "WRITE_SECONDS", 0.02)
     monkeypatch.setattr(request_log, "UPKEEP_SECONDS", 0.02)

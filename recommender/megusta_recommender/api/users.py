@@ -40,7 +40,7 @@ class UserMethods(RecommenderBase):
         return replies.Accepted(**self.catch_up(), accepted=len(events), unknown_restaurants=unknown)
 
     def user(self, user_id: str, version: str | None = None, **fields: Any) -> replies.User:
-        """Returns all that is held on a user. `limit` and `offset` choose a page of their events."""
+        """Returns what is held on a user, but for their logged lists. `limit` and `offset` page events."""
         check_arguments(Id, user_id=user_id)
         page, snapshot = UserRequest.of(None, fields), self._snapshot(version)
         store = self._model_cache().store
@@ -48,7 +48,7 @@ class UserMethods(RecommenderBase):
         photos = [replies.Photo(*ids) for ids in snapshot.live_photos.by_user(store.user_key(user_id))]
         stated = self._users.profile(snapshot, user_id).preferences
         if not (record or photos or stated):
-            raise NotFound("Nothing is held on this user.")
+            raise NotFound("This user has no events, photos or preferences.")
         return replies.User(
             **snapshot.stamp,
             user_id=normalised_id(user_id),

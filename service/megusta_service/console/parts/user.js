@@ -66,7 +66,7 @@ function UserRecord({ params }) {
           ? html`<${Preferences} ...${held.preferences} />
               <${Saved} user_id=${held.user_id} events=${held.events} />
               <${Reviews} reviews=${reviews} />`
-          : html`<p class="note">Nothing is held on this user.</p>`}
+          : html`<p class="note">This user has no events or preferences.</p>`}
     <//>
   `;
 }
