@@ -47,7 +47,7 @@ class Links(NamedTuple):
 def item_links(interactions: Interactions, links: int, ridge: float) -> Links:
     """Returns the links of the training reviews, in which old visits and a heavy user's count for less."""
     lengths = interactions.histories.lengths[interactions.histories.owner]
-    damping = lengths**-HEAVY_USER_DAMPING
+    damping = lengths.astype(float) ** -HEAVY_USER_DAMPING
     damping *= np.sqrt(len(damping) / max(damping @ damping, 1e-9))  # so that the counts keep their size
     visits = interactions.matrix(np.sqrt(interactions.freshness(COVISIT_HALF_LIFE)) * damping)
     diners, ridges = visits.power(2).sum(axis=0), np.full(interactions.rows, 10.0)

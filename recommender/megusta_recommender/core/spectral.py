@@ -55,7 +55,7 @@ def principal_axes(matrix: Any, rank: int, seed: int) -> tuple[Floats, Floats]:
     linear operator, and orthonormalises by a small Gram matrix, which is several times quicker.
     """
     width = min(rank + max(rank // 8, 10), *matrix.shape)
-    basis = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
+    basis: NDArray[Any] = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
     for _ in range(POWER_ITERATIONS if matrix.shape[1] <= EXACT_UP_TO else LARGE_POWER_ITERATIONS):
         for _ in range(2):
             basis = matrix.T @ (matrix @ basis)

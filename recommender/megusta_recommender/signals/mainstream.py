@@ -32,8 +32,8 @@ class Mainstream(Signal):
         popularity = np.log(interactions.against_region(counts) + 0.05)
         popularity -= popularity @ counts / max(counts.sum(), 1)
         own = popularity[histories.restaurant]
-        others = np.bincount(histories.owner, own, len(histories))[histories.owner] - own
-        others /= histories.lengths[histories.owner] - 1 + PRIOR_STRENGTH
+        totals = np.bincount(histories.owner, own, len(histories))[histories.owner] - own
+        others = totals / (histories.lengths[histories.owner] - 1 + PRIOR_STRENGTH)
         diners = interactions.per_restaurant(others) / (counts + PRIOR_STRENGTH)
         return cls(popularity.astype(np.float32), diners.astype(np.float32))
 
