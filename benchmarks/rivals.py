@@ -143,7 +143,11 @@ BY_DATES = (
     Peer(
         "Cornac SASRec",
         "sasrec",
-        [{"embedding_dim": 32, "max_len": 12, "num_blocks": 1, "n_sample": 256, "n_epochs": 6}],
+        [
+            {"embedding_dim": 32, "max_len": 12, "num_blocks": 1, "n_epochs": 4, "learning_rate": 0.003}
+            # Few negatives from the batch and many at random, as its loss has no correction for popularity.
+            | {"batch_size": 128, "n_sample": 2048, "sample_alpha": 0.0}
+        ],
     ),
 )
 BY_PHOTOS = (
