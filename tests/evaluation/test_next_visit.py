@@ -132,8 +132,8 @@ def test_reasons_give_the_true_count_of_orders(recommender, planted):
             orders = ((events[0] == item.restaurant_id) & (events[1] == "order")).sum()
             texts += (own := [reason.text for reason in item.reasons])
             said = {1: "once", 2: "twice"}.get(orders, f"{orders} times")
-            assert all(text.endswith(said) for text in own if text.startswith("You ordered"))
-    assert sum(text.startswith("You ordered") for text in texts) > 20
+            assert all(text.endswith(said) for text in own if text.startswith("You ordered from here"))
+    assert sum(text.startswith("You ordered from here") for text in texts) > 20
     assert "You went mostly at this time of day" in texts
 
 

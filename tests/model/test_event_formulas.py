@@ -288,8 +288,8 @@ def test_returns_and_interest_are_counted_by_formula_where_they_were_not_learned
     raised = score_after_returns(events, own_candidates, score)
     mixed = relevance_after_events(events, own_candidates, score, relevance, True, True)
     for person, (own, rows) in enumerate(zip(recent, own_candidates, strict=True)):
-        odds = score[person] / (1 - score[person]) * [1 + returns_since_rating(own, row) for row in rows]
-        np.testing.assert_allclose(raised[person], odds / (1 + odds), 1e-5)
+        likes, prior = [returns_since_rating(own, row) for row in rows], np.minimum(1 / score[person], 4)
+        np.testing.assert_allclose(raised[person], (prior * score[person] + likes) / (prior + likes), 1e-5)
         there, age, liking = (
             own.restaurant.to_numpy() == rows[:, None],
             own.age.to_numpy(),
@@ -304,7 +304,8 @@ def test_returns_and_interest_are_counted_by_formula_where_they_were_not_learned
         wanting = np.where(
             own.kind == CLICK, 0.02 * 0.5 ** (age / 14), (own.kind == SAVE) * 0.1 * 0.5 ** (age / 90)
         )
-        new = relevance[person] + np.maximum(liking - relevance[person], 0) * (1 - np.exp(-(there @ wanting)))
+        room = np.maximum(np.maximum(liking, 0.5) - relevance[person], 0)
+        new = relevance[person] + room * (1 - np.exp(-(there @ wanting)))
         np.testing.assert_allclose(
             mixed[person], new * (1 - returns.sum()) + liking * (there @ returns), 1e-4
         )

@@ -95,3 +95,13 @@ def test_principal_axes_are_those_of_an_exact_svd(shape, true_rank):
     kept = min(true_rank, 6)
     np.testing.assert_allclose(strengths, singular[:kept] ** 2, rtol=1e-3)
     np.testing.assert_allclose(np.abs(exact[:kept] @ axes), np.eye(kept), atol=1e-2)
+
+
+def test_the_ease_baseline_of_a_large_region_scores_as_the_dense_one(street, request, monkeypatch):
+    from megusta_training.evaluation import baselines
+
+    users, members = np.arange(50), street.regions[0]
+    dense = baselines.tuned_ease(street, 150)[0](members)(users)
+    monkeypatch.setattr(baselines, "EXACT_UP_TO", 200)
+    approximate = baselines.tuned_ease(request.getfixturevalue("as_if_large"), 150)[0](members)(users)
+    assert 0.99 < np.corrcoef(dense.ravel(), approximate.ravel())[0, 1] < 1

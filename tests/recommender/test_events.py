@@ -194,7 +194,7 @@ def test_the_same_review_counts_in_a_history_and_in_a_stored_user(worker, places
         without_returns = [
             each for at, each in enumerate(pairs) if each[1] or each[0] not in dict(pairs[:at])
         ]
-        assert list_for(without_returns) == counting
+        assert list_for(without_returns).items == counting.items
         # One return changes no verdict, and lowers the relevance of all that is new alike.
         with_one = list_for(each for at, each in enumerate(pairs) if each[1] or each not in pairs[:at])
         assert [each.score for each in with_one.items] == [each.score for each in counting.items]

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 from megusta_service.micro_batcher import MicroBatcher
+from tests.service.conftest import answer_in
 from tests.stored.test_stored_homes import assert_holds
 
 LISTS, SCORES = "/v1/recommendations", "/v1/scores"
@@ -25,7 +26,7 @@ REQUESTS = [
 def test_a_crowd_of_requests_gets_the_answers_of_each_alone(serving_a_copy, connect):
     def send(request, times):
         with connect(server) as client:
-            return [client.post(request[0], json=request[1]).json() for _ in range(times)]
+            return [answer_in(client.post(request[0], json=request[1]).json()) for _ in range(times)]
 
     with serving_a_copy(workers=1) as (_, server), ThreadPoolExecutor(len(REQUESTS)) as pool:
         alone = [send(request, 1)[0] for request in REQUESTS]

@@ -24,18 +24,25 @@ FIRST_ORDER = 0.3  # of a return: the say that a first order or booking has in t
 EXPLORATION = 2.0  # visits' worth of going somewhere new
 CLICK_CHANCE, CLICK_HALF_LIFE = 0.02, 14  # that a visit follows, and the days in which that halves
 SAVE_CHANCE, SAVE_HALF_LIFE = 0.1, 90
+# What a person does says more than a low score, which goes by others.
+MOST_PRIOR_VISITS = 4.0  # that a score is worth, against returns
+LEAST_LIKING_OF_INTEREST = 0.5
 RETURNS, FIRST_VISITS, INTEREST = range(3)
 
 
 @Kernel
 def score_after_returns(events: RecentEvents, candidates: CodeMatrix, score: Matrix) -> Matrix:
-    """Returns [B, K]: the score, with its odds times one more than the returns since the last rating."""
+    """Returns [B, K]: the mean of a beta prior at the score, after a like for each return since a rating.
+
+    The prior is worth 1 / score visits, so that the odds are multiplied by one more than the returns.
+    """
     raised = score.copy()
     for person in range(len(candidates)):
         rows, table = entries_of(events, person)
         for slot, row in enumerate(candidates[person]):
             returns = returns_since_rating(rows, table, row)
-            raised[person, slot] *= (1 + returns) / (1 + returns * score[person, slot])
+            weight = returns * max(score[person, slot], 1 / MOST_PRIOR_VISITS)
+            raised[person, slot] = (score[person, slot] + weight) / (1 + weight)
     return raised
 
 
@@ -73,6 +80,6 @@ def relevance_after_events(
         visits = totals[RETURNS] + totals[FIRST_VISITS] + EXPLORATION
         for slot in range(len(sums)):
             liking, new = np.fmin(score[person, slot], 1), relevance[person, slot]
-            new += max(liking - new, 0) * -np.expm1(-sums[slot, INTEREST])
+            new += max(max(liking, LEAST_LIKING_OF_INTEREST) - new, 0) * -np.expm1(-sums[slot, INTEREST])
             mixed[person, slot] = new * (1 - totals[RETURNS] / visits) + liking * sums[slot, RETURNS] / visits
     return mixed

@@ -135,7 +135,7 @@ def als(interactions: Interactions, factors: int, regularization: float, alpha: 
     return lambda members: lambda users: model.user_factors[users] @ model.item_factors[members].T, likes
 
 
-def dense_ease(interactions: Interactions, ridge: float) -> Fit:
+def tuned_ease(interactions: Interactions, ridge: float) -> Fit:
     """Fits EASE (Steck, 2019) in each region, and keeps all of its weights where the regions allow that."""
     visits = confidence(interactions)
     if max(map(len, interactions.regions)) > EXACT_UP_TO:
@@ -219,7 +219,7 @@ ALS = Baseline(
 EASE = Baseline(
     "EASE",
     "a linear model of shared diners, ridge {ridge}",
-    dense_ease,
+    tuned_ease,
     [{"ridge": ridge} for ridge in (30, 150, 700, 3000)],
 )
 SPARSE_EASE = Baseline(
