@@ -8,6 +8,7 @@ not how many orders an app would gain.
 
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -33,9 +34,19 @@ class Day(NamedTuple):
 
 
 def simulate(
-    home: Path, share: float, days: int, lists: int, good: int, poor: int, start: datetime
+    home: Path,
+    share: float,
+    days: int,
+    lists: int,
+    good: int,
+    poor: int,
+    start: datetime,
+    twins: bool = False,
 ) -> list[Day]:
-    """Each day, `lists` users ask for ten restaurants. Each new one copies the listing of a popular one."""
+    """Each day, `lists` users ask for ten restaurants. Each new one copies the listing of a popular one.
+
+    With `twins`, the poor ones copy the good ones' listings, and so compete for the same users.
+    """
     rng, home = np.random.default_rng(0), private_copy(home)
     version = Home(home).current()
     user_ids, histories = (
@@ -50,7 +61,8 @@ def simulate(
         recommender.patch_settings(new_share=share, little_known_share=0)
         models = [item for item in recommender.recommend(limit=200, preview=True).items if item.categories]
         quality = {f"new-{number}": GOOD if number < good else POOR for number in range(good + poor)}
-        for restaurant_id, at in zip(quality, rng.permutation(len(models)), strict=False):
+        copied = rng.permutation(len(models))[: good if twins else None]
+        for restaurant_id, at in zip(quality, cycle(copied), strict=False):
             listing = {name: getattr(models[at], name) for name in ("categories", "latitude", "longitude")}
             recommender.put_restaurant(restaurant_id, **listing)
     diners, history = dict.fromkeys(quality, 0), []

@@ -341,7 +341,14 @@ def test_a_restaurant_that_arrives_in_data_is_new_for_thirty_days_unless_it_is_o
 
 def test_in_a_simulation_a_good_new_restaurant_takes_the_slots_of_poor_ones(trained_home):
     first, *_, last = exploration.simulate(
-        trained_home, 0.1, days=6, lists=300, good=3, poor=3, start=datetime(2030, 1, 1, tzinfo=UTC)
+        trained_home,
+        0.1,
+        days=4,
+        lists=300,
+        good=3,
+        poor=3,
+        start=datetime(2030, 1, 1, tzinfo=UTC),
+        twins=True,
     )
     assert last.good_shown / last.poor_shown > 1.5 * first.good_shown / first.poor_shown
     assert last.good_diners > 2 * last.poor_diners

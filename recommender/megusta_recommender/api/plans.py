@@ -29,8 +29,9 @@ def plan_page(
     fatigue, slots = {}, []
     if session and session.fatigue and snapshot.controls.settings.fatigue:
         fatigue = passed_over(session.fatigue, profile, session.began, snapshot.row)
-    # Someone without an id is told from others by how their history begins.
-    who = " ".join(each.restaurant_id for each in request.history[:3]) if request.history else request.user_id
+    who = request.user_id
+    if request.history:  # someone without an id is told from others by their first three restaurants
+        who = " ".join([*dict.fromkeys(normalised_id(each.restaurant_id) for each in request.history)][:3])
     if explorer and who:
         day = session.began if session else moment
         slots = explorer.slots(snapshot, normalised_id(who), day, depth, depth + paging.limit)
