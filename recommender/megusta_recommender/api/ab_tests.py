@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from megusta_common.errors import Conflict, NotFound
 from megusta_recommender.api import ab_statistics
-from megusta_recommender.api.base import RecommenderBase
+from megusta_recommender.api.base import RecommenderBase, checked_name
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.schemas import replies
@@ -20,7 +20,7 @@ from megusta_recommender.schemas.controls import (
     Arm,
     Assignment,
 )
-from megusta_recommender.schemas.requests import Id, Name, check_arguments
+from megusta_recommender.schemas.requests import Id, check_arguments
 from megusta_recommender.store.controls import StoredTest, read_controls
 from megusta_recommender.store.outcomes import ArmSums, arm_sums
 
@@ -28,7 +28,8 @@ from megusta_recommender.store.outcomes import ArmSums, arm_sums
 class AbTestMethods(RecommenderBase):
     def put_ab_test(self, name: str, request: AbTestRequest | None = None, /, **fields: Any) -> AbTestResult:
         """Starts a test. A name that is in use with another version or share, or has stopped, starts anew."""
-        name, request, model_cache = _checked(name), AbTestRequest.of(request, fields), self._model_cache()
+        name, request = checked_name(name), AbTestRequest.of(request, fields)
+        model_cache = self._model_cache()
         model_cache.writable()
         version = model_cache.snapshot(request.version).version.name  # it must load
         with model_cache.home.sparing(version), model_cache.store.writing() as writer:
@@ -100,13 +101,8 @@ def _now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
-def _checked(name: str) -> str:
-    check_arguments(Name, name=name)
-    return normalised_id(name)
-
-
 def _find(snapshot: Snapshot, name: str) -> StoredTest:
-    if test := snapshot.controls.tests.get(_checked(name)):
+    if test := snapshot.controls.tests.get(checked_name(name)):
         return test
     raise NotFound(f"There is no A/B test {name!r}.")
 

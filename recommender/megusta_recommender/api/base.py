@@ -14,6 +14,7 @@ from megusta_recommender.live.sessions import Sessions
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.users import UserLookup
 from megusta_recommender.schemas import replies
+from megusta_recommender.schemas.requests import Name, check_arguments
 from megusta_recommender.store.records import Tombstone
 from megusta_recommender.store.user_keys import UserKeys
 
@@ -30,6 +31,12 @@ class FeedState:
     def of(cls, model_cache: ModelCache) -> Self:
         log = RequestLog(model_cache.store)
         return cls(log, Sessions(model_cache.store, log), Explorer(model_cache.store))
+
+
+def checked_name(name: str) -> str:
+    """Returns the name of a rule or an A/B test as it is stored, or refuses it."""
+    check_arguments(Name, name=name)
+    return normalised_id(name)
 
 
 class RecommenderBase:

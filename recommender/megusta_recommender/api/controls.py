@@ -6,7 +6,7 @@ from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from megusta_common.errors import Conflict, NotFound
-from megusta_recommender.api.base import RecommenderBase
+from megusta_recommender.api.base import RecommenderBase, checked_name
 from megusta_recommender.data.dataset import today
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.live.snapshot import Snapshot
@@ -20,19 +20,15 @@ from megusta_recommender.schemas.controls import (
     SettingsPatch,
     SettingsReply,
 )
-from megusta_recommender.schemas.requests import Name, check_arguments
 from megusta_recommender.store.controls import read_settings
 
 
 class ControlMethods(RecommenderBase):
     def put_rule(self, name: str, request: Rule | None = None, /, **fields: Any) -> RuleReply:
         """Adds or replaces a rule. As `from` is a keyword in Python, it may be given as `from_`."""
-        check_arguments(Name, name=name)
+        name = checked_name(name)
         rule = Rule.of(request, {"from" if key == "from_" else key: value for key, value in fields.items()})
-        name, rule = (
-            normalised_id(name),
-            replace(rule, restaurant_ids=[*map(normalised_id, rule.restaurant_ids)]),
-        )
+        rule = replace(rule, restaurant_ids=[*map(normalised_id, rule.restaurant_ids)])
         rules = self._model_cache().writable().controls.rules
         if name not in rules and len(rules) >= MOST_RULES:
             raise Conflict(f"There are {MOST_RULES} rules, which is the limit. Delete one.")
@@ -73,9 +69,8 @@ class ControlMethods(RecommenderBase):
 
 
 def _find(snapshot: Snapshot, name: str) -> tuple[str, Rule]:
-    check_arguments(Name, name=name)
-    if rule := snapshot.controls.rules.get(normalised_id(name)):
-        return normalised_id(name), rule
+    if rule := snapshot.controls.rules.get(stored := checked_name(name)):
+        return stored, rule
     raise NotFound(f"There is no rule {name!r}.")
 
 

@@ -6,15 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from megusta_common.errors import MegustaError
-from megusta_common.files import atomic_write
+from megusta_recommender.api.export import table_file
 from megusta_recommender.live.snapshot import Snapshot
 
 
 def write_embeddings(snapshot: Snapshot, file: Path) -> int:
     """Writes a row for each restaurant that has a vector and is not deleted, and returns their number."""
-    if file.suffix.lower() != ".parquet" or file.is_dir():
-        raise MegustaError(f"{file} should be a file whose name ends in .parquet.")
     ids, similarity = list(snapshot.version.restaurant_ids), snapshot.model.similarity
     is_listed = np.array([snapshot.listed_row(each) == row for row, each in enumerate(ids)], bool)
     rows = np.flatnonzero(is_listed & similarity.factors[:-1].any(axis=1))
@@ -25,7 +22,6 @@ def write_embeddings(snapshot: Snapshot, file: Path) -> int:
         "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
         "version": pa.repeat(snapshot.version.name, len(rows)),
     }
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(file) as draft:
-        pq.write_table(pa.table(columns), draft)
+    with table_file(file, ".parquet") as stream:
+        pq.write_table(pa.table(columns), stream)
     return len(rows)

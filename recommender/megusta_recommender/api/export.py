@@ -1,6 +1,7 @@
 """Writes users' lists as a table, batch by batch, for a newsletter or a warehouse."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,13 +35,19 @@ ROWS_A_GROUP = 100_000  # of a Parquet file
 
 
 def write_lists(batches: Iterable[ListBatch], file: Path) -> None:
-    """Writes CSV or Parquet, by the file's suffix. The file appears whole or not at all."""
-    suffix = file.suffix.lower()
-    if suffix not in (".csv", ".parquet") or file.is_dir():
-        raise MegustaError(f"{file} should be a file whose name ends in .csv or .parquet.")
+    """Writes CSV or Parquet, by the file's suffix."""
+    with table_file(file, ".csv", ".parquet") as stream:
+        (write_csv if file.suffix.lower() == ".csv" else _write_parquet)(batches, stream)
+
+
+@contextmanager
+def table_file(file: Path, *suffixes: str) -> Iterator[IO[bytes]]:
+    """Opens a file that must have one of these suffixes, and that appears whole or not at all."""
+    if file.suffix.lower() not in suffixes or file.is_dir():
+        raise MegustaError(f"{file} should be a file whose name ends in {' or '.join(suffixes)}.")
     file.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(file) as draft, draft.open("wb") as stream:
-        (write_csv if suffix == ".csv" else _write_parquet)(batches, stream)
+        yield stream
 
 
 def write_csv(batches: Iterable[ListBatch], stream: IO[bytes]) -> None:
