@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_common.packs import PackWriter
 from megusta_embeddings import cache
 from megusta_recommender.registry.home import Home
 from megusta_training.encoders import exported
@@ -43,14 +44,12 @@ def write_cities(data: Path, home: Home, restaurants: int, reviews: int, orders:
     vectors = blends(np.array([encoder.embed(photo) for photo in dishes]), 6 * restaurants)
     share = rng.lognormal(size=restaurants)
     restaurant_numbers = rng.choice(restaurants, 6 * restaurants, p=share / share.sum()) + 1
-    for number, vector in enumerate(vector for chunk in vectors for vector in chunk):
-        photo = dishes[number % len(dishes)] + str(number).encode()  # decoders ignore what follows a JPEG
-        file, digest = (
-            data / "photos" / f"r{restaurant_numbers[number]}" / f"{number}.jpg",
-            cache.digest(photo),
-        )
-        for made in file, home.photos.thumbnail(digest):
-            made.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(photo)
-        home.photos.thumbnail(digest).hardlink_to(file)
-        cache.write_vector(home.vector_cache / encoder.key, digest, vector)
+    cached = cache.vector_pack(home.vector_cache / encoder.key)
+    with PackWriter(home.photos.thumbnails) as thumbnail_writer, PackWriter(cached) as vector_writer:
+        for number, vector in enumerate(vector for chunk in vectors for vector in chunk):
+            photo = dishes[number % len(dishes)] + str(number).encode()  # decoders ignore what follows a JPEG
+            file = data / "photos" / f"r{restaurant_numbers[number]}" / f"{number}.jpg"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(photo)
+            thumbnail_writer.add(digest := cache.digest(photo), photo)
+            vector_writer.add(digest, cache.vector_bytes(vector))

@@ -85,11 +85,10 @@ def missing(reason):
 
 
 def copy_home(home, copy):
-    """Copies a HOME. Weights, thumbnails and vectors are most of it and never change, so they are linked."""
+    """Copies a HOME. Weights are most of it and never change, so they are linked."""
 
     def copy_file(source, target):
-        is_fixed = any(map(Path(source).match, ("encoder.bin", "thumbnails/*/*", "vectors/*/*/*")))
-        (os.link if is_fixed else shutil.copy2)(source, target)
+        (os.link if Path(source).name == "encoder.bin" else shutil.copy2)(source, target)
 
     return shutil.copytree(home, copy, copy_function=copy_file)
 

@@ -1,12 +1,12 @@
-"""Embeds many photos, through a cache that holds one small file for each encoder and content.
+"""Embeds many photos, through a cache that holds a vector for each encoder and content.
 
-A file is the vector in little-endian float16, at CACHE/ENCODER_KEY/ab/abcdef…. So there is no lock to
-hold, a killed run keeps all that it made, and a deleted vector lingers in no journal or free page.
+Each encoder has a pack at CACHE/ENCODER_KEY, where a photo's digest names its little-endian float16 vector.
 """
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_common.packs import Pack, PackWriter
 from megusta_common.progress import log, track
 from megusta_common.threads import thread_map
 from megusta_embeddings import cluster, remote
@@ -26,7 +27,8 @@ THREADS = min((os.cpu_count() or 1) + 2, 32)
 LARGEST_BATCH = 16
 MOST_REMOTE = 256  # batches on their way through a cluster at once
 
-Outcome = tuple[str, NDArray[np.float16]] | PhotoError  # a photo's digest and vector, or why it has none
+# A photo's digest, its vector and whether that is new, or why it has none.
+Outcome = tuple[str, NDArray[np.float16], bool] | PhotoError
 
 
 @dataclass(frozen=True)
@@ -48,50 +50,53 @@ def embed_photos(paths: Sequence[Path], encoder: Encoder, cache: Path | None) ->
     readable = np.zeros(len(paths), bool)
     digests: list[str] = []
     vectors = np.empty((len(paths), encoder.width), np.float16)
-    for row, outcome in enumerate(track(_outcomes(paths, encoder, cache), "Embedding photos", len(paths))):
-        if isinstance(outcome, PhotoError):
-            log.warning("Skipped %s: %s", paths[row], outcome)
-        else:
-            photo_digest, vectors[len(digests)] = outcome
-            readable[row] = True
+    if pack := vector_pack(cache / encoder.key) if cache else None:
+        pack.take_in_files()
+    outcomes = track(_outcomes(paths, encoder, pack), "Embedding photos", len(paths))
+    with PackWriter(pack) if pack else nullcontext() as writer:
+        for row, outcome in enumerate(outcomes):
+            if isinstance(outcome, PhotoError):
+                log.warning("Skipped %s: %s", paths[row], outcome)
+                continue
+            photo_digest, vector, is_new = outcome
+            readable[row], vectors[len(digests)] = True, vector
             digests.append(photo_digest)
+            if writer and is_new:
+                writer.add(photo_digest, vector_bytes(vector), paths[row])
     return EmbeddedPhotos(readable, digests, vectors[: len(digests)])
 
 
-def write_vector(folder: Path, photo_digest: str, vector: NDArray[np.floating]) -> Path:
-    """Caches the vector of the photo with this digest in one encoder's folder, and returns its file."""
-    entry = _entry(folder, photo_digest)
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    entry.write_bytes(vector.astype(STORED).tobytes())
-    return entry
+def vector_pack(folder: Path) -> Pack:
+    """Returns the pack in one encoder's folder of the cache."""
+    return Pack(folder, page_bytes=512)
 
 
-def read_vector(folder: Path, photo_digest: str, width: int) -> NDArray[np.float16] | None:
-    """Returns a cached vector, or None if it is missing, cut short by a kill or zeroed by a power cut."""
-    try:
-        data = _entry(folder, photo_digest).read_bytes()
-    except FileNotFoundError:
-        return None
+def vector_packs(cache: Path) -> list[Pack]:
+    """Returns the pack of every encoder that has one."""
+    return [vector_pack(folder) for folder in sorted(cache.glob("*/"))]
+
+
+def vector_bytes(vector: NDArray[np.floating]) -> bytes:
+    return vector.astype(STORED).tobytes()
+
+
+def read_vector(pack: Pack, photo_digest: str, width: int) -> NDArray[np.float16] | None:
+    """Returns a cached vector, or None if it is missing or came from a file that a crash had wrecked."""
+    data = pack.get(photo_digest) or b""
     is_whole = len(data) == width * STORED.itemsize and any(data)
     return np.frombuffer(data, STORED) if is_whole else None
 
 
-def delete_vectors(cache: Path, digests: Iterable[str]) -> None:
+def delete_vectors(cache: Path, digests: Collection[str]) -> None:
     """Deletes these photos' vectors, whichever encoder made them.
 
     Delete the photos first: a run that is embedding one just then will see that, and drop its vector.
     """
-    encoders = list(cache.glob("*/"))
-    for photo_digest in digests:
-        for folder in encoders:
-            _entry(folder, photo_digest).unlink(missing_ok=True)
+    for pack in vector_packs(cache):
+        pack.remove(digests)
 
 
-def _entry(folder: Path, photo_digest: str) -> Path:
-    return folder / photo_digest[:2] / photo_digest
-
-
-def _outcomes(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> Iterator[Outcome]:
+def _outcomes(paths: Sequence[Path], encoder: Encoder, pack: Pack | None) -> Iterator[Outcome]:
     """Yields one outcome for each path, in order."""
     # Handing a batch to a thread costs more than reading a cached vector does.
     threads, size = THREADS, max(min(len(paths) // 1000 + 1, LARGEST_BATCH), encoder.batch)
@@ -100,14 +105,13 @@ def _outcomes(paths: Sequence[Path], encoder: Encoder, cache: Path | None) -> It
     if workers := cluster.current():
         threads, batches = min(THREADS + 2 * workers.count("CPU"), MOST_REMOTE), remote.batches(paths)
         embed = remote.RemoteEncoder(encoder, workers).embed_batch
-    folder = cache / encoder.key if cache else None
-    read_or_embed = partial(_read_or_embed, embed=embed, folder=folder, width=encoder.width)
+    read_or_embed = partial(_read_or_embed, embed=embed, pack=pack, width=encoder.width)
     for outcomes in thread_map(read_or_embed, batches, threads):
         yield from outcomes
 
 
 def _read_or_embed(
-    paths: list[Path], embed: Callable[[list[bytes]], remote.Vectors], folder: Path | None, width: int
+    paths: list[Path], embed: Callable[[list[bytes]], remote.Vectors], pack: Pack | None, width: int
 ) -> list[Outcome]:
     outcomes: dict[Path, Outcome] = {}
     uncached: dict[Path, tuple[str, bytes]] = {}
@@ -118,15 +122,13 @@ def _read_or_embed(
             outcomes[path] = error
             continue
         photo_digest = digest(photo)
-        if folder and (cached := read_vector(folder, photo_digest, width)) is not None:
-            outcomes[path] = photo_digest, cached
+        if pack and (cached := read_vector(pack, photo_digest, width)) is not None:
+            outcomes[path] = photo_digest, cached, False
         else:
             uncached[path] = photo_digest, photo
     vectors = embed([photo for _, photo in uncached.values()]) if uncached else []
     for (path, (photo_digest, _)), vector in zip(uncached.items(), vectors, strict=True):
-        outcomes[path] = vector if isinstance(vector, PhotoError) else (photo_digest, vector.astype(STORED))
-        if folder and not isinstance(vector, PhotoError):
-            entry = write_vector(folder, photo_digest, vector)
-            if not path.exists():  # erased meanwhile: see `delete_vectors`
-                entry.unlink(missing_ok=True)
+        outcomes[path] = (
+            vector if isinstance(vector, PhotoError) else (photo_digest, vector.astype(STORED), True)
+        )
     return [outcomes[path] for path in paths]

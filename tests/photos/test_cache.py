@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from megusta_embeddings.cache import delete_vectors, digest, embed_photos
+from megusta_embeddings.cache import delete_vectors, digest, embed_photos, vector_packs
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.files import photo_files
 from megusta_training.encoders import exported
@@ -49,12 +49,16 @@ def test_no_photos_give_no_vectors(encoder):
 
 
 @pytest.mark.parametrize("wreck", [lambda data: data[:100], lambda data: bytes(len(data))])
-def test_an_entry_wrecked_by_a_crash_is_made_again(encoder, dishes, tmp_path, wreck):
-    paths = photo_files(dishes)[:1]
-    first = embed_photos(paths, encoder, tmp_path / "cache")
-    (entry,) = photo_files(tmp_path / "cache")
-    entry.write_bytes(wreck(entry.read_bytes()))
-    assert np.array_equal(embed_photos(paths, encoder, tmp_path / "cache").vectors, first.vectors)
+def test_a_cache_of_files_is_packed_and_a_wrecked_one_made_again(encoder, dishes, tmp_path, wreck):
+    cache, paths = tmp_path / "cache", photo_files(dishes)[:2]
+    first = embed_photos(paths, encoder, None)
+    planted = np.ones(encoder.width, "<f2")
+    for name, content in zip(first.digests, (wreck(planted.tobytes()), planted.tobytes()), strict=True):
+        (cache / encoder.key / name[:2]).mkdir(parents=True, exist_ok=True)
+        (cache / encoder.key / name[:2] / name).write_bytes(content)
+    assert np.array_equal(embed_photos(paths, encoder, cache).vectors, [first.vectors[0], planted])
+    assert vector_packs(cache)[0].get(first.digests[0]) == first.vectors[0].tobytes()
+    assert not list(cache.glob("*/*/*"))
 
 
 def test_forgetting_removes_the_bytes_for_every_encoder(encoder, dishes, tmp_path):
@@ -62,9 +66,11 @@ def test_forgetting_removes_the_bytes_for_every_encoder(encoder, dishes, tmp_pat
     other = variant(encoder, tmp_path / "other", key="other", margin=0.2)
     runs = [embed_photos(paths, each, cache) for each in (encoder, other)]
     assert not np.array_equal(runs[0].vectors, runs[1].vectors)
-    delete_vectors(cache, iter([runs[0].digests[0], digest(b"never seen")]))
+    delete_vectors(cache, [runs[0].digests[0], digest(b"never seen")])
     held = b"".join(path.read_bytes() for path in cache.rglob("*") if path.is_file())
-    assert [[vector.tobytes() in held for vector in run.vectors] for run in runs] == [[False, True]] * 2
+    assert [[vector.tobytes()[-400:] in held for vector in run.vectors] for run in runs] == [
+        [False, True]
+    ] * 2
 
 
 def test_a_photo_erased_while_it_is_embedded_leaves_no_vector(encoder, dishes, tmp_path):
@@ -77,4 +83,4 @@ def test_a_photo_erased_while_it_is_embedded_leaves_no_vector(encoder, dishes, t
             return super().embed_pictures(pictures)
 
     embed_photos([path], Overtaken(encoder.folder), tmp_path / "cache")
-    assert photo_files(tmp_path / "cache") == []
+    assert not any(list(pack.digests()) for pack in vector_packs(tmp_path / "cache"))

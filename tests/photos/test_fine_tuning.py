@@ -7,6 +7,7 @@ import pytest
 
 import megusta
 from megusta_common.errors import MegustaError
+from megusta_embeddings.cache import vector_packs
 from megusta_embeddings.files import photo_files
 from megusta_recommender.core.arrays import unit
 from megusta_recommender.data.reader import read_data
@@ -132,7 +133,7 @@ def test_other_data_or_settings_get_a_folder_of_their_own_and_none_piles_up(
 def test_erasure_takes_the_learned_vectors_too(tuned, tmp_path):
     home = Home(shutil.copytree(tuned.path, tmp_path / "home"))
     megusta.load(home.path).erase_user("u0")
-    assert [len(list(each.glob("*/*"))) for each in home.vector_cache.iterdir()] == [152, 152]
+    assert [len(list(pack.digests())) for pack in vector_packs(home.vector_cache)] == [152, 152]
 
 
 def test_no_held_out_label_reaches_the_cnn(frozen):

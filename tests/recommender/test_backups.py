@@ -72,7 +72,8 @@ def test_a_restore_brings_back_nothing_that_was_deleted_since(
 
     restore(file, Home(target, new))
     assert known(target, new, "kept", "erased", regular) == ["kept"]
-    assert thumbnail not in [path.read_bytes() for path in Home(target).photos.pictures()]
+    pack = Home(target).photos.thumbnails
+    assert (kept := list(map(pack.get, pack.digests()))) and thumbnail not in kept
     with closing(Recommender.open(target, new)) as restored, pytest.raises(NotFound):
         restored.restaurant("r2")
 

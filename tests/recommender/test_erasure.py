@@ -11,7 +11,7 @@ import pytest
 
 import megusta
 from megusta_common.errors import Conflict, DamagedVersion, NotFound
-from megusta_embeddings.cache import digest
+from megusta_embeddings.cache import digest, vector_packs
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.registry.home import Home
@@ -34,12 +34,16 @@ def test_erasure_is_at_once_and_outlasts_a_rollback(
     trained = digest(
         dataset.photos[dataset.photos.user == dataset.user_ids.index(regular)].paths[0].read_bytes()
     )
-    assert len(photos) > 1 and len(list(home.rglob(f"{trained}*"))) == 2
+    packs = Home(home).photos.thumbnails, *vector_packs(home / "vectors")
+    endings = [pack.get(trained)[-400:] for pack in packs]  # which lie within one page
+    assert len(photos) > 1 and len(packs) == 2
+    assert all(files_with(pack.folder, ending) for pack, ending in zip(packs, endings, strict=True))
     assert database or files_with(home, "passer-by")
 
     worker.erase_user(regular)
     worker.erase_user("passer-by")
-    assert not list(home.rglob(f"{trained}*")) and not list(home.glob("uploads/*/*"))
+    assert not any(files_with(pack.folder, ending) for pack, ending in zip(packs, endings, strict=True))
+    assert trained not in Home(home).photos.digests() and not list(home.glob("uploads/*/*"))
     assert not files_with(home, "passer-by")
     Home(home).rollback()
     for version in None, "v2":
@@ -90,7 +94,7 @@ def test_pruning_rewrites_every_version_without_the_erased_and_changes_no_other_
         assert np.array_equal(trained_on(version).reviews.restaurant, others.restaurant)
         assert len(version.photo_index) == len(version.photo_table) == len(old.photo_table) - len(rows)
         assert version.photo_index.search(vector, 1)[1][0] < 0.999 < old.photo_index.search(vector, 1)[1][0]
-    assert not any(files_with(home, digest) for digest in digests)
+    assert not any(files_with(home, digest) or files_with(home, bytes.fromhex(digest)) for digest in digests)
     assert answers(worker) == answers(other_worker) == before
 
     # The workers have let go of the old files, and a second pruning has nothing to do.

@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from megusta_common.errors import InvalidRequest, NotFound
+from megusta_embeddings.cache import vector_packs
 from megusta_embeddings.decoding import PhotoError
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.live import uploads
 from megusta_recommender.live.overlay import with_live_changes
+from megusta_recommender.registry.home import Home
 from tests.recommender.conftest import on_both_stores
 
 
@@ -213,12 +215,9 @@ def test_a_deleted_restaurant_is_gone_at_once(worker, other_worker, dataset, pla
 
 def test_a_picture_leaves_the_disk_with_the_last_photo_that_shows_it(worker, home, places, picture):
     def files():
-        return {
-            file
-            for folder in ("uploads", "thumbnails", "vectors")
-            for file in (home / folder).rglob("*")
-            if file.is_file()
-        }
+        packs = Home(home).photos.thumbnails, *vector_packs(home / "vectors")
+        packed = {(pack.folder, digest) for pack in packs for digest in pack.digests()}
+        return packed | set(home.glob("uploads/*/*"))
 
     before = files()
     (photo_id,) = {worker.add_photo(place, picture(1)).photo_id for place in places[:2]}

@@ -83,7 +83,7 @@ def test_a_newer_format_is_refused(home):
     for use in partial(Recommender.open, home), opened.prune, partial(back_up, opened, home.with_name("tar")):
         with pytest.raises(DamagedVersion, match=r"format 99.*newer.*Upgrade"):
             use()
-    assert opened.photos.pictures() and opened.summaries()[0].state == "newer format"
+    assert any(opened.photos.thumbnails.digests()) and opened.summaries()[0].state == "newer format"
 
 
 def test_an_empty_home_says_what_to_do(tmp_path):
@@ -134,11 +134,11 @@ def test_pruning_spares_the_loaded_and_the_rollback_target(worker, home, republi
 def test_pruning_removes_a_vector_that_only_a_killed_training_knew_of(home, picture, tmp_path):
     opened, photo = Home(home), tmp_path / "photo.jpg"
     photo.write_bytes(picture(1))
-    needed = set(home.glob("vectors/*/*/*"))
+    needed = opened.photos.digests()
     embed_photos([photo], opened.current().encoder, opened.vector_cache)
-    assert set(home.glob("vectors/*/*/*")) > needed
+    assert opened.photos.digests() > needed
     opened.prune()
-    assert set(home.glob("vectors/*/*/*")) == needed
+    assert opened.photos.digests() == needed
 
 
 def test_the_commands(home, republish):

@@ -15,6 +15,7 @@ from sqlalchemy import create_engine
 
 import megusta
 from megusta_common.errors import Conflict, NotFound
+from megusta_common.packs import Pack
 from megusta_recommender.data.dataset import KINDS
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.live.overlay import with_live_changes
@@ -138,6 +139,14 @@ def test_its_feedback_and_deletions_hold_and_it_takes_more(home, tmp_path):
             recommender.restaurant("r5")
         recommender.erase_user("ana")
         assert photos[0] not in recommender.photos("r4").items
+
+
+@first_release
+def test_its_thumbnails_and_vectors_are_packed(home):
+    files = {file: file.read_bytes() for file in [*home.glob("thumbnails/*/*"), *home.glob("vectors/*/*/*")]}
+    Home(home).open_store().close()
+    assert files and not any(file.parent.exists() for file in files)
+    assert {file: Pack(file.parents[1]).get(file.stem) for file in files} == files
 
 
 @first_release

@@ -109,10 +109,9 @@ class RestaurantMethods(RecommenderBase):
         """Returns a photo's thumbnail, as a JPEG."""
         check_arguments(Id, restaurant_id=restaurant_id, photo_id=photo_id)
         digest = self._snapshot(version).digest(restaurant_id, photo_id)
-        try:
-            return self._model_cache().home.photos.thumbnail(digest).read_bytes()
-        except FileNotFoundError:
-            raise NotFound(f"Photo {photo_id!r} has no thumbnail. The next training makes one.") from None
+        if (thumbnail := self._model_cache().home.photos.thumbnails.get(digest)) is None:
+            raise NotFound(f"Photo {photo_id!r} has no thumbnail. The next training makes one.")
+        return thumbnail
 
     def add_photo(self, restaurant_id: str, photo: bytes) -> replies.PhotoAdded:
         """Embeds a photo and stores it as one of the restaurant's."""

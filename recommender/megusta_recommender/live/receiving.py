@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from megusta_common.errors import Conflict
-from megusta_embeddings.cache import digest, write_vector
+from megusta_embeddings.cache import digest
 from megusta_embeddings.decoder import Decoder
 from megusta_embeddings.decoding import PhotoError
 from megusta_recommender.core.arrays import Floats
@@ -35,9 +35,7 @@ class ReceivedPhoto(NamedTuple):
     vectors: dict[str, Floats]  # by encoder key
 
     def save(self, files: PhotoFiles) -> None:
-        files.keep_upload(self.photo.digest, self.jpeg, self.thumbnail)
-        for key, vector in self.vectors.items():
-            write_vector(files.vectors / key, self.photo.digest, vector)
+        files.keep_upload(self.photo.digest, self.jpeg, self.thumbnail, self.vectors)
 
 
 def receive_photos(photos: Sequence[SentPhoto], *versions: Version) -> list[ReceivedPhoto]:

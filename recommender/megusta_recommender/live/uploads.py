@@ -1,6 +1,7 @@
 """Embeds and indexes the photos that came after a version was trained."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_embeddings.cache import STORED, embed_photos, read_vector
+from megusta_embeddings.cache import STORED, embed_photos, read_vector, vector_pack
 from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.core.arrays import Floats, Rows
@@ -46,13 +47,15 @@ def embed_uploads(photos: Sequence[LivePhoto], version: Version, files: PhotoFil
 
 def _load_vectors(digests: set[str], encoder: Encoder, files: PhotoFiles) -> dict[str, NDArray[np.float16]]:
     """Returns each digest's vector. One that another encoder took, or that left the cache, is made."""
-    folder = files.vectors / encoder.key
-    cached = {digest: read_vector(folder, digest, encoder.width) for digest in sorted(digests)}
-    vectors = {digest: vector for digest, vector in cached.items() if vector is not None}
-    if missing := [files.upload(digest) for digest in cached if digest not in vectors]:
+    pack, vectors = vector_pack(files.vectors / encoder.key), {}
+    for digest in sorted(digests):
+        with suppress(OSError):  # a damaged cache must not stop answers
+            if (vector := read_vector(pack, digest, encoder.width)) is not None:
+                vectors[digest] = vector
+    if missing := [files.upload(digest) for digest in sorted(digests) if digest not in vectors]:
         try:
             made = embed_photos(missing, encoder, files.vectors)
-        except OSError:  # a full disk must not stop answers
+        except OSError:  # nor must a full disk
             made = embed_photos(missing, encoder, None)
         vectors.update(zip(made.digests, made.vectors, strict=True))
     return vectors

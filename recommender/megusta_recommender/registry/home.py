@@ -66,6 +66,7 @@ class Home:
         """Opens the live store, and migrates whatever an earlier release wrote."""
         store = self.stores.open()
         try:
+            self.photos.migrate()
             if self._outdated_names():
                 with self.folders.rewrite_lock():
                     sources = sources_of(self.readable_versions(), store)
@@ -261,6 +262,7 @@ class Home:
             if of_users := {tombstone for tombstone in store.tombstones(change) if tombstone.user_key}:
                 self._rewrite_without(name, of_users, store)
         store.scrub()
+        self.photos.scrub()
 
     def _rewrite_without(self, name: str, tombstones: set[Tombstone], store: Store) -> None:
         erasures = {tombstone for tombstone in tombstones if tombstone.is_erasure}

@@ -1,6 +1,6 @@
 """Keeps HOME's photo files, which versions share by digest, and finds those that may be removed."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,10 +8,12 @@ import numpy as np
 from sqlalchemy import Connection
 
 from megusta_common.files import atomic_write, flush
+from megusta_common.packs import Pack, PackWriter
 from megusta_common.progress import log, track
 from megusta_common.threads import thread_map
 from megusta_embeddings import cache
 from megusta_embeddings.decoding import PhotoError, read_photo, reencode
+from megusta_recommender.core.arrays import Floats
 from megusta_recommender.registry.version import UNREADABLE, Version
 from megusta_recommender.store.queries import tombstones_since, uploaded_among
 from megusta_recommender.store.records import Tombstone
@@ -21,49 +23,66 @@ UPLOAD_SIDE = 1024
 
 
 class PhotoFiles:
-    """The uploads, thumbnails and cached vectors in one HOME."""
+    """The photos of one HOME: a file for each upload, and packs of thumbnails and cached vectors."""
 
     def __init__(self, home: Path) -> None:
         self.uploads = home / "uploads"
-        self.thumbnails = home / "thumbnails"
+        self.thumbnails = Pack(home / "thumbnails")
         self.vectors = home / "vectors"
 
     def upload(self, digest: str) -> Path:
         return self.uploads / digest[:2] / f"{digest}.jpg"
 
-    def thumbnail(self, digest: str) -> Path:
-        return self.thumbnails / digest[:2] / f"{digest}.jpg"
+    def upload_files(self) -> list[Path]:
+        return list(self.uploads.glob("*/*.jpg"))
 
-    def keep_upload(self, digest: str, photo: bytes, thumbnail: bytes) -> None:
+    def keep_upload(self, digest: str, photo: bytes, thumbnail: bytes, vectors: Mapping[str, Floats]) -> None:
+        """Keeps a photo with its thumbnail and its vectors, which are given by encoder key."""
         _write(self.upload(digest), photo)
-        _write(self.thumbnail(digest), thumbnail)
+        self.thumbnails.put({digest: thumbnail})
+        for key, vector in vectors.items():
+            cache.vector_pack(self.vectors / key).put({digest: cache.vector_bytes(vector)})
 
     def make_thumbnails(self, digests: Sequence[str], paths: Sequence[Path]) -> None:
-        missing = {d: path for d, path in zip(digests, paths, strict=True) if not self.thumbnail(d).exists()}
-        done = thread_map(self._make_thumbnail, missing.items(), cache.THREADS)
-        list(track(done, "Thumbnails", len(missing)))
-
-    def pictures(self) -> list[Path]:
-        return [*self.uploads.glob("*/*.jpg"), *self.thumbnails.glob("*/*.jpg")]
+        missing = {d: path for d, path in zip(digests, paths, strict=True) if not self.thumbnails.has(d)}
+        made = track(thread_map(_thumbnail_of, missing.values(), cache.THREADS), "Thumbnails", len(missing))
+        with PackWriter(self.thumbnails) as writer:
+            for (digest, path), thumbnail in zip(missing.items(), made, strict=True):
+                if thumbnail:
+                    writer.add(digest, thumbnail, path)
 
     def digests(self) -> set[str]:
-        """Returns the digest of every photo with a file, be it only a draft or a leftover vector."""
-        folders = self.uploads, self.thumbnails, *self.vectors.glob("*/")
-        return {file.name.partition(".")[0] for folder in folders for file in folder.glob("*/*")}
+        """Returns the digest of every photo of which anything is kept, be it only a draft or a vector."""
+        uploaded = {file.name.partition(".")[0] for file in self.uploads.glob("*/*")}
+        return uploaded.union(*(pack.digests() for pack in self._packs()))
 
     def remove(self, digests: Collection[str]) -> None:
         for digest in digests:
-            for file in self.upload(digest), self.thumbnail(digest):
-                for copy in list(file.parent.glob(f"{digest}.*")):
-                    copy.unlink(missing_ok=True)
+            for copy in list(self.upload(digest).parent.glob(f"{digest}.*")):
+                copy.unlink(missing_ok=True)
+        self.thumbnails.remove(digests)
         cache.delete_vectors(self.vectors, digests)
 
-    def _make_thumbnail(self, photo: tuple[str, Path]) -> None:
-        digest, path = photo
-        try:
-            _write(self.thumbnail(digest), reencode(read_photo(path), THUMBNAIL_SIDE))
-        except PhotoError as error:  # deleted or changed since it was embedded
-            log.warning("No thumbnail for %s: %s", path, error)
+    def scrub(self) -> None:
+        """Clears the digests of removed photos out of the packs' indexes."""
+        for pack in self._packs():
+            pack.scrub()
+
+    def migrate(self) -> None:
+        """Packs any thumbnails and vectors that are still a file each."""
+        for pack in self._packs():
+            pack.take_in_files()
+
+    def _packs(self) -> list[Pack]:
+        return [self.thumbnails, *cache.vector_packs(self.vectors)]
+
+
+def _thumbnail_of(path: Path) -> bytes | None:
+    try:
+        return reencode(read_photo(path), THUMBNAIL_SIDE)
+    except PhotoError as error:  # deleted or changed since it was embedded
+        log.warning("No thumbnail for %s: %s", path, error)
+        return None
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -3,6 +3,7 @@
 A restore replaces nothing, and nothing that was deleted since the backup returns.
 """
 
+import re
 import shutil
 import tarfile
 from contextlib import closing, suppress
@@ -12,12 +13,15 @@ import msgspec
 
 from megusta_common.errors import Conflict, InvalidRequest
 from megusta_common.files import flush
+from megusta_common.packs import Pack, PackWriter
 from megusta_common.progress import log, track
-from megusta_recommender.registry.backup import ORIGIN, Origin
+from megusta_recommender.registry.backup import ORIGIN, THUMBNAILS, Origin
 from megusta_recommender.registry.home import Home
 from megusta_recommender.store import sqlite, sqlite_files
 from megusta_recommender.store.binding import Binding
 from megusta_recommender.store.user_keys import SECRET, UserKeys, require_secret
+
+_THUMBNAIL = re.compile(rf"{THUMBNAILS}/../([0-9a-f]{{64}})\.jpg")
 
 
 def restore(file: Path, home: Home) -> None:
@@ -48,12 +52,14 @@ def restore(file: Path, home: Home) -> None:
             _restore_database(backup, home, own, origin, old)
         else:
             _restore_sqlite(backup, home, own)
-        for path in track([*backup.photos.pictures(), *versions, backup.pointer], "Restoring"):
+        _restore_thumbnails(file, home.photos.thumbnails)
+        for path in track([*backup.photos.upload_files(), *versions, backup.pointer], "Restoring"):
             _move_if_missing(path, home.path / path.relative_to(folder))
     home.prune(keep=len(home.names()))  # for the photos that were deleted since
 
 
 def _unpack(file: Path, folder: Path) -> Origin:
+    """Unpacks all but the thumbnails, which go straight into HOME's pack later."""
     try:
         with tarfile.open(file) as archive:
             for member in track(archive, "Unpacking"):
@@ -61,7 +67,7 @@ def _unpack(file: Path, folder: Path) -> Origin:
                 path = (folder / member.name).resolve()
                 if not path.is_relative_to(folder.resolve()) or not (member.isfile() or member.isdir()):
                     raise ValueError(f"it holds {member.name!r}, which is no file of a HOME")
-                if content := archive.extractfile(member):
+                if not _THUMBNAIL.fullmatch(member.name) and (content := archive.extractfile(member)):
                     path.parent.mkdir(parents=True, exist_ok=True)
                     with path.open("wb") as copy:
                         shutil.copyfileobj(content, copy)
@@ -71,6 +77,14 @@ def _unpack(file: Path, folder: Path) -> Origin:
     for path in folder.rglob("*"):
         flush(path)
     return origin
+
+
+def _restore_thumbnails(file: Path, thumbnails: Pack) -> None:
+    with tarfile.open(file) as archive, PackWriter(thumbnails) as writer:
+        for member in track(archive, "Restoring thumbnails"):
+            name = _THUMBNAIL.fullmatch(member.name)
+            if name and not thumbnails.has(name[1]) and (content := archive.extractfile(member)):
+                writer.add(name[1], content.read())
 
 
 def _is_at(home: Home, origin: Origin) -> bool:

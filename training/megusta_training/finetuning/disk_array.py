@@ -41,15 +41,15 @@ class DiskArray:
 
 
 def read_pictures(
-    paths: Sequence[Path], side: int, folder: Path | None, margin: float = MARGIN
+    paths: Sequence[Path | bytes], side: int, folder: Path | None, margin: float = MARGIN
 ) -> tuple[DiskArray, Mask]:
     """Decodes photos as an encoder sees them, [side, side, 3], and also returns which were readable."""
 
-    def picture(path: Path) -> Picture | None:
+    def picture(path: Path | bytes) -> Picture | None:
         try:
-            return decode_square(read_photo(path), side, margin)
+            return decode_square(read_photo(path) if isinstance(path, Path) else path, side, margin)
         except PhotoError as error:
-            log.warning("Skipped %s: %s", path, error)
+            log.warning("Skipped %s: %s", path if isinstance(path, Path) else "a photo", error)
             return None
 
     pictures, readable = DiskArray((side, side, 3), np.uint8, folder), np.zeros(len(paths), bool)

@@ -1,6 +1,7 @@
 """Visualises a network's channels before and after fine-tuning, and measures how far each picture moved."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -46,11 +47,11 @@ class NetworkPair:
     before: Any
     after: Any | None  # None where there was no fine-tuning
     blocks: list[str]  # the layers that end the network's blocks
-    photos: list[Path]
+    photos: Sequence[Path | bytes]
     description: str  # how the encoder was trained, in a sentence or two
 
     @classmethod
-    def of_encoder(cls, encoder: Encoder, photos: list[Path]) -> Self:
+    def of_encoder(cls, encoder: Encoder, photos: Sequence[Path | bytes]) -> Self:
         """Loads a version's encoder, and the pretrained network too if it was fine-tuned."""
         name, network = encoder.name, load_network(encoder)
         if name == encoders.AUTOENCODER:

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from megusta_common.errors import MegustaError
@@ -42,11 +43,12 @@ def inspect_version(
                 recommender, version.name, request.user_id, request.restaurant_id, photo
             )
     if settings.draws:
-        from megusta_training.inspection.comparison import NetworkPair, compare_channels
+        from megusta_training.inspection.comparison import MOST_PHOTOS, NetworkPair, compare_channels
 
-        # A photo that was deleted since the training has lost its thumbnail.
+        home.photos.migrate()
+        # A photo that was deleted since the training has lost its thumbnail. Digests sort at random.
         digests = sorted({digest.decode() for digest in version.photo_table.columns.digest})
-        photos = [path for path in map(home.photos.thumbnail, digests) if path.exists()]
+        photos = list(islice(filter(None, map(home.photos.thumbnails.get, digests)), MOST_PHOTOS))
         findings = compare_channels(NetworkPair.of_encoder(version.encoder, photos), settings)
     return write_page(out, f"version {version.name}", findings, heat_map)
 
