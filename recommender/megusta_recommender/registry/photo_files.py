@@ -53,10 +53,12 @@ class PhotoFiles:
 
     def digests(self) -> set[str]:
         """Returns the digest of every photo of which anything is kept, be it only a draft or a vector."""
+        self.migrate()
         uploaded = {file.name.partition(".")[0] for file in self.uploads.glob("*/*")}
         return uploaded.union(*(pack.digests() for pack in self._packs()))
 
     def remove(self, digests: Collection[str]) -> None:
+        self.migrate()  # a worker of an earlier release may have written since
         for digest in digests:
             for copy in list(self.upload(digest).parent.glob(f"{digest}.*")):
                 copy.unlink(missing_ok=True)
