@@ -28,7 +28,7 @@ MOST_COMMAS = 200_000  # twice those of the largest batch of feedback, beside it
 ID_IN_QUERY = "-"  # stands in a path for an id that no path can carry, such as ".."
 
 _ID_LISTS, _WORD_LISTS = ("among", "exclude"), ("categories", "exclude_categories", "attributes", "price")
-_POINTS = {"near": Near.__struct_fields__, "position": Point.__struct_fields__}
+POINTS = {"near": Near.__struct_fields__, "position": Point.__struct_fields__}
 
 
 def arguments(
@@ -120,13 +120,13 @@ def _query(query: dict[str, list[str]], schema: type[Request]) -> Request:
             fields[name] = [word.strip() for value in values for word in value.split(",")]
         else:
             fields[name] = _single(name, values)
-    for name, parts in _POINTS.items():
+    for name, parts in POINTS.items():
         if name in fields:
             if len(numbers := fields[name].split(",")) != len(parts):
                 raise InvalidRequest(f"In a query, give `{name}` as `{name}={','.join(parts)}`.")
             fields[name] = dict(zip(parts, numbers, strict=True))
     name = "near" if "radius_km" in fields else "position"
-    if name not in fields and (flat := {part: fields.pop(part) for part in _POINTS[name] if part in fields}):
+    if name not in fields and (flat := {part: fields.pop(part) for part in POINTS[name] if part in fields}):
         fields[name] = flat
     try:
         return msgspec.convert(fields, schema, strict=False)
