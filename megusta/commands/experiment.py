@@ -19,7 +19,7 @@ INCOMPLETE = 3  # the exit code; 1 is an error, and 2 a wrong command line
 @with_reading_flags
 def experiment(
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="The grid, in TOML; or 'thesis' for the thesis'.")
+        str, typer.Argument(metavar="FILE", help="The grid, in TOML; or 'thesis' for Blanco Mallo's.")
     ],
     data: Annotated[
         list[Path] | None,

@@ -83,3 +83,10 @@ def test_a_settings_file_loads(text):
         Grid.read(content)
     else:
         Settings.read(None, **content)
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = [*ROOT.glob("megusta/**/*.py"), *ROOT.glob("*/megusta_*/**/*.py"), ROOT / "compose.yaml"]
+    assert {page for file in sources for page in re.findall(r"docs/[\w-]+\.md", file.read_text())} <= set(
+        PAGES
+    )

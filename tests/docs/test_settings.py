@@ -1,31 +1,49 @@
 """docs/settings.md names every setting, with its true default."""
 
+import json
 import re
 import tomllib
 
 import msgspec
 
+from megusta_recommender.data.options import ReadOptions
+from megusta_recommender.schemas.controls import FeedSettings
 from megusta_training.settings import PRESETS, Settings
-from tests.docs.manual import COMMANDS, PAGES, ROOT, flags_of
+from tests.docs.manual import COMMANDS, PAGES, ROOT, blocks, flags_of
 
-# Each row's name, default and flag. A default that is not in backticks is none, or is said in words.
-ROWS = re.findall(r"(?m)^\| `(\S+)` \| (?:`(.*?)`|[^|`]*?) ?\| (?:`(--[a-z-]+))?", PAGES["docs/settings.md"])
-VARIABLES = {name: (default, flag) for name, default, flag in ROWS if name.isupper()}
+# Each variable's default and flag. A default that is not in backticks is none, or is said in words.
+VARIABLES = {
+    name: (default, flag)
+    for name, default, flag in re.findall(
+        r"(?m)^\| `([A-Z_]+)` \| (?:`(.*?)`|[^|`]*?) ?\| (?:`(--[a-z-]+))?", PAGES["docs/settings.md"]
+    )
+}
 
 
 def flattened(table, prefix=""):
-    for name, value in (table if isinstance(table, dict) else msgspec.structs.asdict(table)).items():
-        if isinstance(value, msgspec.Struct) or (isinstance(value, dict) and value):
+    for name, value in table.items():
+        if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{name}.")
         else:
-            yield prefix + name, list(value) if isinstance(value, tuple) else value
+            yield prefix + name, value
 
 
 def test_every_setting_of_training():
-    rows = [row for row in ROWS if row[0] not in VARIABLES]
-    defaults = {name: tomllib.loads(f"value = {text}")["value"] if text else None for name, text, _ in rows}
-    assert defaults == dict(flattened(Settings()))
-    assert {flag for _, _, flag in rows if flag} <= flags_of("train")
+    shown = tomllib.loads(blocks("docs/settings.md", "toml")[0])
+    assert dict(flattened(shown)) == dict(flattened(json.loads(msgspec.json.encode(Settings()))))
+
+
+def test_every_option_of_reading():
+    rows = re.findall(r"(?m)^\| `(--[a-z-]+)[^|]*\| `(\w+ = .*?)` \|", PAGES["docs/data.md"])
+    examples = tomllib.loads("\n".join(setting for _, setting in rows))
+    assert set(examples) == set(ReadOptions.__struct_fields__)
+    assert msgspec.convert(examples, ReadOptions) != ReadOptions()
+    assert {flag for flag, _ in rows} <= flags_of("train")
+
+
+def test_every_setting_of_the_feed():
+    (text,) = blocks("docs/settings.md", "json")
+    assert json.loads(text) == msgspec.to_builtins(FeedSettings())
 
 
 def test_what_each_preset_changes():

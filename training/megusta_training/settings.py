@@ -62,7 +62,7 @@ class SettingsError(MegustaError):
 class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Shapes the rankers' networks and their training. It is the settings' `network` table."""
 
-    signals: bool = True  # without them it is the thesis' network, and `relevance` is `score`
+    signals: bool = True  # without them it is Blanco Mallo's network, and `relevance` is `score`
     width: Annotated[int, Meta(ge=1, le=1024)] = 8  # of each id embedding, and of the photo's dense layer
     photo_width: Annotated[int, Meta(ge=1, le=256)] = 16  # how many photo features that layer reads
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.0

@@ -1,7 +1,7 @@
 """Deduplicates events: decides which of a user's events at one restaurant is the review that counts.
 
 `supersedes` is the rule. `is_superseded` applies it to DATA's arrays, `LiveReview.followed_by` to events sent
-live, and live/merging.py between the two. docs/versions.md gives the cases as a table.
+live, and live/merging.py between the two. docs/live.md states the rule in words.
 """
 
 from collections.abc import Iterable

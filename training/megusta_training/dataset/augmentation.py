@@ -1,4 +1,4 @@
-"""Augments review photos: those of no class (the thesis' C1), of the rarer one (C2) or of both (C3).
+"""Augments review photos: those of no class (Blanco Mallo's C1), of the rarer one (C2) or of both (C3).
 
 A copy only ever becomes a training example, in the fold of its review. Nothing is stopped, calibrated or
 reported on copies, or a network could score by telling them from photographs.

@@ -42,7 +42,8 @@ def optimise(
 ) -> Image:
     """Optimises `start` from coarse to fine until it converges, or for `iterations` at full size.
 
-    `on_frame` is called with the start, every tenth iteration and the last.
+    Each size is twice the one before, and starts from its result. `on_frame` is called with the start,
+    every tenth iteration and the last.
     """
     recorder = FrameRecorder(Frame(0, start), on_frame)
     for size in _coarse_to_fine(start.size) if coarse_first and not iterations else [start.size]:
