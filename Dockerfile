@@ -14,8 +14,7 @@ RUN uv venv "$VIRTUAL_ENV" \
 
 FROM source AS serving-packages
 RUN uv venv "$VIRTUAL_ENV" \
-	&& uv pip install --constraint requirements.txt --group serving \
-	&& uv pip install --no-deps .
+	&& uv pip install --constraint requirements.txt "./serving[postgres]"
 
 FROM base AS running
 RUN useradd --uid 1000 --create-home --home-dir /var/lib/megusta megusta

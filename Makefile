@@ -10,12 +10,18 @@ PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup
 TORCH ?= torch==2.13.0
 need_data = $(if $(DATA),,$(error Say where the data is: make $@ DATA=path/to/folder))
 
-.PHONY: install install-torch demo train serve evaluate bench lint pytest quick prepare-tests test requirements \
-	stored-home
+.PHONY: install install-torch install-serving demo train serve evaluate bench lint pytest quick prepare-tests test \
+	requirements stored-home
 
 install: .venv/installed
 
 install-torch: .venv-torch/installed
+
+install-serving: .venv-serving/bin/pip
+	.venv-serving/bin/pip install --quiet --constraint requirements.txt './serving[postgres]'
+
+.venv-serving/bin/pip:
+	$(PYTHON) -m venv .venv-serving
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -7,7 +7,7 @@ import pkgutil
 import sys
 
 import megusta.commands
-from megusta_common.errors import MegustaError
+from megusta_common.errors import FULL_INSTALL, MegustaError
 from megusta_common.progress import console, log
 
 
@@ -39,3 +39,8 @@ def main() -> None:
     except (MegustaError, OSError) as error:
         log.error("Error: %s", error)
         sys.exit(1)
+    except ModuleNotFoundError as error:
+        log.error("Error: This needs %s, which is not installed. %s", error.name, FULL_INSTALL)
+        sys.exit(1)
+    finally:
+        gc.freeze()  # or the exit would walk every library's objects, for a sixth of a short command's time

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+FULL_INSTALL = "To train, and to read or write tables, install all of megusta: `pip install .` in its clone."
+
 
 class MegustaError(Exception):
     """The user can put this right. The message names the cause, and is shown without a traceback."""

@@ -1,9 +1,10 @@
-"""The packages of the Dockerfile's serving stage, in a plain environment. No Docker engine is needed."""
+"""The install for servers, as the Dockerfile makes it, in a plain environment. No Docker engine is needed."""
 
 import base64
 import json
 import shutil
 import subprocess
+import sys
 from contextlib import closing
 
 import msgspec
@@ -12,6 +13,7 @@ import pytest
 import megusta
 from benchmarks.server import running
 from tests.conftest import copy_home
+from tests.recommender.conftest import postgresql  # noqa: F401 (fixture)
 from tests.search.conftest import searchable_home, town_data  # noqa: F401 (fixtures)
 from tests.service.conftest import Client, answer_in
 
@@ -47,6 +49,34 @@ def test_it_holds_no_training_library(serving_environment):
     installed = {folder.name for folder in serving_environment.glob("lib/*/site-packages/*/")}
     assert "flask" in installed
     assert not installed & {"tensorflow", "keras", "pandas", "scipy", "sklearn"}
+
+
+def test_plain_pip_installs_the_same(python, pytestconfig):
+    """Beside what the Dockerfile's command brought, it would add nothing."""
+    options = ["--dry-run", "--quiet", "--report", "-", "--constraint", "requirements.txt"]
+    command = [sys.executable, "-m", "pip", "--python", python, "install", *options, "./serving[postgres]"]
+    (added,) = json.loads(subprocess.check_output(command, cwd=pytestconfig.rootpath))["install"]
+    assert added["metadata"]["name"] == "megusta"
+    assert "granian<3.1,>=3" in added["metadata"]["requires_dist"]
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate", "check"])
+def test_a_command_that_it_lacks_a_library_for_says_what_to_install(python, city, tmp_path, command):
+    home = [] if command == "check" else ["--home", "home"]
+    arguments = [python, "-m", "megusta", command, city, *home]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and not any(tmp_path.iterdir())
+    assert "`pip install .`" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_it_answers_from_postgresql(python, home, postgresql):  # noqa: F811
+    def run(*arguments):
+        command = [python, "-m", "megusta", *arguments, "--home", home]
+        return subprocess.check_output(command, cwd=home.parent, text=True)
+
+    url, from_sqlite = postgresql.emptied("second"), run("recommend", "--user", "u1")
+    run("move", "--database", url)
+    assert run("recommend", "--user", "u1", "--database", url) == from_sqlite
 
 
 def test_it_answers_as_the_checkout_does(client, trained_home):

@@ -12,13 +12,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from megusta_common.errors import MegustaError
+from megusta_common.errors import FULL_INSTALL, MegustaError
 
 
 def _choose_backend() -> str:
     installed = [name for name in ("tensorflow", "torch") if find_spec(name)]
     if not installed:
-        raise MegustaError("This needs TensorFlow or PyTorch, and neither is installed.")
+        raise MegustaError(f"This needs TensorFlow or PyTorch, and neither is installed. {FULL_INSTALL}")
     if (chosen := os.environ.get("KERAS_BACKEND") or installed[0]) not in installed:
         raise MegustaError(f"KERAS_BACKEND is {chosen}, but here it can only be {' or '.join(installed)}.")
     return chosen
