@@ -31,6 +31,17 @@ def test_another_kind_of_array_is_refused_and_not_compiled_for(values):
         top_k(values, 1)
 
 
+@pytest.mark.slow
+def test_cached_kernels_are_loaded_without_the_compiler():
+    """Setting it up imports all that Numba can compile, such as NumPy's generators, which no kernel uses."""
+    program = (
+        "import sys, megusta_recommender.api.recommender; from megusta_recommender.core import kernels;"
+        "kernels.compile_all(); print('numba.np.random.generator_core' in sys.modules)"
+    )
+    _, second = (subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2))
+    assert second.strip() == "False"
+
+
 def test_a_kernel_runs_where_no_cache_can_be_kept(tmp_path):
     (tmp_path / "file").touch()
     nowhere = {

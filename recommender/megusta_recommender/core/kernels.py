@@ -89,9 +89,16 @@ class Kernel(Generic[Arguments, Result]):
     def _jitted(self, signature: tuple[Any, ...], cache: bool) -> Callable[..., Result]:
         import numba
 
-        jitted: Callable[..., Result] = numba.njit(signature, cache=cache, nogil=True, **_OPTIONS)(
-            self._function
-        )
+        from megusta_recommender.core.kernel_cache import KernelCache
+
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+        if numba.config.DISABLE_JIT:  # for a debugger
+            return self._function
+        if cache:
+            dispatcher._cache = KernelCache(self._function)
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        jitted: Callable[..., Result] = dispatcher
         return jitted
 
 
