@@ -11,6 +11,7 @@ from megusta_recommender.core.arrays import starts_of
 from megusta_recommender.core.catalogue import Catalogue, positions_km
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.query import Histories, Query
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.core.spectral import principal_axes
 from megusta_recommender.retrieval import collaborative
 from megusta_recommender.retrieval.base import RetrievalBatch
@@ -69,7 +70,7 @@ def test_scoring_only_linked_restaurants_finds_what_a_scan_does(street, allowed_
     source = collaborative.Collaborative.fit(street)
     query = Query.of_users(street.histories, np.arange(50))
     allowed = np.random.default_rng(0).random(SIZE) < allowed_share
-    batch = RetrievalBatch.of(query, allowed, "new", SIZE)
+    batch = RetrievalBatch.of(query, RowSet.of_mask(allowed), "new", SIZE)
     scanned = source.propose(batch, query, street.catalogue, 20)
     request.getfixturevalue("as_if_large")
     linked = source.propose(batch, query, street.catalogue, 20)

@@ -10,10 +10,11 @@ from megusta_recommender.core.arrays import unit
 from megusta_recommender.core.catalogue import EARTH_RADIUS_KM, degrees_of, positions_km
 from megusta_recommender.core.query import Rises
 from megusta_recommender.core.recent_events import AGE, VISIT_NUMBER
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.retrieval import SOURCES
 from megusta_recommender.retrieval.base import RetrievalBatch
-from megusta_recommender.retrieval.filters import Facets
+from megusta_recommender.retrieval.filters import FacetIndex
 from megusta_recommender.retrieval.retriever import Retriever
 from megusta_recommender.schemas.requests import RecommendationsRequest
 
@@ -43,8 +44,14 @@ def full_query(query_with_events, catalogue):
     return replace(query_with_events, rises=rises)
 
 
+def as_set(allowed, scope):
+    return None if allowed is None else RowSet.of_mask(allowed), scope
+
+
 def proposed_by(source, query, catalogue, filters):
-    return source.propose(RetrievalBatch.of(query, *filters, len(catalogue)), query, catalogue, COUNT)
+    return source.propose(
+        RetrievalBatch.of(query, *as_set(*filters), len(catalogue)), query, catalogue, COUNT
+    )
 
 
 def each_person(query, catalogue, allowed, scope):
@@ -99,7 +106,7 @@ def test_a_source_proposes_the_same_alone_in_a_batch_and_once_saved(
 def test_a_source_alone_fills_at_most_its_share_with_eligible_restaurants(
     name, sources, full_query, catalogue, filters
 ):
-    retrieved = Retriever({name: sources[name]}).retrieve(full_query, catalogue, 80, *filters)
+    retrieved = Retriever({name: sources[name]}).retrieve(full_query, catalogue, 80, *as_set(*filters))
     assert retrieved.shape[1] <= 80 * sources[name].share + 1
     assert retrieved.size or filters[0] is not None or filters[1] == "visited"
     for own, (_, eligible) in zip(retrieved, each_person(full_query, catalogue, *filters), strict=True):
@@ -214,7 +221,7 @@ def test_each_source_in_turn_adds_its_share_of_new_eligible_restaurants(
 ):
     fixed = [(0.25, candidates[:, ::-1].copy()), (1, None), (0.5, candidates), (1, np.roll(candidates, 1, 0))]
     retriever = Retriever({str(number): FixedSource(*each) for number, each in enumerate(fixed)})
-    retrieved = retriever.retrieve(query, catalogue, count, *filters)
+    retrieved = retriever.retrieve(query, catalogue, count, *as_set(*filters))
     for person, (_, eligible) in enumerate(each_person(query, catalogue, *filters)):
         expected = []
         for share, proposed in fixed:
@@ -241,7 +248,7 @@ def restaurants():
 
 def matching(restaurants, **filters):
     request = msgspec.convert({"user_id": "u", **filters}, RecommendationsRequest)
-    return Facets.of(restaurants).matching(request)
+    return FacetIndex.of(restaurants).matching(request).mask()
 
 
 @pytest.mark.parametrize("wanted", [["Pizza"], ["Tacos", "Ramen", "Haggis"], ["Haggis"]])

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.query import Histories, Query
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.data.dataset import Restaurant, Reviews
 from megusta_recommender.data.reader import read_data
 from megusta_recommender.signals import SIGNALS
@@ -97,7 +98,7 @@ def test_retrieval_is_as_full_as_the_filter_allows(fitted, visited, count, seed)
     rng = np.random.default_rng(seed)
     allowed = rng.random(len(fitted.features.catalogue)) < rng.random()
     (retrieved,) = fitted.retriever.retrieve(
-        history(visited), fitted.features.catalogue, count, allowed, "new"
+        history(visited), fitted.features.catalogue, count, RowSet.of_mask(allowed), "new"
     )
     eligible = set(np.flatnonzero(allowed)) - set(visited)
     assert len(retrieved) == len(set(retrieved) & eligible) == min(count, len(eligible))

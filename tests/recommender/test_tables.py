@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from megusta_recommender.core.texts import Ids
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import normalised_id
-from megusta_recommender.retrieval.filters import Facets
+from megusta_recommender.retrieval.filters import FacetIndex
 from megusta_recommender.schemas.requests import ListRequest
 
 quick = settings(max_examples=30)
@@ -50,7 +50,7 @@ PLACES = [
     ],
 )
 def test_filters(filters, expected):
-    matches = Facets.of(PLACES).matching(ListRequest.of(None, filters))
+    matches = FacetIndex.of(PLACES).matching(ListRequest.of(None, filters)).mask()
     assert [place.restaurant_id for place, match in zip(PLACES, matches, strict=True) if match] == expected
 
 
@@ -61,11 +61,11 @@ def test_near_is_by_distance_over_the_globe(north, east, other_north, other_east
     km = 6371 * math.acos(
         max(-1, min(1, math.sin(a) * math.sin(b) + math.cos(a) * math.cos(b) * math.cos(apart)))
     )
-    facets = Facets.of([Restaurant("r", latitude=other_north, longitude=other_east)])
+    facets = FacetIndex.of([Restaurant("r", latitude=other_north, longitude=other_east)])
 
     def within(radius):
         near = {"latitude": north, "longitude": east, "radius_km": radius}
-        return facets.matching(ListRequest.of(None, {"near": near}))[0]
+        return facets.matching(ListRequest.of(None, {"near": near})).mask()[0]
 
     assert within(km + 0.01)
     assert km < 0.02 or not within(km - 0.01)

@@ -16,18 +16,19 @@ class CatalogueMethods(RecommenderBase):
     def catalogue(self, request: CatalogueRequest | None = None, /, **fields: Any) -> CatalogueSummary:
         """Says which facts the open restaurants have, and where they are."""
         request, snapshot = CatalogueRequest.of(request, fields), self._snapshot()
-        listed = snapshot.listed & snapshot.facet_values(
-            lambda facets: facets.matching(ListRequest(city=request.city))
+        in_city = snapshot.listed & snapshot.selected(
+            lambda index: index.matching(ListRequest(city=request.city))
         )
+        listed = in_city.rows()
         degrees = np.degrees(snapshot.facet_values(lambda facets: facets.position.T)[listed])
         degrees = degrees[~np.isnan(degrees).any(axis=1)]
         sample = np.linspace(0, len(degrees) - 1, min(len(degrees), MOST_POINTS)).astype(int)
         has_text = any(len(segment.text_index.texts) for segment in live_corpus(snapshot).segments)
         return CatalogueSummary(
             **snapshot.stamp,
-            restaurants=int(listed.sum()),
+            restaurants=len(listed),
             has_prices=bool(snapshot.facet_values(lambda facets: facets.price)[listed].any()),
-            has_hours=bool(snapshot.facet_values(lambda facets: facets.with_hours)[listed].any()),
+            has_hours=(in_city & snapshot.selected(lambda index: index.with_hours)).count() > 0,
             searches_words=has_text or bool(snapshot.version.search_encoders),
             reads_time=snapshot.model.features.reads_events,
             centre=np.median(degrees, axis=0).round(DECIMALS).tolist() if len(degrees) else None,

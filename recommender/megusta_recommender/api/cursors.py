@@ -11,11 +11,10 @@ from binascii import b2a_base64
 from typing import NamedTuple, Self
 
 import msgspec
-import numpy as np
 
 from megusta_common.errors import InvalidRequest
 from megusta_recommender.core.arrays import Rows
-from megusta_recommender.data.ids import HASH_BYTES, hash_numbers
+from megusta_recommender.data.ids import HASH_BYTES
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.schemas.requests import MOST_ITEMS, ListRequest
 from megusta_recommender.store.user_keys import SIGNATURE_BYTES, UserKeys
@@ -64,12 +63,7 @@ class Paging(NamedTuple):
 
     def seen(self, snapshot: Snapshot) -> list[int]:
         """Returns the rows of the restaurants on the pages before."""
-        if not self.hashes:
-            return []
-        shown = np.sort(hash_numbers(np.frombuffer(self.hashes, snapshot.id_hashes.dtype)))
-        known = hash_numbers(snapshot.id_hashes)
-        rows: list[int] = np.flatnonzero(shown.take(shown.searchsorted(known), mode="clip") == known).tolist()
-        return rows
+        return snapshot.id_hashes.rows_of(self.hashes) if self.hashes else []
 
     def next(self, snapshot: Snapshot, rows: Rows) -> str | None:
         """Returns the cursor of the page after these rows, or None if the list may go no deeper."""

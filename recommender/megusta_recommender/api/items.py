@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import astuple, replace
 
 from megusta_recommender.core.arrays import Floats
-from megusta_recommender.core.catalogue import positions_km
+from megusta_recommender.core.catalogue import point_km
 from megusta_recommender.core.nearness import distances_km
 from megusta_recommender.core.query import Query, UserProfile
 from megusta_recommender.data.ids import normalised_id
@@ -32,7 +32,7 @@ def build_scores(
     if profile.preferences:
         predictions = snapshot.with_preferences(predictions, profile)
     if request.point and snapshot.has_delivery_radii:
-        delivers = snapshot.delivering_to(request.point)[predictions.rows]
+        delivers = snapshot.delivering_to(request.point).holds(predictions.rows)
         predictions = predictions._replace(relevance=predictions.relevance * delivers)
     columns = *(column.tolist() for column in predictions), _distances(snapshot, predictions, request.point)
     items = []
@@ -51,7 +51,7 @@ def build_scores(
 def _distances(snapshot: Snapshot, ranked: Ranked, point: Point | None) -> list[float | None]:
     if not point:
         return [None] * len(ranked.rows)
-    here = positions_km(np.array([[point.latitude, point.longitude]]))
+    here = point_km(point.latitude, point.longitude)
     (distances,) = distances_km(
         snapshot.model.catalogue.position, ranked.rows[None].astype(np.int32), here
     ).tolist()

@@ -16,6 +16,7 @@ from megusta_recommender.api.similar import similar_restaurants
 from megusta_recommender.api.word_search import search_words
 from megusta_recommender.core.arrays import Mask, padded
 from megusta_recommender.core.query import Query, UserProfile
+from megusta_recommender.core.row_sets import RowSet, all_but
 from megusta_recommender.data.dataset import today
 from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.live.receiving import photo_vector
@@ -95,7 +96,7 @@ class ListMethods(RecommenderBase):
         """Lists the restaurants that the words `q` describe, visited or not, each with what matched."""
         request = SearchRequest.of(request, fields)
         call = self._call("search", self._snapshot(request.version), request, request.q)
-        allowed = _allowed_but(call, [])
+        allowed = _as_mask(_allowed_but(call, []))
         return self._reply(
             call, *search_words(call.snapshot, request, call.profiles[0], allowed, call.paging)
         )
@@ -111,7 +112,7 @@ class ListMethods(RecommenderBase):
         call = self._call("search", self._snapshot(request.version), request, None)
         snapshot, allowed = call.snapshot, _allowed_but(call, call.paging.seen(call.snapshot))
         vector = photo_vector(photo, snapshot.version)
-        matches = nearest_restaurants(snapshot, vector, allowed, call.paging.limit + 1)
+        matches = nearest_restaurants(snapshot, vector, _as_mask(allowed), call.paging.limit + 1)
         rows, cosines = [match.row for match in matches], [match.cosine for match in matches]
         page, items = _by_similarity(call, build_query(snapshot, call.profiles, [request]), rows, cosines)
         photo_ids = [snapshot.live_photos.photo_id(match.picture) for match in matches[: len(items)]]
@@ -196,13 +197,14 @@ def _rank_batch(planned: Sequence[tuple[Call, Plan]]) -> list[Answer]:
     return answers
 
 
-def _allowed_but(call: Call, rows: list[int]) -> Mask | None:
+def _allowed_but(call: Call, rows: list[int]) -> RowSet | None:
     snapshot = call.snapshot
     allowed = snapshot.allowed(call.request, call.profiles, snapshot.rules_for(call.request, call.moment))
-    if rows:
-        allowed = np.ones(len(snapshot), bool) if allowed is None else allowed.copy()
-        allowed[rows] = False
-    return allowed
+    return all_but(allowed, rows, len(snapshot)) if rows else allowed
+
+
+def _as_mask(allowed: RowSet | None) -> Mask | None:
+    return None if allowed is None else allowed.mask()
 
 
 def _by_similarity(

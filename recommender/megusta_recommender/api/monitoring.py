@@ -56,7 +56,7 @@ class MonitoringMethods(RecommenderBase):
             shown = outcomes.restaurants_shown(connection, now - RATE_DAYS)
             like_from = snapshot.version.scale.like_from
             ratings, predicted, observed = outcomes.calibration(connection, now - CALIBRATION_DAYS, like_from)
-        still_open = snapshot.listed[[row for row in map(snapshot.row, shown) if row >= 0]]
+        still_open = snapshot.listed.holds(list(map(snapshot.row, shown)))
         return Health(
             **snapshot.stamp,
             lists=round(counts.lists),
@@ -64,7 +64,7 @@ class MonitoringMethods(RecommenderBase):
             order_rate=_share(counts.converted, counts.lists),
             unknown_user_share=_share(counts.for_unknown_users, counts.for_users),
             short_list_share=_share(counts.short, counts.first_pages),
-            coverage=_share(int(still_open.sum()), int(snapshot.listed.sum())) if counts.lists else None,
+            coverage=_share(int(still_open.sum()), snapshot.listed.count()) if counts.lists else None,
             model_age_seconds=self.model_age(),
             calibration_ratings=ratings,
             calibration_predicted=predicted if ratings else None,

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from megusta_recommender.core.arrays import Floats, Mask, Rows
+from megusta_recommender.core.arrays import Floats, Rows
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.ranking.diversity import first_branches
 from megusta_recommender.ranking.model import Model
 
 
 def similar_restaurants(
-    model: Model, row: int, count: int, allowed: Mask | None, seen: Sequence[int], all_branches: bool
+    model: Model, row: int, count: int, allowed: RowSet | None, seen: Sequence[int], all_branches: bool
 ) -> tuple[Rows, Floats]:
     """Returns rows and similarities. Unless `all_branches`, a chain's later branches follow all others.
 

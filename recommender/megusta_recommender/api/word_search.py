@@ -14,11 +14,12 @@ from megusta_recommender.core.arrays import Floats, Mask
 from megusta_recommender.core.linalg import top_k
 from megusta_recommender.core.nearness import ORDINARY_KM, distances_km
 from megusta_recommender.core.query import Query, UserProfile
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.texts import live_corpus
 from megusta_recommender.ranking.feed import Page
 from megusta_recommender.ranking.model import Ranked
-from megusta_recommender.ranking.preferences import with_likes
+from megusta_recommender.ranking.preferences import LikedFactors, with_likes
 from megusta_recommender.schemas.replies import Item, Match
 from megusta_recommender.schemas.search import SearchRequest
 from megusta_recommender.search.corpus import Corpus, Hits
@@ -107,7 +108,7 @@ def _in_photo_space(
 
 
 def _rank(
-    snapshot: Snapshot, query: Query, scores: Floats, lift: float, limit: int, liked: Floats | None
+    snapshot: Snapshot, query: Query, scores: Floats, lift: float, limit: int, liked: LikedFactors | None
 ) -> Ranked:
     """Returns the best matches, once each score is raised by up to `lift` for its rank in `relevance`."""
     model, good = snapshot.model, np.flatnonzero(scores)
@@ -115,7 +116,7 @@ def _rank(
     # Thousands may serve pizza. Of those that could reach the list, retrieval says which suit this person.
     contenders: Mask = scores * (1 + lift) >= scores[best[:limit][-1]]
     if np.count_nonzero(contenders) > len(best):
-        retrieved = model.retrieve(query, model.candidates, contenders, "any")[0]
+        retrieved = model.retrieve(query, model.candidates, RowSet.of_mask(contenders), "any")[0]
         best = np.union1d(best, retrieved[retrieved >= 0])
     ranked = with_likes(model.predict(query, best[contenders[best]][None].astype(np.int32)).take(0), liked)
     standing = np.sort(ranked.relevance).searchsorted(ranked.relevance) / len(ranked.rows)

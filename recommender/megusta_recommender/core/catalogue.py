@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from megusta_recommender.core import copy_on_write
 from megusta_recommender.core.arrays import Arrays, Floats, Rows
+from megusta_recommender.core.grid import Grid
 from megusta_recommender.core.kernels import Codes, Kernel, Matrix, Positions, Vector, helper
 from megusta_recommender.core.linalg import add_row
 from megusta_recommender.core.projections import TextProjection, text_code
+from megusta_recommender.core.row_sets import InvertedLists, RowSet
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import folded_name
 
@@ -42,19 +47,65 @@ class Catalogue(Arrays):
     def __len__(self) -> int:
         return len(self.chain)
 
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**{file.stem: copy_on_write.load(file) for file in folder.glob("*.npy")})
+
     def with_rows(self, rows: Rows, content: Self) -> Self:
-        """Returns a copy in which `rows`, old ones or the next new ones, hold `content`."""
-        size = max(len(self), int(rows.max(initial=-1)) + 1)
-        columns = {}
-        for field in fields(self):
-            old = getattr(self, field.name)
-            column = columns[field.name] = np.zeros((size, *old.shape[1:]), old.dtype)
-            column[: len(old)] = old
-            column[rows] = getattr(content, field.name)
-        return type(self)(**columns)
+        """Returns a catalogue in which `rows`, old ones or the next new ones, hold `content`.
+
+        It shares with this one its indexes, and if this was loaded, the memory of the other rows.
+        """
+        names = [field.name for field in fields(self)]
+        edited = type(self)(
+            *(copy_on_write.with_rows(getattr(self, name), rows, getattr(content, name)) for name in names)
+        )
+        index, moved, renamed = self._index
+        vars(edited)["_index"] = (
+            index,
+            _with_differing(moved, self.position, rows, content.position),
+            _with_differing(renamed, self.chain, rows, content.chain),
+        )
+        return edited
+
+    @cached_property
+    def grid(self) -> Grid:
+        index, moved, _ = self._index
+        return index.grid._replace(moved=moved)
+
+    def branches(self, chains: Rows) -> RowSet:
+        """Returns the restaurants of these chains."""
+        index, _, renamed = self._index
+        members = RowSet.of_mask(np.isin(self.chain[renamed], chains))
+        return index.chains.with_any(chains).with_changes(renamed, members, len(self))
+
+    @cached_property
+    def _index(self) -> tuple["_Index", Codes, Codes]:
+        """The indexes, and the rows whose position and whose chain are not as those have them."""
+        return _Index(self.position, self.chain), np.zeros(0, np.int32), np.zeros(0, np.int32)
 
     def content_vectors(self, rows: Rows) -> Floats:
         return _content_vectors(self.photo_features, self.text_features, rows.astype(np.int32))
+
+
+@dataclass(frozen=True)
+class _Index:
+    """Builds the indexes of a catalogue as it was before any edit, each on first use."""
+
+    position: Positions
+    chain: Codes
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid.of(self.position)
+
+    @cached_property
+    def chains(self) -> InvertedLists:
+        return InvertedLists(self.chain, len(self.chain))
+
+
+def _with_differing(earlier: Codes, column: NDArray[Any], rows: Rows, values: NDArray[Any]) -> Codes:
+    return np.union1d(earlier, rows[copy_on_write.differing(column, rows, values)]).astype(np.int32)
 
 
 @helper
@@ -94,6 +145,14 @@ def positions_km(degrees: NDArray[np.float64]) -> NDArray[np.float64]:
     position = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1)
     position[np.isnan(degrees).any(axis=1)] = 0
     return np.asarray(position * EARTH_RADIUS_KM)
+
+
+@lru_cache(256)
+def point_km(latitude: float, longitude: float) -> Positions:
+    """Returns one position as [1, 3], read-only. A request needs its own at several stages."""
+    position = positions_km(np.array([[latitude, longitude]], float))
+    position.flags.writeable = False
+    return position
 
 
 @helper

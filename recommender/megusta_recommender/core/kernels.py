@@ -27,14 +27,18 @@ Cube = Annotated[NDArray[np.float32], "float32", 3]
 Codes = Annotated[NDArray[np.int32], "int32", 1]
 CodeMatrix = Annotated[NDArray[np.int32], "int32", 2]
 Kinds = Annotated[NDArray[np.int8], "int8", 1]
+Shorts = Annotated[NDArray[np.int16], "int16", 1]
 Longs = Annotated[NDArray[np.int64], "int64", 1]
 LongMatrix = Annotated[NDArray[np.int64], "int64", 2]
 Days = Annotated[NDArray[np.float64], "float64", 1]
 Positions = Annotated[NDArray[np.float64], "float64", 2]
 Flags = Annotated[NDArray[np.bool_], "bool_", 1]
 FlagMatrix = Annotated[NDArray[np.bool_], "bool_", 2]
-# Some columns of a cube. It is the only kind of argument that a kernel may write to.
+Bits = Annotated[NDArray[np.uint64], "uint64", 1]  # see `RowSet`
+# The only kinds of argument that a kernel may write to: some columns of a cube, and what `Scratch` lends.
 Block = Annotated[NDArray[np.float32], "float32", 3, "A"]
+FloatScratch = Annotated[NDArray[np.float32], "float32", 1, "C"]
+SlotScratch = Annotated[NDArray[np.uint32], "uint32", 1, "C"]
 
 # Sums may be reordered, which lets them use vector instructions. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}

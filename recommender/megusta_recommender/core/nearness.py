@@ -11,6 +11,7 @@ from megusta_recommender.core.kernels import CodeMatrix, Kernel, Matrix, Positio
 
 SCALE_KM, POWER = 1.0, 2.0  # of the curve that stands in where the data has no trips
 ORDINARY_KM = 5.0  # how far a restaurant without a position is taken to be
+SERIES_UP_TO_KM = 150.0  # within which four terms give the arcsine to the last digit, and sooner
 LONGEST_TRIP = 3 / 24  # days. A person is taken to be still where they were so long ago.
 FEWEST_TRIPS, MOST_TRIPS, ALTERNATIVES = 200, 2000, 1000
 
@@ -27,6 +28,9 @@ def kilometres(restaurants: Positions, row: int, people: Positions, person: int)
         )
     if not of_restaurant or not of_person:
         return np.nan
+    if square < SERIES_UP_TO_KM**2:
+        sine = square / (2 * EARTH_RADIUS_KM) ** 2  # squared, of half the angle
+        return float(np.sqrt(square) * (1 + sine * (1 / 6 + sine * (3 / 40 + sine * 15 / 336))))
     return float(2 * EARTH_RADIUS_KM * np.arcsin(min(np.sqrt(square) / (2 * EARTH_RADIUS_KM), 1)))
 
 

@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 
-import numpy as np
-
 from megusta_common.errors import StoreUnavailable
+from megusta_recommender.core.row_sets import RowSet
+from megusta_recommender.core.row_values import RowValues
 from megusta_recommender.data.dataset import today
-from megusta_recommender.data.ids import hash_numbers
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.sync import LiveStore
 from megusta_recommender.ranking.exploration import (
@@ -76,20 +75,20 @@ def _new_ids(snapshot: Snapshot) -> list[str]:
 
 def _build_pools(snapshot: Snapshot, evidence: Mapping[str, Evidence]) -> list[Pool]:
     """Returns the pool of new restaurants and that of the little known, where they have slots and members."""
-    settings, trained = snapshot.controls.settings, snapshot.tallies.diners
-    diners = np.pad(trained, (0, len(snapshot) - len(trained)))
-    merits, responses, is_new = np.zeros(len(snapshot)), np.zeros_like(diners), np.zeros(len(snapshot), bool)
+    settings, tallies, size = snapshot.controls.settings, snapshot.tallies, len(snapshot)
     usual = evidence.get(USUAL, Evidence())
     usual_rate = usual.responses / max(usual.shown, 1)
-    for restaurant_id, own in evidence.items():
-        if (row := snapshot.row(restaurant_id)) >= 0:
-            diners[row], responses[row] = max(diners[row], own.diners), own.responses
-            merits[row] = merit_of(own.shown, own.responses, usual_rate)
-    is_new[[row for row in map(snapshot.row, _new_ids(snapshot)) if row >= 0]] = True
+    tried = {row: own for id_, own in evidence.items() if (row := snapshot.row(id_)) >= 0}
+    merits = {row: merit_of(own.shown, own.responses, usual_rate) for row, own in tried.items()}
+    diners = {row: max(tallies.diners_of(row), own.diners) for row, own in tried.items()}
+    new = [row for row in map(snapshot.row, _new_ids(snapshot)) if row >= 0]
+    known = [row for row, own in tried.items() if diners[row] + own.responses >= LITTLE_KNOWN_DINERS]
+    still_new = [row for row in new if diners.get(row, tallies.diners_of(row)) < NEW_DINERS]
+    little_known = tallies.with_fewer_diners(LITTLE_KNOWN_DINERS).grown_to(size).without(new + known)
+    in_vain, merit = [row for row, own in merits.items() if math.isnan(own)], RowValues(merits, 0.0)
     members = (
-        (settings.new_share, is_new & (diners < NEW_DINERS)),
-        (settings.little_known_share, ~is_new & (diners + responses < LITTLE_KNOWN_DINERS)),
+        (settings.new_share, RowSet.of(still_new, size).without(in_vain)),
+        (settings.little_known_share, little_known.without(in_vain)),
     )
-    hashes = hash_numbers(snapshot.id_hashes)
-    pools = [Pool.of(share, np.where(own, merits, np.nan), hashes) for share, own in members]
-    return [pool for pool in pools if pool.share and len(pool.rows)]
+    pools = [Pool(share, own, own.count(), merit, snapshot.id_hashes.take) for share, own in members]
+    return [pool for pool in pools if pool.share and pool.size]

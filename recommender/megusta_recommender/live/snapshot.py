@@ -12,22 +12,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_common.errors import InvalidRequest, NotFound
-from megusta_recommender.core.arrays import Floats, Mask
+from megusta_recommender.core.kernels import Codes
 from megusta_recommender.core.query import UserProfile
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.data.ids import hash_ids, normalised_id
+from megusta_recommender.data.ids import normalised_id
 from megusta_recommender.data.local_time import timezone_of
+from megusta_recommender.live.id_hashes import IdHashes
 from megusta_recommender.live.photos import LivePhotos
 from megusta_recommender.live.profile_cache import ProfileCache
 from megusta_recommender.live.recent_visitors import RecentVisitors
 from megusta_recommender.live.uploads import Upload
 from megusta_recommender.ranking.model import Model, Ranked
-from megusta_recommender.ranking.preferences import liked_factors, with_likes
+from megusta_recommender.ranking.preferences import LikedFactors, liked_factors, with_likes
 from megusta_recommender.ranking.rules import NO_RULES, ActiveRules, RuleBook
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.registry.photo_table import mean_features
 from megusta_recommender.registry.version import Version
-from megusta_recommender.retrieval.filters import Facets, filters_on_facets
+from megusta_recommender.retrieval.facets import Facets
+from megusta_recommender.retrieval.filters import FacetIndex, filters_on_facets
 from megusta_recommender.schemas.replies import Stamp
 from megusta_recommender.schemas.requests import ListRequest, Point, opening_moment
 from megusta_recommender.store.controls import Controls
@@ -173,55 +176,47 @@ class Snapshot:
         return self.edited.get(row) or self.version.restaurant(row)
 
     @cached_property
-    def id_hashes(self) -> NDArray[np.void]:
-        return np.append(self.version.id_hashes, hash_ids(self.new_rows))
+    def id_hashes(self) -> IdHashes:
+        return IdHashes(self.version, self.new_rows)
 
     def rules_for(self, request: ListRequest, day: float) -> ActiveRules:
         return self._rule_book.active(day, request.city) if self.controls.rules else NO_RULES
 
-    def liked_factors(self, profile: UserProfile) -> Floats | None:
+    def liked_factors(self, profile: UserProfile) -> LikedFactors | None:
         """Returns what a person's stated likes multiply the odds of `relevance` by, or None for nothing."""
         if not profile.preferences or not profile.preferences.categories:
             return None
         serving = (methodcaller("serving", [name]) for name in profile.preferences.categories)
-        return liked_factors(profile, list(map(self.facet_values, serving)))
+        return liked_factors(profile, list(map(self.selected, serving)))
 
     def with_preferences(self, ranked: Ranked, profile: UserProfile) -> Ranked:
         """Raises the `relevance` of what a person likes, and makes it 0 for what fails their needs."""
         ranked = with_likes(ranked, self.liked_factors(profile))
         if (meeting := self._meeting_needs([profile])) is None:
             return ranked
-        return ranked._replace(relevance=ranked.relevance * meeting[ranked.rows])
+        return ranked._replace(relevance=ranked.relevance * meeting.holds(ranked.rows))
 
     def allowed(
         self, request: ListRequest, profiles: Sequence[UserProfile], rules: ActiveRules
-    ) -> Mask | None:
-        """Marks the restaurants that may be listed, or returns None for all. The mask is read-only."""
-        point, meeting = request.point if self.has_delivery_radii else None, self._meeting_needs(profiles)
-        listed = self.listed if rules.unblocked is None else rules.unblocked
-        if (
-            request.among is None
-            and meeting is None
-            and not (request.exclude or point or filters_on_facets(request))
-        ):
-            return None if listed is self.listed and self._all_listed else listed
-        allowed = listed & self.delivering_to(point) if point else listed.copy()
-        if meeting is not None:
+    ) -> RowSet | None:
+        """Returns the restaurants that may be listed, or None for all."""
+        allowed = self.listed if rules.unblocked is None else rules.unblocked
+        if (point := request.point) and self.has_delivery_radii:
+            allowed &= self.delivering_to(point)
+        if (meeting := self._meeting_needs(profiles)) is not None:
             allowed &= meeting
         if request.among is not None:
-            among = np.zeros_like(allowed)
-            among[self._known_rows(request.among)] = True
-            allowed &= among
+            allowed &= RowSet.of(self._known_rows(request.among), len(self))
         if request.exclude:
-            allowed[self._known_rows(request.exclude)] = False
-        if request.open_at and opening_moment(request.open_at).tzinfo:
+            allowed = allowed.without(self._known_rows(request.exclude))
+        if request.open_at and self._lacks_timezones and opening_moment(request.open_at).tzinfo:
             self._require_timezones(request, allowed)
         if filters_on_facets(request):
-            allowed &= self.facet_values(lambda facets: facets.matching(request))
-        return allowed
+            allowed &= self.selected(lambda index: index.matching(request))
+        return None if allowed is self.listed and self._all_listed else allowed
 
-    def delivering_to(self, point: Point) -> Mask:
-        return self.facet_values(lambda facets: facets.delivering_to(point))
+    def delivering_to(self, point: Point) -> RowSet:
+        return self.selected(lambda index: index.delivering_to(point))
 
     def digest(self, restaurant_id: str, photo_id: str) -> str:
         """Returns the digest that names a photo's files, or raises NotFound."""
@@ -229,33 +224,34 @@ class Snapshot:
             return digest
         raise NotFound(f"Restaurant {restaurant_id!r} has no photo {photo_id!r}")
 
-    def _meeting_needs(self, profiles: Sequence[UserProfile]) -> Mask | None:
-        """Marks what meets the needs of all these people, or returns None if they have none."""
+    def _meeting_needs(self, profiles: Sequence[UserProfile]) -> RowSet | None:
+        """Returns what meets the needs of all these people, or None if they have none."""
         if not self.has_preferences:
             return None
         stated = [profile.preferences for profile in profiles if profile.preferences]
         needed = [name for each in stated for name in each.attributes]
         excluded = [name for each in stated for name in each.exclude_categories]
-        return (
-            self.facet_values(lambda facets: facets.meeting(needed, excluded)) if needed or excluded else None
-        )
+        return self.selected(lambda index: index.meeting(needed, excluded)) if needed or excluded else None
 
-    def _require_timezones(self, request: ListRequest, allowed: Mask) -> None:
+    def _require_timezones(self, request: ListRequest, allowed: RowSet) -> None:
         """Refuses `open_at` with an offset if so many lack a time zone that the list would mislead."""
-        if not (unknown := allowed & self.facet_values(lambda facets: facets.without_timezone)).any():
-            return
         at_any_time = msgspec.structs.replace(request, open_at=None)
-        candidates = allowed & self.facet_values(
-            lambda facets: facets.matching(at_any_time) & facets.with_hours
-        )
-        if len(rows := np.flatnonzero(unknown & candidates)) > MOST_WITHOUT_TIMEZONE * np.count_nonzero(
-            candidates
-        ):
+        candidates = allowed & self.selected(lambda index: index.matching(at_any_time) & index.with_hours)
+        unknown = candidates & self.selected(attrgetter("without_timezone"))
+        if unknown.count() > MOST_WITHOUT_TIMEZONE * candidates.count():
+            rows = unknown.rows()
             raise InvalidRequest(
                 f"The time has an offset, and the time zone of {len(rows):,} of these restaurants is not "
                 f"known, such as {self.restaurant(rows.item(0)).restaurant_id!r}. Give them a `timezone` or "
                 "a position, or give the local time without an offset - at `$.open_at`"
             )
+
+    def selected(self, select: Callable[[FacetIndex], RowSet]) -> RowSet:
+        """Returns the restaurants that `select` picks, as they are after the edits."""
+        trained = select(self.version.facet_index)
+        if not self.edited:
+            return trained
+        return trained.with_changes(self._edited_rows, select(self._edited_index), len(self))
 
     def facet_values(self, select: Callable[[Facets], NDArray[Any]]) -> NDArray[Any]:
         """Applies `select` to every restaurant's facets, as they are after the edits."""
@@ -263,17 +259,15 @@ class Snapshot:
         values = np.zeros((len(self), *trained.shape[1:]), trained.dtype)
         values[: len(trained)] = trained
         if self.edited:
-            values[list(self.edited)] = select(self._edited_facets)
+            values[list(self.edited)] = select(self._edited_index.facets)
         return values
 
     @cached_property
-    def listed(self) -> Mask:
-        """Marks the restaurants that are neither closed nor deleted."""
-        listed = np.ones(len(self), bool)
-        listed[: len(self.version.restaurant_ids)] = ~self.version.facets.closed
-        listed[list(self.edited)] = [not restaurant.closed for restaurant in self.edited.values()]
-        listed[list(self.deleted)] = False
-        return listed
+    def listed(self) -> RowSet:
+        """The restaurants that are neither closed nor deleted."""
+        still_open = RowSet.of_mask(np.array([not each.closed for each in self.edited.values()], bool))
+        listed = self.version.unclosed.with_changes(self._edited_rows, still_open, len(self))
+        return listed.without(list(self.deleted))
 
     @cached_property
     def _rule_book(self) -> RuleBook:
@@ -281,15 +275,23 @@ class Snapshot:
 
     @cached_property
     def _all_listed(self) -> bool:
-        return bool(self.listed.all())
+        return self.listed.count() == len(self)
 
     @cached_property
     def has_delivery_radii(self) -> bool:
-        return bool(self.facet_values(lambda facets: facets.with_delivery_radius).any())
+        return self.selected(attrgetter("with_delivery_radius")).count() > 0
 
     @cached_property
-    def _edited_facets(self) -> Facets:
-        return Facets.of(list(self.edited.values()))
+    def _lacks_timezones(self) -> bool:
+        return self.selected(attrgetter("without_timezone")).count() > 0
+
+    @cached_property
+    def _edited_rows(self) -> Codes:
+        return np.array(list(self.edited), np.int32)
+
+    @cached_property
+    def _edited_index(self) -> FacetIndex:
+        return FacetIndex.of(list(self.edited.values()))
 
     def _known_rows(self, restaurant_ids: list[str]) -> list[int]:
         return [row for row in map(self.row, restaurant_ids) if row >= 0]

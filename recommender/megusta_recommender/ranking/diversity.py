@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from megusta_recommender.core.arrays import Floats, Mask, Rows
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.ranking.lists import ServedModel
 
 OPENING = 5  # a list does not open with this many branches of one chain
@@ -56,8 +57,7 @@ class _Likeness:
         self._categories = [
             set(map(str.casefold, served.restaurant(row).categories)) for row in rows.tolist()
         ]
-        self._among = np.zeros(len(served.model.catalogue), bool)
-        self._among[rows] = True
+        self._among = RowSet.of(rows, len(served.model.catalogue))
         self._by_row = rows.argsort()
 
     def to(self, pick: int) -> Floats:

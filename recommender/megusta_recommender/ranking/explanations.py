@@ -46,12 +46,15 @@ def explained(
         entries, of_reviews = _review_effects(served, person, theirs, relevance[member, unhappiest == member])
         of_signals = _signal_effects(served, person, theirs)
         liked = served.liked_factors(profiles[0]) if len(profiles) == 1 else None
-        for row, reviews, signals in zip(theirs.tolist(), of_reviews, of_signals, strict=True):
+        factors = np.ones(len(theirs)) if liked is None else liked.take(theirs)
+        for row, reviews, signals, factor in zip(
+            theirs.tolist(), of_reviews, of_signals, factors, strict=True
+        ):
             reasons = _reasons(
                 writer, row, dict(zip(entries.tolist(), reviews.tolist(), strict=True)), signals
             )
-            if liked is not None and liked[row] > 1:
-                signals["preferences"] = effect = float(np.log(liked[row]))
+            if factor > 1:
+                signals["preferences"] = effect = float(np.log(factor))
                 if effect >= SMALLEST_REASON and (text := writer.stated_like(row)):
                     reasons = sorted([Reason("signal", text, effect), *reasons], key=lambda x: -x.effect)
             found[row] = reasons[:MOST_REASONS], _effects(writer, entries, reviews, signals)

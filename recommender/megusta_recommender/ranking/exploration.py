@@ -5,18 +5,33 @@ responded. The draw is a hash of the user and the day, so it is the same in ever
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Floats
+from megusta_recommender.core.arrays import Rows
 from megusta_recommender.core.catalogue import Catalogue, content_vectors
-from megusta_recommender.core.kernels import Codes, Days, Kernel, Longs, Matrix, Positions, Vector, helper
+from megusta_recommender.core.grid import Grid, around
+from megusta_recommender.core.kernels import (
+    Bits,
+    Codes,
+    Kernel,
+    Longs,
+    Matrix,
+    Positions,
+    Vector,
+    helper,
+)
 from megusta_recommender.core.linalg import arg_top_k, dot_products
 from megusta_recommender.core.nearness import is_located, kilometres
 from megusta_recommender.core.query import Query
+from megusta_recommender.core.row_sets import RowSet, first_rows, nth_row, set_row
+from megusta_recommender.core.row_values import RowValues
 from megusta_recommender.data.dataset import is_dislike
+from megusta_recommender.data.ids import hash_numbers
+from megusta_recommender.ranking.preferences import LikedFactors
 from megusta_recommender.retrieval.base import RetrievalBatch, eligible_for
 
 FIRST_INDEX = 4  # the slots above it are never given away
@@ -47,15 +62,10 @@ class Pool(NamedTuple):
     """Holds the restaurants that compete for one share of the slots."""
 
     share: float
-    rows: Codes
-    merit: Vector
-    id_hashes: Longs
-
-    @classmethod
-    def of(cls, share: float, merits: Days, id_hashes: Longs) -> Self:
-        """Takes arrays by row. A restaurant whose merit is NaN is left out."""
-        rows = np.flatnonzero(~np.isnan(merits)).astype(np.int32)
-        return cls(share, rows, merits[rows].astype(np.float32), id_hashes[rows])
+    members: RowSet
+    size: int  # how many they are
+    merit: RowValues  # see `merit_of`
+    id_hashes: Callable[[Rows], NDArray[np.void]]
 
     def slots(self, phase: float, start: int, stop: int) -> list[int]:
         """Returns the indices from `start` to `stop` that it gets. `phase`, from 0 to 1, shifts them."""
@@ -79,18 +89,22 @@ class Slots(NamedTuple):
         query: Query,
         batch: RetrievalBatch,
         person: int,
-        liked: Floats | None,
+        liked: LikedFactors | None,
         unwanted: Sequence[int],
     ) -> dict[int, int]:
         """Returns the index of each restaurant that is drawn. `liked` has the person's stated likes."""
         own = query.histories
         span = slice(own.offsets.item(person), own.offsets.item(person + 1))
-        pool = self.pool.rows, self.pool.merit, self.pool.id_hashes
-        asker = own.restaurant[span], own.centred_rating[span], _NO_FACTORS if liked is None else liked
-        content = catalogue.photo_features, catalogue.text_features, catalogue.position
+        likes, pool = _latest_likes(own.restaurant[span], own.centred_rating[span]), self.pool
         people = _NOWHERE if query.position is None else query.position
-        unwanted_rows, count = np.array(unwanted, np.int32), len(self.indices)
-        rows = _draw(batch, person, people, unwanted_rows, count, self.seed, *pool, *asker, *content)
+        among = pool.members.bits, self.seed % pool.size, np.array(unwanted, np.int32)
+        rows = _to_compare(batch, *among, likes, catalogue.grid, catalogue.position, people, person)
+        stated = _NO_FACTORS if liked is None else liked.take(rows)
+        facts = pool.merit.take(rows), hash_numbers(pool.id_hashes(rows)), stated
+        content = catalogue.photo_features, catalogue.text_features
+        rows = _draw(
+            len(self.indices), self.seed, rows, *facts, likes, *content, catalogue.position, people, person
+        )
         return dict(zip(rows.tolist(), self.indices, strict=False))
 
 
@@ -104,46 +118,76 @@ def _gumbel(seed: int, id_hash: int) -> float:
 
 
 @Kernel
-def _draw(
-    batch: RetrievalBatch,
-    person: int,
-    people: Positions,
-    unwanted: Codes,
-    count: int,
-    seed: int,
-    rows: Codes,
-    merit: Vector,
-    id_hashes: Longs,
-    visited: Codes,
-    centred_rating: Vector,
-    stated: Vector,
-    photos: Matrix,
-    texts: Matrix,
-    position: Positions,
-) -> Codes:
-    """Returns up to `count` rows. Their weights are the sums of cosine / (1 + km / 2) over alike likes."""
-    eligible, has_position = eligible_for(batch, person), is_located(people, person)
-    for row in unwanted:
-        eligible[row] = False
+def _latest_likes(visited: Codes, centred_rating: Vector) -> Codes:
     likes, length = np.empty(LATEST_LIKES, np.int32), 0
     for entry in range(len(visited) - 1, -1, -1):
         if length < LATEST_LIKES and not is_dislike(centred_rating[entry]):
             likes[length], length = visited[entry], length + 1
-    entries, compared, found = np.empty(MOST_COMPARED, np.int32), np.empty(MOST_COMPARED, np.int32), 0
-    for step in range(len(rows)):
-        entry = (seed + step) % len(rows)
-        if has_position:
-            km = kilometres(position, rows[entry], people, person)
-        else:
-            km = kilometres(position, rows[entry], position, likes[0]) if length else np.nan
-        if eligible[rows[entry]] and not km > SAME_TOWN_KM:
-            entries[found], compared[found], found = entry, rows[entry], found + 1
-            if found == MOST_COMPARED:
-                break
-    vectors, tastes = (
-        content_vectors(photos, texts, compared[:found]),
-        content_vectors(photos, texts, likes[:length]),
-    )
+    return likes[:length]
+
+
+@Kernel
+def _to_compare(
+    batch: RetrievalBatch,
+    members: Bits,
+    skipped: int,
+    unwanted: Codes,
+    likes: Codes,
+    grid: Grid,
+    position: Positions,
+    people: Positions,
+    person: int,
+) -> Codes:
+    """Returns a run of the eligible members that are not known to be out of the person's town.
+
+    It begins after `skipped` members, and goes round. The town is that of their position or their last like.
+    """
+    eligible, centre = eligible_for(batch, person), np.zeros((1, 3))
+    for word in range(len(eligible)):
+        eligible[word] &= members[word]
+    for row in unwanted:
+        set_row(eligible, row, False)
+    for axis in range(3):
+        if is_located(people, person):
+            centre[0, axis] = people[person, axis]
+        elif len(likes):
+            centre[0, axis] = position[likes[0], axis]
+    if is_located(centre, 0):
+        near, unlocated = around(grid, eligible, centre, 0, SAME_TOWN_KM, np.zeros(0)), grid.unlocated
+        for word in range(len(unlocated)):
+            near[word] |= eligible[word] & unlocated[word]
+        eligible = near
+    compared, found, first = np.empty(MOST_COMPARED, np.int32), 0, nth_row(members, skipped)
+    for lap in range(2):
+        start, stop = (0, first) if lap else (first, batch.restaurants)
+        while found < MOST_COMPARED and start < stop:
+            rows = first_rows(eligible, start, MOST_COMPARED)
+            for row in rows:
+                is_far = kilometres(position, row, centre, 0) > SAME_TOWN_KM
+                if found < MOST_COMPARED and row < stop and not is_far:
+                    compared[found], found = row, found + 1
+            start = rows[-1] + 1 if len(rows) else stop
+    return compared[:found]
+
+
+@Kernel
+def _draw(
+    count: int,
+    seed: int,
+    compared: Codes,
+    merit: Vector,
+    id_hashes: Longs,
+    stated: Vector,
+    likes: Codes,
+    photos: Matrix,
+    texts: Matrix,
+    position: Positions,
+    people: Positions,
+    person: int,
+) -> Codes:
+    """Returns up to `count` rows. Their weights are the sums of cosine / (1 + km / 2) over alike likes."""
+    found, length, has_position = len(compared), len(likes), is_located(people, person)
+    vectors, tastes = content_vectors(photos, texts, compared), content_vectors(photos, texts, likes)
     cosines = dot_products(vectors, tastes, np.arange(length).astype(np.int32))
     keys = np.full(found, -np.inf, np.float32)
     for at in range(found):
@@ -156,10 +200,10 @@ def _draw(
                 if is_described or km <= WALK_KM:  # with nothing else to go by, its neighbours stand for it
                     weight += max(cosines[at, like], ALIKE) / (1 + np.fmax(km, 0) / USUAL_KM)
                     alike += 1
-        is_stated = len(stated) > 0 and stated[row] >= STATED_FACTOR
+        is_stated = len(stated) > 0 and stated[at] >= STATED_FACTOR
         if is_stated or alike >= max(LEAST_SHARE * length, 1):
             weight += is_stated
             if has_position:
                 weight /= (1 + np.fmax(kilometres(position, row, people, person), 0) / USUAL_KM) ** 2
-            keys[at] = np.log(weight) + merit[entries[at]] + _gumbel(seed, id_hashes[entries[at]])
+            keys[at] = np.log(weight) + merit[at] + _gumbel(seed, id_hashes[at])
     return compared[arg_top_k(keys, count)]

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from megusta_recommender.core.arrays import Floats, Mask, Rows, padded
+from megusta_recommender.core.arrays import Rows, padded
 from megusta_recommender.core.kernels import CodeMatrix
 from megusta_recommender.core.query import Query
+from megusta_recommender.core.row_sets import RowSet, all_but
 from megusta_recommender.ranking.diversity import OPENING, by_marginal_relevance, opening_chain
 from megusta_recommender.ranking.exploration import Slots
 from megusta_recommender.ranking.lists import Retrieval, ServedModel, candidates_of_each, rank_group
 from megusta_recommender.ranking.model import Model, Ranked
 from megusta_recommender.ranking.placement import cut_page
-from megusta_recommender.ranking.preferences import with_likes
+from megusta_recommender.ranking.preferences import LikedFactors, with_likes
 from megusta_recommender.ranking.rules import NO_RULES, ActiveRules
 from megusta_recommender.retrieval.retriever import merge_candidates
 from megusta_recommender.schemas.requests import MOST_ITEMS, RecommendationsRequest
@@ -29,12 +30,12 @@ class Plan(NamedTuple):
     """Holds all that shapes one page, apart from the query."""
 
     request: RecommendationsRequest
-    allowed: Mask | None
+    allowed: RowSet | None
     limit: int
     depth: int = 0  # how many restaurants the pages before held
     seen: Sequence[int] = ()  # their rows
     rules: ActiveRules = NO_RULES
-    liked: Floats | None = None  # see `liked_factors`
+    liked: LikedFactors | None = None
     fatigue: Mapping[int, float] = {}  # by row
     slots: Sequence[Slots] = ()
 
@@ -125,7 +126,7 @@ def _candidates(
 def _favoured(model: Model, query: Query, plan: Plan) -> list[Rows]:
     """Retrieves among the restaurants that a wide boost or a stated like will raise."""
     found: list[Rows] = []
-    for among in plan.rules.many_boosted, None if plan.liked is None else plan.liked > 1:
+    for among in plan.rules.many_boosted, None if plan.liked is None else plan.liked.raised():
         if among is not None:
             allowed = among if plan.allowed is None else among & plan.allowed
             rows = model.retrieve(query, FAVOURED + plan.depth + plan.limit, allowed, plan.request.scope)
@@ -150,7 +151,7 @@ def _arrange(served: ServedModel, ranked: Ranked, plan: Plan, explored: dict[int
     if explored:
         placed = np.array([*placed.tolist(), *explored], np.int32)
         indices = np.array([*indices.tolist(), *explored.values()], np.int32)
-    factors, pins = _NO_BOOSTS if boosts is None else boosts, len(plan.rules.pinned)
+    factors, pins = _NO_BOOSTS if boosts is None else boosts.take(ranked.rows), len(plan.rules.pinned)
     rows, score, relevance, marks, has_more = cut_page(
         *ranked, merit, factors, placed, indices, pins, plan.depth, plan.limit
     )
@@ -171,7 +172,8 @@ def _with_varied_opening(
     ):
         return page
     if (chains[ranked.rows] == chain).all():
-        elsewhere = chains != chain if plan.allowed is None else plan.allowed & (chains != chain)
+        branches = served.model.catalogue.branches(np.array([chain]))
+        elsewhere = all_but(plan.allowed, branches.rows(), branches.size)
         asking = query if person is None else query.take(np.array([person]))
         others = rank_group(served.model, asking, plan.retrieval, elsewhere, NO_RULES.candidates)
         if not len(others.rows):

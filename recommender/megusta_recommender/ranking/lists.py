@@ -4,11 +4,13 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from megusta_recommender.core.arrays import Floats, Mask, Rows, padded
+from megusta_recommender.core.arrays import Rows, padded
 from megusta_recommender.core.kernels import CodeMatrix
 from megusta_recommender.core.query import Query, UserProfile
-from megusta_recommender.data.dataset import Restaurant
+from megusta_recommender.core.row_sets import RowSet, all_but
+from megusta_recommender.data.dataset import Restaurant, is_dislike
 from megusta_recommender.ranking.model import Model, Ranked
+from megusta_recommender.ranking.preferences import LikedFactors
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.retrieval.base import RetrievalBatch, every_eligible
 from megusta_recommender.schemas.requests import RecommendationsRequest, Scope
@@ -26,7 +28,7 @@ class ServedModel(Protocol):
     @property
     def deleted(self) -> frozenset[int]: ...
     def restaurant(self, row: int) -> Restaurant: ...
-    def liked_factors(self, profile: UserProfile) -> Floats | None: ...
+    def liked_factors(self, profile: UserProfile) -> LikedFactors | None: ...
 
 
 class Retrieval(NamedTuple):
@@ -41,14 +43,14 @@ class Retrieval(NamedTuple):
         return cls(limit, request.scope, request.among is not None)
 
 
-def rank_alike(model: Model, query: Query, request: RecommendationsRequest, allowed: Mask | None) -> Ranked:
+def rank_alike(model: Model, query: Query, request: RecommendationsRequest, allowed: RowSet | None) -> Ranked:
     """Returns each person's most relevant restaurants, where all have asked the same."""
     candidates, _ = candidates_of_each(model, query, Retrieval.of(request, request.limit), allowed)
     return model.predict(query, candidates, request.limit)
 
 
 def candidates_of_each(
-    model: Model, query: Query, wanted: Retrieval, allowed: Mask | None
+    model: Model, query: Query, wanted: Retrieval, allowed: RowSet | None
 ) -> tuple[CodeMatrix, RetrievalBatch]:
     """Returns [B, K], padded with -1, with enough others to keep a disliked chain out of the list.
 
@@ -57,7 +59,7 @@ def candidates_of_each(
     catalogue, count = model.catalogue, max(model.candidates, wanted.limit)
     batch = RetrievalBatch.of(query, allowed, wanted.scope, len(catalogue))
     if wanted.is_exhaustive and allowed is not None:
-        return every_eligible(batch, np.flatnonzero(allowed).astype(np.int32)), batch
+        return every_eligible(batch, allowed.rows()), batch
     candidates = model.retriever.retrieve_batch(batch, query, catalogue, count)
     disliked = model.disliked(query, candidates)
     if np.count_nonzero(disliked) <= count - wanted.limit:
@@ -70,22 +72,21 @@ def candidates_of_each(
     return padded(lists), batch
 
 
-def rank_group(model: Model, query: Query, wanted: Retrieval, allowed: Mask | None, extra: Rows) -> Ranked:
+def rank_group(model: Model, query: Query, wanted: Retrieval, allowed: RowSet | None, extra: Rows) -> Ranked:
     """Ranks by least misery: a restaurant counts as it does for the member who likes it least.
 
     It returns all the candidates, the best first, and those of `extra` that are eligible are among them.
     """
-    allowed = np.ones(len(model.catalogue), bool) if allowed is None else allowed.copy()
-    allowed[query.dismissed()] = False
+    allowed = all_but(allowed, query.dismissed(), len(model.catalogue))
     if wanted.scope != "any":
-        visited = np.bincount(query.histories.restaurant, minlength=len(allowed)) > 0
-        allowed &= visited == (wanted.scope == "visited")
+        visited = RowSet.of(query.histories.restaurant, allowed.size)
+        allowed = allowed & visited if wanted.scope == "visited" else allowed - visited
     if wanted.is_exhaustive:
-        rows = np.flatnonzero(allowed).astype(np.int32)
+        rows = allowed.rows()
     else:
         count = max(model.candidates, wanted.limit, GROUP_CANDIDATES // len(query))
         retrieved = model.retrieve(query, count, allowed, "any")
-        rows = np.union1d(retrieved[retrieved >= 0], extra[allowed[extra]])
+        rows = np.union1d(retrieved[retrieved >= 0], extra[allowed.holds(extra)])
         disliked = model.disliked(query, np.tile(rows, (len(query), 1))).any(axis=0)
         if np.count_nonzero(~disliked) < wanted.limit:
             others = model.retrieve(query, count, _not_disliked(model, query, allowed), "any")
@@ -95,10 +96,11 @@ def rank_group(model: Model, query: Query, wanted: Retrieval, allowed: Mask | No
     return ranked.take((-ranked.relevance).argsort(kind="stable"))
 
 
-def _not_disliked(model: Model, query: Query, allowed: Mask | None) -> Mask:
+def _not_disliked(model: Model, query: Query, allowed: RowSet | None) -> RowSet:
     """Returns the allowed restaurants whose chain none of these people has only disliked."""
-    everything = np.arange(len(model.catalogue))[None]
-    welcome = np.ones(everything.size, bool) if allowed is None else allowed.copy()
-    for _, person in query.chunks(1):
-        welcome &= ~model.disliked(person, everything)[0]
-    return welcome
+    catalogue, own = model.catalogue, query.histories
+    disliked = own.restaurant[is_dislike(own.centred_rating)]
+    chains = catalogue.chain[disliked]
+    suspects = np.append(disliked, catalogue.branches(chains[chains >= 0]).rows())
+    unwelcome = model.disliked(query, np.tile(suspects, (len(query), 1))).any(axis=0)
+    return all_but(allowed, suspects[unwelcome], len(catalogue))

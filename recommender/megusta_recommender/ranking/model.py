@@ -16,6 +16,7 @@ from megusta_recommender.core.linalg import arg_top_k
 from megusta_recommender.core.nearness import NearnessCurve
 from megusta_recommender.core.projections import PhotoProjection, TextProjection
 from megusta_recommender.core.query import Query
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.ranking.dislikes import charged_relevance, cost_per_dislike, of_disliked_chain
 from megusta_recommender.ranking.ranker import SIGNALS_INPUT, Calibration, Ranker
@@ -142,19 +143,16 @@ class Model:
         return self.photo_conditioned.calibration.threshold if self.photo_conditioned else self.threshold
 
     def with_restaurants(self, rows: Rows, restaurants: Sequence[Restaurant], photo_features: Floats) -> Self:
-        """Returns a model in which `rows`, old or the next new ones, have this content.
-
-        It copies the catalogue.
-        """
+        """Returns a model in which `rows`, old or the next new ones, have this content."""
         content = Catalogue.of(restaurants, self.text_projection, photo_features)
         return replace(
             self, features=replace(self.features, catalogue=self.catalogue.with_rows(rows, content))
         )
 
-    def retrieve(self, query: Query, count: int, allowed: Mask | None, scope: Scope) -> NDArray[np.int32]:
+    def retrieve(self, query: Query, count: int, allowed: RowSet | None, scope: Scope) -> NDArray[np.int32]:
         return self.retriever.retrieve(query, self.catalogue, count, allowed, scope)
 
-    def similar(self, row: int, count: int, allowed: Mask | None) -> tuple[NDArray[np.int32], Floats]:
+    def similar(self, row: int, count: int, allowed: RowSet | None) -> tuple[NDArray[np.int32], Floats]:
         return self.similarity.nearest(self.catalogue, row, count, allowed)
 
     def predict(self, query: Query, candidates: NDArray[np.int32], top_k: int | None = None) -> Ranked:

@@ -23,7 +23,7 @@ def cut_page(
 ) -> tuple[Codes, Vector, Vector, Codes, bool]:
     """Returns the page's rows, scores, relevances and marks, and whether any candidate is left over.
 
-    A candidate of -1 is padding. `boosts` is by restaurant, or empty. Of the rows in `placed`, the first
+    A candidate of -1 is padding. `boosts` is by candidate, or empty. Of the rows in `placed`, the first
     `pins` are pinned and the others explored. Each goes to its index in the whole list, which this page
     enters at `depth`, or to the next that is free. One that the person dislikes has no relevance, and stays.
     """
@@ -54,7 +54,7 @@ def cut_page(
             index += 1
         if index < size:
             page[index] = at
-            marks[index] = PROMOTED if len(boosts) and boosts[rows[at]] > 1 and relevance[at] > 0 else 0
+            marks[index] = PROMOTED if len(boosts) and boosts[at] > 1 and relevance[at] > 0 else 0
     # Pins for a later page may leave too few others, and then fill the rest.
     for at, row in enumerate(rows):
         while index < size and page[index] >= 0:

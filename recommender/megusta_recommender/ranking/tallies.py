@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Mask, Rows, groups, starts_of
 from megusta_recommender.core.query import StoredHistories
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.data.dataset import RatingScale, is_like, today
-from megusta_recommender.retrieval.filters import Facets, name_code
+from megusta_recommender.retrieval.facets import Facets, name_code
 
 POPULAR_SHARE = 0.2  # of a city's restaurants
 MONTH = 30  # days
@@ -26,6 +27,15 @@ class Tallies:
     scale: RatingScale
     facets: Facets
     _popular_by_day: dict[int, Counts] = field(default_factory=dict)
+    _by_most_diners: dict[int, RowSet] = field(default_factory=dict)
+
+    def with_fewer_diners(self, count: int) -> RowSet:
+        if count not in self._by_most_diners:
+            self._by_most_diners[count] = RowSet.of_mask(self.diners < count)
+        return self._by_most_diners[count]
+
+    def diners_of(self, row: int) -> int:
+        return self._at(self.diners, row)
 
     def diners_if_popular(self, row: int) -> int:
         """How many people have been, or 0 if it is not among the most visited of its city."""

@@ -33,7 +33,7 @@ from megusta_recommender.registry.version import (
     write_manifest,
     write_sources,
 )
-from megusta_recommender.retrieval.filters import Facets
+from megusta_recommender.retrieval.facets import Facets
 from megusta_recommender.store import queries
 from megusta_recommender.store.migrating import KnownIds, is_padded
 from megusta_recommender.store.store import Store

@@ -22,13 +22,15 @@ from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.event_log import EventLog
 from megusta_recommender.core.query import Histories, StoredHistories
+from megusta_recommender.core.row_sets import InvertedLists, RowSet
 from megusta_recommender.core.texts import Ids, Texts
 from megusta_recommender.data.dataset import Dataset, RatingScale, Restaurant
-from megusta_recommender.data.ids import folded_name, hash_ids
+from megusta_recommender.data.ids import folded_name, hash_ids, hash_numbers
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.registry.photo_table import PhotoTable
-from megusta_recommender.retrieval.filters import Facets
+from megusta_recommender.retrieval.facets import Facets
+from megusta_recommender.retrieval.filters import FacetIndex
 from megusta_recommender.search.encoders import SearchEncoder
 from megusta_recommender.search.passages import listing_passages
 from megusta_recommender.search.text_index import TextIndex
@@ -139,6 +141,10 @@ class Version:
         return hash_ids(self.restaurant_ids)
 
     @cached_property
+    def rows_by_hash(self) -> InvertedLists:
+        return InvertedLists(hash_numbers(self.id_hashes), len(self.id_hashes))
+
+    @cached_property
     def restaurant_row(self) -> Callable[[str], int]:
         """Finds an id's row through a cache, as requests name the same restaurants again and again."""
         return lru_cache(MOST_DECODED)(self.restaurant_ids.row)
@@ -152,6 +158,14 @@ class Version:
     @cached_property
     def facets(self) -> Facets:
         return Facets.load(self.folder / "facets")
+
+    @cached_property
+    def facet_index(self) -> FacetIndex:
+        return FacetIndex(self.facets, self.model.catalogue.position, self.model.catalogue.grid)
+
+    @cached_property
+    def unclosed(self) -> RowSet:
+        return RowSet.of_mask(~self.facets.closed)
 
     @cached_property
     def tallies(self) -> Tallies:

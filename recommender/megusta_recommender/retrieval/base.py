@@ -6,18 +6,19 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Arrays, Mask
+from megusta_recommender.core.arrays import Arrays
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import CodeMatrix, Codes, Flags, Kernel, Longs, helper
+from megusta_recommender.core.kernels import Bits, CodeMatrix, Codes, Kernel, Longs, helper
 from megusta_recommender.core.query import Query
 from megusta_recommender.core.recent_events import KIND, RecentEvents, entries_of
+from megusta_recommender.core.row_sets import RowSet, all_rows, has_row, no_rows, set_row
 from megusta_recommender.data.dataset import DISMISS
 from megusta_recommender.schemas.requests import Scope
 
 TRENDING_HALF_LIFE = 90  # days
 
-_EVERYTHING = np.zeros(0, bool)
+_EVERYTHING = no_rows(0)
 
 
 class RetrievalBatch(NamedTuple):
@@ -25,21 +26,23 @@ class RetrievalBatch(NamedTuple):
 
     offsets: Longs
     visited: Codes  # [reviews], rows of the catalogue, with those that were only clicked on or saved
-    allowed: Flags  # [restaurants], or empty if all are
+    allowed: Bits  # empty if all are
     marked_offsets: Longs
     marked: Codes  # for each person, the restaurants that are hidden from them
     only_marked: bool  # if so, it is all the others that are hidden
     restaurants: int  # in the catalogue, with those added since training
 
     @classmethod
-    def of(cls, query: Query, allowed: Mask | None, scope: Scope, restaurants: int) -> Self:
+    def of(cls, query: Query, allowed: RowSet | None, scope: Scope, restaurants: int) -> Self:
         own, (tastes, _) = query.histories, query.tastes()
-        visited, allowed = tastes.restaurant.copy(), _EVERYTHING if allowed is None else allowed
+        if allowed is not None and allowed.size != restaurants:
+            raise ValueError(f"`allowed` has {allowed.size} rows, and the catalogue {restaurants}")
+        visited, bits = tastes.restaurant.copy(), _EVERYTHING if allowed is None else allowed.bits
         if query.events is not None:
             marked = _marked(query.events, own.offsets, own.restaurant, scope != "any", scope == "visited")
         else:
             marked = np.zeros_like(own.offsets) if scope == "any" else own.offsets, visited
-        return cls(tastes.offsets, visited, allowed, *marked, scope == "visited", restaurants)
+        return cls(tastes.offsets, visited, bits, *marked, scope == "visited", restaurants)
 
 
 @Kernel
@@ -98,14 +101,15 @@ def visits_of(batch: RetrievalBatch, person: int) -> Codes:
 
 
 @helper
-def eligible_for(batch: RetrievalBatch, person: int) -> Flags:
-    """Returns a new mask of the restaurants that pass the filters and are not hidden from a person."""
-    if batch.only_marked or not len(batch.allowed):
-        eligible = np.full(batch.restaurants, not batch.only_marked)
+def eligible_for(batch: RetrievalBatch, person: int) -> Bits:
+    """Returns a new set of the restaurants that pass the filters and are not hidden from a person."""
+    allowed = batch.allowed
+    if batch.only_marked:
+        eligible = no_rows(batch.restaurants)
     else:
-        eligible = batch.allowed.copy()
+        eligible = allowed.copy() if len(allowed) else all_rows(batch.restaurants)
     for row in batch.marked[batch.marked_offsets[person] : batch.marked_offsets[person + 1]]:
-        eligible[row] = batch.only_marked and (not len(batch.allowed) or batch.allowed[row])
+        set_row(eligible, row, batch.only_marked and (not len(allowed) or has_row(allowed, row)))
     return eligible
 
 
@@ -116,7 +120,7 @@ def every_eligible(batch: RetrievalBatch, rows: Codes) -> CodeMatrix:
     for person, own in enumerate(found):
         eligible = eligible_for(batch, person)
         for slot, row in enumerate(rows):
-            own[slot] = row if eligible[row] else -1
+            own[slot] = row if has_row(eligible, row) else -1
     return found
 
 

@@ -15,6 +15,7 @@ from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import CodeMatrix, Kernel, Matrix
 from megusta_recommender.core.linalg import add_row, arg_top_k, dot_products
 from megusta_recommender.core.query import Query
+from megusta_recommender.core.row_sets import has_row
 from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for, visits_of
 from megusta_recommender.signals.base import LONGEST_HISTORY
 
@@ -52,7 +53,7 @@ def _propose_added(
     for person, own in enumerate(found):
         eligible, newest, length = eligible_for(batch, person), np.empty(NEWEST, np.int32), 0
         for row in range(batch.restaurants - 1, trained - 1, -1):
-            if length < NEWEST and eligible[row]:
+            if length < NEWEST and has_row(eligible, row):
                 newest[length], length = row, length + 1
         been = content_vectors(photos, texts, visits_of(batch, person)[-LATEST_VISITS:])
         taste = np.zeros((1, been.shape[1]), np.float32)

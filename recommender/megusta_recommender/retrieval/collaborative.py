@@ -14,9 +14,10 @@ from megusta_recommender.core.arrays import Floats, starts_of
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import (
+    Bits,
     CodeMatrix,
     Codes,
-    Flags,
+    FloatScratch,
     Kernel,
     Longs,
     Matrix,
@@ -29,6 +30,8 @@ from megusta_recommender.core.links import EASE_RIDGE, LINKS, item_links
 from megusta_recommender.core.nearness import is_located, kilometres, usual_nearness
 from megusta_recommender.core.query import Query
 from megusta_recommender.core.regions import EXACT_UP_TO
+from megusta_recommender.core.row_sets import count_below, count_rows, first_rows, has_row, set_row
+from megusta_recommender.core.scratch import FLOATS
 from megusta_recommender.core.spectral import SMOOTHING, SPECTRAL_RANK, spectral_factors
 from megusta_recommender.retrieval.base import (
     CandidateSource,
@@ -54,7 +57,7 @@ class Collaborative(CandidateSource):
     + `LINK_WEIGHT` × Σ EASE weights from their visits, all times its nearness to the query's position.
     """
 
-    members: NDArray[np.int32]  # restaurant rows, region after region
+    members: NDArray[np.int32]  # restaurant rows, region after region and in order within each
     starts: NDArray[np.int64]  # [regions + 1], into `members`
     factors: Floats  # [restaurants, rank], in the order of `members`, which a region's scan reads in one run
     like_share: Floats  # [restaurants], in that order too: each one's share of its region's recent likes
@@ -86,7 +89,10 @@ class Collaborative(CandidateSource):
     ) -> NDArray[np.int32]:
         regions = self.members, self.starts, self.factors, self.like_share, self.position
         positions = catalogue.position, _NOWHERE if query.position is None else query.position
-        return _propose(batch, count, EXACT_UP_TO, *regions, self.linked, self.link_weights, *positions)
+        links = self.linked, self.link_weights
+        return FLOATS.call(
+            _propose, len(self.linked), batch, count, EXACT_UP_TO, *regions, *links, *positions
+        )
 
 
 @helper
@@ -99,28 +105,54 @@ def _to_scan(
     linked: CodeMatrix,
     link_weights: Matrix,
     visited: Codes,
-    eligible: Flags,
+    eligible: Bits,
     out: Codes,
 ) -> int:
     """Writes to `out` the eligible positions of one region that are worth scoring. Returns how many."""
     found = 0
-    for member in range(first, last):
-        out[found], found = member, found + eligible[members[member]]
-        if found > most:
-            break
+    if last - first > most and count_rows(eligible) < last - first:  # the shorter of the two is gone through
+        rows = first_rows(eligible, members[first], most + 1)
+        while len(rows) and found <= most:
+            for row in rows:
+                if found <= most and row < len(position) and first <= position[row] < last:
+                    out[found], found = position[row], found + 1
+            rows = first_rows(eligible, rows[-1] + 1, most + 1)
+    else:
+        for member in range(first, last):
+            out[found], found = member, found + has_row(eligible, members[member])
+            if found > most:
+                break
     if found <= most:
         return found
     found = 0
     for row in visited[::-1]:
         if row < len(position) and first <= position[row] < last:
             for link, other in enumerate(linked[row]):
-                if link_weights[row, link] > 0 and eligible[other] and found < min(most, MOST_LINKED):
-                    out[found], eligible[other], found = position[other], False, found + 1
+                if (
+                    link_weights[row, link] > 0
+                    and has_row(eligible, other)
+                    and found < min(most, MOST_LINKED)
+                ):
+                    out[found], found = position[other], found + 1
+                    set_row(eligible, other, False)
     return found
+
+
+@helper
+def _clear(links: Vector, linked: CodeMatrix, visited: Codes) -> None:
+    """Undoes the sums over these visits' links: all at once in a small catalogue, and else one by one."""
+    if len(linked) < 16 * len(visited) * linked.shape[1]:
+        links[:] = 0
+        return
+    for row in visited:
+        if row < len(linked) - 1:
+            for link in range(linked.shape[1]):
+                links[linked[row, link]] = 0
 
 
 @Kernel
 def _propose(
+    zeros: FloatScratch,
     batch: RetrievalBatch,
     count: int,
     most_scanned: int,
@@ -134,18 +166,14 @@ def _propose(
     restaurants: Positions,
     people: Positions,
 ) -> CodeMatrix:
-    found = np.full((len(batch.offsets) - 1, count), -1, np.int32)
+    found, links = np.full((len(batch.offsets) - 1, count), -1, np.int32), zeros[: len(linked)]
     for person, own in enumerate(found):
-        links, visits = np.zeros(len(linked), np.float32), np.full(len(starts) - 1, -np.inf, np.float32)
-        tastes, total = np.zeros((len(visits), factors.shape[1]), np.float32), 0
+        visits, total = np.full(len(starts) - 1, -np.inf, np.float32), 0
         visited = visits_of(batch, person)[-LONGEST_HISTORY:]
         for row in visited:
             if row < len(position):
-                region = 0
-                while starts[region + 1] <= position[row]:
-                    region += 1
+                region = count_below(starts, position[row] + 1) - 1
                 visits[region], total = max(visits[region], 0) + 1, total + 1
-                add_row(tastes[region], 1, factors, position[row])
                 for link in range(linked.shape[1]):
                     links[linked[row, link]] += link_weights[row, link]
         homes, size = arg_top_k(visits, HOME_REGIONS), 0
@@ -167,13 +195,16 @@ def _propose(
                 eligible,
                 scanned[start:],
             )
-            for at, lift in enumerate(
-                dot_products(tastes[home : home + 1], factors, scanned[start:end])[0], start
-            ):
+            taste = np.zeros((1, factors.shape[1]), np.float32)
+            for row in visited:
+                if row < len(position) and starts[home] <= position[row] < starts[home + 1]:
+                    add_row(taste[0], 1, factors, position[row])
+            for at, lift in enumerate(dot_products(taste, factors, scanned[start:end])[0], start):
                 member = scanned[at]
                 estimate[at] = (lift + prior) * like_share[member] + np.float32(LINK_WEIGHT) * links[
                     members[member]
                 ]
+        _clear(links, linked, visited)
         for at in range(end if is_located(people, person) else 0):
             estimate[at] *= usual_nearness(kilometres(restaurants, members[scanned[at]], people, person))
         for rank, at in enumerate(arg_top_k(estimate[:end], count)):

@@ -15,6 +15,7 @@ from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import Kernel, Matrix
 from megusta_recommender.core.linalg import table_rows
 from megusta_recommender.core.query import Query
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, visits_of
 from megusta_recommender.signals.base import LONGEST_HISTORY
 
@@ -57,10 +58,12 @@ class NearestEmbeddings(CandidateSource):
     def propose(
         self, batch: RetrievalBatch, query: Query, catalogue: Catalogue, count: int
     ) -> NDArray[np.int32]:
-        users, allowed = _users(batch, self.history), batch.allowed[self.rows] if len(batch.allowed) else None
+        users, allowed = _users(batch, self.history), None
         asking = users.any(axis=1) & (not batch.only_marked)
         if query.position is not None:
             asking &= ~query.position.any(axis=1)
+        if len(batch.allowed) and asking.any():
+            allowed = RowSet(batch.allowed, batch.restaurants).holds(self.rows)
         # People are searched for in groups of one depth, so that nobody's answer depends on the others.
         hidden = np.minimum((np.diff(batch.marked_offsets) // DEPTH_STEP + 1) * DEPTH_STEP, MOST_HIDDEN)
         found = np.full((len(query), count + MOST_HIDDEN), -1, np.int32)

@@ -1,36 +1,34 @@
-"""What lists are filtered by: city, position, categories, attributes, price, hours, delivery and closure."""
+"""Finds the restaurants that pass a request's filters, through indexes that are built on first use."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import cache, cached_property, lru_cache
-from hashlib import blake2b
-from typing import Self
+from functools import cached_property, reduce
+from operator import and_, or_
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Arrays, Mask, Rows
-from megusta_recommender.core.catalogue import EARTH_RADIUS_KM, degrees_of
-from megusta_recommender.core.kernels import Days, Flags, Kernel, LongMatrix, Longs, Positions
+from megusta_recommender.core.arrays import starts_of
+from megusta_recommender.core.catalogue import degrees_of, point_km, positions_km
+from megusta_recommender.core.grid import Grid, around
+from megusta_recommender.core.kernels import Bits, CodeMatrix, Codes, Days, Kernel, Positions, Shorts
+from megusta_recommender.core.nearness import kilometres
+from megusta_recommender.core.row_sets import (
+    InvertedLists,
+    RowSet,
+    cached_sets,
+    count_rows,
+    first_rows,
+    set_row,
+)
 from megusta_recommender.data.dataset import Restaurant
-from megusta_recommender.data.hours import DAY, weekly_spans
-from megusta_recommender.data.ids import folded_name
-from megusta_recommender.data.local_time import timezone_of
+from megusta_recommender.data.hours import DAY
 from megusta_recommender.data.values import category_names, price_level
+from megusta_recommender.retrieval.facets import Facets, attribute_code, name_code
 from megusta_recommender.schemas.requests import ListRequest, Point, opening_moment
 
-
-@lru_cache(4096)
-def name_code(text: str) -> int:
-    """Wide enough that two names never share one, and so a filter needs no vocabulary."""
-    return int.from_bytes(blake2b(folded_name(text).encode(), digest_size=7).digest())
-
-
-def _attribute_code(text: str) -> int:
-    """Differs from the code of a category of that name, so that one table holds both."""
-    return -1 - name_code(text)
+FEW = 1 / 32  # of the restaurants. The hours of so few are read for each request, and not all kept.
+_NONE = np.zeros(0)
 
 
 def _minute_of_week(moment: datetime) -> int:
@@ -42,131 +40,135 @@ def filters_on_facets(request: ListRequest) -> bool:
     return bool(by_tags or request.city or request.near or request.price or request.open_at)
 
 
-@dataclass(frozen=True)
-class Facets(Arrays):
-    city: NDArray[np.int64]  # -1 where unknown
-    price: NDArray[np.int8]  # 0 where unknown
-    position: NDArray[np.float64]  # [2, restaurants]: latitude and longitude in radians, NaN where unknown
-    categories: NDArray[np.int64]  # [2, entries]: restaurant, and category or attribute
-    spans: NDArray[np.int32]  # [3, entries]: restaurant, and the minutes of the week when it opens and closes
-    closed: Mask
-    timezones: NDArray[np.str_]  # the distinct ones, "" first
-    timezone: NDArray[np.int16]
-    delivery_radius: NDArray[np.float64]  # in km; NaN without one, or without a position to measure it from
+class FacetIndex:
+    """Answers with sets of rows. `position` and `grid` are the catalogue's, for the same restaurants."""
+
+    def __init__(self, facets: Facets, position: Positions, grid: Grid) -> None:
+        self.facets, self._position, self._grid, self._size = facets, position, grid, len(facets.city)
+        self._everything = RowSet.everything(self._size)
 
     @classmethod
-    def of(cls, restaurants: Sequence[Restaurant]) -> Self:
-        spans_of = cache(weekly_spans)
-        categories = [
-            (row, code)
-            for row, restaurant in enumerate(restaurants)
-            for code in (*map(name_code, restaurant.categories), *map(_attribute_code, restaurant.attributes))
-        ]
-        spans = [
-            (row, *span)
-            for row, restaurant in enumerate(restaurants)
-            if restaurant.hours
-            for span in spans_of(restaurant.hours)
-        ]
-        zones = ["", *(timezone_of(restaurant) if restaurant.hours else "" for restaurant in restaurants)]
-        timezones, timezone = np.unique(zones, return_inverse=True)
-        return cls(
-            np.array([name_code(each.city) if each.city else -1 for each in restaurants], np.int64),
-            np.array([restaurant.price or 0 for restaurant in restaurants], np.int8),
-            np.radians(degrees_of(restaurants).T.copy()),
-            np.array(categories, np.int64).reshape(-1, 2).T.copy(),
-            np.array(spans, np.int32).reshape(-1, 3).T,
-            np.array([restaurant.closed for restaurant in restaurants], bool),
-            timezones,
-            timezone[1:].astype(np.int16),
-            np.array(
-                [None if each.latitude is None else each.delivery_radius_km for each in restaurants], float
-            ),
-        )
+    def of(cls, restaurants: Sequence[Restaurant]) -> "FacetIndex":
+        position = positions_km(degrees_of(restaurants))
+        return cls(Facets.of(restaurants), position, Grid.of(position))
 
-    def matching(self, request: ListRequest) -> Mask:
-        matches = self.meeting(request.attributes or (), request.exclude_categories or ())
+    def matching(self, request: ListRequest) -> RowSet:
+        terms = []
+        if request.attributes or request.exclude_categories:
+            terms.append(self.meeting(request.attributes or (), request.exclude_categories or ()))
         if request.city:
-            matches &= self.city == name_code(request.city)
+            terms.append(self._cities.with_label(name_code(request.city)))
         if request.price:
             prices = request.price if isinstance(request.price, list) else [request.price]
-            matches &= np.isin(self.price, [price_level(price) or -1 for price in prices], kind="sort")
+            terms.append(reduce(or_, [self._prices.with_label(price_level(each) or -1) for each in prices]))
         if request.categories:
-            matches &= self.serving(request.categories)
-        if request.open_at:
-            matches &= self._open_at(opening_moment(request.open_at))
+            terms.append(self.serving(request.categories))
+        matches = reduce(and_, terms) if terms else self._everything
         if near := request.near:
-            matches = _within(
-                self.position, matches, near.latitude, near.longitude, np.array([near.radius_km])
-            )
+            matches = self._within(matches, near, near.radius_km, _NONE, _NONE)
+        if request.open_at:
+            minutes = self._minutes_by_timezone(opening_moment(request.open_at))
+            if matches.count() < FEW * self._size:
+                return self._open_among(matches, minutes)
+            matches &= self._all_open(minutes)
         return matches
 
-    def serving(self, categories: str | Sequence[str]) -> Mask:
-        """Marks the restaurants that have any of these categories."""
-        wanted = np.array([name_code(name) for name in category_names(categories)], np.int64)
-        return _serving(self.categories, wanted, len(self.city))
+    def serving(self, categories: str | Sequence[str]) -> RowSet:
+        """Returns the restaurants that have any of these categories."""
+        each = [self._tags.with_label(name_code(name)) for name in category_names(categories)]
+        return reduce(or_, each) if each else RowSet.of([], self._size)
 
-    def meeting(self, attributes: str | Sequence[str], excluded: str | Sequence[str]) -> Mask:
-        """Marks the restaurants that have all of these attributes, and none of these categories."""
-        matches = ~self.serving(excluded) if excluded else np.ones(len(self.city), bool)
-        for name in category_names(attributes) if attributes else ():
-            matches &= _serving(self.categories, np.array([_attribute_code(name)]), len(matches))
-        return matches
+    def meeting(self, attributes: str | Sequence[str], excluded: str | Sequence[str]) -> RowSet:
+        """Returns the restaurants that have all of these attributes, and none of these categories."""
+        each = [self._tags.with_label(attribute_code(name)) for name in category_names(attributes)]
+        matches = reduce(and_, each) if each else self._everything
+        return matches - self.serving(excluded) if excluded else matches
 
-    def delivering_to(self, point: Point) -> Mask:
-        """Marks the restaurants that have no delivery radius, or have this point within it."""
-        limited = self.with_delivery_radius
-        return ~limited | _within(
-            self.position, limited, point.latitude, point.longitude, self.delivery_radius
+    def delivering_to(self, point: Point) -> RowSet:
+        """Returns the restaurants that have no delivery radius, or have this point within it."""
+        radius, (by_cell, longest) = self.facets.delivery_radius, self._longest_radii
+        return self._unlimited | self._within(self.with_delivery_radius, point, longest, by_cell, radius)
+
+    @cached_property
+    def with_delivery_radius(self) -> RowSet:
+        return RowSet.of_mask(~np.isnan(self.facets.delivery_radius))
+
+    @cached_property
+    def with_hours(self) -> RowSet:
+        return RowSet.of_mask(np.diff(self._span_starts) > 0)
+
+    @cached_property
+    def without_timezone(self) -> RowSet:
+        """The restaurants whose hours are on a clock that is not known."""
+        return self.with_hours & RowSet.of_mask(self.facets.timezone == 0)
+
+    def _within(self, among: RowSet, point: Point, km: float, by_cell: Days, by_row: Days) -> RowSet:
+        centre = point_km(point.latitude, point.longitude)
+        return RowSet(
+            _within(self._grid, self._position, among.bits, centre, km, by_cell, by_row), among.size
         )
 
-    @cached_property
-    def with_delivery_radius(self) -> Mask:
-        return ~np.isnan(self.delivery_radius)
+    def _minutes_by_timezone(self, moment: datetime) -> tuple[int, ...]:
+        if not moment.tzinfo:
+            return (_minute_of_week(moment),) * (1 + len(self._timezones))
+        return -1, *(_minute_of_week(moment.astimezone(zone)) for zone in self._timezones)
+
+    def _open_among(self, among: RowSet, minutes: tuple[int, ...]) -> RowSet:
+        hours = self._span_starts, self.facets.spans, self.facets.timezone
+        return RowSet(_open_among(among.bits, *hours, np.array(minutes, np.int32)), among.size)
 
     @cached_property
-    def with_hours(self) -> Mask:
-        return self._mask(self.spans[0])
+    def _all_open(self) -> Callable[[tuple[int, ...]], RowSet]:
+        return cached_sets(lambda minutes: self._open_among(self.with_hours, minutes), self._size)
 
     @cached_property
-    def without_timezone(self) -> Mask:
-        """The restaurants whose hours are on a clock that is not known."""
-        return self._mask(self.spans[0][self.timezone[self.spans[0]] == 0])
+    def _timezones(self) -> list[ZoneInfo]:
+        return list(map(ZoneInfo, self.facets.timezones[1:].tolist()))
 
-    def _open_at(self, moment: datetime) -> Mask:
-        restaurant, opens, closes = self.spans
-        minute: int | Rows = _minute_of_week(moment)
-        if moment.tzinfo:
-            local = [
-                _minute_of_week(moment.astimezone(ZoneInfo(name))) for name in self.timezones[1:].tolist()
-            ]
-            minute = np.array([-1, *local], np.int32)[self.timezone[restaurant]]
-        return self._mask(restaurant[(opens <= minute) & (minute < closes)])
+    @cached_property
+    def _span_starts(self) -> Codes:
+        return starts_of(np.bincount(self.facets.spans[0], minlength=self._size)).astype(np.int32)
 
-    def _mask(self, rows: Rows) -> Mask:
-        mask = np.zeros(len(self.city), bool)
-        mask[rows] = True
-        return mask
+    @cached_property
+    def _cities(self) -> InvertedLists:
+        return InvertedLists(self.facets.city, self._size)
+
+    @cached_property
+    def _prices(self) -> InvertedLists:
+        return InvertedLists(self.facets.price, self._size)
+
+    @cached_property
+    def _tags(self) -> InvertedLists:
+        return InvertedLists(self.facets.categories[1], self._size, self.facets.categories[0])
+
+    @cached_property
+    def _unlimited(self) -> RowSet:
+        return self._everything - self.with_delivery_radius
+
+    @cached_property
+    def _longest_radii(self) -> tuple[Days, float]:
+        """The longest delivery radius in each cell of the grid, and of all."""
+        radii = np.nan_to_num(self.facets.delivery_radius)[self._grid.rows]
+        return np.maximum.reduceat(radii, self._grid.starts[:-1]), float(radii.max())
 
 
 @Kernel
-def _serving(categories: LongMatrix, wanted: Longs, restaurants: int) -> Flags:
-    found = np.zeros(restaurants, np.bool_)
-    for code in wanted:
-        for entry in range(categories.shape[1]):
-            if categories[1, entry] == code:
-                found[categories[0, entry]] = True
+def _within(
+    grid: Grid, position: Positions, among: Bits, centre: Positions, km: float, by_cell: Days, by_row: Days
+) -> Bits:
+    """Goes by the distance along the ground: `km`, or each restaurant's own if `by_row` is not empty."""
+    found = around(grid, among, centre, 0, km, by_cell)
+    for row in first_rows(found, 0, count_rows(found)):
+        set_row(found, row, kilometres(position, row, centre, 0) <= (by_row[row] if len(by_row) else km))
     return found
 
 
 @Kernel
-def _within(position: Positions, among: Flags, north: float, east: float, radius: Days) -> Flags:
-    """By the haversine formula. The centre is in degrees, and `radius` has one for all or one for each."""
-    found, north, east = np.zeros(len(among), np.bool_), np.radians(north), np.radians(east)
-    for row in range(len(among)):
-        reach = min(radius[min(row, len(radius) - 1)] / EARTH_RADIUS_KM, np.pi)
-        latitude, longitude = position[0, row], position[1, row]
-        if among[row] and abs(latitude - north) <= reach:
-            across = np.cos(north) * np.cos(latitude) * np.sin((longitude - east) / 2) ** 2
-            found[row] = np.sin((latitude - north) / 2) ** 2 + across <= np.sin(reach / 2) ** 2
+def _open_among(among: Bits, starts: Codes, spans: CodeMatrix, timezone: Shorts, minutes: Codes) -> Bits:
+    found = np.zeros(len(among), np.uint64)
+    for row in first_rows(among, 0, count_rows(among)):
+        minute, is_open = minutes[timezone[row]], False
+        for span in range(starts[row], starts[row + 1]):
+            is_open |= (spans[1, span] <= minute) & (minute < spans[2, span])
+        set_row(found, row, is_open)
     return found

@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.grid import Grid, around
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import CodeMatrix, Kernel, Positions, Vector
+from megusta_recommender.core.kernels import Bits, CodeMatrix, Codes, Kernel, Positions, Vector, helper
 from megusta_recommender.core.linalg import arg_top_k
 from megusta_recommender.core.nearness import is_located, kilometres, usual_nearness
 from megusta_recommender.core.query import Query
 from megusta_recommender.core.recent_events import RecentEvents, visits_in
+from megusta_recommender.core.row_sets import count_rows, first_rows
 from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for, recent_likes
 
 REACH_KM = 15  # beyond the nearest eligible restaurant
+FEW = 4000  # eligible restaurants, which are quicker to measure than to look for in the grid
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Nearby(CandidateSource):
     ) -> NDArray[np.int32] | None:
         if query.position is None:
             return None
-        return _propose(batch, count, self.likes, catalogue.position, query.position)
+        return _propose(batch, count, self.likes, catalogue.grid, catalogue.position, query.position)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class NearLastVisit(Nearby):
         last = _last_positions(query.events, catalogue.position)
         if query.position is not None:
             last[query.position.any(axis=1)] = 0
-        return _propose(batch, count, self.likes, catalogue.position, last)
+        return _propose(batch, count, self.likes, catalogue.grid, catalogue.position, last)
 
 
 @Kernel
@@ -71,33 +74,47 @@ def _last_positions(events: RecentEvents, restaurants: Positions) -> Positions:
     return found
 
 
-@Kernel
-def _propose(
-    batch: RetrievalBatch, count: int, likes: Vector, restaurants: Positions, people: Positions
-) -> CodeMatrix:
-    found, squares = np.full((len(people), count), -1, np.int32), np.empty(batch.restaurants, np.float32)
-    rows, merit = np.empty(batch.restaurants, np.int32), np.empty(batch.restaurants, np.float32)
-    for person, own in enumerate(found):
-        if not is_located(people, person):
-            continue
-        # The curve is costly, so a plain pass over the catalogue first finds the few that it could favour.
-        x, y, z = people[person, 0], people[person, 1], people[person, 2]
-        eligible, nearest, length = eligible_for(batch, person), np.float32(np.inf), 0
-        for row in range(len(squares)):
-            squares[row] = (
+@helper
+def _in_reach(eligible: Bits, grid: Grid, restaurants: Positions, people: Positions, person: int) -> Codes:
+    """Returns in order the eligible restaurants up to `REACH_KM` beyond the nearest, in a straight line."""
+    x, y, z = people[person, 0], people[person, 1], people[person, 2]
+    searched = np.inf if count_rows(eligible) <= FEW else REACH_KM + 5.0
+    while True:
+        near = (
+            eligible if searched == np.inf else around(grid, eligible, people, person, searched, np.zeros(0))
+        )
+        rows = first_rows(near, 0, count_rows(near))
+        squares, nearest = np.empty(len(rows), np.float32), np.float32(np.inf)
+        for at, row in enumerate(rows):
+            squares[at] = (
                 (restaurants[row, 0] - x) ** 2
                 + (restaurants[row, 1] - y) ** 2
                 + (restaurants[row, 2] - z) ** 2
             )
-        for row in range(len(squares)):
-            if squares[row] < nearest and eligible[row]:
-                nearest = squares[row]
-        farthest = (np.sqrt(nearest) + REACH_KM) ** 2
-        for row in range(len(squares)):
-            if squares[row] <= farthest and eligible[row]:
+            if squares[at] < nearest:
+                nearest = squares[at]
+        reach = np.sqrt(nearest) + REACH_KM
+        if reach <= searched:
+            break
+        searched = reach if len(rows) else 4 * searched
+    length = 0
+    for at, row in enumerate(rows):
+        rows[length], length = row, length + (squares[at] <= reach**2)
+    return rows[:length]
+
+
+@Kernel
+def _propose(
+    batch: RetrievalBatch, count: int, likes: Vector, grid: Grid, restaurants: Positions, people: Positions
+) -> CodeMatrix:
+    found = np.full((len(people), count), -1, np.int32)
+    for person, own in enumerate(found):
+        if is_located(people, person):
+            rows = _in_reach(eligible_for(batch, person), grid, restaurants, people, person)
+            merit = np.empty(len(rows), np.float32)
+            for at, row in enumerate(rows):
                 nearness = usual_nearness(kilometres(restaurants, row, people, person))
-                rows[length], merit[length] = row, np.log(likes[min(row, len(likes) - 1)] * nearness)
-                length += 1
-        for rank, at in enumerate(arg_top_k(merit[:length], count)):
-            own[rank] = rows[at]
+                merit[at] = likes[min(row, len(likes) - 1)] * nearness
+            for rank, at in enumerate(arg_top_k(merit, count)):
+                own[rank] = rows[at]
     return found

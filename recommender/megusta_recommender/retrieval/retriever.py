@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Mask
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import CodeMatrix, Kernel
 from megusta_recommender.core.query import Query
+from megusta_recommender.core.row_sets import RowSet, has_row, set_row
 from megusta_recommender.retrieval import SOURCES
 from megusta_recommender.retrieval.base import CandidateSource, RetrievalBatch, eligible_for
 from megusta_recommender.schemas.requests import Scope
@@ -35,7 +35,7 @@ class Retriever:
         return cls({name: SOURCES[name].load(folder / name) for name in names})
 
     def retrieve(
-        self, query: Query, catalogue: Catalogue, count: int, allowed: Mask | None, scope: Scope
+        self, query: Query, catalogue: Catalogue, count: int, allowed: RowSet | None, scope: Scope
     ) -> NDArray[np.int32]:
         """Returns for each person `count` distinct restaurants, or all that are eligible, padded with -1."""
         return self.retrieve_batch(
@@ -70,10 +70,12 @@ def merge_candidates(
         eligible, filled = eligible_for(batch, person), 0
         for row in found[person]:
             if row >= 0:
-                own[filled], eligible[row], filled = row, False, filled + 1
+                own[filled], filled = row, filled + 1
+                set_row(eligible, row, False)
         end = min(filled + quota, width)
         for row in proposed[person]:
-            if filled < end and row >= 0 and eligible[row]:
-                own[filled], eligible[row], filled = row, False, filled + 1
+            if filled < end and row >= 0 and has_row(eligible, row):
+                own[filled], filled = row, filled + 1
+                set_row(eligible, row, False)
         shortest, longest = min(shortest, filled), max(longest, filled)
     return merged[:, :longest].copy(), shortest == width

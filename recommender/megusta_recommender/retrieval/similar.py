@@ -1,15 +1,17 @@
 """The restaurants most like a given one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_recommender.core.arrays import Arrays, Floats, Mask, unit
+from megusta_recommender.core.arrays import Arrays, Floats, unit
 from megusta_recommender.core.catalogue import Catalogue, within_reach
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.linalg import top_k
+from megusta_recommender.core.row_sets import InvertedLists, RowSet, all_but
 from megusta_recommender.core.spectral import SMOOTHING, SPECTRAL_RANK, spectral_factors
 
 SAME_TOWN_KM = 25.0
@@ -37,16 +39,20 @@ class ItemSimilarity(Arrays):
         vector = self.factors[min(row, len(self.factors) - 1)]
         return (self.region.item(row), vector.tolist()) if vector.any() else None
 
+    @cached_property
+    def _regions(self) -> InvertedLists:
+        return InvertedLists(self.region[:-1], len(self.region) - 1)
+
     def nearest(
-        self, catalogue: Catalogue, row: int, count: int, allowed: Mask | None
+        self, catalogue: Catalogue, row: int, count: int, allowed: RowSet | None
     ) -> tuple[NDArray[np.int32], Floats]:
         """Returns other restaurants and their similarities, the most alike first."""
-        others = np.arange(len(catalogue)) if allowed is None else np.flatnonzero(allowed)
-        others, this = others[others != row].astype(np.int32), np.array([row], np.int32)
+        eligible, this = all_but(allowed, [row], len(catalogue)), np.array([row], np.int32)
         # Clipping takes a restaurant that was added after training to the tables' last row.
-        region, home = (self.region.take(rows, mode="clip") for rows in (others, this))
-        if (region == home).sum() >= count and home >= 0:
-            others = others[(region == home) | (region < 0)]
+        home = self.region.take(this, mode="clip")
+        local = self._regions.with_label(home.item())
+        nearby, added = eligible & local.grown_to(len(catalogue)), np.arange(local.size, len(catalogue))
+        others = (nearby if home >= 0 and nearby.without(added).count() >= count else eligible).rows()
         factors, own = (self.factors.take(rows, 0, mode="clip") for rows in (others, this))
         similarity = np.where(self.region.take(others, mode="clip") == home, factors @ own[0], np.float32(0))
         if (content := catalogue.content_vectors(this)[0]).any():

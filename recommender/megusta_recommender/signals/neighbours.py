@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import Block, CodeMatrix, Cube, Kernel
+from megusta_recommender.core.kernels import Block, CodeMatrix, Cube, Kernel, SlotScratch
 from megusta_recommender.core.linalg import table_rows, weighted_sums
 from megusta_recommender.core.links import EASE_RIDGE, LINKS, item_links
+from megusta_recommender.core.scratch import SLOTS
 from megusta_recommender.signals.base import RESIDUAL, VISITED, Batch, Signal, SignalSettings, unpack
 
 COLUMNS = tuple(
@@ -41,13 +42,13 @@ class Neighbours(Signal):
         return cls(*interactions.derive(item_links, settings.links, settings.ridge))
 
     def score(self, batch: Batch, catalogue: Catalogue, out: Block) -> None:
-        _score(batch, out, self.linked, self.weights)
+        SLOTS.call(_score, len(self.linked), batch, out, self.linked, self.weights)
 
 
 @Kernel
-def _score(batch: Batch, out: Block, linked: CodeMatrix, strengths: Cube) -> None:
+def _score(zeros: SlotScratch, batch: Batch, out: Block, linked: CodeMatrix, strengths: Cube) -> None:
     # Each candidate has a slot, which it shares if it is asked for twice. Slot 0 takes all other restaurants.
-    slots, width = np.zeros(len(linked), np.uint32), out.shape[1] + 1
+    slots, width = zeros[: len(linked)], out.shape[1] + 1
     for person in range(len(out)):
         visited, weights, totals, candidates = unpack(batch, person)
         candidates, pairs = (

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Floats, Mask, Rows, starts_of
 from megusta_recommender.core.query import Histories, Query
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.data.dataset import is_dislike
 from megusta_recommender.schemas.requests import Scope
 from megusta_training.dataset.examples import Examples
@@ -90,7 +91,7 @@ class NegativeSampler:
         catalogue, histories = self.stages.features.catalogue, query.histories
         # A hidden restaurant has no reviews to be found by, but a person still knows the way back to it.
         retrieved = self.stages.retriever.retrieve(
-            query, catalogue, candidates, self.is_warm if scope == "new" else None, scope
+            query, catalogue, candidates, RowSet.of_mask(self.is_warm) if scope == "new" else None, scope
         )
         lists = np.zeros((len(sample), LENGTH), np.int32)
         targets: Floats = np.zeros((*lists.shape, 5), np.float32)

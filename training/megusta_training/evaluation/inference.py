@@ -11,6 +11,7 @@ from megusta_common.progress import track
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.core.arrays import Floats, Rows
 from megusta_recommender.core.query import Query
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.data.dataset import pair_keys
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.ranking.model import Model
@@ -48,7 +49,7 @@ def retrieval(model: Model, evaluator: Evaluator) -> Retrieval | None:
     users, found = np.unique(likes.user), 0
     for some in np.split(users, range(USERS_AT_ONCE, len(users), USERS_AT_ONCE)):
         query = Query.of_users(test.interactions.histories, some)
-        candidates = model.retrieve(query, model.candidates, ~test.unlisted, "new")
+        candidates = model.retrieve(query, model.candidates, RowSet.of_mask(~test.unlisted), "new")
         found += int(np.isin(likes.pair_keys(), pair_keys(some[:, None], candidates)[candidates >= 0]).sum())
     return Retrieval(model.candidates, int(np.count_nonzero(~test.unlisted)), len(likes), found)
 

@@ -12,6 +12,7 @@ from megusta_recommender.core.arrays import Mask, Rows, padded
 from megusta_recommender.core.linalg import top_k
 from megusta_recommender.core.query import Query
 from megusta_recommender.core.recent_events import AGE, VISIT_NUMBER
+from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.ranking.lists import rank_alike
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.schemas.requests import RecommendationsRequest
@@ -41,11 +42,8 @@ def with_model_ranks(
     )
 
     def lister(unlisted: Mask, include_visited: bool) -> Lister:
-        allowed, request = (
-            np.zeros(len(model.catalogue), bool),
-            RecommendationsRequest(limit=TOP, include_visited=include_visited),
-        )
-        allowed[restaurants[~unlisted & (restaurants >= 0)]] = True
+        allowed = RowSet.of(restaurants[~unlisted & (restaurants >= 0)], len(model.catalogue))
+        request = RecommendationsRequest(limit=TOP, include_visited=include_visited)
         return lambda query: (
             rank_alike(model, replace(query, users=np.append(users, -1)[query.users]), request, allowed).rows
         )
