@@ -14,7 +14,18 @@ from benchmarks.homes import data_sets
 from benchmarks.table import HEADER, RULE, markdown, write_into
 from megusta_common.progress import log
 
-SPEED = ["routes", "serving", "interfaces", "embed", "search", "word_search", "training", "reading", "scale"]
+SPEED = [
+    "routes",
+    "serving",
+    "interfaces",
+    "filters",
+    "embed",
+    "search",
+    "word_search",
+    "training",
+    "reading",
+    "scale",
+]
 NAMES = [
     *SPEED,
     "quality",
