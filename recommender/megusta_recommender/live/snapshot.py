@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_common.errors import InvalidRequest, NotFound
+from megusta_recommender.core.facets import Facets
 from megusta_recommender.core.kernels import Codes
 from megusta_recommender.core.query import UserProfile
 from megusta_recommender.core.row_sets import RowSet
@@ -29,7 +30,6 @@ from megusta_recommender.ranking.rules import NO_RULES, ActiveRules, RuleBook
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.registry.photo_table import mean_features
 from megusta_recommender.registry.version import Version
-from megusta_recommender.retrieval.facets import Facets
 from megusta_recommender.retrieval.filters import FacetIndex, filters_on_facets
 from megusta_recommender.schemas.replies import Stamp
 from megusta_recommender.schemas.requests import ListRequest, Point, opening_moment

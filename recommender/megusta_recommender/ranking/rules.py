@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from megusta_recommender.core.facets import name_code
 from megusta_recommender.core.kernels import Codes
 from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.core.row_values import RowValues
-from megusta_recommender.retrieval.facets import name_code
 from megusta_recommender.schemas.controls import Rule
 
 MOST_SCORED = 50  # boosted restaurants that are all scored. Of more, retrieval picks those that suit.

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import Mask, Rows, groups, starts_of
+from megusta_recommender.core.facets import Facets, name_code
 from megusta_recommender.core.query import StoredHistories
 from megusta_recommender.core.row_sets import RowSet
 from megusta_recommender.data.dataset import RatingScale, is_like, today
-from megusta_recommender.retrieval.facets import Facets, name_code
 
 POPULAR_SHARE = 0.2  # of a city's restaurants
 MONTH = 30  # days

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from megusta_recommender.core.arrays import unit
 from megusta_recommender.core.catalogue import Catalogue
+from megusta_recommender.core.facets import Facets
 from megusta_recommender.core.texts import Ids, Texts
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.ids import normalised_id
@@ -33,7 +34,6 @@ from megusta_recommender.registry.version import (
     write_manifest,
     write_sources,
 )
-from megusta_recommender.retrieval.facets import Facets
 from megusta_recommender.store import queries
 from megusta_recommender.store.migrating import KnownIds, is_padded
 from megusta_recommender.store.store import Store

@@ -21,6 +21,7 @@ from megusta_embeddings.encoder import Encoder
 from megusta_embeddings.index import PhotoIndex
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.event_log import EventLog
+from megusta_recommender.core.facets import Facets
 from megusta_recommender.core.query import Histories, StoredHistories
 from megusta_recommender.core.row_sets import InvertedLists, RowSet
 from megusta_recommender.core.texts import Ids, Texts
@@ -29,7 +30,6 @@ from megusta_recommender.data.ids import folded_name, hash_ids, hash_numbers
 from megusta_recommender.ranking.model import Model
 from megusta_recommender.ranking.tallies import Tallies
 from megusta_recommender.registry.photo_table import PhotoTable
-from megusta_recommender.retrieval.facets import Facets
 from megusta_recommender.retrieval.filters import FacetIndex
 from megusta_recommender.search.encoders import SearchEncoder
 from megusta_recommender.search.passages import listing_passages

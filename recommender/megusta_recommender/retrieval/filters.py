@@ -10,6 +10,7 @@ import numpy as np
 
 from megusta_recommender.core.arrays import starts_of
 from megusta_recommender.core.catalogue import degrees_of, point_km, positions_km
+from megusta_recommender.core.facets import Facets, attribute_code, name_code
 from megusta_recommender.core.grid import Grid, around
 from megusta_recommender.core.kernels import Bits, CodeMatrix, Codes, Days, Kernel, Positions, Shorts
 from megusta_recommender.core.nearness import kilometres
@@ -24,7 +25,6 @@ from megusta_recommender.core.row_sets import (
 from megusta_recommender.data.dataset import Restaurant
 from megusta_recommender.data.hours import DAY
 from megusta_recommender.data.values import category_names, price_level
-from megusta_recommender.retrieval.facets import Facets, attribute_code, name_code
 from megusta_recommender.schemas.requests import ListRequest, Point, opening_moment
 
 FEW = 1 / 32  # of the restaurants. The hours of so few are read for each request, and not all kept.
