@@ -1,4 +1,5 @@
 # Two images: `training` is all of megusta, and `serving`, the default, holds no TensorFlow.
+# The extra `s3` brings the drivers for both PostgreSQL and buckets.
 FROM python:3.11-slim-bookworm AS base
 ENV VIRTUAL_ENV=/opt/megusta PATH=/opt/megusta/bin:$PATH MEGUSTA_HOME=/var/lib/megusta/home
 
@@ -10,11 +11,11 @@ COPY . .
 
 FROM source AS training-packages
 RUN uv venv "$VIRTUAL_ENV" \
-	&& uv pip install --constraint requirements.txt ".[postgres]"
+	&& uv pip install --constraint requirements.txt ".[s3]"
 
 FROM source AS serving-packages
 RUN uv venv "$VIRTUAL_ENV" \
-	&& uv pip install --constraint requirements.txt "./serving[postgres]"
+	&& uv pip install --constraint requirements.txt "./serving[s3]"
 
 FROM base AS running
 RUN useradd --uid 1000 --create-home --home-dir /var/lib/megusta megusta

@@ -83,7 +83,7 @@ test: prepare-tests lint install-torch
 	$(PYTEST) $(ARGS)
 
 requirements: | $(BIN)/uv
-	$(UV) pip compile --quiet pyproject.toml --extra postgres --extra ray --group dev --universal --python-version 3.11 \
+	$(UV) pip compile --quiet pyproject.toml --extra postgres --extra ray --extra s3 --group dev --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make requirements" --output-file requirements.txt
 
 stored-home: install

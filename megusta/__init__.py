@@ -52,12 +52,12 @@ def train(
     `ray` is the address of a Ray cluster to embed the photos on.
     """
     from megusta_embeddings.cluster import use_cluster
-    from megusta_recommender.registry.home import Home
+    from megusta_recommender.registry.locations import open_home
     from megusta_training import pipeline
     from megusta_training.photo_embedding import encoder_of
     from megusta_training.settings import Settings
 
-    opened = Home(Path(home), database)
+    opened = open_home(home, database)
     validated = Settings.read(Path(config) if config else None, reading, encoder_of(opened), **settings)
     with use_cluster(ray):
         return pipeline.train(data, opened, validated, promote, restaurants, photos)
@@ -80,13 +80,13 @@ def evaluate(
 
     megusta.evaluate("city", "home", test="later.csv").figures["ndcg10"]
     """
-    from megusta_recommender.registry.home import Home
+    from megusta_recommender.registry.locations import open_home
     from megusta_training.evaluation.offline import Evaluation
     from megusta_training.evaluation.page import write_report
 
     test, against = (Path(source) if isinstance(source, str) else source for source in (test, against))
     evaluation = Evaluation.of(
-        data, Home(Path(home), database), version, against, reading, restaurants, photos
+        data, open_home(home, database), version, against, reading, restaurants, photos
     )
     if out:
         Path(out).mkdir(parents=True, exist_ok=True)  # before the long work, in case it cannot be
@@ -127,7 +127,8 @@ def load(home: str | Path, *, database: str | None = None) -> "Recommender":
 
         megusta.load("home").recommend(user_id="u1", limit=5).items
 
-    Here as in `train` and `evaluate`, `database` is the URL of a live store in PostgreSQL.
+    Here as in `train` and `evaluate`, `database` is the URL of a live store in PostgreSQL, and `home` may
+    then be s3://BUCKET/PREFIX.
     """
     from megusta_recommender.api.recommender import Recommender
 

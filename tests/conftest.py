@@ -36,6 +36,7 @@ SLOWEST_FIRST = [
     "recommender",
     "service",
     "install",
+    "bucket",
     "experiments",
     "vision",
     "search",
@@ -57,6 +58,7 @@ SLOW_FIXTURES = {
     "nodes",
     "serving_environment",
     "searchable_home",
+    "minio",
 }
 
 

@@ -21,6 +21,18 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def set_time(path: Path, seconds: float) -> None:
+    """Sets a file's modification time, unless it is later already. A missing file is made."""
+    if not path.exists() or path.stat().st_mtime < seconds:
+        path.touch()
+        os.utime(path, (seconds, seconds))
+
+
+def cache_folder() -> Path:
+    """Returns the folder for all that this machine can fetch or make again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "megusta"
+
+
 def draft_of(path: Path) -> Path:
     """Returns a new name beside `path`, to write under until the content is whole."""
     return path.with_name(f"{path.name}.{secrets.token_hex(4)}.draft")

@@ -27,7 +27,7 @@ def embed(
             show_default="siglip",
         ),
     ] = None,
-    home: Annotated[Path | None, typer.Option(help="Use the encoder of this HOME's current model.")] = None,
+    home: Annotated[str | None, typer.Option(help="Use the encoder of this HOME's current model.")] = None,
     ray: RayOption = None,
 ) -> None:
     """Turn photos into vectors."""
@@ -36,7 +36,7 @@ def embed(
     from megusta_embeddings.cache import embed_photos
     from megusta_embeddings.cluster import use_cluster
     from megusta_embeddings.files import photo_files
-    from megusta_recommender.registry.home import Home
+    from megusta_recommender.registry.locations import open_home
     from megusta_training.encoders import AUTOENCODER, exported
     from megusta_training.encoders.gpu_encoder import accelerated
 
@@ -46,7 +46,7 @@ def embed(
     if not paths:
         raise MegustaError(f"There are no photos in {photos}.")
     if home:
-        if (model := Home(home).current().encoder) is None:
+        if (model := open_home(home).current().encoder) is None:
             raise MegustaError(
                 f"The current model in {home} was trained without photos, so it has no encoder."
             )

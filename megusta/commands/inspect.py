@@ -51,7 +51,7 @@ def inspect(
             help="Photos to fine-tune on, a subfolder a class.",
         ),
     ] = None,
-    home: Annotated[Path | None, typer.Option(help="Instead, inspect the encoder of a version here.")] = None,
+    home: Annotated[str | None, typer.Option(help="Instead, inspect the encoder of a version here.")] = None,
     version: Annotated[
         str | None, typer.Option(metavar="NAME", help="The version to inspect.", show_default="the current")
     ] = None,
@@ -87,7 +87,7 @@ def inspect(
     database: DatabaseOption = None,
 ) -> None:
     """See what a photo model's channels respond to, and what fine-tuning changed."""
-    from megusta_recommender.registry.home import Home
+    from megusta_recommender.registry.locations import open_home
     from megusta_training.inspection.pipeline import HeatMapRequest, inspect_folder, inspect_version
 
     settings = InspectSettings(layer or (), channel or (), sample, size, steps, seed)
@@ -103,7 +103,7 @@ def inspect(
         heat_map = HeatMapRequest(user, photo, restaurant) if user and photo else None
         if (user or photo or restaurant) and not heat_map:
             raise MegustaError("A heat map needs both --user and --photo.")
-        headline = inspect_version(Home(home, database), version, heat_map, out, settings)
+        headline = inspect_version(open_home(home, database), version, heat_map, out, settings)
     else:
         raise MegustaError("Give either a FOLDER of labelled photos or --home.")
     typer.echo(f"{headline}.\nWrote {out}.")

@@ -1,11 +1,15 @@
 """Declares the flags that several commands share."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-HomeOption = Annotated[Path, typer.Option(envvar="MEGUSTA_HOME", help="The folder that `train` wrote.")]
+HomeOption = Annotated[
+    str,
+    typer.Option(
+        envvar="MEGUSTA_HOME", metavar="HOME", help="The folder that `train` wrote, or s3://BUCKET/PREFIX."
+    ),
+]
 DatabaseOption = Annotated[
     str | None,
     typer.Option(

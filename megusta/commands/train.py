@@ -21,7 +21,14 @@ def train(
     data: Annotated[
         Path, typer.Argument(metavar="DATA", help="A folder with reviews.csv, or that file alone.")
     ],
-    home: Annotated[Path, typer.Option(envvar="MEGUSTA_HOME", help="Where models are kept.")],
+    home: Annotated[
+        str,
+        typer.Option(
+            envvar="MEGUSTA_HOME",
+            metavar="HOME",
+            help="Where models are kept: a folder, or s3://BUCKET/PREFIX.",
+        ),
+    ],
     encoder: Annotated[
         str | None,
         typer.Option(

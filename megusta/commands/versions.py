@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from megusta.commands.options import DatabaseOption, HomeOption
+from megusta_common.errors import MegustaError
 
 if TYPE_CHECKING:
     from megusta_recommender.registry.home import Home
@@ -13,10 +14,11 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _open(path: Path, database: str | None = None) -> "Home":
-    from megusta_recommender.registry.home import Home
+def _open(location: str, database: str | None = None) -> "Home":
+    from megusta_recommender.registry.locations import open_home
 
-    home = Home(path, database)
+    home = open_home(location, database)
+    home.stores.refuse_moved()
     if not home.names():
         home.require_current_name()  # its error says what to do
     return home
@@ -74,21 +76,44 @@ def backup(
 @app.command()
 def restore(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="What `backup` wrote.")],
-    home: Annotated[Path, typer.Option(envvar="MEGUSTA_HOME", help="A new folder, or the HOME to repair.")],
+    home: Annotated[
+        str,
+        typer.Option(
+            envvar="MEGUSTA_HOME",
+            metavar="HOME",
+            help="A new folder or s3://BUCKET/PREFIX, or the HOME to repair.",
+        ),
+    ],
     database: DatabaseOption = None,
 ) -> None:
     """Put back from a backup all that HOME lacks. Nothing is replaced, and nothing deleted since returns."""
-    from megusta_recommender.registry.home import Home
+    from megusta_recommender.registry.locations import open_home
     from megusta_recommender.registry.restore import restore as restore_backup
 
-    restore_backup(file, Home(home, database))
+    restore_backup(file, open_home(home, database))
     typer.echo(f"Restored {home}.")
 
 
 @app.command()
-def move(home: HomeOption, database: DatabaseOption = None) -> None:
+def move(
+    home: HomeOption,
+    database: DatabaseOption = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="URL", help="Move all the rest too, to s3://BUCKET/PREFIX.")
+    ] = None,
+) -> None:
     """Move HOME's live store from SQLite to the PostgreSQL database. A running server loses no write."""
-    from megusta_recommender.registry.restore import move_store
+    from megusta_recommender.registry.locations import bucket_url, open_home
+    from megusta_recommender.registry.moving import move_home, move_store
 
-    name = move_store(_open(home, database))
-    typer.echo(f"The live store is now in {name}. Start servers with --database.")
+    if bucket_url(home) or (to is not None and not bucket_url(to)):
+        raise MegustaError(
+            "--home must be a folder, and --to a bucket. For any other move, restore a backup."
+        )
+    if to:
+        move_home(open_home(home, database), open_home(to, database))
+        typer.echo(f"HOME is now {to}. Start servers with that, and delete {home}, which no erasure reaches.")
+    else:
+        typer.echo(
+            f"The live store is now in {move_store(_open(home, database))}. Start servers with --database."
+        )

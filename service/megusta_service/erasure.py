@@ -8,12 +8,12 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from megusta_common.errors import MegustaError
 from megusta_common.files import file_lock
 from megusta_common.progress import log
 from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.locations import local_folder, open_home
 from megusta_service.settings import Settings
 
 SWEEP_SECONDS = 6 * 60 * 60  # so that one which fails is made again within the day
@@ -24,7 +24,7 @@ class ErasureSweeps:
     """Schedules the sweeps by a stamp in HOME, so that workers, replicas and restarts share one schedule."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._stamp = settings, Home(settings.home).last_erasure_sweep
+        self._settings, self._stamp = settings, Home(local_folder(settings.home)).last_erasure_sweep
 
     def claim(self) -> bool:
         """Returns True, in one worker, when a sweep is due."""
@@ -58,7 +58,7 @@ class ErasureSweeps:
 
 if __name__ == "__main__":
     try:
-        Home(Path(sys.argv[1]), os.environ[_DATABASE]).remove_erased()
+        open_home(sys.argv[1], os.environ[_DATABASE]).remove_erased()
     except (MegustaError, OSError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:  # the server is being stopped

@@ -12,7 +12,7 @@ from megusta_service.access import API_KEY, Keys
 
 @dataclass(frozen=True)
 class Settings:
-    home: Path
+    home: Path | str  # a folder, or the URL of a bucket
     host: str
     port: int  # 0 for any that is free
     workers: int

@@ -16,8 +16,8 @@ from megusta_recommender.live.model_cache import ModelCache
 from megusta_recommender.live.overlay import with_live_changes
 from megusta_recommender.live.writes import store_feedback
 from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.moving import move_store
 from megusta_recommender.registry.openings import write_openings
-from megusta_recommender.registry.restore import move_store
 from megusta_recommender.registry.version import write_sources, write_version
 from megusta_recommender.schemas.changes import Event
 from tests.conftest import copy_home

@@ -18,7 +18,8 @@ from megusta_recommender.live.overlay import with_live_changes
 from megusta_recommender.live.writes import apply_tombstone, store_feedback
 from megusta_recommender.registry.backup import back_up
 from megusta_recommender.registry.home import Home
-from megusta_recommender.registry.restore import move_store, restore
+from megusta_recommender.registry.moving import move_store
+from megusta_recommender.registry.restore import restore
 from megusta_recommender.schemas.changes import Event
 from megusta_recommender.store import schema
 from megusta_recommender.store.records import Tombstone

@@ -12,7 +12,7 @@ from megusta import MegustaError
 from megusta_common.errors import Conflict, InvalidRequest, NotFound, StoreUnavailable, StoreUnreachable
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.registry.home import Home
-from megusta_recommender.registry.restore import move_store
+from megusta_recommender.registry.moving import move_store
 from megusta_recommender.store import replica
 from megusta_recommender.store.binding import Stores
 from tests.recommender.postgresql import PASSWORD

@@ -94,10 +94,10 @@ def _embed(
 def _log_outcome(outcome: Outcome, home: Home) -> None:
     (log.warning if outcome.refusals else log.info)("\n%s", outcome.report.summary())
     if outcome.promoted:
-        log.info("Published %s in %s. It is now current.", outcome.version, home.path)
+        log.info("Published %s in %s. It is now current.", outcome.version, home)
         return
     if outcome.refusals:
         log.warning("%s stays current.", home.current_name())
-    command = shlex.join(["megusta", "promote", outcome.version, "--home", str(home.path)])
+    command = shlex.join(["megusta", "promote", outcome.version, "--home", home.location])
     anyway = " anyway" if outcome.refusals else ""
     log.info("%s is staged. To make it current%s: %s", outcome.version, anyway, command)

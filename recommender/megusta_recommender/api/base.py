@@ -50,6 +50,7 @@ class RecommenderBase:
         if self._feed:
             self._feed.log.close()
         if isinstance(self._source, ModelCache):
+            self._source.home.close()
             self._source.store.close()
         self._source = None
 

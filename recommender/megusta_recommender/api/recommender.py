@@ -20,7 +20,7 @@ from megusta_recommender.data.dataset import today
 from megusta_recommender.live.model_cache import ModelCache
 from megusta_recommender.live.receiving import photo_vector
 from megusta_recommender.live.snapshot import Snapshot
-from megusta_recommender.registry.home import Home
+from megusta_recommender.registry.locations import open_home
 from megusta_recommender.registry.version import REPORT, Version
 from megusta_recommender.schemas import replies
 from megusta_recommender.schemas.requests import (
@@ -51,7 +51,9 @@ class Recommender(
     @classmethod
     def open(cls, home: Path | str, database: str | None = None) -> Self:
         """Answers from HOME's current version and live store, and follows both as they change."""
-        return cls(ModelCache(Home(Path(home), database)))
+        recommender = cls(ModelCache(opened := open_home(home, database, or_cached=True)))
+        opened.follow(recommender._model_cache)
+        return recommender
 
     @classmethod
     def of(cls, version: Version) -> Self:

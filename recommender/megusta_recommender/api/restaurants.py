@@ -109,7 +109,7 @@ class RestaurantMethods(RecommenderBase):
         """Returns a photo's thumbnail, as a JPEG."""
         check_arguments(Id, restaurant_id=restaurant_id, photo_id=photo_id)
         digest = self._snapshot(version).digest(restaurant_id, photo_id)
-        if (thumbnail := self._model_cache().home.photos.thumbnails.get(digest)) is None:
+        if (thumbnail := self._model_cache().home.photos.thumbnail(digest)) is None:
             raise NotFound(f"Photo {photo_id!r} has no thumbnail. The next training makes one.")
         return thumbnail
 

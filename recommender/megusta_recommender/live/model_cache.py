@@ -88,6 +88,11 @@ class ModelCache:
             return None
         return sync.snapshot(current)
 
+    def reload(self) -> None:
+        """Loads the current version again, and lets go of the others. Answers go on meanwhile."""
+        with self._loading:
+            self._current, self._named = LiveSync(self.home, self.store, self._current.name), {}
+
     def loaded_versions(self) -> list[Version]:
         return [sync.version for sync in (self._current, *self._named.values())]
 

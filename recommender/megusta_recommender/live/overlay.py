@@ -198,7 +198,7 @@ def _with_photos(
     restaurant = np.array([restaurant_rows[photo.restaurant_id] for photo in live], np.int32)
     return Photos(
         old.ids + [photo.photo_id for photo in live],
-        old.paths + [home.photos.upload(photo.digest) for photo in live],
+        old.paths + home.photos.upload_paths([photo.digest for photo in live]),
         np.append(old.restaurant, restaurant),
         np.append(old.user, np.array([user_rows.get(photo.user_key, -1) for photo in live], np.int32)),
     )

@@ -11,7 +11,7 @@ from megusta_embeddings.cache import digest
 from megusta_embeddings.decoder import Decoder
 from megusta_embeddings.decoding import PhotoError
 from megusta_recommender.core.arrays import Floats
-from megusta_recommender.registry.photo_files import THUMBNAIL_SIDE, UPLOAD_SIDE, PhotoFiles
+from megusta_recommender.registry.photo_files import THUMBNAIL_SIDE, UPLOAD_SIDE, NewPhoto
 from megusta_recommender.registry.version import Version
 from megusta_recommender.schemas.requests import Photo, check_arguments
 from megusta_recommender.store.records import LivePhoto
@@ -30,12 +30,7 @@ class ReceivedPhoto(NamedTuple):
     """Holds a photo that is ready to keep. The original goes, and with it where and when it was taken."""
 
     photo: LivePhoto
-    jpeg: bytes
-    thumbnail: bytes
-    vectors: dict[str, Floats]  # by encoder key
-
-    def save(self, files: PhotoFiles) -> None:
-        files.keep_upload(self.photo.digest, self.jpeg, self.thumbnail, self.vectors)
+    files: NewPhoto
 
 
 def receive_photos(photos: Sequence[SentPhoto], *versions: Version) -> list[ReceivedPhoto]:
@@ -46,10 +41,11 @@ def receive_photos(photos: Sequence[SentPhoto], *versions: Version) -> list[Rece
     decoder = Decoder([sent.content for sent in photos])
     prepared = [_reencode(sent, decoder) for sent in photos]  # all first, so that a refusal comes early
     encoders = {version.encoder.key: version.encoder for version in versions if version.encoder}
-    return [
-        ReceivedPhoto(photo, jpeg, thumbnail, {key: encoder.embed(jpeg) for key, encoder in encoders.items()})
-        for photo, jpeg, thumbnail in prepared
-    ]
+    received = []
+    for photo, jpeg, thumbnail in prepared:
+        vectors = {key: encoder.embed(jpeg) for key, encoder in encoders.items()}
+        received.append(ReceivedPhoto(photo, NewPhoto(photo.digest, jpeg, thumbnail, vectors)))
+    return received
 
 
 def photo_vector(photo: bytes, version: Version) -> Floats:

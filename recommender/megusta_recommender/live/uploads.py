@@ -47,16 +47,18 @@ def embed_uploads(photos: Sequence[LivePhoto], version: Version, files: PhotoFil
 
 def _load_vectors(digests: set[str], encoder: Encoder, files: PhotoFiles) -> dict[str, NDArray[np.float16]]:
     """Returns each digest's vector. One that another encoder took, or that left the cache, is made."""
+    files.fetch_vectors(encoder.key, sorted(digests))
     pack, vectors = vector_pack(files.vectors / encoder.key), {}
     for digest in sorted(digests):
         with suppress(OSError):  # a damaged cache must not stop answers
             if (vector := read_vector(pack, digest, encoder.width)) is not None:
                 vectors[digest] = vector
-    if missing := [files.upload(digest) for digest in sorted(digests) if digest not in vectors]:
-        try:
-            made = embed_photos(missing, encoder, files.vectors)
-        except OSError:  # nor must a full disk
-            made = embed_photos(missing, encoder, None)
+    if missing := sorted(digests.difference(vectors)):
+        with files.borrowed_uploads(missing) as paths:
+            try:
+                made = embed_photos(paths, encoder, files.vectors)
+            except OSError:  # nor must a full disk
+                made = embed_photos(paths, encoder, None)
         vectors.update(zip(made.digests, made.vectors, strict=True))
     return vectors
 

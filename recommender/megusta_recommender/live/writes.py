@@ -50,8 +50,8 @@ def store_all(
     # Files are written and removed only within a change, so that an upload and a deletion never cross.
     with store.writing() as writer:
         writer.append_events(events)
+        home.photos.keep_uploads([received.files for received in photos])
         for received in photos:
-            received.save(home.photos)
             writer.add_photo(received.photo)
 
 
@@ -64,14 +64,14 @@ def apply_tombstone(
     """
     with home.folders.read_lock():
         versions = home.readable_versions()
-        trained = digests_deleted_by(tombstone, versions)
+        trained = digests_deleted_by({tombstone}, versions)
         with store.writing() as writer:
             if first:
                 first(writer)
-            home.photos.remove(
+            home.photos.remove_soon(
                 unreferenced_digests(writer.apply_tombstone(tombstone) | trained, versions, writer.connection)
             )
-    home.unfinished_backups.clear()
+    home.after_deletion()
 
 
 def _parse_date(text: str) -> tuple[float, float, int | None]:

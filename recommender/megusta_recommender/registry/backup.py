@@ -2,19 +2,18 @@
 
 import io
 import tarfile
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
 
 from megusta_common.errors import InvalidRequest
 from megusta_common.files import atomic_write, draft_of, private_file
-from megusta_common.packs import Pack
 from megusta_common.progress import track
 from megusta_recommender.registry.home import Home
 from megusta_recommender.store.binding import Binding
 
-ORIGIN, THUMBNAILS = "origin.json", "thumbnails"
+ORIGIN = "origin.json"
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -47,7 +46,7 @@ def back_up(home: Home, file: Path) -> None:
         binding = home.stores.binding()
         assert binding
         stores.bind(Binding(binding.lineage))
-        (scratch / ORIGIN).write_bytes(msgspec.json.encode(Origin(str(home.path), binding)))
+        (scratch / ORIGIN).write_bytes(msgspec.json.encode(Origin(home.location, binding)))
         with (
             private_file(draft) as stream,
             tarfile.open(fileobj=stream, mode="w", dereference=True) as archive,
@@ -57,20 +56,12 @@ def back_up(home: Home, file: Path) -> None:
             for version in track(versions.values(), "Copying versions"):
                 with home.folders.read_lock():
                     archive.add(version.folder, version.folder.relative_to(home.path))
-            for path in track(home.photos.upload_files(), "Copying uploads"):
-                with suppress(FileNotFoundError):  # deleted since, as the deletions below will say
-                    archive.add(path, path.relative_to(home.path))
-            _add_thumbnails(archive, home.photos.thumbnails)
+            for kind, digest, content in track(home.photos.pictures(), "Copying photos"):
+                member = tarfile.TarInfo(f"{kind}/{digest[:2]}/{digest}.jpg")
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+            home.refresh()  # for the deletions that took any of them meanwhile
             stores.deletions.add(home.stores.deletions.after(0))
             # The origin is last, so that a file which was cut short lacks it.
             for path in copy.pointer, stores.secret, stores.record, stores.deletions.file, scratch / ORIGIN:
                 archive.add(path, path.name)
-
-
-def _add_thumbnails(archive: tarfile.TarFile, thumbnails: Pack) -> None:
-    """Adds each as a JPEG of its own, so that no pack stays locked while it is copied."""
-    for digest in track(list(thumbnails.digests()), "Copying thumbnails"):
-        if content := thumbnails.get(digest):
-            member = tarfile.TarInfo(f"{THUMBNAILS}/{digest[:2]}/{digest}.jpg")
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))

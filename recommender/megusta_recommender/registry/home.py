@@ -2,15 +2,16 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
 import msgspec
-from filelock import FileLock, Timeout
+from filelock import FileLock
+from sqlalchemy import Connection
 
 from megusta_common.errors import Conflict, DamagedVersion, NewerVersion, NotFound
 from megusta_common.files import atomic_write, flush
@@ -26,14 +27,16 @@ from megusta_recommender.schemas.replies import VersionSummary
 from megusta_recommender.store.binding import Stores
 from megusta_recommender.store.records import Tombstone
 from megusta_recommender.store.store import Store
+from megusta_recommender.store.writer import Writer
 
 if TYPE_CHECKING:
     from megusta_recommender.store.postgres import PostgresStore
     from megusta_recommender.store.sqlite import SqliteStore
 
 NEWEST_KEPT = 3
-REMOVED_AT_ONCE = 2_000  # pictures; writes wait meanwhile
 REPLICAS_PATIENCE = 10.0  # seconds that workers on other machines get to take up a rewritten version
+
+Result = TypeVar("Result")
 
 
 class Pointer(msgspec.Struct, frozen=True):
@@ -42,6 +45,27 @@ class Pointer(msgspec.Struct, frozen=True):
     promoted: list[str]  # the current version last, and before it those that rollbacks lead back through
     at: datetime  # so that promoting a repaired version again is a change, which workers notice
 
+    @classmethod
+    def of(cls, promoted: list[str]) -> Self:
+        return cls(promoted[-100:], datetime.now(UTC))
+
+
+class StoreAccess(Protocol):
+    """A store, or a replica of one."""
+
+    def reading(self) -> AbstractContextManager[Connection]: ...
+
+    def writing(self) -> AbstractContextManager[Writer]: ...
+
+
+class Serving(Protocol):
+    """What a process answers from."""
+
+    @property
+    def store(self) -> StoreAccess: ...
+
+    def reload(self) -> None: ...
+
 
 class Home:
     """The model registry: a folder into which training publishes versions, and from which they are served."""
@@ -49,6 +73,7 @@ class Home:
     def __init__(self, path: Path, database: str | None = None) -> None:
         """Opens nothing yet. `database` is the URL of the live store, if that is in PostgreSQL."""
         self.path = Path(path).absolute()
+        self.location = str(self.path)  # as --home takes it
         self.photos = PhotoFiles(self.path)
         self.vector_cache = self.photos.vectors
         self.stores = Stores(self.path, database, lambda: ids_in(self.readable_versions()))
@@ -62,13 +87,25 @@ class Home:
         self._training_lock = FileLock(self.path / "training.lock", blocking=False)
         self._pointer_lock = FileLock(self.path / "current.lock")
 
+    def __str__(self) -> str:
+        return self.location
+
+    def refresh(self) -> None:
+        """Takes in what other machines have changed. A folder shows that by itself."""
+
+    def follow(self, serving: Callable[[], Serving]) -> None:
+        """Goes on taking in other machines' changes, in the background, until `close`."""
+
+    def close(self) -> None:
+        """Ends what `follow` began."""
+
     def open_store(self) -> "SqliteStore | PostgresStore":
         """Opens the live store, and migrates whatever an earlier release wrote."""
         store = self.stores.open()
         try:
             self.photos.migrate()
             if self._outdated_names():
-                with self.folders.rewrite_lock():
+                with self.rewrite_lock(patience=0):
                     sources = sources_of(self.readable_versions(), store)
                     for name in self._outdated_names():
                         self._rewrite(name, partial(write_upgraded, store=store, sources=sources))
@@ -152,14 +189,21 @@ class Home:
         """Holds the lock that lets one process train at a time. The process's death frees it."""
         self.refuse_newer()
         self._versions.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = self._training_lock.acquire()
-        except Timeout:
-            raise Conflict(f"Another training is running in {self.path}. Wait for it to end.") from None
-        with lock:
-            if self._training_lock.lock_counter == 1:
-                shutil.rmtree(self._unfinished, ignore_errors=True)
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self._training_lock)
+                if self._training_lock.lock_counter == 1:
+                    stack.enter_context(self._sole_training())
+                    shutil.rmtree(self._unfinished, ignore_errors=True)
+            except TimeoutError:
+                raise Conflict(f"Another training is running in {self}. Wait for it to end.") from None
             yield
+
+    def rewrite_lock(self, patience: float | None = None) -> AbstractContextManager[None]:
+        """Holds the lock on rewriting and removing versions. Replicas get `patience` seconds at its end."""
+        if patience is None:
+            patience = REPLICAS_PATIENCE if self.stores.address else 0
+        return self.folders.rewrite_lock(patience)
 
     @contextmanager
     def workspace(self, name: str) -> Iterator[Path]:
@@ -178,15 +222,30 @@ class Home:
         with self.training_lock(), self.workspace(self._next_name()) as folder:
             yield folder
             seal(folder)
-            folder.rename(self._versions / folder.name)
-            flush(self._versions)
+            self.add_version(folder)
+
+    def add_version(self, folder: Path) -> None:
+        """Makes a sealed folder the version of its name, which HOME lacks. The folder may be gone after."""
+        folder.rename(self._versions / folder.name)
+        flush(self._versions)
+
+    def lacks(self, name: str) -> bool:
+        """Returns whether there is no such version, or in a bucket only a damaged one."""
+        return not (self._versions / name).exists()
 
     def promote(self, name: str) -> None:
         """Makes a version the current one, once its checksums are verified."""
         version = self.open_verified(name)
-        with self._pointer_lock:
-            kept = set(self.names()) - {name}
+
+        def point() -> None:
+            kept = set(self.names()) - {self.folder(version.name).name}
             self._point_at([*(earlier for earlier in self.promoted() if earlier in kept), version.name])
+
+        self._transaction(point)
+
+    def start_at(self, promoted: list[str]) -> None:
+        """Takes over another HOME's promotions, unless this one has its own."""
+        self._transaction(lambda: self._point_at(promoted) if promoted and not self.promoted() else None)
 
     @contextmanager
     def sparing(self, name: str) -> Iterator[None]:
@@ -198,14 +257,17 @@ class Home:
     def rollback(self) -> str:
         """Goes back to the version that was current before this one, and returns its name."""
         current = self.require_current_name()
-        with self._pointer_lock:
+
+        def point() -> str:
             kept = self.names()
             earlier = [name for name in self.promoted()[:-1] if name in kept]
             if not earlier:
                 raise Conflict(f"No version that was current before {current} is left to roll back to.")
             version = self.open_verified(earlier[-1])
             self._point_at(earlier)
-        return version.name
+            return version.name
+
+        return self._transaction(point)
 
     def prune(self, keep: int = NEWEST_KEPT) -> list[str]:
         """Removes old versions and what only they needed, and returns their names.
@@ -213,21 +275,23 @@ class Home:
         It spares the `keep` newest, the current one, the rollback target, any in an A/B test and any that a
         process has loaded. The others are rewritten without the users who were erased since their training.
         """
-        with self.training_lock(), closing(self.open_store()) as store, self._rewrite_lock():
-            with self._pointer_lock:
-                # The newest always stays, so that its name is never given to another.
-                spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:], *store.tested_versions()}
-                removed = [name for name in self.names() if name not in spared and self.folders.remove(name)]
+
+        def remove() -> list[str]:
+            # The newest always stays, so that its name is never given to another.
+            spared = {*self.names()[-max(keep, 1) :], *self.promoted()[-2:], *store.tested_versions()}
+            return self._remove_versions([name for name in self.names() if name not in spared])
+
+        with self.training_lock(), closing(self.open_store()) as store, self.rewrite_lock():
+            with self._choosing_lock():
+                removed = self._transaction(remove)
             self._remove_erased(store)
             EncoderCache(self.path).clear(self.readable_versions())
-            on_disk, versions = self.photos.digests(), self.readable_versions()
-            with store.reading() as connection:
-                unneeded = list(unreferenced_digests(on_disk, versions, connection))
-            for start in range(0, len(unneeded), REMOVED_AT_ONCE):
-                batch = set(unneeded[start : start + REMOVED_AT_ONCE])
-                with store.writing() as writer:  # one may have been uploaded since
-                    self.photos.remove(unreferenced_digests(batch, versions, writer.connection))
+            self._remove_unreferenced(self.photos.digests(), store, self.photos.remove)
         return removed
+
+    def after_deletion(self) -> None:
+        """Clears what else may hold the rows that a request has just deleted."""
+        self.unfinished_backups.clear()
 
     def remove_erased(self) -> None:
         """Does the part of pruning that erasure needs. It removes no version, and lets trainings run."""
@@ -236,7 +300,7 @@ class Home:
         if any(self._unfinished.glob("*")):
             with suppress(Conflict), self.training_lock():  # taking it clears what a killed training left
                 pass
-        with closing(self.open_store()) as store, self._rewrite_lock():
+        with closing(self.open_store()) as store, self.rewrite_lock():
             self._remove_erased(store)
 
     def _next_name(self) -> str:
@@ -252,11 +316,43 @@ class Home:
     def _outdated_names(self) -> list[str]:
         return [version.name for version in self.readable_versions() if version.manifest.format < FORMAT]
 
-    def _rewrite_lock(self) -> AbstractContextManager[None]:
-        return self.folders.rewrite_lock(REPLICAS_PATIENCE if self.stores.address else 0)
+    def _sole_training(self) -> AbstractContextManager[object]:
+        """Keeps out the trainings that the lock file does not, or raises TimeoutError."""
+        return nullcontext()
+
+    def _choosing_lock(self) -> AbstractContextManager[object]:
+        """Keeps out `sparing` while pruning chooses its versions."""
+        return self._pointer_lock
+
+    def _transaction(self, operation: Callable[[], Result]) -> Result:
+        """Runs an operation that reads and changes the pointer or the list of versions, as one step."""
+        with self._pointer_lock:
+            return operation()
+
+    def _remove_versions(self, names: list[str]) -> list[str]:
+        return [name for name in names if self.folders.remove(name)]
+
+    def _replace_version(self, draft: Path) -> None:
+        self.folders.install(draft)
+        with self._pointer_lock, suppress(Conflict):
+            if promoted := self.promoted():
+                self._point_at(promoted)  # on which workers load it again
+
+    def _note_sweep(self) -> None:
+        self.last_erasure_sweep.touch()
+
+    def _remove_unreferenced(
+        self, digests: set[str], store: StoreAccess, remove: Callable[[Collection[str]], None]
+    ) -> None:
+        versions, step = self.readable_versions(), self.photos.removed_at_once
+        with store.reading() as connection:
+            unneeded = list(unreferenced_digests(digests, versions, connection))
+        for start in range(0, len(unneeded), step):
+            with store.writing() as writer:  # one may have been uploaded since
+                remove(unreferenced_digests(set(unneeded[start : start + step]), versions, writer.connection))
 
     def _remove_erased(self, store: Store) -> None:
-        self.last_erasure_sweep.touch()
+        self._note_sweep()
         self.unfinished_backups.clear()
         for name, change in [(version.name, version.change) for version in self.readable_versions()]:
             if of_users := {tombstone for tombstone in store.tombstones(change) if tombstone.user_key}:
@@ -290,23 +386,21 @@ class Home:
         except DamagedVersion as error:  # new checksums would hide the damage
             log.warning("%s It cannot be rewritten, and may hold erased users. Restore or delete it.", error)
             return False
-        with self.folders.draft_of(name) as draft:
-            write(version, draft)
-        with self._pointer_lock, suppress(Conflict):
-            if promoted := self.promoted():
-                self._point_at(promoted)  # on which workers load it again
+        write(version, draft := self.folders.copy_of(name))
+        seal(draft)
+        self._replace_version(draft)
         return True
 
     def require_current_name(self) -> str:
         if name := self.current_name():
             return name
         if staged := self.names():
-            raise NotFound(f"No version is current. Run `megusta promote {staged[-1]} --home {self.path}`.")
-        raise NotFound(f"There is no model in {self.path}. Run `megusta train DATA --home {self.path}`.")
+            raise NotFound(f"No version is current. Run `megusta promote {staged[-1]} --home {self}`.")
+        raise NotFound(f"There is no model in {self}. Run `megusta train DATA --home {self}`.")
 
     def _point_at(self, promoted: list[str]) -> None:
         with atomic_write(self.pointer) as draft:
-            draft.write_bytes(msgspec.json.encode(Pointer(promoted[-100:], datetime.now(UTC))))
+            draft.write_bytes(msgspec.json.encode(Pointer.of(promoted)))
 
 
 def _summary(name: str, version: Version | DamagedVersion, promoted: list[str]) -> VersionSummary:

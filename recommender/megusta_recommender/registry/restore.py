@@ -1,4 +1,4 @@
-"""Restores a HOME from a backup, and moves its live store to PostgreSQL.
+"""Restores a HOME from a backup.
 
 A restore replaces nothing, and nothing that was deleted since the backup returns.
 """
@@ -6,31 +6,34 @@ A restore replaces nothing, and nothing that was deleted since the backup return
 import re
 import shutil
 import tarfile
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
 
-from megusta_common.errors import Conflict, InvalidRequest
+from megusta_common.errors import Conflict, InvalidRequest, MegustaError
 from megusta_common.files import flush
-from megusta_common.packs import Pack, PackWriter
 from megusta_common.progress import log, track
-from megusta_recommender.registry.backup import ORIGIN, THUMBNAILS, Origin
+from megusta_recommender.registry.backup import ORIGIN, Origin
 from megusta_recommender.registry.home import Home
-from megusta_recommender.store import sqlite, sqlite_files
+from megusta_recommender.registry.locations import open_home
+from megusta_recommender.registry.photo_files import THUMBNAILS, UPLOADS, Picture
+from megusta_recommender.store import sqlite_files
 from megusta_recommender.store.binding import Binding
 from megusta_recommender.store.user_keys import SECRET, UserKeys, require_secret
 
-_THUMBNAIL = re.compile(rf"{THUMBNAILS}/../([0-9a-f]{{64}})\.jpg")
+_PICTURE = re.compile(rf"({UPLOADS}|{THUMBNAILS})/../([0-9a-f]{{64}})\.jpg")
 
 
 def restore(file: Path, home: Home) -> None:
     """Restores into a new folder, or into the HOME that the backup is of. After a kill, run it again."""
     with home.workspace("backup") as folder:
         backup, origin = Home(folder), _unpack(file, folder)
+        home.stores.refuse_moved()
         own = home.stores.binding()
         if own.lineage != origin.binding.lineage if own else home.names() and not _is_at(home, origin):
-            raise Conflict(f"{file} is a backup of another HOME than {home.path}. Name a new folder.")
+            raise Conflict(f"{file} is a backup of another HOME than {home}. Name a new folder.")
         old = _source_home(origin)
         homes = [home, backup, *filter(None, [old])]
         user_keys = _shared_secret(homes, file)
@@ -52,14 +55,16 @@ def restore(file: Path, home: Home) -> None:
             _restore_database(backup, home, own, origin, old)
         else:
             _restore_sqlite(backup, home, own)
-        _restore_thumbnails(file, home.photos.thumbnails)
-        for path in track([*backup.photos.upload_files(), *versions, backup.pointer], "Restoring"):
-            _move_if_missing(path, home.path / path.relative_to(folder))
+        home.photos.add_pictures(_pictures_in(file))
+        for version in versions:
+            if home.lacks(version.name):
+                home.add_version(version)
+        home.start_at(backup.promoted())
     home.prune(keep=len(home.names()))  # for the photos that were deleted since
 
 
 def _unpack(file: Path, folder: Path) -> Origin:
-    """Unpacks all but the thumbnails, which go straight into HOME's pack later."""
+    """Unpacks all but the photos, which go straight into HOME later."""
     try:
         with tarfile.open(file) as archive:
             for member in track(archive, "Unpacking"):
@@ -67,7 +72,7 @@ def _unpack(file: Path, folder: Path) -> Origin:
                 path = (folder / member.name).resolve()
                 if not path.is_relative_to(folder.resolve()) or not (member.isfile() or member.isdir()):
                     raise ValueError(f"it holds {member.name!r}, which is no file of a HOME")
-                if not _THUMBNAIL.fullmatch(member.name) and (content := archive.extractfile(member)):
+                if not _PICTURE.fullmatch(member.name) and (content := archive.extractfile(member)):
                     path.parent.mkdir(parents=True, exist_ok=True)
                     with path.open("wb") as copy:
                         shutil.copyfileobj(content, copy)
@@ -79,12 +84,11 @@ def _unpack(file: Path, folder: Path) -> Origin:
     return origin
 
 
-def _restore_thumbnails(file: Path, thumbnails: Pack) -> None:
-    with tarfile.open(file) as archive, PackWriter(thumbnails) as writer:
-        for member in track(archive, "Restoring thumbnails"):
-            name = _THUMBNAIL.fullmatch(member.name)
-            if name and not thumbnails.has(name[1]) and (content := archive.extractfile(member)):
-                writer.add(name[1], content.read())
+def _pictures_in(file: Path) -> Iterator[Picture]:
+    with tarfile.open(file) as archive:
+        for member in track(archive, "Restoring photos"):
+            if (name := _PICTURE.fullmatch(member.name)) and (content := archive.extractfile(member)):
+                yield Picture(name[1], name[2], content.read())
 
 
 def _is_at(home: Home, origin: Origin) -> bool:
@@ -93,8 +97,10 @@ def _is_at(home: Home, origin: Origin) -> bool:
 
 def _source_home(origin: Origin) -> Home | None:
     """Returns the HOME that was backed up, if it is still where it was."""
-    old = Home(Path(origin.home))
-    with suppress(OSError, Conflict):
+    with suppress(OSError, MegustaError):
+        old = open_home(origin.home, versions=False)
+        if (binding := old.stores.binding()) and binding.moved_to:
+            old = open_home(binding.moved_to, versions=False)
         if (binding := old.stores.binding()) and binding.lineage == origin.binding.lineage:
             return old
     return None
@@ -108,7 +114,7 @@ def _shared_secret(homes: list[Home], file: Path) -> UserKeys | None:
     own, in_backup, *others = (UserKeys.read(each.stores.secret) for each in homes)
     if own and in_backup and own.secret_id != in_backup.secret_id:
         raise Conflict(
-            f"{file} has another {SECRET} than {homes[0].path}, so their users cannot be matched. "
+            f"{file} has another {SECRET} than {homes[0]}, so their users cannot be matched. "
             "Restore a backup of this HOME, or name a new folder."
         )
     user_keys = next(filter(None, (own, in_backup, *others)), None)
@@ -127,16 +133,18 @@ def _warn_of_missing_deletions(home: Home, is_repair: bool, old: Home | None) ->
             "the live store has survived, users who were erased since are back. If you have a copy of that "
             "file, put it in %s and run this again. If not, make those deletions again.",
             file.name,
-            home.path,
+            home,
         )
     elif not is_repair:
-        log.info("Deletions are taken from %s. Make again any that came after that copy.", file)
+        log.info(
+            "Deletions are taken from %s. Make again any that came after that copy.", f"{home}/{file.name}"
+        )
 
 
 def _restore_sqlite(backup: Home, home: Home, own: Binding | None) -> None:
     stores = home.stores
     if own and own.identity:
-        raise Conflict(f"{home.path} keeps its live store in PostgreSQL. Give --database, or a new folder.")
+        raise Conflict(f"{home} keeps its live store in PostgreSQL. Give --database, or a new folder.")
     if stores.file.exists():
         log.info("Kept %s, which is newer than the backup's.", stores.file)
     else:
@@ -151,15 +159,13 @@ def _restore_database(
 ) -> None:
     stores = home.stores
     if stores.file.exists():
-        raise Conflict(
-            f"{home.path} keeps its live store in SQLite. Leave out --database, or name a new folder."
-        )
+        raise Conflict(f"{home} keeps its live store in SQLite. Leave out --database, or name a new folder.")
     with closing(stores.database()) as database:
         identity, name = database.identity, database.address.name
         keys = database.sample_keys() if identity else []
     if identity and identity == (binding := own or origin.binding).identity:
         if old and not own:
-            raise Conflict(f"{name} is in use by {old.path}. Restore into that, or give an empty database.")
+            raise Conflict(f"{name} is in use by {old}. Restore into that, or give an empty database.")
         require_secret(UserKeys.read(stores.secret), keys, name)
         log.info("Kept the store in %s, which is newer than the backup's.", name)
     else:
@@ -176,32 +182,3 @@ def _move_if_missing(source: Path, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         source.rename(target)
         flush(target.parent)
-
-
-def move_store(home: Home) -> str:
-    """Moves the live store to the database that `home` was given, and returns that database's name.
-
-    SQLite is closed to writes first and removed last, so a kill at any point loses nothing.
-    """
-    stores = home.stores
-    if not stores.address:
-        raise InvalidRequest("Give the PostgreSQL database to move to, as --database or MEGUSTA_DATABASE.")
-    with home.training_lock():
-        if (binding := stores.binding()) and binding.identity:
-            stores.open().close()  # it has been moved, and this refuses any other database
-        else:
-            with closing(stores.database()) as database:
-                database.create()  # most faults show here, before any write is refused
-            with closing(Home(home.path).open_store()) as source:
-                binding = stores.binding()
-                assert binding and isinstance(source, sqlite.SqliteStore)
-                source.mark_moved(True)
-                try:
-                    with closing(source.dump()) as dump:
-                        moved = stores.fill_database(binding.lineage, track(dump, "Moving the store"))
-                except BaseException:
-                    source.mark_moved(False)
-                    raise
-            stores.bind(moved)
-        sqlite_files.remove(stores.file)
-    return stores.address.name

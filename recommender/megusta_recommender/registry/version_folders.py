@@ -65,28 +65,32 @@ class VersionFolders:
                         time.sleep(0.05)
                 self._clear_drafts()
 
-    @contextmanager
-    def draft_of(self, name: str) -> Iterator[Path]:
-        """Yields a copy to change, within `rewrite_lock`. It replaces the version if the block succeeds.
+    def new_draft(self, name: str) -> Path:
+        """Returns a path at which to make a version, within `rewrite_lock`."""
+        return self._new_folder() / name
 
-        Its files are links to the version's, so one must be removed before it is written anew.
-        """
-        folder, draft = self.path / name, self._new_folder() / name
-        shutil.copytree(folder, draft, copy_function=_link, ignore=shutil.ignore_patterns(CHECKSUMS))
+    def copy_of(self, name: str) -> Path:
+        """Returns a draft to change. Its files are links to the version's, so remove one to write it anew."""
+        folder, draft = self.path / name, self.new_draft(name)
+        shutil.copytree(folder, draft, copy_function=link, ignore=shutil.ignore_patterns(CHECKSUMS))
         (draft / MANIFEST).unlink()  # by its inode, a process tells that its version was rewritten
         shutil.copyfile(folder / MANIFEST, draft / MANIFEST)
-        yield draft
-        seal(draft)
+        return draft
+
+    def install(self, draft: Path) -> None:
+        """Makes a sealed draft the version of its name, in place of any other."""
+        self.path.mkdir(exist_ok=True)
         for parent in draft.parents[:3]:  # or a power cut could lose the draft, and with it the version
             flush(parent)
         with file_lock(self._swap_file):
-            folder.rename(draft.with_suffix(_REPLACED))
+            if (folder := self.path / draft.name).exists():
+                folder.rename(draft.with_suffix(_REPLACED))
             draft.rename(folder)
         flush(self.path)
 
     def remove(self, name: str) -> bool:
         """Removes a version, within `rewrite_lock`, and returns False if a process has it loaded."""
-        folder, trash = self.path / name, self._new_folder() / name
+        folder, trash = self.path / name, self.new_draft(name)
         with _lock_if_unloaded(folder) as unloaded:
             if unloaded:
                 folder.rename(trash)  # so that a kill never leaves half a version in sight
@@ -124,7 +128,7 @@ def _is_loaded(folder: Path) -> bool:
         return not unloaded
 
 
-def _link(source: str, target: str) -> None:
+def link(source: str, target: str) -> None:
     try:
         os.link(source, target)
     except OSError:  # not every file system has links
@@ -134,7 +138,7 @@ def _link(source: str, target: str) -> None:
 def seal(folder: Path) -> None:
     """Records what the folder holds, and flushes all of it to the disk."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    sums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files}
+    sums = {file.relative_to(folder).as_posix(): checksum(file) for file in files}
     (folder / CHECKSUMS).write_bytes(msgspec.json.format(msgspec.json.encode(sums)))
     for path in *folder.rglob("*"), folder:
         flush(path)
@@ -143,14 +147,18 @@ def seal(folder: Path) -> None:
 def verify(folder: Path) -> None:
     """Raises `DamagedVersion` unless every file matches the checksum that `seal` recorded."""
     try:
-        sums = msgspec.json.decode((folder / CHECKSUMS).read_bytes(), type=dict[str, str])
-        changed = [name for name, checksum in sums.items() if _checksum(folder / name) != checksum]
+        changed = [name for name, key in read_checksums(folder).items() if checksum(folder / name) != key]
     except (OSError, ValueError) as error:
         raise DamagedVersion(f"Version {folder.name} is damaged: {error}") from error
     if changed:
         raise DamagedVersion(f"Version {folder.name} is damaged: {changed[0]} does not match its checksum.")
 
 
-def _checksum(file: Path) -> str:
+def read_checksums(folder: Path) -> dict[str, str]:
+    """Returns the SHA-256 of each of a sealed version's files, by its path."""
+    return msgspec.json.decode((folder / CHECKSUMS).read_bytes(), type=dict[str, str])
+
+
+def checksum(file: Path) -> str:
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()

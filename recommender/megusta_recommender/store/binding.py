@@ -32,6 +32,7 @@ class Binding(msgspec.Struct, frozen=True, omit_defaults=True):
     lineage: str  # the same in a HOME, its backups and all that is restored from them
     identity: str = ""  # of the PostgreSQL store, whose address may change; empty for SQLite
     address: str = ""  # for messages
+    moved_to: str = ""  # the URL of the bucket that has taken this folder's place
 
 
 def _parse_address(url: str) -> "Address":
@@ -49,12 +50,14 @@ class Stores:
         """`trained_ids` gives the ids in HOME's versions, for a migration."""
         self.home, self.address = home, _parse_address(url) if url else None
         self.record, self.file, self.secret = home / "store.json", home / "live.db", home / SECRET
-        self.deletions = DeletionLog(home)
+        self.deletions, self.location = DeletionLog(home), str(home)
+        self.share: Callable[[Binding], None] = lambda _: None  # tells other machines of a new binding
         self._trained_ids, self._lock = trained_ids, FileLock(home / "store.lock")
 
     def open(self) -> "SqliteStore | PostgresStore":
         """Opens, checks and migrates the store. The first to be opened in a new HOME becomes its store."""
         binding = self.binding() or self._bind_first()
+        self.refuse_moved()
         store = self._postgres(binding) if binding.identity else self._sqlite()
         try:
             refuse_newer(store.revision)
@@ -74,13 +77,17 @@ class Stores:
             raise
         return store
 
+    def refuse_moved(self) -> None:
+        if (binding := self.binding()) and binding.moved_to:
+            raise Conflict(f"{self.home} was moved. Use --home {binding.moved_to}")
+
     def user_keys(self) -> UserKeys:
         """Reads HOME's secret, and refuses a HOME that has lost it."""
         if user_keys := UserKeys.read(self.secret):
             return user_keys
         raise Conflict(
-            f"{self.secret} is missing. Without it no user can be found in the live store, and erased ones "
-            "would come back. Put it back, or run `megusta restore`."
+            f"{self.location}/{SECRET} is missing. Without it no user can be found in the live store, and "
+            "erased ones would come back. Put it back, or run `megusta restore`."
         )
 
     def require_matching(self, user_keys: UserKeys | None) -> None:
@@ -106,6 +113,7 @@ class Stores:
             raise Conflict(f"{self.record} is damaged ({error}). Delete it and restore a backup.") from error
 
     def bind(self, binding: Binding) -> None:
+        self.share(binding)
         with atomic_write(self.record) as draft:
             draft.write_bytes(msgspec.json.encode(binding))
 
@@ -181,7 +189,7 @@ class Stores:
         return SqliteStore(self.file, self.deletions)
 
     def _postgres(self, binding: Binding) -> "PostgresStore":
-        where = f"{self.home} keeps its live store in the PostgreSQL database {binding.address}"
+        where = f"{self.location} keeps its live store in the PostgreSQL database {binding.address}"
         if not self.address:
             raise Conflict(f"{where}. Give its URL as --database or MEGUSTA_DATABASE.")
         if (database := self.database()).identity != binding.identity:

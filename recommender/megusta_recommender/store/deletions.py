@@ -4,7 +4,7 @@ Like the store's tombstones, it names a user by their key.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -45,19 +45,17 @@ class DeletionLog:
 
     def after(self, change: int) -> list[Deletion]:
         """Returns the deletions that came after `change`, oldest first."""
-        found = set()
-        with suppress(FileNotFoundError), self.file.open("rb") as lines:
-            for line in lines:
-                with suppress(ValueError):  # cut short, and so never acknowledged
-                    if (deletion := _decode(line)).change > change:
-                        found.add(deletion)
-        return sorted(found)
+        try:
+            with self.file.open("rb") as lines:
+                return decode_lines(lines, change)
+        except FileNotFoundError:
+            return []
 
     def add(self, deletions: Iterable[Deletion]) -> None:
         """Appends deletions, and returns once they are on disk."""
         with self._lock:
             with self.file.open("ab") as stream:
-                stream.write(_lines(deletions))
+                stream.write(encode_lines(deletions))
             flush(self.file)
             flush(self.file.parent)
 
@@ -65,9 +63,7 @@ class DeletionLog:
         """Forgets which reviews a user had deleted before being erased."""
         with self._lock:
             deletions = self.after(0)
-            erased = {tombstone.user_key: change for change, tombstone in deletions if tombstone.is_erasure}
-            kept = [each for each in deletions if each.change >= erased.get(each.tombstone.user_key, 0)]
-            if len(kept) < len(deletions):
+            if len(kept := scrubbed(deletions)) < len(deletions):
                 self._replace(kept)
 
     def convert(self, convert: Callable[[Tombstone], Tombstone | None]) -> None:
@@ -77,9 +73,25 @@ class DeletionLog:
 
     def _replace(self, deletions: Iterable[Deletion]) -> None:
         with atomic_write(self.file) as draft:
-            draft.write_bytes(_lines(sorted(deletions)))
+            draft.write_bytes(encode_lines(sorted(deletions)))
 
 
-def _lines(deletions: Iterable[Deletion]) -> bytes:
+def scrubbed(deletions: Sequence[Deletion]) -> list[Deletion]:
+    """Returns the deletions in order, each once, without those of a user who was erased afterwards."""
+    ordered = sorted(set(deletions))
+    erased = {tombstone.user_key: change for change, tombstone in ordered if tombstone.is_erasure}
+    return [each for each in ordered if each.change >= erased.get(each.tombstone.user_key, 0)]
+
+
+def decode_lines(lines: Iterable[bytes], after: int = 0) -> list[Deletion]:
+    found = set()
+    for line in lines:
+        with suppress(ValueError):  # cut short, and so never acknowledged
+            if (deletion := _decode(line)).change > after:
+                found.add(deletion)
+    return sorted(found)
+
+
+def encode_lines(deletions: Iterable[Deletion]) -> bytes:
     # Each begins its own line, so that one that was cut short spoils no other.
     return b"".join(b"\n" + msgspec.json.encode(deletion) for deletion in deletions)

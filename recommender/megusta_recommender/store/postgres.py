@@ -67,6 +67,10 @@ class Address:
             {**_CONNECTION_DEFAULTS, **given, "client_encoding": "utf8"},
         )
 
+    def failure(self, cause: object) -> StoreUnavailable:
+        reason = str(cause).partition("\n")[0]  # later lines may quote a row
+        return StoreUnavailable(f"The database {self.name} failed: {reason}")
+
 
 class PostgresStore(Store):
     """Keeps the store that replicas share. Its identity tells which HOME it belongs to."""
@@ -194,7 +198,6 @@ class PostgresStore(Store):
             cause = getattr(error, "orig", error)
             if isinstance(cause, psycopg.errors.ProgramLimitExceeded):
                 raise InvalidRequest("An id is too long for PostgreSQL, which indexes 2,600 bytes.") from None
-            reason = str(cause).partition("\n")[0]  # later lines may quote a row
-            raise StoreUnavailable(f"The database {self.address.name} failed: {reason}") from None
+            raise self.address.failure(cause) from None
         except OSError as error:
             raise disk_failure(error) from error

@@ -6,6 +6,7 @@ begins with the id of its secret, so a key of another secret is noticed, and nev
 
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import Self
@@ -60,18 +61,20 @@ class UserKeys:
     def read(cls, file: Path) -> Self | None:
         """Reads the secret, or returns None if there is no such file."""
         try:
-            secret = bytes.fromhex(file.read_text())
+            return cls.parse(file.read_bytes(), file)
         except FileNotFoundError:
             return None
         except OSError as error:
             raise Conflict(
                 f"{file} cannot be read: {error.strerror}. Run as the user who owns it."
             ) from error
-        except ValueError:
-            secret = b""
-        if len(secret) != _SECRET_BYTES:
-            raise Conflict(f"{file} is damaged. Delete it and restore a backup.")
-        return cls(secret)
+
+    @classmethod
+    def parse(cls, content: bytes, holder: object) -> Self:
+        with suppress(ValueError):
+            if len(secret := bytes.fromhex(content.decode())) == _SECRET_BYTES:
+                return cls(secret)
+        raise Conflict(f"{holder} is damaged. Delete it and restore a backup.")
 
     def write(self, file: Path) -> None:
         with atomic_write(file) as draft:

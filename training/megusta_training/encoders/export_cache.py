@@ -1,18 +1,18 @@
 """Keeps exported encoders in the user's cache, so that each is exported once for all HOMEs."""
 
-import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 
+from megusta_common.files import cache_folder
 from megusta_common.progress import log
 
 
 def cached_export(name: str, recipe: int, export: Callable[[Path], None]) -> Path:
     """Returns an encoder's folder. If there is none yet, `export` is called with a folder to make."""
-    exports = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "megusta" / "encoders"
+    exports = cache_folder() / "encoders"
     folder = exports / f"{name}-{recipe}"
     if not folder.exists():
         exports.mkdir(parents=True, exist_ok=True)

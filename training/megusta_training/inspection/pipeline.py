@@ -48,7 +48,7 @@ def inspect_version(
         home.photos.migrate()
         # A photo that was deleted since the training has lost its thumbnail. Digests sort at random.
         digests = sorted({digest.decode() for digest in version.photo_table.columns.digest})
-        photos = list(islice(filter(None, map(home.photos.thumbnails.get, digests)), MOST_PHOTOS))
+        photos = list(islice(filter(None, map(home.photos.thumbnail, digests)), MOST_PHOTOS))
         findings = compare_channels(NetworkPair.of_encoder(version.encoder, photos), settings)
     return write_page(out, f"version {version.name}", findings, heat_map)
 

@@ -1,0 +1,102 @@
+"""Carries versions to and from the bucket.
+
+There each file is named by its SHA-256. So versions share what they have in common, such as an encoder, and
+a rewrite moves only what it changed.
+"""
+
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from megusta_common.errors import DamagedVersion
+from megusta_common.files import flush
+from megusta_common.progress import track
+from megusta_common.threads import thread_map
+from megusta_recommender.registry.s3.bucket import THREADS, Bucket
+from megusta_recommender.registry.version import MANIFEST
+from megusta_recommender.registry.version_folders import (
+    CHECKSUMS,
+    VersionFolders,
+    checksum,
+    link,
+    read_checksums,
+)
+
+FILES = "files/"
+
+
+def fingerprint(folder: Path) -> str | None:
+    """Returns the checksum of a version's list of checksums, or None if that is missing."""
+    try:
+        return checksum(folder / CHECKSUMS)
+    except FileNotFoundError:
+        return None
+
+
+class VersionFiles:
+    def __init__(self, bucket: Bucket, folders: VersionFolders) -> None:
+        self._bucket, self._folders = bucket, folders
+
+    def upload(self, folder: Path) -> None:
+        """Uploads a sealed version. What the cached versions do not vouch for is sent even if it is there."""
+        there = set(self._bucket.names(FILES)).intersection(self._cached())
+        missing = [(key, file) for key, file in _files(folder).items() if key not in there]
+        sent = thread_map(lambda each: self._bucket.upload(FILES + each[0], each[1]), missing, THREADS)
+        list(track(sent, f"Uploading {folder.name}", len(missing)))
+
+    def download(self, name: str, wanted: str, source: Path | None) -> None:
+        """Installs the version with this fingerprint, once every file has matched its checksum."""
+        draft, at_hand = self._folders.new_draft(name), self._cached() | (_files(source) if source else {})
+
+        def fetch(entry: tuple[str, str]) -> None:
+            path, key = entry
+            if not (file := draft / path).resolve().is_relative_to(draft.resolve()):
+                raise DamagedVersion(f"Version {name} is damaged: {path!r} is no file of a version.")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if key in at_hand:
+                with suppress(FileNotFoundError):
+                    # By the manifest's inode, a process tells that its version was rewritten.
+                    (shutil.copyfile if path == MANIFEST else link)(str(at_hand[key]), str(file))
+            if not _matches(file, key):
+                file.unlink(missing_ok=True)
+                self._bucket.download(FILES + key, file)
+                if not _matches(file, key):
+                    raise DamagedVersion(f"Version {name} is damaged: {path} does not match its checksum.")
+
+        fetch((CHECKSUMS, wanted))
+        entries = read_checksums(draft).items()
+        list(track(thread_map(fetch, entries, THREADS), f"Fetching {name}", len(entries)))
+        for path in *draft.rglob("*"), draft:
+            flush(path)
+        self._folders.install(draft)
+
+    def remove_unlisted(self, fingerprints: Iterable[str]) -> None:
+        """Deletes the files that none of these versions has. No upload may be under way."""
+        unlisted = set(self._bucket.names(FILES))
+        for key in fingerprints:
+            listing = self._bucket.get(FILES + key, patient=True)
+            unlisted -= {key, *_keys_in(listing.content if listing else b"")}
+        self._bucket.delete([FILES + key for key in unlisted])
+
+    def _cached(self) -> dict[str, Path]:
+        files: dict[str, Path] = {}
+        for name in self._folders.names():
+            with suppress(OSError, ValueError):
+                files |= _files(self._folders.path / name)
+        return files
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    """Returns a sealed version's files by their checksums."""
+    files = {key: folder / path for path, key in read_checksums(folder).items()}
+    return files | {checksum(folder / CHECKSUMS): folder / CHECKSUMS}
+
+
+def _keys_in(listing: bytes) -> list[str]:
+    """Returns whatever a list of checksums quotes, so that a damaged one still spares what it can."""
+    return listing.decode(errors="replace").split('"')
+
+
+def _matches(file: Path, key: str) -> bool:
+    return file.exists() and checksum(file) == key
