@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import flask
 import msgspec
-from flask import Flask, Request, Response
+from flask import Flask, Response
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
 import megusta_service.routes  # noqa: F401 (it fills ROUTES)
@@ -59,12 +59,12 @@ class App(Flask):
         """Skips Flask's router and contexts for a path with no id, saving a seventh of a list's time."""
         if not (route := self._by_path.get((environ["REQUEST_METHOD"], environ["PATH_INFO"]))):
             return super().wsgi_app(environ, start_response)
-        status, headers, body = self._service.handle(route, Request(environ, populate_request=False), {})
+        status, headers, body = self._service.handle(route, environ, {})
         start_response(_STATUS_LINES[status], headers)
         return body
 
     def _view(self, route: Route, /, **ids: str) -> Response:
-        status, headers, body = self._service.handle(route, flask.request, ids)
+        status, headers, body = self._service.handle(route, flask.request.environ, ids)
         return Response(body, status, headers, direct_passthrough=True)
 
 
@@ -75,12 +75,12 @@ class Service:
         self._settings, self._worker = settings, Worker(settings)
         self._body_reader, self._admission = BodyReader(), Admission()
 
-    def handle(self, route: Route, request: Request, ids: dict[str, str]) -> Reply:
-        started, access, body = time.perf_counter(), Access.OPEN, Body(self._body_reader, request.environ)
+    def handle(self, route: Route, environ: dict[str, Any], ids: dict[str, str]) -> Reply:
+        started, access, body = time.perf_counter(), Access.OPEN, Body(self._body_reader, environ)
         try:
-            access = self._settings.keys.grant(request.environ)
+            access = self._settings.keys.grant(environ)
             access.require(route.access)
-            reply = self._call(route, access, request, body, ids)
+            reply = self._call(route, access, environ, body, ids)
         except Exception as error:  # kept in no variable, where its traceback would keep the body in memory
             reply = _problem_reply(error, body, drain=access > Access.OPEN)
             self._record(route, reply.status, time.perf_counter() - started, error)
@@ -90,9 +90,11 @@ class Service:
             body.release()
         return reply
 
-    def _call(self, route: Route, access: Access, request: Request, body: Body, ids: dict[str, str]) -> Reply:
+    def _call(
+        self, route: Route, access: Access, environ: dict[str, Any], body: Body, ids: dict[str, str]
+    ) -> Reply:
         self._admission.check_capacity(route)
-        arguments = parsing.arguments(route, request, body, ids, has_key=bool(self._settings.keys.full))
+        arguments = parsing.arguments(route, environ, body, ids, has_key=bool(self._settings.keys.full))
         if "worker" in route.types:
             arguments["worker"] = self._worker
         if "access" in route.types:

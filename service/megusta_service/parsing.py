@@ -32,16 +32,18 @@ POINTS = {"near": Near.__struct_fields__, "position": Point.__struct_fields__}
 
 
 def arguments(
-    route: Route, request: HttpRequest, body: Body, ids: dict[str, str], has_key: bool
+    route: Route, environ: dict[str, Any], body: Body, ids: dict[str, str], has_key: bool
 ) -> dict[str, Any]:
     """Returns the handler's arguments that come from the request. `has_key` is true on a server with keys."""
-    types, parsed = route.types, dict[str, Any](ids)
-    try:  # Flask would put U+FFFD in an id, and an erasure would miss
-        unquote_to_bytes(request.query_string).decode()
-        request.environ["PATH_INFO"].encode("latin-1").decode()
-    except UnicodeDecodeError:
-        raise InvalidRequest("The path and the query must be percent-encoded UTF-8.") from None
-    query = request.args.to_dict(flat=False) if request.query_string else {}
+    types, parsed, query = route.types, dict[str, Any](ids), {}
+    if ids or environ["QUERY_STRING"]:
+        request = _http_request(environ)
+        try:  # Flask would put U+FFFD in an id, and an erasure would miss
+            unquote_to_bytes(request.query_string).decode()
+            environ["PATH_INFO"].encode("latin-1").decode()
+        except UnicodeDecodeError:
+            raise InvalidRequest("The path and the query must be percent-encoded UTF-8.") from None
+        query = request.args.to_dict(flat=False)
     for name, value in ids.items():
         if value == ID_IN_QUERY and name in query:
             parsed[name] = _single(name, query.pop(name))
@@ -50,17 +52,22 @@ def arguments(
     elif query and route.path.startswith("/v1/"):
         raise InvalidRequest(f"This route takes no `{next(iter(query))}` in its query.")
     if "body" in types:
-        parsed["body"] = _json(request, body, types["body"], has_key)
+        parsed["body"] = _json(environ, body, types["body"], has_key)
     if "photo" in types:
-        parsed["photo"] = _photo(request, body, has_key)
+        parsed["photo"] = _photo(_http_request(environ), body, has_key)
     return parsed
+
+
+def _http_request(environ: dict[str, Any]) -> HttpRequest:
+    """Wraps the environment for its query or its headers, which a plain JSON request does not need."""
+    return HttpRequest(environ, populate_request=False)
 
 
 # A form on another site cannot send these content types. Nor can it send a key, so with one any will do.
 
 
-def _json(request: HttpRequest, body: Body, schema: type[Request], has_key: bool) -> Request:
-    if not (has_key or request.environ.get("CONTENT_TYPE") == "application/json" or request.is_json):
+def _json(environ: dict[str, Any], body: Body, schema: type[Request], has_key: bool) -> Request:
+    if not (has_key or environ.get("CONTENT_TYPE") == "application/json" or _http_request(environ).is_json):
         raise UnsupportedMediaType(
             "Send JSON, and say so. With curl, add -H 'Content-Type: application/json'"
         )
