@@ -25,12 +25,13 @@ SECONDS = st.integers(0, 2 * 10**9) | st.builds(
 NEW_YORK = pd.DataFrame({"id": ["r"], "latitude": 40.73, "longitude": -74.0})
 
 
+@pytest.mark.parametrize("copies", [1, 20], ids=["few", "many"])
 @given(events=st.lists(st.tuples(SECONDS, st.integers(0, len(ZONES) - 1)), max_size=20))
-def test_offsets_agree_with_the_zone_database(events):
-    seconds, rows = np.array(events, int).reshape(-1, 2).T
+def test_offsets_agree_with_the_zone_database(events, copies):
+    seconds, rows = np.array(events * copies, int).reshape(-1, 2).T
     found = utc_offsets(seconds / 86_400, rows, [Restaurant("", timezone=zone) for zone in ZONES])
     moments = [datetime.fromtimestamp(second, ZoneInfo(ZONES[row])) for second, row in events]
-    assert found.tolist() == [moment.utcoffset().total_seconds() / 3600 for moment in moments]
+    assert found.tolist() == [moment.utcoffset().total_seconds() / 3600 for moment in moments] * copies
 
 
 def test_a_zone_is_given_or_found_or_unknown():

@@ -30,8 +30,7 @@ class RatingScale(msgspec.Struct, frozen=True):
 
     def centred(self, ratings: NDArray[Any]) -> NDArray[np.float32]:
         """Puts ratings on one footing for every scale: the lowest like is 0, and the scale is 1 wide."""
-        above = np.asarray(ratings, np.float32) - np.float32(self.like_from)
-        return above / np.float32(self.high - self.low)
+        return (np.asarray(ratings, np.float32) - float(self.like_from)) / float(self.high - self.low)
 
 
 def is_like(centred_rating: Any) -> NDArray[np.bool_]:

@@ -1,7 +1,10 @@
 """Tells the local clock at a restaurant, for DATA and for live events alike."""
 
+import math
+import sys
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -10,14 +13,22 @@ from numpy.typing import NDArray
 
 from megusta_recommender.data.dataset import SECONDS_A_DAY, Restaurant
 
+MOST_POSITIONS = 10_000  # whose zones are kept
+FEW = 16  # events, whose offsets are quicker to look up one by one
+
 
 def timezone_of(restaurant: Restaurant) -> str:
     """Returns the IANA name of a restaurant's zone, as given or from its position, or "" if it is unknown."""
     if restaurant.timezone or restaurant.latitude is None or restaurant.longitude is None:
         return restaurant.timezone or ""
+    return _timezone_at(restaurant.longitude, restaurant.latitude)
+
+
+@lru_cache(MOST_POSITIONS)
+def _timezone_at(longitude: float, latitude: float) -> str:
     from tzfpy import get_tz
 
-    return get_tz(restaurant.longitude, restaurant.latitude)
+    return sys.intern(get_tz(longitude, latitude))
 
 
 def utc_offsets(
@@ -28,6 +39,9 @@ def utc_offsets(
     `day` is in UTC, and `restaurant` holds rows of `restaurants`, of which no others are looked at. The
     offset is 0 where the restaurant's zone is unknown, and NaN where the day is.
     """
+    if len(day) <= FEW:
+        zones = (timezone_of(restaurants[row]) for row in restaurant.tolist())
+        return np.array(list(map(_offset_on, zones, day.tolist())), np.float32)
     numbers: dict[str, int] = {}  # of the zones
     zone = _map_distinct(
         lambda row: numbers.setdefault(timezone_of(restaurants[row]), len(numbers)), restaurant
@@ -49,11 +63,19 @@ def utc_offsets_of_local(
     return utc_offsets(day - utc_offsets(day, restaurant, restaurants) / 24, restaurant, restaurants)
 
 
+def _offset_on(timezone: str, day: float) -> float:
+    if math.isnan(day) or not timezone:
+        return day if math.isnan(day) else 0
+    return _offset_at(ZoneInfo(timezone), round(day * SECONDS_A_DAY) // 60)
+
+
+def _offset_at(zone: ZoneInfo, minute: int) -> float:
+    return (datetime.fromtimestamp(60 * minute, zone).utcoffset() or timedelta()).total_seconds() / 3600
+
+
 def _offsets_in(zone: ZoneInfo, day: NDArray[np.float64]) -> NDArray[np.float32]:
     """Looks each date up once, and each minute only on the dates when the clocks change."""
-
-    def at_minute(minute: int) -> float:
-        return (datetime.fromtimestamp(60 * minute, zone).utcoffset() or timedelta()).total_seconds() / 3600
+    at_minute = partial(_offset_at, zone)
 
     def all_day(date: int) -> float:
         first, last = at_minute(1440 * date), at_minute(1440 * date + 1439)

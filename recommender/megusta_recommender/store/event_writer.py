@@ -4,12 +4,14 @@ It reads only the rows that a new event may equal, so its work does not grow wit
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Connection, Executable, Table, bindparam, select
+from sqlalchemy import Connection, Executable, Select, Table, bindparam, select
 
 from megusta_recommender.data.dataset import SECONDS_A_DAY, is_visit
 from megusta_recommender.data.precedence import LiveReview, end_of_day, reviews_that_count
+from megusta_recommender.store.bulk_writes import dialect_insert
 from megusta_recommender.store.records import LiveEvent
 from megusta_recommender.store.schema import clock, events, reviews, users
 from megusta_recommender.store.user_keys import UserKeys
@@ -25,18 +27,35 @@ def _of_pair(table: Table, column: str = "restaurant_id") -> tuple[Any, Any]:
     return table.c.user_key == bindparam("key"), table.c[column] == bindparam("id")
 
 
-def _of_pairs(table: Table, column: str = "restaurant_id") -> tuple[Any, Any]:
-    return table.c.user_key.in_(bindparam("keys")), table.c[column].in_(bindparam("ids"))
+class _PairQuery(NamedTuple):
+    """Holds a query for one pair and for several, as SQLAlchemy writes one with lists anew on each use."""
+
+    of_one: Executable
+    of_several: Executable
+
+    @classmethod
+    def of(cls, query: Select[Any], table: Table, column: str = "restaurant_id") -> Self:
+        among = table.c.user_key.in_(bindparam("keys")), table.c[column].in_(bindparam("ids"))
+        return cls(query.where(*_of_pair(table, column)), query.where(*among))
+
+    def rows(self, connection: Connection, keys: set[str], ids: set[str], **more: float) -> Sequence[Any]:
+        if len(keys) == len(ids) == 1:
+            return connection.execute(self.of_one, {"key": min(keys), "id": min(ids), **more}).all()
+        return connection.execute(self.of_several, {"keys": list(keys), "ids": list(ids), **more}).all()
+
+
+@cache
+def _add_user(dialect: str) -> Any:
+    return dialect_insert(dialect, users).on_conflict_do_nothing()
 
 
 _REVIEW = LiveReview._fields
-_KNOWN_USERS = select(users.c.user_key).where(users.c.user_key.in_(bindparam("keys")))
-_KNOWN_IDS = select(*events.c["user_key", "event_id"]).where(*_of_pairs(events, "event_id"))
-_REVIEWS = select(*reviews.c["user_key", *_REVIEW]).where(*_of_pairs(reviews))
-_AROUND = select(
+_KNOWN_IDS = _PairQuery.of(select(*events.c["user_key", "event_id"]), events, "event_id")
+_REVIEWS = _PairQuery.of(select(*reviews.c["user_key", *_REVIEW]), reviews)
+_IN_SPAN = select(
     *events.c["user_key", "restaurant_id", "kind", "rating", "day", "until", "is_resend", "status"]
-)
-_AROUND = _AROUND.where(*_of_pairs(events), events.c.until.between(bindparam("first"), bindparam("last")))
+).where(events.c.until.between(bindparam("first"), bindparam("last")))
+_AROUND = _PairQuery.of(_IN_SPAN, events)
 _LOG = select(*events.c[_REVIEW]).where(*_of_pair(events), events.c.status.is_(None)).order_by("number")
 _CANCEL = events.update().where(*_of_pair(events, "event_id"), events.c.status.is_(None))
 _CANCEL = _CANCEL.returning(*events.c["user_key", "restaurant_id", "until"])
@@ -45,7 +64,9 @@ _SET_REVIEW, _DROP_REVIEW = (
     reviews.update().where(*_of_pair(reviews)),
     reviews.delete().where(*_of_pair(reviews)),
 )
-_LAST_EVENT = select(clock.c.last_event)
+_LAST_EVENT, _SET_CLOCK = select(clock.c.last_event), clock.update()
+# Built once, as SQLAlchemy would otherwise work out each statement's cache key again.
+_ADD_EVENT, _ADD_REVIEW = events.insert(), reviews.insert()
 
 
 class EventWriter:
@@ -71,7 +92,7 @@ class EventWriter:
             log = map(LiveReview._make, self._connection.execute(_LOG, pair))
             counting = [self._row(key, review) for review in reviews_that_count(log)]
             self._connection.execute(_DROP_REVIEW, pair)
-            self._execute(reviews.insert(), counting)
+            self._execute(_ADD_REVIEW, counting)
 
     def _with_new_ids(self, sent: list[LiveEvent]) -> list[LiveEvent]:
         """Leaves out each event whose `event_id` its user has sent before."""
@@ -112,10 +133,10 @@ class EventWriter:
             details = dict(zip(LiveEvent._fields[2:], event[2:], strict=True))
             rows.append(self._row(pair[0], review, first_change=self._change, is_resend=is_resend, **details))
         self._renew(renewed)
-        self._execute(events.insert(), rows)
+        self._execute(_ADD_EVENT, rows)
         self._write_reviews(changed, stored)
         if rows:
-            self._connection.execute(clock.update(), {"last_event": number})
+            self._connection.execute(_SET_CLOCK, {"last_event": number})
             self._add_users()
 
     def _is_resend(self, same: tuple[Any, ...], event: LiveReview) -> bool:
@@ -126,8 +147,7 @@ class EventWriter:
         """Reads the stored events of each pair, at least within its span."""
         for chunk in _chunks(spans):
             keys, ids, firsts, lasts = map(set, zip(*chunk, strict=True))
-            span = {"first": min(firsts), "last": max(lasts)}
-            for row in self._connection.execute(_AROUND, {"keys": list(keys), "ids": list(ids), **span}):
+            for row in _AROUND.rows(self._connection, keys, ids, first=min(firsts), last=max(lasts)):
                 same, (until, is_resend, status) = row[:5], row[5:]
                 self._moments.add((row[0], row[1], until))
                 if not is_resend and until >= self._latest.get(same, until):
@@ -157,22 +177,21 @@ class EventWriter:
                 replaced.append(self._row(key, review) | {"key": key, "id": restaurant_id})
             else:
                 new.append(self._row(key, review))
-        self._execute(reviews.insert(), new)
+        self._execute(_ADD_REVIEW, new)
         self._execute(_SET_REVIEW, replaced)
 
     def _add_users(self) -> None:
-        known = set(self._connection.scalars(_KNOWN_USERS, {"keys": list(self._keys.values())}))
-        new = [{"user_key": key, "user_id": id_} for id_, key in self._keys.items() if key not in known]
-        self._execute(users.insert(), new)
+        senders = [{"user_key": key, "user_id": id_} for id_, key in self._keys.items()]
+        self._execute(_add_user(self._connection.dialect.name), senders)
 
     def _row(self, key: str, review: LiveReview, **more: Any) -> dict[str, Any]:
         return {"user_key": key, "change": self._change, **review._asdict(), **more}
 
-    def _look_up(self, query: Executable, pairs: Iterable[Pair]) -> Iterator[Any]:
+    def _look_up(self, query: _PairQuery, pairs: Iterable[Pair]) -> Iterator[Any]:
         """Yields the rows of these pairs, and perhaps of other pairings of their halves."""
         for chunk in _chunks(pairs):
             keys, ids = map(set, zip(*chunk, strict=True))
-            yield from self._connection.execute(query, {"keys": list(keys), "ids": list(ids)})
+            yield from query.rows(self._connection, keys, ids)
 
     def _execute(self, statement: Executable, rows: list[dict[str, Any]]) -> None:
         if rows:
