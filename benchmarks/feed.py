@@ -37,7 +37,7 @@ MANY_USERS, SAMPLE = 100_000, 200
 
 
 def run(data: Path) -> list[Row]:
-    folder, dataset = next(located_sets(data))
+    folder, dataset = located_sets(data)[0]
     return measure(folder, dataset, trained(folder))
 
 

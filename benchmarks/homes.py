@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,14 +22,25 @@ def data_sets(data: Path) -> list[Path]:
     return [test.with_name("train") for test in sorted(data.glob("*/test.csv"))]
 
 
-def located_sets(data: Path) -> Iterator[tuple[Path, Dataset]]:
-    """Yields the sets whose restaurants have positions."""
+@functools.cache
+def read_sets(data: Path) -> dict[Path, Dataset]:
     from megusta_recommender.data.reader import read_data  # not for the workers of a baseline's server
 
-    for folder in data_sets(data):
-        dataset, _ = read_data(folder)
-        if any(restaurant.latitude is not None for restaurant in dataset.restaurants):
-            yield folder, dataset
+    return {folder: read_data(folder)[0] for folder in data_sets(data)}
+
+
+def largest_set(data: Path) -> Path:
+    return max(sets := read_sets(data), key=lambda folder: len(sets[folder].events))
+
+
+def located_sets(data: Path) -> list[tuple[Path, Dataset]]:
+    """Returns the sets whose restaurants have positions, the one with the most events first."""
+    located = [
+        (folder, dataset)
+        for folder, dataset in read_sets(data).items()
+        if any(restaurant.latitude is not None for restaurant in dataset.restaurants)
+    ]
+    return sorted(located, key=lambda each: -len(each[1].events))
 
 
 def private_copy(home: Path) -> Path:

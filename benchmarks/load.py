@@ -13,22 +13,26 @@ from benchmarks.server import Server
 from megusta_recommender.registry.home import Home
 
 CONNECTIONS = 8
-MOST_USERS = 50_000
+MOST_USERS = 200_000  # so many that few of their lists come from what a worker has kept
 ROUNDS, ROUND_SECONDS = 5, 2
 
 _SCRIPT = """
-local requests = {}
+local requests, sent, each_once = {}, 0
 function init(arguments)
+  each_once = arguments[2]
   for line in io.lines(arguments[1]) do
     local method, path, body = line:match("(%S+) (%S+) (.*)")
     requests[#requests + 1] = wrk.format(method, path, {["Content-Type"] = "application/json"}, body)
   end
 end
-function request() return requests[math.random(#requests)] end
+function request()
+  sent = sent + 1
+  return requests[each_once and (sent - 1) % #requests + 1 or math.random(#requests)]
+end
 function done(summary, latency)
   local errors = summary.errors
   local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
-  print(failed, summary.requests / summary.duration * 1e6, latency:percentile(50), latency:percentile(99))
+  print(failed, summary.requests, summary.duration, latency:percentile(50), latency:percentile(99))
 end
 """
 
@@ -38,6 +42,10 @@ class Load:
     rate: float  # requests a second
     median: float  # milliseconds
     slowest: float  # likewise, the 99th percentile
+
+
+class EachOnce(list[str]):
+    """Requests that are sent in order and then dropped, so that nothing kept by a server can answer one."""
 
 
 def posts(path: str, bodies: Iterable[dict[str, Any]]) -> list[str]:
@@ -57,22 +65,27 @@ def lists_on(home: Path) -> list[str]:
 def load(
     server: Server, requests: Sequence[str], seconds: int, connections: int = CONNECTIONS, pause: int = 0
 ) -> Load:
-    """Sends `requests`, each "METHOD PATH BODY", at random. Any that fails is an error.
+    """Sends `requests`, each "METHOD PATH BODY", at random unless they are `EachOnce`.
 
-    A connection waits `pause` milliseconds after each reply.
+    Any that fails is an error. A connection waits `pause` milliseconds after each reply.
     """
     with tempfile.TemporaryDirectory() as folder:
         script, lines = Path(folder, "random.lua"), Path(folder, "requests")
         script.write_text(_SCRIPT + (f"function delay() return {pause} end" if pause else ""))
         lines.write_text("\n".join(requests))
         flags = [f"--connections={connections}", "--threads=1", f"--duration={seconds}s", "--timeout=30s"]
+        arguments = [str(lines), "each once"] if isinstance(requests, EachOnce) else [str(lines)]
         report = subprocess.check_output(
-            ["wrk", *flags, "--script", script, server.url, "--", lines], text=True
+            ["wrk", *flags, "--script", script, server.url, "--", *arguments], text=True
         )
-    failed, rate, median, slowest = map(float, report.splitlines()[-1].split())
+    failed, answered, microseconds, median, slowest = map(float, report.splitlines()[-1].split())
     if failed:
         raise RuntimeError(f"Requests failed:\n{report}")
-    return Load(rate, median / 1000, slowest / 1000)
+    if isinstance(requests, EachOnce):
+        del requests[: int(answered) + connections + 1]  # with those under way, and the one that wrk checks
+        if not requests:
+            raise RuntimeError("The server was too quick for the number of distinct requests.")
+    return Load(answered / microseconds * 1e6, median / 1000, slowest / 1000)
 
 
 def side_by_side(*contenders: tuple[Server, Sequence[str]]) -> list[float]:

@@ -3,9 +3,10 @@
 import json
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,8 +14,9 @@ import flask
 import numpy as np
 import typer
 
+import megusta
 from benchmarks import homes
-from benchmarks.load import lists_for, lists_on, load, posts, side_by_side
+from benchmarks.load import EachOnce, lists_for, lists_on, load, posts, side_by_side
 from benchmarks.rivals import python_with
 from benchmarks.server import WORKERS, Server, running, serving
 from benchmarks.table import Row
@@ -23,48 +25,110 @@ from megusta_recommender.registry.home import Home
 from megusta_service.server import run_workers
 
 SECONDS = 8
-BODIES = 2000  # of each kind
+BODIES, DISTINCT = 2000, 100_000  # of a kind that may be repeated, and of one that may not
 WRITERS, WRITERS_PAUSE = 20, 90  # with ten milliseconds for a reply, 200 writes a second
-LISTS = "/v1/recommendations"
+LISTS, A_SECOND, CORNAC = "/v1/recommendations", "lists/s", "Cornac's server"
+
+Contender = tuple[Server, list[str]]
 
 
 def run(data: Path) -> list[Row]:
-    """Measures on the sets that have positions and cuisines to filter by, and `recommend` on all."""
-    located = dict(homes.located_sets(data))
-    rows = [row for each in located.items() for row in measure(*each)]
-    return rows + [everyone(folder) for folder in homes.data_sets(data)]
-
-
-def measure(folder: Path, dataset: Dataset) -> Iterator[Row]:
-    name, requests, home = folder.parent.name, requests_on(dataset), homes.private_copy(homes.trained(folder))
-    a_second, plain = "requests/s", requests["for a user"]
-    with serving(home) as server:
-        with running(["benchmarks.routes"]) as empty:
-            ours, theirs = side_by_side((server, requests["scores"]), (empty, requests["scores"]))
-        yield Row(
-            f"`/v1/scores` of 20 on {name}", ours, "an empty Flask route", theirs, a_second, at_least=0.5
-        )
+    """Measures on the set with the most users, and on each that has positions. The largest gets the most."""
+    sets, located = homes.read_sets(data), homes.located_sets(data)
+    most_users = max(sets, key=lambda folder: len(sets[folder].user_ids))
+    rows = (
+        list(first_lists(most_users, sets[most_users])) if len(sets[most_users].user_ids) > DISTINCT else []
+    )
+    for number, (folder, dataset) in enumerate(located):
         with cornac_server(dataset) as cornac:
-            kinds = {"for a user": 2, "with a `history` of ten": 1, "with `near` and `categories`": 1}
-            theirs, *rates = side_by_side(cornac, *((server, requests[kind]) for kind in kinds))
-            for (kind, goal), ours in zip(kinds.items(), rates, strict=True):
-                yield Row(f"`{LISTS}` on {name}, {kind}", ours, "Cornac's server", theirs, a_second, goal)
-            before = load(*cornac, SECONDS // 2).rate
-            with ThreadPoolExecutor(1) as pool:
-                writes = pool.submit(load, server, requests["reviews"], SECONDS, WRITERS, WRITERS_PAUSE)
-                ours = load(server, plain, SECONDS).rate
-            theirs = (before + load(*cornac, SECONDS // 2).rate) / 2
-        during = f"`{LISTS}` on {name}, during {writes.result().rate:.0f} feedback writes a second"
-        yield Row(during, ours, "Cornac's server", theirs, a_second, at_least=1)
-        idle = load(server, requests["among"], SECONDS, connections=1)
+            rows.append(with_everything(folder, dataset, cornac))
+            rows += () if number else other_requests(folder, dataset, cornac)
+    return [*rows, *(during_training(*each) for each in located[:1]), everyone(most_users)]
+
+
+def first_lists(folder: Path, dataset: Dataset) -> Iterator[Row]:
+    """Asks for each user once, so that no list comes from what a worker has kept."""
+    name, users = folder.parent.name, np.random.default_rng(0).permutation(dataset.user_ids).tolist()
+    with cornac_server(dataset) as cornac:
+        with serving(_fresh_home(folder)) as server:
+            theirs, ours = side_by_side(cornac, (server, EachOnce(lists_for(users))))
+        yield Row(work := f"{name}, each user once", ours, CORNAC, theirs, A_SECOND, at_least=1.5)
+        with serving(_fresh_home(folder)) as server:
+            yield during_writes(work, (server, EachOnce(lists_for(users))), cornac, dataset)
+
+
+def with_everything(folder: Path, dataset: Dataset, cornac: Contender) -> Row:
+    """Every request has a position of its own, so that no list comes from what a worker has kept."""
+    rng, at, home = np.random.default_rng(0), datetime.now(UTC).isoformat(), _fresh_home(folder)
+    located = [restaurant for restaurant in dataset.restaurants if restaurant.latitude is not None]
+    described = [restaurant for restaurant in located if restaurant.categories] or located
+
+    def body(user_id: str) -> dict[str, object]:
+        here = described[rng.integers(len(described))]
+        latitude, longitude = rng.normal(np.array([here.latitude, here.longitude]), 0.002).tolist()
+        position = {"latitude": latitude, "longitude": longitude}
+        wanted = (
+            {"categories": here.categories[:1]} if here.categories else {"near": position | {"radius_km": 3}}
+        )
+        return {"user_id": user_id, "position": position, "at": at, **wanted}
+
+    with closing(megusta.load(home)) as recommender:
+        ids = [item.restaurant_id for item in recommender.recommend(limit=110, preview=True).items]
+        recommender.put_rule("pin", action="pin", restaurant_ids=ids[-1:], position=2)
+        recommender.put_rule("boost", action="boost", restaurant_ids=ids[-20:-10], factor=2)
+        recommender.put_rule("block", action="block", restaurant_ids=ids[:5])
+    requests = EachOnce(posts(LISTS, map(body, rng.choice(dataset.user_ids, DISTINCT).tolist())))
+    with serving(home) as server:
+        theirs, ours = side_by_side(cornac, (server, requests))
+    work = f"{folder.parent.name}, with `position`, `at`, a filter and three rules"
+    return Row(work, ours, CORNAC, theirs, A_SECOND, at_least=1)
+
+
+def other_requests(folder: Path, dataset: Dataset, cornac: Contender) -> Iterator[Row]:
+    name, returning = folder.parent.name, lists_for(dataset.user_ids)
+    histories = (
+        {"history": [{"restaurant_id": each, "rating": 5} for each in ids]}
+        for ids in _restaurants(dataset, DISTINCT, 10)
+    )
+    scores = posts("/v1/scores", _for_users(dataset, "restaurant_ids", _restaurants(dataset, BODIES, 20)))
+    with serving(_fresh_home(folder)) as server:
+        theirs, again, new = side_by_side(
+            cornac, (server, returning), (server, EachOnce(posts(LISTS, histories)))
+        )
+        yield Row(f"{name}, a `history` of ten", new, CORNAC, theirs, A_SECOND, at_least=1)
+        work = f"{name}, returning users (kept)"
+        yield Row(work, again, CORNAC, theirs, A_SECOND, at_least=2)
+        with running(["benchmarks.routes"]) as empty:
+            ours, theirs = side_by_side((server, scores), (empty, scores))
+        yield Row(f"20 scores on {name}", ours, "an empty Flask route", theirs, "requests/s", at_least=0.5)
+        yield during_writes(work, (server, returning), cornac, dataset)
+
+
+def during_writes(work: str, ours: Contender, cornac: Contender, dataset: Dataset) -> Row:
+    events = _for_users(dataset, "restaurant_id", [ids[0] for ids in _restaurants(dataset, 10 * BODIES, 1)])
+    reviews = posts("/v1/feedback", ({"events": [event | {"rating": 5}]} for event in events))
+    load(*ours, 1)
+    before = load(*cornac, SECONDS // 2).rate
+    with ThreadPoolExecutor(1) as pool:
+        writes = pool.submit(load, ours[0], reviews, SECONDS, WRITERS, WRITERS_PAUSE)
+        rate = load(*ours, SECONDS).rate
+    theirs = (before + load(*cornac, SECONDS // 2).rate) / 2
+    during = f"{work}, during {writes.result().rate:.0f} writes a second"
+    return Row(during, rate, CORNAC, theirs, A_SECOND, at_least=1)
+
+
+def during_training(folder: Path, dataset: Dataset) -> Row:
+    among = posts(LISTS, _for_users(dataset, "among", _restaurants(dataset, BODIES, 1000)))
+    with serving(home := _fresh_home(folder)) as server:
+        idle = load(server, among, SECONDS, connections=1)
         with training(folder, home):
-            busy = load(server, requests["among"], 8 * SECONDS, connections=1)
-    among = f"1,000 `among` ids on {name} in a training's first minute, 99th percentile"
-    yield Row(among, busy.slowest, "the median when idle", idle.median, "ms", at_most=10)
+            busy = load(server, among, 4 * SECONDS, connections=1)
+    work = f"1,000 `among` ids on {folder.parent.name} during a training, 99th percentile"
+    return Row(work, busy.slowest, "the median when idle", idle.median, "ms", at_most=10)
 
 
 def everyone(folder: Path) -> Row:
-    home = homes.private_copy(homes.trained(folder))
+    home = _fresh_home(folder)
     users = len(Home(home).current().user_ids)
     seconds = homes.command("recommend", "--home", home, "--out", home / "lists.csv").seconds
     with serving(home) as server:
@@ -73,40 +137,23 @@ def everyone(folder: Path) -> Row:
     return Row(work, users / seconds, "HTTP", over_http, "lists/s", at_least=3)
 
 
-def requests_on(dataset: Dataset) -> dict[str, list[str]]:
-    rng, restaurants = np.random.default_rng(0), dataset.restaurants
-    ids, users = (
-        [restaurant.restaurant_id for restaurant in restaurants],
-        rng.choice(dataset.user_ids, BODIES).tolist(),
-    )
-    described = [
-        restaurant for restaurant in restaurants if restaurant.latitude is not None and restaurant.categories
-    ]
+def _fresh_home(folder: Path) -> Path:
+    return homes.private_copy(homes.trained(folder))
 
-    def some(count: int) -> list[str]:
-        return [ids[row] for row in rng.permutation(len(ids))[:count]]
 
-    def filters() -> dict[str, object]:
-        restaurant = described[rng.integers(len(described))]
-        near = {"latitude": restaurant.latitude, "longitude": restaurant.longitude, "radius_km": 3}
-        return {"near": near, "categories": restaurant.categories[:1]}
+def _restaurants(dataset: Dataset, sets: int, size: int) -> list[list[str]]:
+    """Returns random sets of ids."""
+    rng, ids = np.random.default_rng(size), np.array([each.restaurant_id for each in dataset.restaurants])
+    return [ids[rng.choice(len(ids), min(size, len(ids)), replace=False)].tolist() for _ in range(sets)]
 
-    def review(user: str) -> dict[str, object]:
-        return {"user_id": user, "restaurant_id": some(1)[0], "rating": 5}
 
-    histories = ([{"restaurant_id": each, "rating": 5} for each in some(10)] for _ in users)
-    return {
-        "for a user": lists_for(dataset.user_ids),
-        "with a `history` of ten": posts(LISTS, ({"history": history} for history in histories)),
-        "with `near` and `categories`": posts(LISTS, ({"user_id": user, **filters()} for user in users)),
-        "reviews": posts("/v1/feedback", ({"events": [review(user)]} for user in users * 10)),
-        "scores": posts("/v1/scores", ({"user_id": user, "restaurant_ids": some(20)} for user in users)),
-        "among": posts(LISTS, ({"user_id": user, "among": some(1000)} for user in users[:200])),
-    }
+def _for_users(dataset: Dataset, field: str, values: Sequence[object]) -> list[dict[str, object]]:
+    users = np.random.default_rng(0).choice(dataset.user_ids, len(values)).tolist()
+    return [{"user_id": user_id, field: value} for user_id, value in zip(users, values, strict=True)]
 
 
 @contextmanager
-def cornac_server(dataset: Dataset) -> Iterator[tuple[Server, list[str]]]:
+def cornac_server(dataset: Dataset) -> Iterator[Contender]:
     """Starts Cornac's server, and yields it with its requests."""
     pairs = zip(dataset.reviews.user, dataset.reviews.restaurant, strict=True)
     reviews = [

@@ -24,7 +24,7 @@ def run(data: Path) -> list[Row]:
             Row(f"`train` on {size}", large.seconds, tenth, small.seconds, "s", at_most=12),
             Row("its peak memory", large.megabytes, tenth, small.megabytes, "MB"),
             Row("its peak memory", large.megabytes, "the limit", MOST_MEGABYTES, "MB", at_most=1),
-            *served(home, next(homes.located_sets(data), (homes.data_sets(data)[0],))[0]),
+            *served(home, max(sets := homes.read_sets(data), key=lambda folder: len(sets[folder].user_ids))),
         ]
 
 

@@ -22,7 +22,7 @@ THESIS_WIDTH = 64
 def run(data: Path, seconds: int = 10) -> list[Row]:
     return [
         row
-        for folder, dataset in homes.located_sets(data)
+        for folder, dataset in homes.located_sets(data)[:1]
         for row in measure(folder.parent.name, homes.trained(folder), dataset.user_ids, seconds)
     ]
 
@@ -38,7 +38,7 @@ def measure(name: str, home: Path, user_ids: list[str], seconds: int) -> list[Ro
         theirs = load(server, asked, seconds).rate
     return [
         Row(
-            f"`/v1/recommendations` on {name}",
+            f"lists on {name}, returning users (kept)",
             ours,
             "Keras `predict` inside Flask",
             theirs,

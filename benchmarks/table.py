@@ -1,6 +1,9 @@
 """Defines one measurement beside its baseline, and the table that they make."""
 
 import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -10,6 +13,7 @@ if TYPE_CHECKING:
 
 HEADER = "| benchmark | work | unit | megusta | baseline, in the same run | its figure | ratio | goal |"
 RULE = "|---|---|---|--:|---|--:|--:|---|"
+FEWEST_IN_OWN_TABLE = 3
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,17 @@ class Row:
         baseline = f"{rival} (the lead's 95% interval: {low:+.3f} to {high:+.3f})"
         return cls(work, ours.value or math.nan, baseline, theirs.value or math.nan, unit)
 
+    @property
+    def ratio(self) -> str:
+        return f"{self.ours / self.theirs:.3g}"
+
     def line(self, benchmark: str) -> str:
         ratio, goal = self.ours / self.theirs, ""
         if self.at_least is not None:
             goal = f"≥ {self.at_least:g}: {'met' if ratio >= self.at_least else '**missed**'}"
         if self.at_most is not None:
             goal = f"≤ {self.at_most:g}: {'met' if ratio <= self.at_most else '**missed**'}"
-        cells = self.work, self.unit, figure(self.ours), self.baseline, figure(self.theirs), f"{ratio:.3g}"
+        cells = self.work, self.unit, figure(self.ours), self.baseline, figure(self.theirs), self.ratio
         return f"| {' | '.join([benchmark, *cells, goal])} |"
 
 
@@ -47,11 +55,31 @@ def markdown(rows: list[Row], benchmark: str = "") -> str:
     return "\n".join([HEADER, RULE, *(row.line(benchmark) for row in rows)])
 
 
-def write_into(page: Path, benchmark: str, rows: list[Row], order: list[str]) -> None:
-    """Replaces one benchmark's rows in the page's table, which holds those of `order`."""
-    before, _, rest = page.read_text().partition(f"{HEADER}\n{RULE}\n")
-    table, _, after = f"\n{rest}".partition("\n\n")
-    lines = [line for line in table.splitlines() if line and line.split()[1] != benchmark]
-    lines += [row.line(benchmark) for row in rows]
-    lines.sort(key=lambda line: order.index(line.split()[1]))
-    page.write_text("\n".join([before + HEADER, RULE, *lines, "", after]))
+def write_into(page: Path, benchmark: str, rows: list[Row]) -> None:
+    """Replaces the tables that follow the benchmark's comment in the page. The goals are left out."""
+    before, comment, rest = page.read_text().partition(f"<!--{benchmark}-->\n")
+    if not comment:
+        raise ValueError(f"{page} has no place for the figures of {benchmark}.")
+    after = re.sub(r"\A(\|.*\n|\n)*", "", rest)
+    page.write_text("".join([before, comment, "\n", *_tables(rows), after]))
+
+
+def _tables(rows: list[Row]) -> Iterator[str]:
+    """Gives the rows that share a baseline and a unit a table of their own, if they are many."""
+    shared = Counter((row.baseline, row.unit) for row in rows)
+    for (baseline, unit), count in shared.items():
+        if count >= FEWEST_IN_OWN_TABLE:
+            own = (row for row in rows if (row.baseline, row.unit) == (baseline, unit))
+            lines = [(row.work, figure(row.ours), figure(row.theirs), row.ratio) for row in own]
+            yield _table((unit, "megusta", baseline, "ratio"), lines)
+    if others := [row for row in rows if shared[row.baseline, row.unit] < FEWEST_IN_OWN_TABLE]:
+        lines = [
+            (row.work, f"{figure(row.ours)} {row.unit}", f"{row.baseline}: {figure(row.theirs)}", row.ratio)
+            for row in others
+        ]
+        yield _table(("work", "megusta", "beside", "ratio"), lines)
+
+
+def _table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    first, *others = (f"| {' | '.join(cells)} |\n" for cells in (header, *lines))
+    return "".join([first, "|---|--:|--:|--:|\n", *others, "\n"])

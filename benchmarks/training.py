@@ -19,11 +19,11 @@ NEW_SHARE = 0.01
 
 
 def run(data: Path) -> list[Row]:
-    largest = max(homes.data_sets(data), key=lambda folder: len(read_data(folder)[0].reviews))
+    largest = homes.largest_set(data)
     ours = homes.first_training(largest)[1].seconds
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
         theirs = fresh.submit(thesis_seconds, largest).result()
-    baseline = f"the thesis network under Keras `fit`, {EPOCHS} epochs, reckoned from {TIMED_STEPS} steps"
+    baseline = "a plain Keras network"
     rows = [Row(f"`train` on {largest.parent.name}", ours, baseline, theirs, "s", at_most=0.5)]
     if folder := homes.most_photographed(data):
         none, some = retraining(folder, 0), retraining(folder, NEW_SHARE)
