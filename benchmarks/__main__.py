@@ -1,6 +1,6 @@
-"""Runs the benchmarks on a folder of data sets and prints one table. This is `make bench`.
+"""Runs the benchmarks of speed and size, writes them into the docs, and prints them with their goals.
 
-The rows on speed and size are also written into the docs.
+This is `make bench`. The trials of quality fit many peers and take hours, so each runs only when it is named.
 """
 
 import importlib
@@ -57,12 +57,13 @@ def main(
     log.setLevel(logging.INFO)
     log.propagate = False
     lines = [HEADER, RULE]
-    for name in only or NAMES:
+    for name in only or SPEED:
+        log.info("Running %s.", name)
         rows = importlib.import_module(f"benchmarks.{name}").run(data.absolute())
         log.info("%s", markdown(rows, name))
         lines += [row.line(name) for row in rows]
         if name in SPEED and rows:
-            write_into(PAGE, name, rows, SPEED)
+            write_into(PAGE, name, rows)
     print(*lines, sep="\n")
 
 
