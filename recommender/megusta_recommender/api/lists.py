@@ -9,6 +9,7 @@ import numpy as np
 from megusta_recommender.api.base import RecommenderBase
 from megusta_recommender.api.cursors import Paging
 from megusta_recommender.api.items import build_items, page_items, with_field
+from megusta_recommender.api.kept_rankings import pages_through_cache
 from megusta_recommender.api.photo_search import nearest_restaurants
 from megusta_recommender.api.plans import plan_page
 from megusta_recommender.api.queries import build_query
@@ -23,7 +24,7 @@ from megusta_recommender.live.receiving import photo_vector
 from megusta_recommender.live.sessions import Session
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.users import newcomer_profile
-from megusta_recommender.ranking.feed import Page, Plan, rank_group_page, rank_pages
+from megusta_recommender.ranking.feed import Page, Plan, rank_group_page
 from megusta_recommender.ranking.placement import EXPLORED
 from megusta_recommender.ranking.preferences import with_likes
 from megusta_recommender.schemas import replies
@@ -65,7 +66,7 @@ class ListMethods(RecommenderBase):
         call, plan = self._plan(self._snapshot(request.version), request)
         query = build_query(call.snapshot, call.profiles, [request])
         if len(query) == 1:
-            (page,) = rank_pages(call.snapshot, query, [plan])
+            (page,) = pages_through_cache(call.snapshot, query, [plan], call.profiles)
         else:
             page = rank_group_page(call.snapshot, query, plan)
         return self._reply(call, page, page_items(call.snapshot, page, call.profiles, request, query))
@@ -189,8 +190,9 @@ def _rank_by_arm(planned: Sequence[tuple[Call, Plan]]) -> list[Answer]:
 def _rank_batch(planned: Sequence[tuple[Call, Plan]]) -> list[Answer]:
     calls, plans = zip(*planned, strict=True)
     snapshot, answers = calls[0].snapshot, []
-    query = build_query(snapshot, [call.profiles[0] for call in calls], [plan.request for plan in plans])
-    for person, page in enumerate(rank_pages(snapshot, query, plans)):
+    profiles = [call.profiles[0] for call in calls]
+    query = build_query(snapshot, profiles, [plan.request for plan in plans])
+    for person, page in enumerate(pages_through_cache(snapshot, query, plans, profiles)):
         call, request = calls[person], plans[person].request
         own = query.take(np.array([person])) if request.explain else None
         answers.append((call, page, page_items(snapshot, page, call.profiles, request, own)))

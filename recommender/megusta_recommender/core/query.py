@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Arrays, Floats, Rows, starts_of, take_runs
 from megusta_recommender.core.event_log import NO_EVENTS, EventLog
 from megusta_recommender.core.kernels import Codes, Vector
-from megusta_recommender.core.recent_events import KIND, RecentEvents, after_changes_of_mind, interests_beside
+from megusta_recommender.core.recent_events import (
+    KIND,
+    RecentEvents,
+    after_changes_of_mind,
+    entries_of,
+    interests_beside,
+)
 from megusta_recommender.data.dataset import CLICK, DISMISS, RatingScale, Reviews, today
 from megusta_recommender.data.preferences import Preferences
 
@@ -102,7 +108,7 @@ class Query:
     """All that is known of B people's requests, apart from the candidates.
 
     An array has a row for each person. Whatever else a request may say is one more field, and then reaches
-    every stage.
+    every stage. It also belongs in `contents`, unless the request has it as it is.
     """
 
     histories: Histories
@@ -160,6 +166,20 @@ class Query:
         """Returns the restaurants that any of these people has dismissed."""
         events = self.events
         return np.zeros(0, int) if events is None else events.restaurant[events.table[:, KIND] == DISMISS]
+
+    def contents(self, person: int, with_clock: bool) -> list[object]:
+        """Returns plain values that are equal for two people only if the model is asked the same of them.
+
+        The position and the photo are left out, as a request has those as they are.
+        """
+        own, events, rises = self.histories, self.events, self.rises
+        span = slice(own.offsets.item(person), own.offsets.item(person + 1))
+        arrays: list[NDArray[Any]] = [own.restaurant[span], own.centred_rating[span], own.day[span]]
+        if events is not None and (len((entries := entries_of(events, person))[0]) or with_clock):
+            arrays += [*entries, events.clock[person] if with_clock else events.clock[:0]]
+        if rises is not None:
+            arrays += [*rises[:-1], rises.fading[person : person + 1]]
+        return [self.users.item(person), *map(np.ndarray.tobytes, arrays)]
 
     def __len__(self) -> int:
         return len(self.users)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from megusta_common.errors import StoreUnavailable
+from megusta_recommender.live.recent_values import RecentValues
 from megusta_recommender.live.request_log import RequestLog
 from megusta_recommender.live.snapshot import Snapshot
 from megusta_recommender.live.sync import LiveStore
@@ -31,25 +32,23 @@ class Sessions:
 
     def __init__(self, store: LiveStore, request_log: RequestLog) -> None:
         self._store, self._request_log = store, request_log
-        self._recent: dict[str, Session] = {}
-        self._older: dict[str, Session] = {}
+        self._sessions = RecentValues[Session](MOST_SESSIONS)
         self._erasures: object = None
 
     def forget_erased(self, current: Snapshot) -> None:
         """Forgets every session if there has been a deletion, which may be an erasure or a merge."""
         if current.tombstones is not self._erasures:
-            self._recent, self._older, self._erasures = {}, {}, current.tombstones
+            self._sessions, self._erasures = RecentValues(MOST_SESSIONS), current.tombstones
 
     def at(self, key: str, moment: float, is_preview: bool) -> Session:
         """Returns a user's session at this moment. A preview neither begins nor prolongs one."""
-        recent = self._recent
-        session = recent.get(key) or self._older.get(key)
+        sessions = self._sessions  # one that is replaced meanwhile takes this session with it
+        session = sessions.get(key)
         if not session or not _continues(session.began, session.latest, moment):
             session = self._read(key, moment)
         if not is_preview:
-            session.latest, recent[key] = max(session.latest, moment), session
-            if len(recent) > MOST_SESSIONS and recent is self._recent:
-                self._recent, self._older = {}, recent
+            session.latest = max(session.latest, moment)
+            sessions.put(key, session)
         return session
 
     def _read(self, key: str, moment: float) -> Session:

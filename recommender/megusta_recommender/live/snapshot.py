@@ -22,6 +22,7 @@ from megusta_recommender.data.local_time import timezone_of
 from megusta_recommender.live.id_hashes import IdHashes
 from megusta_recommender.live.photos import LivePhotos
 from megusta_recommender.live.profile_cache import ProfileCache
+from megusta_recommender.live.recent_values import RecentValues
 from megusta_recommender.live.recent_visitors import RecentVisitors
 from megusta_recommender.live.uploads import Upload
 from megusta_recommender.ranking.model import Model, Ranked
@@ -36,6 +37,7 @@ from megusta_recommender.schemas.requests import ListRequest, Point, opening_mom
 from megusta_recommender.store.controls import Controls
 from megusta_recommender.store.records import CatalogueChanges, Tombstone
 
+KEPT_CANDIDATES = 1_000_000  # of 12 bytes each, and as many older ones
 MOST_WITHOUT_TIMEZONE = 0.1  # of the restaurants with hours that a request asks about
 
 
@@ -131,6 +133,11 @@ class Snapshot:
             missed.setdefault(tombstone.user_key, set()).add(tombstone.restaurant_id)
         snapshot = self.with_changes(CatalogueChanges(self.change, tombstones, [], []), [], self.controls)
         return replace(snapshot, stale=True, missed_deletions=missed)
+
+    @cached_property
+    def kept_rankings(self) -> RecentValues[tuple[ActiveRules, Ranked]]:
+        """The candidates that were ranked lately against this catalogue. See api/kept_rankings.py."""
+        return RecentValues(KEPT_CANDIDATES)
 
     @cached_property
     def stamp(self) -> Stamp:

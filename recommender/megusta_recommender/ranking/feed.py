@@ -3,7 +3,7 @@
 Only stated likes change an item's `relevance`. The others change where it stands.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +16,15 @@ from megusta_recommender.ranking.diversity import OPENING, by_marginal_relevance
 from megusta_recommender.ranking.exploration import Slots
 from megusta_recommender.ranking.lists import Retrieval, ServedModel, candidates_of_each, rank_group
 from megusta_recommender.ranking.model import Model, Ranked
-from megusta_recommender.ranking.placement import cut_page
+from megusta_recommender.ranking.placement import as_padding, cut_page
 from megusta_recommender.ranking.preferences import LikedFactors, with_likes
 from megusta_recommender.ranking.rules import NO_RULES, ActiveRules
+from megusta_recommender.retrieval.base import RetrievalBatch
 from megusta_recommender.retrieval.retriever import merge_candidates
 from megusta_recommender.schemas.requests import MOST_ITEMS, RecommendationsRequest
 
 FAVOURED = 50  # candidates from among the liked categories, and as many from a wide boost
+CANDIDATES_AN_ITEM = 3  # at least, or a page would show what retrieval only just let in
 _NO_BOOSTS = np.zeros(0, np.float32)
 
 
@@ -39,10 +41,12 @@ class Plan(NamedTuple):
     fatigue: Mapping[int, float] = {}  # by row
     slots: Sequence[Slots] = ()
 
-    @property
-    def retrieval(self) -> Retrieval:
-        """One more tells whether there is a next page. Later pages are cut from the longest list."""
-        return Retrieval.of(self.request, MOST_ITEMS if self.depth else min(self.limit + 1, MOST_ITEMS))
+    def retrieval(self, model: Model) -> Retrieval:
+        """The first pages share the usual candidates, and deeper ones are cut from the longest list."""
+        needed = self.depth + self.limit + 1  # one more tells whether there is a next page
+        if needed <= (shared := model.candidates // CANDIDATES_AN_ITEM + 1):
+            return Retrieval.of(self.request, shared)
+        return Retrieval.of(self.request, MOST_ITEMS if self.depth else min(needed, MOST_ITEMS))
 
     @property
     def is_plain(self) -> bool:
@@ -57,70 +61,93 @@ class Page(NamedTuple):
     ranked: Ranked
     has_more: bool
     marks: Sequence[int] = ()  # each item's, as `cut_page` gives them, or none
+    candidates: Ranked | None = None  # all but the explored, for `page_of_ranked`
 
 
 def rank_pages(served: ServedModel, query: Query, plans: Sequence[Plan]) -> list[Page]:
     """Returns a page for each person of the query."""
-    model, first, wanted = served.model, plans[0], plans[0].retrieval
-    are_plain, are_alike, longest = first.is_plain, True, first.limit
+    model, first = served.model, plans[0]
+    wanted, are_plain, are_alike, longest = first.retrieval(model), first.is_plain, True, first.limit
     for plan in plans[1:]:
         if plan is not first:
             are_plain, longest = are_plain and plan.is_plain, max(longest, plan.limit)
-            are_alike = are_alike and plan.allowed is first.allowed and plan.retrieval == wanted
+            are_alike = are_alike and plan.allowed is first.allowed and plan.retrieval(model) == wanted
     if are_alike:
-        candidates, explored = _candidates(model, query, plans, wanted, are_plain)
+        candidates = _candidates(model, query, plans, wanted, are_plain)
     else:
-        each = [
-            _candidates(model, one, [plan], plan.retrieval, are_plain)
-            for (_, one), plan in zip(query.chunks(1), plans, strict=True)
-        ]
-        candidates, explored = padded([own[0] for own, _ in each]), [own[0] for _, own in each]
-    top = longest + 1 if are_plain else None
-    ranked, pages = model.predict(query, candidates, top), []
+        people = zip(query.chunks(1), plans, strict=True)
+        candidates = padded(
+            [
+                _candidates(model, one, [plan], plan.retrieval(model), are_plain)[0]
+                for (_, one), plan in people
+            ]
+        )
+    usual = slice(candidates.shape[1])
+    explored = [
+        _explored(model, query, person, plan) if plan.slots else {} for person, plan in enumerate(plans)
+    ]
+    if any(explored):
+        added = [_not_among(own, rows) for own, rows in zip(explored, candidates, strict=True)]
+        candidates = np.hstack([candidates, padded(added)])
+    ranked, pages = model.predict(query, candidates), []
+    best = ranked.most_relevant(longest + 1) if are_plain else None
     for person, plan in enumerate(plans):
-        if top:
-            has_more = ranked.rows.shape[1] > plan.limit and ranked.rows.item(person, plan.limit) >= 0
-            page = Page(ranked.list_of(person, plan.limit), has_more)
+        if best:
+            has_more = best.rows.shape[1] > plan.limit and best.rows.item(person, plan.limit) >= 0
+            page = Page(best.list_of(person, plan.limit), has_more)
         else:
             page = _arrange(served, ranked.take(person), plan, explored[person])
-        pages.append(_with_varied_opening(served, page, query, plan, person))
+        page = _with_varied_opening(served, page, query, plan, person)
+        pages.append(Page(page.ranked, page.has_more, page.marks, ranked.take((person, usual))))
     return pages
+
+
+def page_of_ranked(served: ServedModel, query: Query, person: int, plan: Plan, candidates: Ranked) -> Page:
+    """Returns one person's page, given the `candidates` of an earlier page that had the same retrieval."""
+    explored = _explored(served.model, query, person, plan) if plan.slots else {}
+    if added := _not_among(explored, candidates.rows):
+        own = query.take(np.array([person]))
+        candidates = candidates.extended(served.model.predict(own, padded([added])).take(0))
+    return _with_varied_opening(served, _arrange(served, candidates, plan, explored), query, plan, person)
 
 
 def rank_group_page(served: ServedModel, query: Query, plan: Plan) -> Page:
     """Returns one page for all the people of the query."""
     extra = np.concatenate([plan.rules.candidates, *_favoured(served.model, query, plan)])
-    ranked = rank_group(served.model, query, plan.retrieval, plan.allowed, extra)
+    ranked = rank_group(served.model, query, plan.retrieval(served.model), plan.allowed, extra)
     return _with_varied_opening(served, _arrange(served, ranked, plan, {}), query, plan, None)
 
 
 def _candidates(
     model: Model, query: Query, plans: Sequence[Plan], wanted: Retrieval, are_plain: bool
-) -> tuple[CodeMatrix, list[dict[int, int]]]:
-    """Retrieves for plans with one filter. It also returns each one's explored rows, with their indices."""
+) -> CodeMatrix:
+    """Retrieves for plans with one filter, and adds what their rules and stated likes may raise."""
     candidates, batch = candidates_of_each(model, query, wanted, plans[0].allowed)
     if are_plain:
-        return candidates, [{}] * len(plans)
-    explored, extras = [], []
+        return candidates
+    extras = [plan.rules.candidates for plan in plans]
     for person, plan in enumerate(plans):
-        drawn: dict[int, int] = {}
-        for slots in plan.slots:
-            unwanted = [
-                *plan.seen,
-                *plan.rules.pinned.tolist(),
-                *drawn,
-                *(row for row in plan.fatigue if row >= 0),
-            ]
-            drawn |= slots.fill(model.catalogue, query, batch, person, plan.liked, unwanted)
-        explored.append(drawn)
-        parts: list[Rows] = [np.array(list(drawn), np.int32)] if drawn else []
         if plan.liked is not None or plan.rules.many_boosted is not None:
-            parts += _favoured(model, query.take(np.array([person])), plan)
-        extras.append(np.concatenate([plan.rules.candidates, *parts]) if parts else plan.rules.candidates)
+            favoured = _favoured(model, query.take(np.array([person])), plan)
+            extras[person] = np.concatenate([plan.rules.candidates, *favoured])
     extra = extras[0][None] if len(extras) == 1 else padded(extras)
     if count := extra.shape[1]:
         candidates, _ = merge_candidates(batch, candidates, extra, count, candidates.shape[1] + count)
-    return candidates, explored
+    return candidates
+
+
+def _explored(model: Model, query: Query, person: int, plan: Plan) -> dict[int, int]:
+    """Returns the rows that fill a person's slots, each with its index."""
+    batch = RetrievalBatch.of(query, plan.allowed, plan.request.scope, len(model.catalogue))
+    unwanted = [*plan.seen, *plan.rules.pinned.tolist(), *(row for row in plan.fatigue if row >= 0)]
+    drawn: dict[int, int] = {}
+    for slots in plan.slots:
+        drawn |= slots.fill(model.catalogue, query, batch, person, plan.liked, [*unwanted, *drawn])
+    return drawn
+
+
+def _not_among(rows: Iterable[int], candidates: Rows) -> list[int]:
+    return [row for row in rows if row not in candidates]
 
 
 def _favoured(model: Model, query: Query, plan: Plan) -> list[Rows]:
@@ -129,7 +156,8 @@ def _favoured(model: Model, query: Query, plan: Plan) -> list[Rows]:
     for among in plan.rules.many_boosted, None if plan.liked is None else plan.liked.raised():
         if among is not None:
             allowed = among if plan.allowed is None else among & plan.allowed
-            rows = model.retrieve(query, FAVOURED + plan.depth + plan.limit, allowed, plan.request.scope)
+            count = max(FAVOURED, plan.retrieval(model).limit)
+            rows = model.retrieve(query, count, allowed, plan.request.scope)
             found.append(rows[rows >= 0])
     return found
 
@@ -137,7 +165,7 @@ def _favoured(model: Model, query: Query, plan: Plan) -> list[Rows]:
 def _arrange(served: ServedModel, ranked: Ranked, plan: Plan, explored: dict[int, int]) -> Page:
     """Makes the page out of one list's candidates, which are in any order and padded with -1."""
     if plan.seen:
-        ranked = ranked.take(~np.isin(ranked.rows, plan.seen))
+        ranked = Ranked(as_padding(ranked.rows, np.array(plan.seen, np.int32)), *ranked[1:])
     ranked, boosts = with_likes(ranked, plan.liked), plan.rules.boosts
     merit = ranked.relevance if boosts is None else ranked.relevance * boosts.take(ranked.rows)
     if fatigue := plan.fatigue:
@@ -175,11 +203,12 @@ def _with_varied_opening(
         branches = served.model.catalogue.branches(np.array([chain]))
         elsewhere = all_but(plan.allowed, branches.rows(), branches.size)
         asking = query if person is None else query.take(np.array([person]))
-        others = rank_group(served.model, asking, plan.retrieval, elsewhere, NO_RULES.candidates)
+        others = rank_group(
+            served.model, asking, plan.retrieval(served.model), elsewhere, NO_RULES.candidates
+        )
         if not len(others.rows):
             return page
-        best = with_likes(others.take(slice(1)), plan.liked)
-        ranked = Ranked._make(np.append(own, other) for own, other in zip(ranked, best, strict=True))
+        ranked = ranked.extended(with_likes(others.take(slice(1)), plan.liked))
     other = np.flatnonzero(chains[ranked.rows] != chain)[:1]
     order = np.insert(np.delete(np.arange(len(ranked.rows)), other), OPENING - 1, other)[: plan.limit]
     marks = [*page.marks, *[0] * (len(ranked.rows) - len(page.marks))]

@@ -60,6 +60,14 @@ class Ranked(NamedTuple):
     def take(self, positions: Rows | Mask | slice | int | tuple[int, slice]) -> "Ranked":
         return Ranked(self.rows[positions], self.score[positions], self.relevance[positions])
 
+    def most_relevant(self, count: int) -> "Ranked":
+        """Cuts each of several lists to its best, in order."""
+        return Ranked(*_most_relevant(np.ascontiguousarray(self.rows), self.score, self.relevance, count))
+
+    def extended(self, more: "Ranked") -> "Ranked":
+        """Returns one list followed by another."""
+        return Ranked._make(np.append(own, other) for own, other in zip(self, more, strict=True))
+
     def list_of(self, person: int, limit: int | None = None) -> "Ranked":
         """Returns one of several lists, without its padding."""
         own = self.take((person, slice(limit)))
@@ -164,11 +172,7 @@ class Model:
             return Ranked(*map(np.concatenate, zip(*parts, strict=True)))
         features = self.features.score(query, candidates)
         ranked = (self._rank if query.photo is None else self._rank_given_photo)(query, candidates, features)
-        return (
-            ranked
-            if top_k is None
-            else Ranked(*_most_relevant(np.ascontiguousarray(candidates), *ranked[1:], top_k))
-        )
+        return ranked if top_k is None else ranked.most_relevant(top_k)
 
     def disliked(self, query: Query, candidates: Rows) -> Mask:
         """Returns [B, K]: the candidates that a person dislikes, or in whose chain they like nothing."""

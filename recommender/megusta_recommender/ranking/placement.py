@@ -9,6 +9,16 @@ PROMOTED, EXPLORED = 1, 2  # an item's mark, if it is not 0
 
 
 @Kernel
+def as_padding(rows: Codes, unwanted: Codes) -> Codes:
+    """Returns the candidates with -1 in place of the unwanted ones."""
+    kept = rows.copy()
+    for row in unwanted:
+        for at in range(len(kept)):
+            kept[at] = -1 if kept[at] == row else kept[at]
+    return kept
+
+
+@Kernel
 def cut_page(
     rows: Codes,
     score: Vector,

@@ -15,6 +15,7 @@ MOST_IDS = 10_000
 MOST_ITEMS = 1_000
 LARGEST_GROUP = 50
 FEW = 150  # restaurants, in a light request
+SHALLOW_CURSOR = 300  # characters, which hold about 40 restaurants that were shown
 LARGEST_PHOTO = 30_000_000  # bytes
 DAYS_OF_GRACE = 1  # by which an event may be dated ahead, which covers every time zone
 
@@ -283,7 +284,8 @@ class RecommendationsRequest(ListRequest, frozen=True, kw_only=True):
     @property
     def is_light(self) -> bool:
         """Whether it may join a micro-batch: it is small, for one user and from the current version."""
-        costly = self.user_ids or self.explain or self.diversity or self.version or self.cursor
+        is_deep = len(self.cursor or "") > SHALLOW_CURSOR
+        costly = self.user_ids or self.explain or self.diversity or self.version or is_deep
         return not costly and max(self.limit, len(self.among or ()), len(self.history or ())) <= FEW
 
 
