@@ -101,7 +101,8 @@ events = Table(
     Index("ix_events_change", "change"),
     Index("ix_events_restaurant", "restaurant_id", "user_key"),
     Index("ix_events_user", "user_key", "change"),
-    Index("ix_events_id", "event_id", "user_key", sqlite_where=_HAS_ID, postgresql_where=_HAS_ID),
+    # The migration makes it partial in PostgreSQL too. To say so here would import that dialect for SQLite.
+    Index("ix_events_id", "event_id", "user_key", sqlite_where=_HAS_ID),
     sqlite_with_rowid=False,
 )
 
