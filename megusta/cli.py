@@ -1,5 +1,6 @@
 """Builds the command line from `commands/`, and is the one place where errors become messages."""
 
+import atexit
 import gc
 import importlib
 import logging
@@ -23,6 +24,7 @@ class ConsoleHandler(logging.Handler):
 
 def main() -> None:
     gc.set_threshold(50_000)  # at the usual 700, a quarter of the time of importing Keras goes on collecting
+    atexit.register(gc.freeze)  # or the exit would walk every library's objects, to collect nothing
     import typer  # here, as each serving worker imports this module too
 
     app = typer.Typer(
@@ -42,5 +44,3 @@ def main() -> None:
     except ModuleNotFoundError as error:
         log.error("Error: This needs %s, which is not installed. %s", error.name, FULL_INSTALL)
         sys.exit(1)
-    finally:
-        gc.freeze()  # or the exit would walk every library's objects, for a sixth of a short command's time

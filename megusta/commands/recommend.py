@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import megusta
+from megusta.commands.one_answer import open_for_one_answer
 from megusta.commands.options import DatabaseOption, HomeOption
 from megusta.commands.terminal import echo_printable
 from megusta_common.progress import log, track
@@ -47,14 +48,15 @@ def recommend(
         "include_visited": include_visited,
         "only_visited": only_visited,
     }
-    with closing(megusta.load(home, database=database)) as recommender:
-        if user is not None and not out:
+    if user is not None and not out:
+        with open_for_one_answer(home, database) as recommender:
             reply = recommender.recommend(user_id=user, limit=limit, preview=True, **fields)
-            _warn_if_unknown(user, reply.personalized)
-            _print_list(reply)
-            return
-        from megusta_recommender.api.export import write_csv, write_lists
+        _warn_if_unknown(user, reply.personalized)
+        _print_list(reply)
+        return
+    from megusta_recommender.api.export import write_csv, write_lists
 
+    with closing(megusta.load(home, database=database)) as recommender:
         batches = recommender.batches(limit, None if user is None else [user], **fields)
         if user is not None:
             (batch,) = batches

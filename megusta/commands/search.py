@@ -1,12 +1,11 @@
 """Defines `megusta search`, which finds restaurants by words."""
 
-from contextlib import closing
 from typing import Annotated
 
 import msgspec
 import typer
 
-import megusta
+from megusta.commands.one_answer import open_for_one_answer
 from megusta.commands.options import DatabaseOption, HomeOption
 from megusta.commands.terminal import echo_printable
 from megusta_common.progress import log
@@ -26,7 +25,7 @@ def search(
     database: DatabaseOption = None,
 ) -> None:
     """Find restaurants by their names, categories, descriptions, reviews and photos."""
-    with closing(megusta.load(home, database=database)) as recommender:
+    with open_for_one_answer(home, database) as recommender:
         reply = recommender.search_words(
             q=" ".join(words), user_id=user, limit=limit, city=city, preview=True
         )

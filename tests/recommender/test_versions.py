@@ -141,6 +141,21 @@ def test_pruning_removes_a_vector_that_only_a_killed_training_knew_of(home, pict
     assert opened.photos.digests() == needed
 
 
+def test_one_answer_verifies_what_it_reads_and_a_server_everything(home, picture):
+    weights = home / "versions" / "v1" / "encoder" / "encoder.bin"
+    weights.unlink()  # it is a link
+    weights.write_bytes(b"damaged")
+    with pytest.raises(DamagedVersion, match=r"encoder\.bin"):
+        Recommender.open(home)
+    with closing(Recommender.open(home, verify_encoders_on_use=True)) as recommender:
+        assert recommender.recommend(user_id="u1").personalized
+        with pytest.raises(DamagedVersion, match=r"encoder\.bin"):
+            recommender.search(picture(1))
+    damage(home, "v1")
+    with pytest.raises(DamagedVersion, match=r"rating\.npy"):
+        Recommender.open(home, verify_encoders_on_use=True)
+
+
 def test_the_commands(home, republish):
     def megusta(*arguments):
         command = [Path(sys.executable).with_name("megusta"), *arguments, "--home", home]

@@ -49,9 +49,17 @@ class Recommender(
     """
 
     @classmethod
-    def open(cls, home: Path | str, database: str | None = None) -> Self:
-        """Answers from HOME's current version and live store, and follows both as they change."""
-        recommender = cls(ModelCache(opened := open_home(home, database, or_cached=True)))
+    def open(
+        cls, home: Path | str, database: str | None = None, *, verify_encoders_on_use: bool = False
+    ) -> Self:
+        """Answers from HOME's current version and live store, and follows both as they change.
+
+        The encoders are most of a version's bytes. With `verify_encoders_on_use` it opens sooner, and damage
+        to one is found only by a call that needs it.
+        """
+        opened = open_home(home, database, or_cached=True)
+        opened.verifies_encoders_on_use = verify_encoders_on_use
+        recommender = cls(ModelCache(opened))
         opened.follow(recommender._model_cache)
         return recommender
 

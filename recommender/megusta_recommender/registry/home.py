@@ -21,7 +21,14 @@ from megusta_recommender.registry.photo_files import PhotoFiles, unreferenced_di
 from megusta_recommender.registry.rewriting import users_among, write_without, write_without_passages
 from megusta_recommender.registry.unfinished_backups import UnfinishedBackups
 from megusta_recommender.registry.upgrading import ids_in, sources_of, write_upgraded
-from megusta_recommender.registry.version import FORMAT, REPORT, UNREADABLE, Version
+from megusta_recommender.registry.version import (
+    FORMAT,
+    PHOTO_ENCODER,
+    REPORT,
+    TEXT_ENCODERS,
+    UNREADABLE,
+    Version,
+)
 from megusta_recommender.registry.version_folders import VersionFolders, number_of, seal, verify
 from megusta_recommender.schemas.replies import VersionSummary
 from megusta_recommender.store.binding import Stores
@@ -74,6 +81,7 @@ class Home:
         """Opens nothing yet. `database` is the URL of the live store, if that is in PostgreSQL."""
         self.path = Path(path).absolute()
         self.location = str(self.path)  # as --home takes it
+        self.verifies_encoders_on_use = False  # and not as their version is opened
         self.photos = PhotoFiles(self.path)
         self.vector_cache = self.photos.vectors
         self.stores = Stores(self.path, database, lambda: ids_in(self.readable_versions()))
@@ -147,16 +155,21 @@ class Home:
 
     def version(self, name: str) -> Version:
         """Opens a version, verified and migrated. It stays fit to use even if it is rewritten meanwhile."""
-        if (version := self.open_verified(name)).manifest.format < FORMAT:
+        on_use = (PHOTO_ENCODER, TEXT_ENCODERS) if self.verifies_encoders_on_use else ()
+        if (version := self.open_verified(name, on_use)).manifest.format < FORMAT:
             self.open_store().close()
-            return self.open_verified(name)
+            return self.open_verified(name, on_use)
         return version
 
-    def open_verified(self, name: str) -> Version:
-        """Opens a version and verifies its checksums, but leaves it in whichever format it has."""
+    def open_verified(self, name: str, on_use: tuple[str, ...] = ()) -> Version:
+        """Opens a version and verifies its checksums, but leaves it in whichever format it has.
+
+        The encoders whose folders `on_use` names are verified only as they are opened.
+        """
         with self.folders.read_lock():
             version = Version(self.folder(name))
-            verify(version.folder)
+            verify(version.folder, lambda file: not file.startswith(on_use))
+            version.checks = {part: partial(self._verify_part, version.folder, part) for part in on_use}
             if version.manifest.format == FORMAT:
                 version.open_personal_parts()
         return version
@@ -302,6 +315,10 @@ class Home:
                 pass
         with closing(self.open_store()) as store, self.rewrite_lock():
             self._remove_erased(store)
+
+    def _verify_part(self, folder: Path, part: str) -> None:
+        with self.folders.read_lock():
+            verify(folder, lambda file: file.startswith(part))
 
     def _next_name(self) -> str:
         return f"v{max(map(number_of, self.names()), default=0) + 1}"

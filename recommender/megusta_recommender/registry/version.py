@@ -43,7 +43,7 @@ REPORT = "report.html"
 SOURCES = "sources.json"
 OPENINGS = "openings.json"
 CATALOGUE = "model/features/catalogue"
-PHOTO_INDEX = "photos/index.faiss"
+PHOTO_ENCODER, PHOTO_INDEX = "encoder", "photos/index.faiss"
 TEXT_ENCODERS, TEXT_INDEX = "search/encoders", "search/index"
 UNREADABLE = (OSError, ValueError, TypeError, EOFError)  # what a part of a damaged version raises
 MOST_DECODED = 4096  # restaurants that a process keeps as objects
@@ -78,6 +78,7 @@ class Version:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name
+        self.checks: dict[str, Callable[[], None]] = {}  # by folder, of the encoders not yet verified
         try:
             self._manifest_file = self._hold_open(MANIFEST)
             fcntl.flock(self._manifest_file, fcntl.LOCK_SH)
@@ -116,7 +117,7 @@ class Version:
 
     @cached_property
     def encoder(self) -> Encoder | None:
-        return Encoder(self.folder / "encoder") if (self.folder / "encoder").exists() else None
+        return Encoder(folder) if (folder := self._checked(PHOTO_ENCODER)).exists() else None
 
     @cached_property
     def user_ids(self) -> Ids:
@@ -200,7 +201,7 @@ class Version:
     @cached_property
     def search_encoders(self) -> dict[str, SearchEncoder]:
         """The text encoders, by the name of their vector space."""
-        return {folder.name: SearchEncoder(folder) for folder in self.folder.glob(f"{TEXT_ENCODERS}/*")}
+        return {folder.name: SearchEncoder(folder) for folder in self._checked(TEXT_ENCODERS).glob("*")}
 
     @cached_property
     def _index_file(self) -> int:
@@ -211,6 +212,11 @@ class Version:
     def _sources(self) -> dict[str, Source]:
         file = self.folder / SOURCES
         return msgspec.json.decode(file.read_bytes(), type=dict[str, Source]) if file.exists() else {}
+
+    def _checked(self, part: str) -> Path:
+        if check := self.checks.get(part):
+            check()
+        return self.folder / part
 
     def _hold_open(self, name: str) -> int:
         descriptor = os.open(self.folder / name, os.O_RDONLY)
@@ -272,7 +278,7 @@ def write_photos(
     user_key: UserKeys,
 ) -> None:
     """Writes the encoder, photo table and index. `embedded` and `photo_features` have a row a photo."""
-    encoder.copy_to(folder / "encoder")
+    encoder.copy_to(folder / PHOTO_ENCODER)
     if embedded.digests:
         order = dataset.photos.restaurant.argsort(kind="stable")
         photos, digests = dataset.photos[order], [embedded.digests[row] for row in order]

@@ -7,7 +7,7 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -144,10 +144,11 @@ def seal(folder: Path) -> None:
         flush(path)
 
 
-def verify(folder: Path) -> None:
-    """Raises `DamagedVersion` unless every file matches the checksum that `seal` recorded."""
+def verify(folder: Path, is_wanted: Callable[[str], bool]) -> None:
+    """Raises `DamagedVersion` unless every wanted file matches the checksum that `seal` recorded."""
     try:
-        changed = [name for name, key in read_checksums(folder).items() if checksum(folder / name) != key]
+        wanted = {name: key for name, key in read_checksums(folder).items() if is_wanted(name)}
+        changed = [name for name, key in wanted.items() if checksum(folder / name) != key]
     except (OSError, ValueError) as error:
         raise DamagedVersion(f"Version {folder.name} is damaged: {error}") from error
     if changed:

@@ -78,10 +78,10 @@ class BucketHome(Home):
     def names(self) -> list[str]:
         return sorted(self._mirror.cached().versions, key=number_of)
 
-    def open_verified(self, name: str) -> Version:
+    def open_verified(self, name: str, on_use: tuple[str, ...] = ()) -> Version:
         """Fetches a version again if its copy in the cache is damaged."""
         try:
-            return super().open_verified(name)
+            return super().open_verified(name, on_use)
         except DamagedVersion as error:
             if (
                 type(error) is not DamagedVersion
@@ -91,7 +91,7 @@ class BucketHome(Home):
             log.warning("%s That is the copy in the cache, so it is fetched again.", error)
             listing.unlink(missing_ok=True)
         self._mirror.pull()
-        return super().open_verified(name)
+        return super().open_verified(name, on_use)
 
     def add_version(self, folder: Path) -> None:
         if self._training:
