@@ -27,7 +27,8 @@ from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.schemas.requests import RecommendationsRequest
 
 SMALL, LARGE = 10_000, 1_000_000
-ROUNDS, LISTS = 5, 100  # the two catalogues take turns. No user is asked for twice running.
+ROUNDS, LISTS = 5, 100  # the two catalogues take turns. Users are drawn at random.
+WARMING_ROUNDS = 50  # in which the process maps the pages of the version that its users need
 EDITS = 100
 Fields = dict[str, Any]
 
@@ -125,6 +126,7 @@ def measure(small_home: Path, large_home: Path) -> list[Row]:
             work = f"a list among {LARGE:,} with {fields}{state}"
             return Row(work, 1 / ours, baseline, 1 / theirs, "lists/CPU s", at_least=0.5)
 
+        medians(lambda caller: caller.seconds([]), WARMING_ROUNDS)
         rows = [row([]), *(row([name]) for name in ALONE.split()), row(EVERYTHING)]
         before = _private_megabytes()
         callers[0].first_after_an_edit()

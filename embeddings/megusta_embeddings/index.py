@@ -1,6 +1,9 @@
 """Finds the nearest vectors by cosine, in FAISS, which is imported on first use."""
 
 import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +18,22 @@ from megusta_embeddings.inverted import CHUNK
 # Scanning this many numbers takes a few milliseconds: 9,765 photo vectors, or 312,500 that are 64 wide.
 EXACT_UP_TO = 20_000_000
 LEAST_EXTRA = 100  # rows compared in full beyond those asked for, as a query may be unlike any indexed
+NARROW = 1 / 16  # of the rows. Looking so few up is quicker than going through every list for them.
 
 Hits = tuple[list[NDArray[np.int64]], list[NDArray[np.float32]]]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """OpenMP keeps this setting for each thread, so it is made for a search, and put back for training."""
+    import faiss
+
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(threads)
 
 
 class PhotoIndex:
@@ -28,7 +45,7 @@ class PhotoIndex:
 
     def __init__(self, index: Any) -> None:
         self._index, self._inverted = index, inverted.inverted_file(index)
-        self._gpu = GpuSearch(self._inverted)
+        self._gpu, self._mapping = GpuSearch(self._inverted), threading.Lock()
 
     def __len__(self) -> int:
         return int(self._index.ntotal)
@@ -61,10 +78,7 @@ class PhotoIndex:
 
     def vectors(self, start: int, count: int) -> NDArray[np.float32]:
         """Returns `count` of the indexed vectors, each of length 1."""
-        import faiss
-
-        full = self._index.refine_index if isinstance(self._index, faiss.IndexRefine) else self._index
-        return np.asarray(full.reconstruct_n(start, count))
+        return np.asarray(self._full.reconstruct_n(start, count))
 
     def save(self, path: Path) -> None:
         import faiss
@@ -97,10 +111,7 @@ class PhotoIndex:
             return list(np.empty((len(queries), 0), np.int64)), list(np.empty((len(queries), 0), np.float32))
         bitmap = None if allowed is None else np.packbits(allowed, bitorder="little")
         selector = None if bitmap is None else faiss.IDSelectorBitmap(bitmap)
-        # OpenMP keeps this setting for each thread, so it is made here, and put back for whoever trains.
-        threads = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(1)
-        try:
+        with _one_thread():
             if self._inverted is None:
                 settings = faiss.SearchParameters(sel=selector)
                 cosines, rows = self._index.search(queries, count, params=settings)
@@ -111,15 +122,34 @@ class PhotoIndex:
             projected = inverted.project(self._index, queries)
             candidates, _ = self._probe(projected, wanted, allowed, selector, eligible)
             return self._rerank(queries, candidates, count)
-        finally:
-            faiss.omp_set_num_threads(threads)
+
+    def is_narrow(self, count: int, eligible: int) -> bool:
+        """Returns whether `search_among` finds among so few rows what `search` does, and sooner."""
+        if self._inverted is not self._index or not 0 < eligible < NARROW * len(self):
+            return False
+        return bool(self._probe_count(count, eligible) == self._inverted.nlist)
+
+    def search_among(self, vectors: NDArray[Any], count: int, rows: NDArray[np.int64]) -> Hits:
+        """Compares `vectors` with each of these rows of an index that `is_narrow` for them."""
+        with self._mapping:
+            if self._inverted.direct_map.no():
+                self._inverted.make_direct_map()
+        with _one_thread():
+            return self._rerank(inverted.normalise(vectors), [rows] * len(vectors), count)
+
+    @property
+    def _full(self) -> Any:
+        """The index that holds the vectors at their full width."""
+        import faiss
+
+        return self._index.refine_index if isinstance(self._index, faiss.IndexRefine) else self._index
 
     def _rerank(self, queries: NDArray[np.float32], candidates: list[NDArray[np.int64]], count: int) -> Hits:
         """Returns the best of each query's candidates, by their full vectors."""
         hits: Hits = [], []
         for query, rows in zip(queries, candidates, strict=True):
             chunks = np.array_split(rows, len(rows) // CHUNK + 1)
-            vectors = map(self._index.refine_index.reconstruct_batch, chunks)
+            vectors = map(self._full.reconstruct_batch, chunks)
             cosines = np.concatenate([np.einsum("rw,w", chunk, query) for chunk in vectors])
             best = np.argsort(-cosines, kind="stable")[:count]
             hits[0].append(rows[best])

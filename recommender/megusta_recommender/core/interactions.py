@@ -4,9 +4,10 @@ What several of them derive from those reviews is computed here, once.
 """
 
 from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +63,12 @@ class Interactions:
             self._derived[key] = fit(self, *settings)
         derived: Derived = self._derived[key]
         return derived
+
+    def with_embeddings(self, learn: Callable[["Interactions"], Embeddings]) -> Self:
+        """Returns these interactions with a way to learn embeddings, and all that is computed so far."""
+        interactions = copy(self)
+        vars(interactions)["learn_embeddings"] = learn
+        return interactions
 
     @cached_property
     def embeddings(self) -> Embeddings:

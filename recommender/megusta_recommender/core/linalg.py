@@ -65,10 +65,25 @@ def dot_products(vectors: Matrix, table: Matrix, rows: Codes) -> Matrix:
 
 
 @helper
-def region_run_end(region: Codes, candidates: Codes, start: int) -> int:
-    """Returns where the candidates from `start` on stop being of one region."""
+def visited_regions(region: Codes, visited: Codes, candidates: Codes) -> Codes:
+    """Returns each candidate's region, or -1 if no visit was to it. Those are all scored alike."""
+    found, last = np.full(len(candidates), -1, np.int32), -1
+    theirs = np.empty(len(candidates), np.int32)
+    for slot, row in enumerate(candidates):
+        theirs[slot] = region[row]
+    for row in visited:
+        if region[row] != last:
+            last = region[row]
+            for slot in range(len(theirs)):
+                found[slot] = last if theirs[slot] == last else found[slot]
+    return found
+
+
+@helper
+def run_end(labels: Codes, start: int) -> int:
+    """Returns where the labels from `start` on stop being the same."""
     end = start + 1
-    while end < len(candidates) and region[candidates[end]] == region[candidates[start]]:
+    while end < len(labels) and labels[end] == labels[start]:
         end += 1
     return end
 

@@ -7,13 +7,19 @@ import numpy as np
 
 from megusta_recommender.core.catalogue import EARTH_RADIUS_KM
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import CodeMatrix, Kernel, Matrix, Positions, helper
+from megusta_recommender.core.kernels import CodeMatrix, Codes, Kernel, Matrix, Positions, Vector, helper
 
 SCALE_KM, POWER = 1.0, 2.0  # of the curve that stands in where the data has no trips
 ORDINARY_KM = 5.0  # how far a restaurant without a position is taken to be
 SERIES_UP_TO_KM = 150.0  # within which four terms give the arcsine to the last digit, and sooner
 LONGEST_TRIP = 3 / 24  # days. A person is taken to be still where they were so long ago.
 FEWEST_TRIPS, MOST_TRIPS, ALTERNATIVES = 200, 2000, 1000
+
+
+@helper
+def _arc_over_chord(square: float) -> float:
+    sine = square * (1 / (2 * EARTH_RADIUS_KM) ** 2)  # squared, of half the angle
+    return 1 + sine * (1 / 6 + sine * (3 / 40 + sine * (15 / 336)))
 
 
 @helper
@@ -29,8 +35,7 @@ def kilometres(restaurants: Positions, row: int, people: Positions, person: int)
     if not of_restaurant or not of_person:
         return np.nan
     if square < SERIES_UP_TO_KM**2:
-        sine = square / (2 * EARTH_RADIUS_KM) ** 2  # squared, of half the angle
-        return float(np.sqrt(square) * (1 + sine * (1 / 6 + sine * (3 / 40 + sine * 15 / 336))))
+        return float(np.sqrt(square) * _arc_over_chord(square))
     return float(2 * EARTH_RADIUS_KM * np.arcsin(min(np.sqrt(square) / (2 * EARTH_RADIUS_KM), 1)))
 
 
@@ -50,9 +55,33 @@ def _factor(km: Any, scale: float, power: float) -> Any:
 
 
 @helper
-def usual_nearness(km: float) -> float:
-    """Returns the default curve's factor, which is near enough for retrieval."""
-    return float(_factor(_or_ordinary(km), SCALE_KM, POWER))
+def squared_chords(restaurants: Positions, rows: Codes, people: Positions, person: int) -> Vector:
+    """Returns the squares of the straight lines from a person to these restaurants."""
+    squares = np.empty(len(rows), np.float32)
+    x, y, z = people[person, 0], people[person, 1], people[person, 2]
+    for at in range(len(rows)):
+        row = np.uint32(rows[at])
+        squares[at] = (
+            (restaurants[row, 0] - x) ** 2 + (restaurants[row, 1] - y) ** 2 + (restaurants[row, 2] - z) ** 2
+        )
+    return squares
+
+
+@helper
+def usual_nearness(
+    squares: Vector, restaurants: Positions, rows: Codes, people: Positions, person: int
+) -> Vector:
+    """Returns the default curve's factors, which are near enough for retrieval, given `squared_chords`."""
+    factors, far = np.empty(len(rows), np.float32), 0
+    for at in range(len(rows)):  # with no branch, so that it takes several at once
+        km = np.sqrt(squares[at]) * np.float32(_arc_over_chord(squares[at]))
+        factors[at], far = _factor(km, SCALE_KM, POWER), far + (squares[at] >= SERIES_UP_TO_KM**2)
+    for at in range(len(rows) if far else 0):
+        if squares[at] >= SERIES_UP_TO_KM**2:
+            factors[at] = _factor(
+                _or_ordinary(kilometres(restaurants, rows[at], people, person)), SCALE_KM, POWER
+            )
+    return factors
 
 
 @Kernel

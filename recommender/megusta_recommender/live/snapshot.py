@@ -208,8 +208,6 @@ class Snapshot:
     ) -> RowSet | None:
         """Returns the restaurants that may be listed, or None for all."""
         allowed = self.listed if rules.unblocked is None else rules.unblocked
-        if (point := request.point) and self.has_delivery_radii:
-            allowed &= self.delivering_to(point)
         if (meeting := self._meeting_needs(profiles)) is not None:
             allowed &= meeting
         if request.among is not None:
@@ -218,7 +216,7 @@ class Snapshot:
             allowed = allowed.without(self._known_rows(request.exclude))
         if request.open_at and self._lacks_timezones and opening_moment(request.open_at).tzinfo:
             self._require_timezones(request, allowed)
-        if filters_on_facets(request):
+        if filters_on_facets(request) or (request.point and self.has_delivery_radii):
             allowed &= self.selected(lambda index: index.matching(request))
         return None if allowed is self.listed and self._all_listed else allowed
 

@@ -27,7 +27,7 @@ from megusta_recommender.core.kernels import (
 )
 from megusta_recommender.core.linalg import add_row, arg_top_k, dot_products
 from megusta_recommender.core.links import EASE_RIDGE, LINKS, item_links
-from megusta_recommender.core.nearness import is_located, kilometres, usual_nearness
+from megusta_recommender.core.nearness import is_located, squared_chords, usual_nearness
 from megusta_recommender.core.query import Query
 from megusta_recommender.core.regions import EXACT_UP_TO
 from megusta_recommender.core.row_sets import count_below, count_rows, first_rows, has_row, set_row
@@ -200,13 +200,17 @@ def _propose(
                 if row < len(position) and starts[home] <= position[row] < starts[home + 1]:
                     add_row(taste[0], 1, factors, position[row])
             for at, lift in enumerate(dot_products(taste, factors, scanned[start:end])[0], start):
-                member = scanned[at]
+                member = np.uint32(scanned[at])
+                scanned[at] = row = members[member]  # from here on it holds rows
                 estimate[at] = (lift + prior) * like_share[member] + np.float32(LINK_WEIGHT) * links[
-                    members[member]
+                    np.uint32(row)
                 ]
         _clear(links, linked, visited)
-        for at in range(end if is_located(people, person) else 0):
-            estimate[at] *= usual_nearness(kilometres(restaurants, members[scanned[at]], people, person))
+        if is_located(people, person):
+            rows = scanned[:end]
+            squares = squared_chords(restaurants, rows, people, person)
+            for at, factor in enumerate(usual_nearness(squares, restaurants, rows, people, person)):
+                estimate[at] *= factor
         for rank, at in enumerate(arg_top_k(estimate[:end], count)):
-            own[rank] = members[scanned[at]]
+            own[rank] = scanned[at]
     return found

@@ -1,13 +1,14 @@
 """Generates the candidates whose learned embeddings are nearest to a person's, through FAISS."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from megusta_embeddings.index import PhotoIndex
+from megusta_embeddings.index import Hits, PhotoIndex
 from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.embeddings import user_embedding
@@ -58,20 +59,31 @@ class NearestEmbeddings(CandidateSource):
     def propose(
         self, batch: RetrievalBatch, query: Query, catalogue: Catalogue, count: int
     ) -> NDArray[np.int32]:
-        users, allowed = _users(batch, self.history), None
+        users = _users(batch, self.history)
         asking = users.any(axis=1) & (not batch.only_marked)
         if query.position is not None:
             asking &= ~query.position.any(axis=1)
-        if len(batch.allowed) and asking.any():
-            allowed = RowSet(batch.allowed, batch.restaurants).holds(self.rows)
         # People are searched for in groups of one depth, so that nobody's answer depends on the others.
         hidden = np.minimum((np.diff(batch.marked_offsets) // DEPTH_STEP + 1) * DEPTH_STEP, MOST_HIDDEN)
         found = np.full((len(query), count + MOST_HIDDEN), -1, np.int32)
         for room in set(hidden[asking].tolist()):
             people = np.flatnonzero(asking & (hidden == room))
-            nearest, _ = self.index.search(users[people], count + room, allowed)
+            nearest, _ = self._search(users[people], count + room, batch)
             found[people, : len(nearest[0])] = self.rows[np.array(nearest)]
         return found
+
+    def _search(self, users: Floats, count: int, batch: RetrievalBatch) -> Hits:
+        if not len(batch.allowed):
+            return self.index.search(users, count)
+        learned = self._learned
+        allowed = learned & RowSet(batch.allowed[: len(learned.bits)], learned.size)
+        if self.index.is_narrow(count, allowed.count()):
+            return self.index.search_among(users, count, self.rows.searchsorted(allowed.rows()))
+        return self.index.search(users, count, allowed.holds(self.rows))
+
+    @cached_property
+    def _learned(self) -> RowSet:
+        return RowSet.of(self.rows, len(self.history) - 1)
 
 
 @Kernel

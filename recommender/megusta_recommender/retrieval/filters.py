@@ -27,7 +27,7 @@ from megusta_recommender.data.hours import DAY
 from megusta_recommender.data.values import category_names, price_level
 from megusta_recommender.schemas.requests import ListRequest, Point, opening_moment
 
-FEW = 1 / 32  # of the restaurants. The hours of so few are read for each request, and not all kept.
+FEW = 1 / 32  # of the restaurants. Reading the hours of so few costs less than keeping everyone's.
 _NONE = np.zeros(0)
 
 
@@ -53,6 +53,7 @@ class FacetIndex:
         return cls(Facets.of(restaurants), position, Grid.of(position))
 
     def matching(self, request: ListRequest) -> RowSet:
+        """Returns the restaurants that pass every filter on facets, and deliver to the request's point."""
         terms = []
         if request.attributes or request.exclude_categories:
             terms.append(self.meeting(request.attributes or (), request.exclude_categories or ()))
@@ -66,6 +67,8 @@ class FacetIndex:
         matches = reduce(and_, terms) if terms else self._everything
         if near := request.near:
             matches = self._within(matches, near, near.radius_km, _NONE, _NONE)
+        if (point := request.point) and self._delivers:
+            matches = self.delivering_to(point, matches)
         if request.open_at:
             minutes = self._minutes_by_timezone(opening_moment(request.open_at))
             if matches.count() < FEW * self._size:
@@ -84,10 +87,11 @@ class FacetIndex:
         matches = reduce(and_, each) if each else self._everything
         return matches - self.serving(excluded) if excluded else matches
 
-    def delivering_to(self, point: Point) -> RowSet:
-        """Returns the restaurants that have no delivery radius, or have this point within it."""
-        radius, (by_cell, longest) = self.facets.delivery_radius, self._longest_radii
-        return self._unlimited | self._within(self.with_delivery_radius, point, longest, by_cell, radius)
+    def delivering_to(self, point: Point, among: RowSet | None = None) -> RowSet:
+        """Returns those of `among`, or of all, that have no delivery radius or have this point within it."""
+        among, (by_cell, longest) = among or self._everything, self._longest_radii
+        limited = among & self.with_delivery_radius
+        return (among - limited) | self._within(limited, point, longest, by_cell, self.facets.delivery_radius)
 
     @cached_property
     def with_delivery_radius(self) -> RowSet:
@@ -142,8 +146,8 @@ class FacetIndex:
         return InvertedLists(self.facets.categories[1], self._size, self.facets.categories[0])
 
     @cached_property
-    def _unlimited(self) -> RowSet:
-        return self._everything - self.with_delivery_radius
+    def _delivers(self) -> bool:
+        return self.with_delivery_radius.count() > 0
 
     @cached_property
     def _longest_radii(self) -> tuple[Days, float]:

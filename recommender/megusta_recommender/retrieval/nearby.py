@@ -12,7 +12,7 @@ from megusta_recommender.core.grid import Grid, around
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import Bits, CodeMatrix, Codes, Kernel, Positions, Vector, helper
 from megusta_recommender.core.linalg import arg_top_k
-from megusta_recommender.core.nearness import is_located, kilometres, usual_nearness
+from megusta_recommender.core.nearness import is_located, squared_chords, usual_nearness
 from megusta_recommender.core.query import Query
 from megusta_recommender.core.recent_events import RecentEvents, visits_in
 from megusta_recommender.core.row_sets import count_rows, first_rows
@@ -75,32 +75,30 @@ def _last_positions(events: RecentEvents, restaurants: Positions) -> Positions:
 
 
 @helper
-def _in_reach(eligible: Bits, grid: Grid, restaurants: Positions, people: Positions, person: int) -> Codes:
-    """Returns in order the eligible restaurants up to `REACH_KM` beyond the nearest, in a straight line."""
-    x, y, z = people[person, 0], people[person, 1], people[person, 2]
+def _in_reach(
+    eligible: Bits, grid: Grid, restaurants: Positions, people: Positions, person: int
+) -> tuple[Codes, Vector]:
+    """Returns in order the eligible restaurants up to `REACH_KM` beyond the nearest, and their chords."""
     searched = np.inf if count_rows(eligible) <= FEW else REACH_KM + 5.0
     while True:
         near = (
             eligible if searched == np.inf else around(grid, eligible, people, person, searched, np.zeros(0))
         )
         rows = first_rows(near, 0, count_rows(near))
-        squares, nearest = np.empty(len(rows), np.float32), np.float32(np.inf)
-        for at, row in enumerate(rows):
-            squares[at] = (
-                (restaurants[row, 0] - x) ** 2
-                + (restaurants[row, 1] - y) ** 2
-                + (restaurants[row, 2] - z) ** 2
-            )
-            if squares[at] < nearest:
-                nearest = squares[at]
+        squares, nearest = squared_chords(restaurants, rows, people, person), np.float32(np.inf)
+        for square in squares:
+            if square < nearest:
+                nearest = square
         reach = np.sqrt(nearest) + REACH_KM
         if reach <= searched:
             break
         searched = reach if len(rows) else 4 * searched
     length = 0
-    for at, row in enumerate(rows):
-        rows[length], length = row, length + (squares[at] <= reach**2)
-    return rows[:length]
+    for at in range(len(rows)):
+        row, square = rows[at], squares[at]
+        rows[np.uint32(length)], squares[np.uint32(length)] = row, square
+        length += square <= reach**2
+    return rows[:length], squares[:length]
 
 
 @Kernel
@@ -110,11 +108,10 @@ def _propose(
     found = np.full((len(people), count), -1, np.int32)
     for person, own in enumerate(found):
         if is_located(people, person):
-            rows = _in_reach(eligible_for(batch, person), grid, restaurants, people, person)
-            merit = np.empty(len(rows), np.float32)
+            rows, squares = _in_reach(eligible_for(batch, person), grid, restaurants, people, person)
+            merit = usual_nearness(squares, restaurants, rows, people, person)
             for at, row in enumerate(rows):
-                nearness = usual_nearness(kilometres(restaurants, row, people, person))
-                merit[at] = likes[min(row, len(likes) - 1)] * nearness
+                merit[at] *= likes[np.uint32(min(row, len(likes) - 1))]
             for rank, at in enumerate(arg_top_k(merit, count)):
                 own[rank] = rows[at]
     return found

@@ -10,7 +10,7 @@ from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
 from megusta_recommender.core.kernels import Block, Codes, Kernel, Matrix
-from megusta_recommender.core.linalg import add_row, dot_products, region_run_end, table_rows
+from megusta_recommender.core.linalg import add_row, dot_products, run_end, table_rows, visited_regions
 from megusta_recommender.core.spectral import principal_axes
 from megusta_recommender.signals.base import INTEREST, Batch, Signal, SignalSettings, unpack
 
@@ -51,11 +51,12 @@ def _score(batch: Batch, out: Block, factors: Matrix, region: Codes) -> None:
     for person in range(len(out)):
         visited, weights, totals, candidates = unpack(batch, person)
         visited, candidates, end = table_rows(visited, len(region)), table_rows(candidates, len(region)), 0
+        homes = visited_regions(region, visited, candidates)
         while end < len(candidates):
-            start, end = end, region_run_end(region, candidates, end)
+            start, end = end, run_end(homes, end)
             crowd = np.zeros((len(ranks), ranks[-1]), np.float32)
             for visit, row in enumerate(visited):
-                if region[row] == region[candidates[start]]:
+                if region[row] == homes[start]:
                     for column, rank in enumerate(ranks):
                         add_row(crowd[column, :rank], weights[visit, INTEREST], factors, row)
             lifts = dot_products(crowd, factors, candidates[start:end])

@@ -15,8 +15,9 @@ from megusta_recommender.core.linalg import (
     add_row,
     dot_products,
     log_lift,
-    region_run_end,
+    run_end,
     table_rows,
+    visited_regions,
     weighted_sums,
 )
 from megusta_recommender.core.spectral import SMOOTHING, SPECTRAL_RANK, spectral_factors
@@ -120,10 +121,11 @@ def _score(
         visited, weights, totals, candidates = unpack(batch, person)
         visited, candidates, end = table_rows(visited, len(region)), table_rows(candidates, len(region)), 0
         taste_weights = _taste_weights(visited, weights, factors, inverse_norm)
+        homes = visited_regions(region, visited, candidates)
         while end < len(candidates):
-            start, end = end, region_run_end(region, candidates, end)
+            start, end = end, run_end(homes, end)
             run, block = candidates[start:end], out[person, start:end]
-            been, tastes, count = _in_region(visited, taste_weights, factors, region, region[run[0]])
+            been, tastes, count = _in_region(visited, taste_weights, factors, region, homes[start])
             pairs, scale = dot_products(been, factors, run), np.empty(len(run), np.float32)
             particular = weighted_sums(taste_weights, pairs)
             broad = dot_products(tastes[:NORMALISED, :BROAD_RANK].copy(), factors, run)

@@ -77,7 +77,7 @@ class TrainingSet:
         self.catalogue = Catalogue.of(dataset.restaurants, self.text_projection, pooled)
         self.all_interactions = interactions_of(dataset, self.catalogue, self.settings.seed)
         if self._embeddings_pay():
-            self.all_interactions = replace(self.all_interactions, learn_embeddings=self._learn_embeddings)
+            self.all_interactions = self.all_interactions.with_embeddings(self._learn_embeddings)
         self.sources = [name for name, source in SOURCES.items() if source.applies(self.all_interactions)]
         self.signals = {
             name: signal
