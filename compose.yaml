@@ -1,4 +1,5 @@
-# megusta with PostgreSQL as its live store. docs/install.md has the commands.
+# megusta with PostgreSQL as its live store, and HOME in a volume or in BUCKET.
+# docs/install.md has the commands.
 name: megusta
 
 x-megusta: &megusta
@@ -9,6 +10,12 @@ x-megusta: &megusta
 x-store: &store
   MEGUSTA_DATABASE: postgresql://megusta@database/megusta
   PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
+  # With BUCKET=s3://NAME/PREFIX the volume is only a cache, and these four are passed on if they are set.
+  MEGUSTA_HOME: ${BUCKET:-/var/lib/megusta/home}
+  AWS_ENDPOINT_URL:
+  AWS_DEFAULT_REGION:
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
 
 services:
   database:

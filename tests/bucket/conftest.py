@@ -3,7 +3,9 @@ import os
 import secrets
 import shutil
 from contextlib import ExitStack, closing
+from functools import cache
 
+import botocore.session
 import pytest
 
 import megusta
@@ -11,8 +13,9 @@ from megusta_common.files import cache_folder
 from megusta_recommender.registry.home import Home
 from megusta_recommender.registry.locations import local_folder, open_home
 from megusta_recommender.registry.moving import move_home
+from megusta_recommender.registry.version_folders import seal
 from tests.bucket.minio import MinIO, Prefix, new_bucket
-from tests.conftest import LIGHT, LINEAR
+from tests.conftest import LIGHT, LINEAR, copy_home
 from tests.recommender.conftest import eventually, picture, postgresql  # noqa: F401 (fixtures)
 from tests.service.conftest import connect  # noqa: F401 (a fixture)
 
@@ -26,6 +29,8 @@ def minio(program, pytestconfig, tmp_path_factory):
             patch.delenv(name)
         for name, value in server.environment.items():
             patch.setenv(name, value)
+        # Each new session would parse the description of S3 again.
+        patch.setattr(botocore.session, "create_loader", cache(botocore.session.create_loader))
         server.start()
         try:
             server.client = new_bucket()
@@ -47,7 +52,7 @@ def database(postgresql):  # noqa: F811
 
 @pytest.fixture(scope="package")
 def town(tmp_path_factory):
-    sizes = {"users": 120, "restaurants": 30, "reviews": 1200, "orders": 0, "photos": 24}
+    sizes = {"users": 120, "restaurants": 30, "reviews": 1200, "orders": 0, "photos": 16}
     return megusta.write_sample_city(tmp_path_factory.mktemp("town"), **sizes)
 
 
@@ -55,6 +60,17 @@ def town(tmp_path_factory):
 def trained_home(town, tmp_path_factory):
     """Smaller than the shared one, as each test uploads it."""
     megusta.train(town, home := tmp_path_factory.mktemp("town-home"), **LIGHT, **LINEAR)
+    return home
+
+
+@pytest.fixture
+def home(request, trained_home, tmp_path):
+    """Its version is without the encoder, which is most of its bytes, unless the test uploads a picture."""
+    home = copy_home(trained_home, tmp_path / "home")
+    if "picture" not in request.fixturenames:
+        shutil.rmtree((version := home / "versions" / "v1") / "encoder")
+        (version / "checksums.json").unlink()
+        seal(version)
     return home
 
 

@@ -88,6 +88,9 @@ class Prefix:
             **where, Body=b"damaged", Metadata=self._client.head_object(**where)["Metadata"]
         )
 
+    def write(self, key):
+        self._client.put_object(Bucket=BUCKET, Key=self._prefix + key, Body=b"Someone else's")
+
     def delete(self, keys):
         objects = [{"Key": self._prefix + key} for key in keys]
         self._client.delete_objects(Bucket=BUCKET, Delete={"Objects": objects})

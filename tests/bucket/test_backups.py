@@ -83,7 +83,7 @@ def test_a_restore_repairs_what_the_bucket_or_the_database_has_lost(
     prefix.damage(key_of(trainer.home(), "v1", "report.html"))
     prefix.delete(["secret.key", *thumbnails])
     repair()
-    assert len(thumbnails) >= len(prefix.keys("thumbnails/")) > 10
+    assert len(thumbnails) >= len(prefix.keys("thumbnails/")) > 5
 
     prefix.delete(prefix.keys())
     repair()

@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack
 
 import pytest
+from botocore.client import BaseClient
 
 import megusta
 from benchmarks.server import serving
@@ -16,7 +17,7 @@ from tests.bucket.conftest import republish
 from tests.bucket.minio import KEY_ID, SECRET_KEY
 
 
-@pytest.mark.parametrize("outage", ["stopped", "frozen"])
+@pytest.mark.parametrize("outage", ["frozen", "stopped"])
 def test_only_pictures_fail_in_an_outage_and_all_is_made_good(
     trainer, machine, minio, prefix, picture, outage, eventually
 ):
@@ -95,6 +96,17 @@ def test_errors_name_the_cause_and_no_credential(machine, monkeypatch, url, vari
     with pytest.raises(MegustaError, match=cause) as raised:
         replica.run(megusta.load, url, database=replica.database)
     assert "s3cret" not in str(raised.value) and not raised.value.__cause__
+
+
+def test_a_server_that_ignores_conditions_is_refused(machine, prefix, monkeypatch):
+    def unconditional(client, operation, arguments):
+        return call(client, operation, {name: each for name, each in arguments.items() if name != "IfMatch"})
+
+    call = BaseClient._make_api_call
+    monkeypatch.setattr(BaseClient, "_make_api_call", unconditional)
+    with pytest.raises(StoreUnavailable, match="ignores If-Match"):
+        machine().home().prune()
+    assert not prefix.keys()
 
 
 def test_a_bucket_needs_postgresql(machine, prefix):

@@ -1,5 +1,6 @@
 """Uploads, thumbnails and erasure, in the bucket and in each machine's cache."""
 
+import shutil
 import threading
 
 import pytest
@@ -8,7 +9,9 @@ from botocore.client import BaseClient
 from megusta_common.errors import NotFound
 from megusta_embeddings.cache import digest
 from megusta_embeddings.encoder import Encoder
+from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.data.reader import read_data
+from megusta_recommender.live.model_cache import ModelCache
 from megusta_recommender.registry.s3 import photos
 from tests.bucket.conftest import key_of, republish
 from tests.recommender.conftest import files_with
@@ -36,9 +39,9 @@ def photographer(town):
     return dataset.user_ids[dataset.photos.user[row]], digest(dataset.photos.paths[row].read_bytes())
 
 
-def test_only_pictures_make_a_request_call_the_bucket(trainer, machine, picture, calls, monkeypatch):
+def test_only_pictures_make_a_request_call_the_bucket(trainer, machine, prefix, picture, calls, monkeypatch):
     republish(trainer.home(), promote=False)
-    first, second = trainer.load(), machine().load()
+    first, second = trainer.load(), (replica := machine()).load()
     calls.clear()
     first.feedback(events=[{"user_id": "ana", "restaurant_id": "r1", "rating": 5}])
     assert second.recommend(user_id="ana", version="v2").personalized and second.report("v2")
@@ -57,11 +60,9 @@ def test_only_pictures_make_a_request_call_the_bucket(trainer, machine, picture,
     first.delete_photo("r1", photo_id)
     assert calls == [("GetObject", "vectors"), ("GetObject", "thumbnails")]
 
-
-def test_an_upload_without_a_vector_is_embedded_and_not_kept(trainer, machine, prefix, picture):
-    photo_id = trainer.load().add_photo("r1", picture(1)).photo_id
-    prefix.delete(prefix.keys("vectors/"))
-    assert (replica := machine()).load().search(picture(1)).items[0].photo_id == photo_id
+    photo_id = first.add_photo("r1", picture(2)).photo_id
+    prefix.delete(prefix.keys("vectors/"))  # as for a version with another encoder
+    assert second.search(picture(2)).items[0].photo_id == photo_id
     assert not list(replica.cache.glob("uploads/*/*"))
 
 
@@ -88,9 +89,9 @@ def test_erasure_reaches_the_bucket_and_every_cache_even_one_that_was_down(
     eventually(
         lambda: not prefix.keys("uploads/") | prefix.keys("vectors/") | prefix.keys(f"thumbnails/{trained}")
     )
-    machine().home().remove_erased()
+    (home := trainer.home()).remove_erased()
     assert not prefix.keys(old_table)
-    assert user_id not in list(machine().home().current().user_ids)
+    assert user_id not in list(home.current().user_ids)
 
     assert traces(down)
     down.load()
@@ -106,14 +107,12 @@ def _quietly(traces, replica):
         return True
 
 
-def test_the_sweep_finishes_the_deletions_of_a_replica_that_was_lost(
-    trainer, machine, minio, prefix, picture, photographer
-):
-    (user_id, trained), lost = photographer, machine().load()
+def test_the_sweep_finishes_the_deletions_of_a_replica_that_was_lost(trainer, prefix, picture, photographer):
+    (user_id, trained), lost = photographer, Recommender(ModelCache(trainer.home()))  # it has no follower
     lost.feedback(events=[{"user_id": user_id, "restaurant_id": "r1", "photo": picture(1)}])
-    with minio.stopped():
-        lost.erase_user(user_id)
-        lost.close()
+    lost.erase_user(user_id)
+    lost.close()
+    shutil.rmtree(trainer.cache)
     assert prefix.keys("uploads/") and not prefix.read("deletions.jsonl")
     trainer.home().remove_erased()
     assert not prefix.keys("uploads/") | prefix.keys(f"thumbnails/{trained}")

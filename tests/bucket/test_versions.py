@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -19,24 +20,32 @@ from tests.recommender.postgresql import PASSWORD
 from tests.recommender.test_versions import damage
 
 
-def test_each_training_may_start_from_an_empty_disk(machine, prefix, database, town, picture, eventually):
-    def train():
-        return machine().run(megusta.train, town, prefix.url, database=database, **LIGHT, **LINEAR)
+def test_the_first_machine_binds_an_empty_bucket_for_all(machine, postgresql):
+    with (first := machine().home()).training_lock(), closing(first.open_store()) as store:
+        key = store.user_key("ana")
+    with closing(machine().home().open_store()) as store:
+        assert store.user_key("ana") == key
+    with pytest.raises(Conflict, match="holds none"):
+        machine(database=postgresql.emptied("second")).home().open_store()
 
-    assert train().promoted
-    serving = (replica := machine()).load()
+
+def test_a_training_may_start_from_an_empty_disk(
+    trainer, machine, prefix, database, town, picture, eventually
+):
+    serving = trainer.load()
     uploaded = serving.add_photo("r1", picture(1)).photo_id
     serving.feedback(events=[{"user_id": "ana", "restaurant_id": "r2", "rating": 5}])
 
-    assert train().version == "v2"
-    (home := machine().home()).promote("v2")
+    assert (
+        machine().run(megusta.train, town, prefix.url, database=database, **LIGHT, **LINEAR).version == "v2"
+    )
+    (home := trainer.home()).promote("v2")
     assert uploaded in list(home.current().photo_table.ids) and "ana" in list(home.current().user_ids)
     eventually(lambda: serving.recommend().version == "v2")
     assert all(serving.thumbnail("r1", photo.photo_id) for photo in serving.photos("r1").items)
     assert b"<html" in serving.report("v2")
-    assert replica.run(megusta.evaluate, town, prefix.url, database=database).figures
-    assert not any(files_with(replica.cache, secret) for secret in (KEY_ID, SECRET_KEY, PASSWORD))
-    assert replica.cache.stat().st_mode & 0o077 == 0
+    assert not any(files_with(trainer.cache, secret) for secret in (KEY_ID, SECRET_KEY, PASSWORD))
+    assert trainer.cache.stat().st_mode & 0o077 == 0
 
 
 def test_replicas_follow_promotion_and_rollback_and_pruning_harms_none(trainer, machine, prefix, eventually):
@@ -85,8 +94,32 @@ def test_one_machine_trains_at_a_time_even_across_a_restart_of_the_database(trai
         with postgresql.stopped():
             pass
         assert republish(second) == "v3"
-        with pytest.raises(Conflict, match="has published v3"):
-            republish(first)
+        with pytest.raises(Conflict, match="has published v3"), first.new_version() as folder:
+            (folder / "report.html").write_text("Another")
+
+
+def test_publishing_waits_out_an_outage(trainer, postgresql, monkeypatch, caplog, eventually):
+    monkeypatch.setattr("megusta_recommender.registry.s3.home.RETRY_SECONDS", 0.1)
+    home = trainer.home()
+
+    def come_back():
+        eventually(lambda: "Trying again to publish v2" in caplog.text)
+        outage.close()
+
+    with ThreadPoolExecutor() as pool, ExitStack() as outage, home.new_version() as folder:
+        (folder / "report.html").write_text("Hours of work")
+        outage.enter_context(postgresql.stopped())
+        pool.submit(come_back)
+    assert (trainer.home().folder("v2") / "report.html").read_text() == "Hours of work"
+
+
+def test_other_objects_in_the_bucket_are_never_deleted(trainer, machine, prefix, postgresql):
+    for key in (foreign := ["files/letter.pdf", "uploads/cat.jpg", f"shop/uploads/{'a' * 64}.jpg"]):
+        prefix.write(key)
+    trainer.home().prune()
+    assert prefix.keys() > set(foreign)
+    with pytest.raises(Conflict, match="Name an empty prefix"):
+        machine(f"{prefix.url}/shop", postgresql.emptied("second")).home().prune()
 
 
 KILLED_WHILE_PUBLISHING = """

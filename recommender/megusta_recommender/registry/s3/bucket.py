@@ -1,6 +1,7 @@
 """Reads and writes the objects under one prefix of a bucket, and words what goes wrong."""
 
 import hashlib
+import re
 import shutil
 from base64 import b64encode
 from collections.abc import Collection, Iterator
@@ -17,7 +18,8 @@ from megusta_common.errors import StoreUnavailable, StoreUnreachable
 
 THREADS = 16  # objects in transfer at once
 DELETED_AT_ONCE = 1000  # the most that S3 takes
-# A killed upload in parts leaves them where no listing shows them, so only what S3 allows no other way is.
+PROBE = "probe"
+# A killed upload in parts leaves them where no listing shows them, so only files past S3's limit go in parts.
 _TRANSFER = TransferConfig(multipart_threshold=5 * 10**9, preferred_transfer_client="classic")
 _DENIED = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may list, get, put and delete."
 _ADVICE = {400: "Check AWS_DEFAULT_REGION and the credentials.", 403: _DENIED, 404: "Create the bucket."}
@@ -52,7 +54,7 @@ class Bucket:
             session = boto3.Session()
             self._quick, self._deleting, self._patient = (
                 session.client("s3", config=_config(seconds, attempts))
-                for seconds, attempts in ((2, 2), (10, 2), (30, 6))
+                for seconds, attempts in ((2, 2), (10, 2), (30, 9))
             )
         except (exceptions.BotoCoreError, ValueError) as error:  # its text may quote a URL or a key
             raise StoreUnavailable(
@@ -102,16 +104,22 @@ class Bucket:
                 if not (found := self.get(key)) or found.content != content:
                     raise Overtaken from None
 
-    def require_conditions(self, key: str, content: bytes) -> None:
-        """Refuses a server that ignores the conditions of `replace`. The object must have this content."""
-        with self._worded():
-            try:
-                self._patient.put_object(**self._arguments(key, content), IfMatch=f'"{"0" * 32}"')
-            except exceptions.ClientError as error:
-                if _status(error) == 412:
-                    return
-                raise
+    def require_conditions(self) -> None:
+        """Refuses a server that ignores the conditions of `replace`."""
+        self.put(PROBE, b"first")
+        try:
+            self.replace(PROBE, Object(b"", f'"{"0" * 32}"'), b"second")
+        except Overtaken:
+            return
+        finally:
+            self.delete([PROBE])
         raise StoreUnavailable(f"The server of {self.url} ignores If-Match, so changes could be lost there.")
+
+    def is_empty(self) -> bool:
+        with self._worded():
+            found = self._quick.list_objects_v2(Bucket=self._name, Prefix=self._prefix, MaxKeys=3)
+        # A web console makes an object for a new folder.
+        return {each["Key"] for each in found.get("Contents", ())} <= {self._prefix, self._prefix + PROBE}
 
     def upload(self, key: str, file: Path) -> None:
         with self._worded(), create_transfer_manager(self._patient, _TRANSFER) as transfers:
@@ -140,12 +148,14 @@ class Bucket:
             if refused := reply.get("Errors"):
                 raise StoreUnavailable(f"The bucket {self.url} answered {refused[0].get('Code')}. {_DENIED}")
 
-    def names(self, folder: str) -> list[str]:
-        """Returns the rest of each key that begins with `folder`."""
-        prefix = self._prefix + folder
+    def digests(self, folder: str, suffix: str = "") -> set[str]:
+        """Returns the digests that name objects in a folder. Whatever else is there is not ours."""
+        prefix = f"{self._prefix}{folder}/"
+        pattern = re.compile(f"{re.escape(prefix)}([0-9a-f]{{64}}){re.escape(suffix)}")
         with self._worded():
             pages = self._patient.get_paginator("list_objects_v2").paginate(Bucket=self._name, Prefix=prefix)
-            return [each["Key"].removeprefix(prefix) for page in pages for each in page.get("Contents", ())]
+            keys = (each["Key"] for page in pages for each in page.get("Contents", ()))
+            return {match[1] for match in map(pattern.fullmatch, keys) if match}
 
     def _arguments(self, key: str, content: bytes) -> dict[str, Any]:
         metadata = {"sha256": _checksum(content)}

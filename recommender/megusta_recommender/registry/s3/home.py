@@ -29,11 +29,13 @@ from megusta_recommender.registry.version_folders import CHECKSUMS, number_of
 from megusta_recommender.store import queries
 from megusta_recommender.store.deletions import Deletion
 from megusta_recommender.store.store import Store
+from megusta_recommender.store.user_keys import SECRET
 
 if TYPE_CHECKING:
     from megusta_recommender.registry.s3.locks import AdvisoryLock
 
 SPARING_PATIENCE = 5.0  # seconds that starting an A/B test waits for a pruning, and then for the index
+PUBLISHING_PATIENCE, RETRY_SECONDS = 600.0, 5.0
 SECOND_LOOK = 10.0  # seconds after a deletion, by when any picture that was on its way has arrived
 
 
@@ -94,13 +96,21 @@ class BucketHome(Home):
         return super().open_verified(name, on_use)
 
     def add_version(self, folder: Path) -> None:
-        if self._training:
+        """Waits out a short outage, as the version may have taken hours to train."""
+        deadline = time.monotonic() + PUBLISHING_PATIENCE
+        while True:
             try:
-                self._training.renew()
+                if self._training:
+                    self._training.renew()
+                with self._advisory_lock("rewriting") as lock:
+                    return self._send(folder, lock, is_new=True)
             except TimeoutError:
                 raise Conflict(f"The database was cut off, and another training began in {self}.") from None
-        with self._advisory_lock("rewriting") as lock:
-            self._send(folder, lock, is_new=True)
+            except StoreUnavailable as error:
+                if time.monotonic() > deadline:
+                    raise
+                log.warning("%s Trying again to publish %s.", error, folder.name)
+                time.sleep(RETRY_SECONDS)
 
     def start_at(self, promoted: list[str]) -> None:
         self._deletions.exchange()  # before any replica can serve
@@ -142,9 +152,18 @@ class BucketHome(Home):
             try:
                 self.refresh()
                 self.refuse_newer()
+                if not self.stores.binding():
+                    self._require_usable()
                 yield
             finally:
                 self._training = None
+
+    def _require_usable(self) -> None:
+        """Checks a prefix before its first use. One with a HOME's records in it may be restored into."""
+        records = SECRET, self.stores.deletions.file.name
+        if not (self._bucket.is_empty() or any(map(self._bucket.get, records))):
+            raise Conflict(f"{self} holds other objects, which pruning could delete. Name an empty prefix.")
+        self._bucket.require_conditions()
 
     def _choosing_lock(self) -> AbstractContextManager[object]:
         return self._advisory_lock("choosing")
@@ -187,7 +206,7 @@ class BucketHome(Home):
 
         def commit() -> None:
             index, key = self._mirror.cached(), fingerprint(folder)
-            if is_new and not self.lacks(folder.name):
+            if is_new and not self.lacks(folder.name) and index.versions.get(folder.name) != key:
                 raise Conflict(f"Another training has published {folder.name} in {self} meanwhile.")
             lock.require_held()
             # On a new pointer, workers load a version again, and replicas try one that was damaged.

@@ -128,7 +128,6 @@ class Mirror:
             self._bucket.replace(SECRET, None, secret)
         except Overtaken:
             raise Conflict(f"{self._bucket.url} holds another HOME's {SECRET}. Name a new prefix.") from None
-        self._bucket.require_conditions(SECRET, secret)
         self.transaction(lambda: self.commit(binding=binding))
 
     def _pull_binding(self, binding: Binding | None) -> None:

@@ -25,6 +25,7 @@ from megusta_recommender.registry.s3.bucket import DELETED_AT_ONCE, THREADS, Buc
 
 VECTORS = "vectors"  # of an upload, so that other replicas need no encoder for it
 CACHED_THUMBNAIL_BYTES = 10**9
+_SUFFIXES = {UPLOADS: ".jpg", THUMBNAILS: ".jpg", VECTORS: ".msgpack"}
 
 
 class BucketPhotos(PhotoFiles):
@@ -177,8 +178,8 @@ class BucketPhotos(PhotoFiles):
         list(thread_map(put, pictures, THREADS))
 
     def _listed(self, kind: str) -> set[str]:
-        return {name.partition(".")[0] for name in self._bucket.names(f"{kind}/")}
+        return self._bucket.digests(kind, _SUFFIXES[kind])
 
 
 def _key(kind: str, digest: str) -> str:
-    return f"{kind}/{digest}.{'msgpack' if kind == VECTORS else 'jpg'}"
+    return f"{kind}/{digest}{_SUFFIXES[kind]}"

@@ -23,7 +23,7 @@ from megusta_recommender.registry.version_folders import (
     read_checksums,
 )
 
-FILES = "files/"
+FILES = "files"
 
 
 def fingerprint(folder: Path) -> str | None:
@@ -40,9 +40,9 @@ class VersionFiles:
 
     def upload(self, folder: Path) -> None:
         """Uploads a sealed version. What the cached versions do not vouch for is sent even if it is there."""
-        there = set(self._bucket.names(FILES)).intersection(self._cached())
-        missing = [(key, file) for key, file in _files(folder).items() if key not in there]
-        sent = thread_map(lambda each: self._bucket.upload(FILES + each[0], each[1]), missing, THREADS)
+        there = self._bucket.digests(FILES).intersection(self._cached())
+        missing = [(digest, file) for digest, file in _files(folder).items() if digest not in there]
+        sent = thread_map(lambda each: self._bucket.upload(_key(each[0]), each[1]), missing, THREADS)
         list(track(sent, f"Uploading {folder.name}", len(missing)))
 
     def download(self, name: str, wanted: str, source: Path | None) -> None:
@@ -50,18 +50,18 @@ class VersionFiles:
         draft, at_hand = self._folders.new_draft(name), self._cached() | (_files(source) if source else {})
 
         def fetch(entry: tuple[str, str]) -> None:
-            path, key = entry
+            path, digest = entry
             if not (file := draft / path).resolve().is_relative_to(draft.resolve()):
                 raise DamagedVersion(f"Version {name} is damaged: {path!r} is no file of a version.")
             file.parent.mkdir(parents=True, exist_ok=True)
-            if key in at_hand:
+            if digest in at_hand:
                 with suppress(FileNotFoundError):
                     # By the manifest's inode, a process tells that its version was rewritten.
-                    (shutil.copyfile if path == MANIFEST else link)(str(at_hand[key]), str(file))
-            if not _matches(file, key):
+                    (shutil.copyfile if path == MANIFEST else link)(str(at_hand[digest]), str(file))
+            if not _matches(file, digest):
                 file.unlink(missing_ok=True)
-                self._bucket.download(FILES + key, file)
-                if not _matches(file, key):
+                self._bucket.download(_key(digest), file)
+                if not _matches(file, digest):
                     raise DamagedVersion(f"Version {name} is damaged: {path} does not match its checksum.")
 
         fetch((CHECKSUMS, wanted))
@@ -73,11 +73,11 @@ class VersionFiles:
 
     def remove_unlisted(self, fingerprints: Iterable[str]) -> None:
         """Deletes the files that none of these versions has. No upload may be under way."""
-        unlisted = set(self._bucket.names(FILES))
-        for key in fingerprints:
-            listing = self._bucket.get(FILES + key, patient=True)
-            unlisted -= {key, *_keys_in(listing.content if listing else b"")}
-        self._bucket.delete([FILES + key for key in unlisted])
+        unlisted = self._bucket.digests(FILES)
+        for digest in fingerprints:
+            listing = self._bucket.get(_key(digest), patient=True)
+            unlisted -= {digest, *_keys_in(listing.content if listing else b"")}
+        self._bucket.delete([_key(digest) for digest in unlisted])
 
     def _cached(self) -> dict[str, Path]:
         files: dict[str, Path] = {}
@@ -87,9 +87,13 @@ class VersionFiles:
         return files
 
 
+def _key(digest: str) -> str:
+    return f"{FILES}/{digest}"
+
+
 def _files(folder: Path) -> dict[str, Path]:
     """Returns a sealed version's files by their checksums."""
-    files = {key: folder / path for path, key in read_checksums(folder).items()}
+    files = {digest: folder / path for path, digest in read_checksums(folder).items()}
     return files | {checksum(folder / CHECKSUMS): folder / CHECKSUMS}
 
 
@@ -98,5 +102,5 @@ def _keys_in(listing: bytes) -> list[str]:
     return listing.decode(errors="replace").split('"')
 
 
-def _matches(file: Path, key: str) -> bool:
-    return file.exists() and checksum(file) == key
+def _matches(file: Path, digest: str) -> bool:
+    return file.exists() and checksum(file) == digest
