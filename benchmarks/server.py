@@ -46,7 +46,7 @@ class Server:
 
 @contextmanager
 def serving(
-    home: Path, *flags: str, workers: int = WORKERS, environment: Mapping[str, str] | None = None
+    home: Path | str, *flags: str, workers: int = WORKERS, environment: Mapping[str, str] | None = None
 ) -> Iterator[Server]:
     """Runs `megusta serve`, with no key unless `environment` gives one."""
     command = ["megusta", "serve", "--home", str(home), "--workers", str(workers), *flags]
