@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 
@@ -112,6 +113,8 @@ def run(data: Path) -> list[Row]:
         return measure(homes[SMALL], homes[LARGE])
 
 
+# The small catalogue has few users, whose lists would otherwise come from what was kept.
+@patch("megusta_recommender.live.snapshot.KEPT_CANDIDATES", 0)
 def measure(small_home: Path, large_home: Path) -> list[Row]:
     with closing(megusta.load(small_home)) as small, closing(megusta.load(large_home)) as large:
         callers, baseline = [Caller(large, LARGE), Caller(small, SMALL)], f"among {SMALL:,}"
@@ -123,7 +126,7 @@ def measure(small_home: Path, large_home: Path) -> list[Row]:
         def row(names: list[str], state: str = "") -> Row:
             ours, theirs = medians(lambda caller: caller.seconds(names), ROUNDS)
             fields = ", ".join(f"`{name}`" for name in names) or "no filter"
-            work = f"a list among {LARGE:,} with {fields}{state}"
+            work = ("five fields" if names == EVERYTHING else fields) + state
             return Row(work, 1 / ours, baseline, 1 / theirs, "lists/CPU s", at_least=0.5)
 
         medians(lambda caller: caller.seconds([]), WARMING_ROUNDS)
