@@ -18,7 +18,7 @@ install: .venv/installed
 install-torch: .venv-torch/installed
 
 install-serving: .venv-serving/bin/pip
-	.venv-serving/bin/pip install --quiet --constraint requirements.txt './serving[postgres]'
+	.venv-serving/bin/pip install --quiet --constraint requirements.txt './serving[s3]'
 
 .venv-serving/bin/pip:
 	$(PYTHON) -m venv .venv-serving
