@@ -24,6 +24,14 @@ from megusta_training.sample_city import write_sample_city
 # With Keras loaded there are a million objects, and collecting as often as usual takes a tenth of the time.
 gc.set_threshold(100_000)
 
+# With no credentials to find, no test can reach a developer's own buckets.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ.update(
+    dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"), os.devnull),
+    AWS_EC2_METADATA_DISABLED="true",
+)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

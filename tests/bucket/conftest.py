@@ -1,5 +1,4 @@
 import json
-import os
 import secrets
 import shutil
 from contextlib import ExitStack, closing
@@ -25,8 +24,6 @@ def minio(program, pytestconfig, tmp_path_factory):
     also_in = str(pytestconfig.rootpath / ".venv-minio" / "bin")
     server = MinIO(program("minio", also_in), tmp_path_factory.mktemp("minio"))
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
         for name, value in server.environment.items():
             patch.setenv(name, value)
         # Each new session would parse the description of S3 again.

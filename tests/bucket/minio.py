@@ -1,6 +1,5 @@
 """A real S3 server on loopback, for the tests to start, stop and freeze."""
 
-import os
 import socket
 import subprocess
 import time
@@ -24,9 +23,6 @@ class MinIO:
             "AWS_ACCESS_KEY_ID": KEY_ID,
             "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
             "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
         }

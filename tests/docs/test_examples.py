@@ -35,7 +35,7 @@ PLACEHOLDERS = {
 # The other commands, and these with other flags, take minutes or need a server. They are only parsed.
 RUNNABLE = re.compile(
     r"(check|train|evaluate|embed|recommend|versions|promote|rollback|prune|backup|restore)"
-    r"( +(--home|--out|--user|--json|[^- ]\S*))* *"
+    r"( +(--home|--out|--user|--json|[^- ][^\s:]*))* *"
 )
 TOO_MUCH = re.compile(r"experiment\(|database=|ray=|encoder=|fine_tune=")  # likewise, in Python
 

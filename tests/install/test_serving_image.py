@@ -54,7 +54,7 @@ def test_it_holds_no_training_library(serving_environment):
 def test_plain_pip_installs_the_same(python, pytestconfig):
     """Beside what the Dockerfile's command brought, it would add nothing."""
     options = ["--dry-run", "--quiet", "--report", "-", "--constraint", "requirements.txt"]
-    command = [sys.executable, "-m", "pip", "--python", python, "install", *options, "./serving[postgres]"]
+    command = [sys.executable, "-m", "pip", "--python", python, "install", *options, "./serving[s3]"]
     (added,) = json.loads(subprocess.check_output(command, cwd=pytestconfig.rootpath))["install"]
     assert added["metadata"]["name"] == "megusta"
     assert "granian<3.1,>=3" in added["metadata"]["requires_dist"]
