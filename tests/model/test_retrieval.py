@@ -102,6 +102,21 @@ def test_a_source_proposes_the_same_alone_in_a_batch_and_once_saved(
     np.testing.assert_array_equal(proposed_by(saved, full_query, catalogue, filters), together)
 
 
+@pytest.mark.parametrize("scope", ["new", "any", "visited"])
+@pytest.mark.parametrize("located", [True, False])
+def test_people_with_filters_of_their_own_get_together_what_each_gets_alone(
+    sources, full_query, catalogue, scope, located
+):
+    retriever, rng = Retriever(sources), np.random.default_rng(1)
+    query = full_query if located else replace(full_query, position=None)
+    shares = np.resize([0.5, 1, 0.02, 0, 0.2], len(query))
+    allowed = [None if share == 1 else RowSet.of_mask(rng.random(len(catalogue)) < share) for share in shares]
+    batch = RetrievalBatch.of_filters(query, allowed, scope, len(catalogue))
+    together = retriever.retrieve_batch(batch, query, catalogue, 80)
+    for own, among, (_, person) in zip(together, allowed, query.chunks(1), strict=True):
+        assert own[own >= 0].tolist() == retriever.retrieve(person, catalogue, 80, among, scope)[0].tolist()
+
+
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_source_alone_fills_at_most_its_share_with_eligible_restaurants(
     name, sources, full_query, catalogue, filters

@@ -143,7 +143,9 @@ def test_a_cited_review_moves_the_item_by_as_much_as_is_said(reader, regular):
     assert all(item.reasons for item in reader.recommend(explain=True).items)
 
 
-@pytest.mark.parametrize("odd", [{}, {"limit": 3}, {"include_visited": True}, {"price": [1]}])
+@pytest.mark.parametrize(
+    "odd", [{}, {"limit": 3}, {"include_visited": True}, {"price": [1]}, {"among": ["r3"]}]
+)
 def test_a_batch_answers_each_request_as_it_would_alone(reader, dataset, ids, odd):
     users = dataset.user_ids[:4]
     batch = [RecommendationsRequest(user_id=user, **odd if user == users[2] else {}) for user in users]

@@ -46,7 +46,7 @@ def build_query(
     points = [request.point for request in requests]
     if any(points):
         degrees = [(point.latitude, point.longitude) if point else (np.nan, np.nan) for point in points]
-        query = replace(query, position=positions_km(np.array(degrees)))
+        query = replace(query, position=positions_km(np.array(degrees, float)))
     return query
 
 

@@ -139,12 +139,17 @@ def degrees_of(restaurants: Sequence[Restaurant]) -> NDArray[np.float64]:
     return np.array([(each.latitude, each.longitude) for each in restaurants], float).reshape(-1, 2)
 
 
-def positions_km(degrees: NDArray[np.float64]) -> NDArray[np.float64]:
+@Kernel
+def positions_km(degrees: Positions) -> Positions:
     """Returns [restaurants, 3]: kilometres from the Earth's centre, and zeros where unknown."""
-    north, east = np.radians(degrees).T
-    position = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1)
-    position[np.isnan(degrees).any(axis=1)] = 0
-    return np.asarray(position * EARTH_RADIUS_KM)
+    position = np.zeros((len(degrees), 3))
+    for row in range(len(degrees)):
+        north, east = np.radians(degrees[row, 0]), np.radians(degrees[row, 1])
+        if not np.isnan(north + east):
+            from_axis = EARTH_RADIUS_KM * np.cos(north)
+            position[row, 0], position[row, 1] = from_axis * np.cos(east), from_axis * np.sin(east)
+            position[row, 2] = EARTH_RADIUS_KM * np.sin(north)
+    return position
 
 
 @lru_cache(256)

@@ -35,6 +35,7 @@ Positions = Annotated[NDArray[np.float64], "float64", 2]
 Flags = Annotated[NDArray[np.bool_], "bool_", 1]
 FlagMatrix = Annotated[NDArray[np.bool_], "bool_", 2]
 Bits = Annotated[NDArray[np.uint64], "uint64", 1]  # see `RowSet`
+BitMatrix = Annotated[NDArray[np.uint64], "uint64", 2]
 # The only kinds of argument that a kernel may write to: some columns of a cube, and what `Scratch` lends.
 Block = Annotated[NDArray[np.float32], "float32", 3, "A"]
 FloatScratch = Annotated[NDArray[np.float32], "float32", 1, "C"]

@@ -71,7 +71,7 @@ def rank_pages(served: ServedModel, query: Query, plans: Sequence[Plan]) -> list
     for plan in plans[1:]:
         if plan is not first:
             are_plain, longest = are_plain and plan.is_plain, max(longest, plan.limit)
-            are_alike = are_alike and plan.allowed is first.allowed and plan.retrieval(model) == wanted
+            are_alike = are_alike and plan.retrieval(model) == wanted and not wanted.is_exhaustive
     if are_alike:
         candidates = _candidates(model, query, plans, wanted, are_plain)
     else:
@@ -121,8 +121,10 @@ def rank_group_page(served: ServedModel, query: Query, plan: Plan) -> Page:
 def _candidates(
     model: Model, query: Query, plans: Sequence[Plan], wanted: Retrieval, are_plain: bool
 ) -> CodeMatrix:
-    """Retrieves for plans with one filter, and adds what their rules and stated likes may raise."""
-    candidates, batch = candidates_of_each(model, query, wanted, plans[0].allowed)
+    """Retrieves for plans that want the same, and adds what their rules and stated likes may raise."""
+    allowed = [plan.allowed for plan in plans]
+    are_one = all(each is allowed[0] for each in allowed)
+    candidates, batch = candidates_of_each(model, query, wanted, allowed[:1] if are_one else allowed)
     if are_plain:
         return candidates
     extras = [plan.rules.candidates for plan in plans]

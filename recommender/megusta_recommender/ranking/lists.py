@@ -1,5 +1,6 @@
 """From a query to lists: retrieves candidates and ranks them, for people one by one or for a group."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -45,29 +46,30 @@ class Retrieval(NamedTuple):
 
 def rank_alike(model: Model, query: Query, request: RecommendationsRequest, allowed: RowSet | None) -> Ranked:
     """Returns each person's most relevant restaurants, where all have asked the same."""
-    candidates, _ = candidates_of_each(model, query, Retrieval.of(request, request.limit), allowed)
+    candidates, _ = candidates_of_each(model, query, Retrieval.of(request, request.limit), [allowed])
     return model.predict(query, candidates, request.limit)
 
 
 def candidates_of_each(
-    model: Model, query: Query, wanted: Retrieval, allowed: RowSet | None
+    model: Model, query: Query, wanted: Retrieval, allowed: Sequence[RowSet | None]
 ) -> tuple[CodeMatrix, RetrievalBatch]:
     """Returns [B, K], padded with -1, with enough others to keep a disliked chain out of the list.
 
-    The batch comes with it, for adding more candidates under the same filters.
+    `allowed` is given for each person, or once for them all, as an exhaustive retrieval needs. The batch
+    comes with the candidates, for adding more under the same filters.
     """
     catalogue, count = model.catalogue, max(model.candidates, wanted.limit)
-    batch = RetrievalBatch.of(query, allowed, wanted.scope, len(catalogue))
-    if wanted.is_exhaustive and allowed is not None:
-        return every_eligible(batch, allowed.rows()), batch
+    batch = RetrievalBatch.of_filters(query, allowed, wanted.scope, len(catalogue))
+    if wanted.is_exhaustive and allowed[0] is not None:
+        return every_eligible(batch, allowed[0].rows()), batch
     candidates = model.retriever.retrieve_batch(batch, query, catalogue, count)
     disliked = model.disliked(query, candidates)
     if np.count_nonzero(disliked) <= count - wanted.limit:
         return candidates, batch
     lists = list(candidates)
     for person in np.flatnonzero(disliked.sum(axis=1) > count - wanted.limit).tolist():
-        one = query.take(np.array([person]))
-        others = model.retrieve(one, count, _not_disliked(model, one, allowed), wanted.scope)
+        one, own = query.take(np.array([person])), allowed[min(person, len(allowed) - 1)]
+        others = model.retrieve(one, count, _not_disliked(model, one, own), wanted.scope)
         lists[person] = np.append(others, candidates[person, disliked[person]])
     return padded(lists), batch
 

@@ -1,6 +1,7 @@
 """The shape that every candidate source has, and what it is asked."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from megusta_recommender.core.arrays import Arrays
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import Bits, CodeMatrix, Codes, Kernel, Longs, helper
+from megusta_recommender.core.kernels import BitMatrix, Bits, CodeMatrix, Codes, Kernel, Longs, helper
 from megusta_recommender.core.query import Query
 from megusta_recommender.core.recent_events import KIND, RecentEvents, entries_of
 from megusta_recommender.core.row_sets import RowSet, all_rows, has_row, no_rows, set_row
@@ -18,7 +19,7 @@ from megusta_recommender.schemas.requests import Scope
 
 TRENDING_HALF_LIFE = 90  # days
 
-_EVERYTHING = no_rows(0)
+_EVERYTHING = no_rows(0)[None]
 
 
 class RetrievalBatch(NamedTuple):
@@ -26,7 +27,7 @@ class RetrievalBatch(NamedTuple):
 
     offsets: Longs
     visited: Codes  # [reviews], rows of the catalogue, with those that were only clicked on or saved
-    allowed: Bits  # empty if all are
+    allowed: BitMatrix  # a row for each person, or one for them all, which is empty if all are
     marked_offsets: Longs
     marked: Codes  # for each person, the restaurants that are hidden from them
     only_marked: bool  # if so, it is all the others that are hidden
@@ -34,15 +35,29 @@ class RetrievalBatch(NamedTuple):
 
     @classmethod
     def of(cls, query: Query, allowed: RowSet | None, scope: Scope, restaurants: int) -> Self:
+        return cls.of_filters(query, [allowed], scope, restaurants)
+
+    @classmethod
+    def of_filters(
+        cls, query: Query, allowed: Sequence[RowSet | None], scope: Scope, restaurants: int
+    ) -> Self:
+        """Takes what is allowed to each person, or once to them all."""
         own, (tastes, _) = query.histories, query.tastes()
-        if allowed is not None and allowed.size != restaurants:
-            raise ValueError(f"`allowed` has {allowed.size} rows, and the catalogue {restaurants}")
-        visited, bits = tastes.restaurant.copy(), _EVERYTHING if allowed is None else allowed.bits
+        visited, bits = tastes.restaurant.copy(), _stacked(allowed, restaurants)
         if query.events is not None:
             marked = _marked(query.events, own.offsets, own.restaurant, scope != "any", scope == "visited")
         else:
             marked = np.zeros_like(own.offsets) if scope == "any" else own.offsets, visited
         return cls(tastes.offsets, visited, bits, *marked, scope == "visited", restaurants)
+
+
+def _stacked(allowed: Sequence[RowSet | None], restaurants: int) -> BitMatrix:
+    for each in allowed:
+        if each is not None and each.size != restaurants:
+            raise ValueError(f"`allowed` has {each.size} rows, and the catalogue {restaurants}")
+    if len(allowed) == 1:
+        return _EVERYTHING if allowed[0] is None else allowed[0].bits[None]
+    return np.array([(each or RowSet.everything(restaurants)).bits for each in allowed])
 
 
 @Kernel
@@ -103,7 +118,7 @@ def visits_of(batch: RetrievalBatch, person: int) -> Codes:
 @helper
 def eligible_for(batch: RetrievalBatch, person: int) -> Bits:
     """Returns a new set of the restaurants that pass the filters and are not hidden from a person."""
-    allowed = batch.allowed
+    allowed = batch.allowed[min(person, len(batch.allowed) - 1)]
     if batch.only_marked:
         eligible = no_rows(batch.restaurants)
     else:

@@ -13,7 +13,7 @@ from megusta_recommender.core.arrays import Floats
 from megusta_recommender.core.catalogue import Catalogue
 from megusta_recommender.core.embeddings import user_embedding
 from megusta_recommender.core.interactions import Interactions
-from megusta_recommender.core.kernels import Kernel, Matrix
+from megusta_recommender.core.kernels import Bits, Kernel, Matrix
 from megusta_recommender.core.linalg import table_rows
 from megusta_recommender.core.query import Query
 from megusta_recommender.core.row_sets import RowSet
@@ -63,20 +63,21 @@ class NearestEmbeddings(CandidateSource):
         asking = users.any(axis=1) & (not batch.only_marked)
         if query.position is not None:
             asking &= ~query.position.any(axis=1)
-        # People are searched for in groups of one depth, so that nobody's answer depends on the others.
+        # People are searched for in groups of one depth and filter, so that no answer depends on another.
         hidden = np.minimum((np.diff(batch.marked_offsets) // DEPTH_STEP + 1) * DEPTH_STEP, MOST_HIDDEN)
         found = np.full((len(query), count + MOST_HIDDEN), -1, np.int32)
-        for room in set(hidden[asking].tolist()):
-            people = np.flatnonzero(asking & (hidden == room))
-            nearest, _ = self._search(users[people], count + room, batch)
+        filters = np.minimum(np.arange(len(query)), len(batch.allowed) - 1)
+        for room, which in set(zip(hidden[asking].tolist(), filters[asking].tolist(), strict=True)):
+            people = np.flatnonzero(asking & (hidden == room) & (filters == which))
+            nearest, _ = self._search(users[people], count + room, batch.allowed[which])
             found[people, : len(nearest[0])] = self.rows[np.array(nearest)]
         return found
 
-    def _search(self, users: Floats, count: int, batch: RetrievalBatch) -> Hits:
-        if not len(batch.allowed):
+    def _search(self, users: Floats, count: int, bits: Bits) -> Hits:
+        if not len(bits):
             return self.index.search(users, count)
         learned = self._learned
-        allowed = learned & RowSet(batch.allowed[: len(learned.bits)], learned.size)
+        allowed = learned & RowSet(bits[: len(learned.bits)], learned.size)
         if self.index.is_narrow(count, allowed.count()):
             return self.index.search_among(users, count, self.rows.searchsorted(allowed.rows()))
         return self.index.search(users, count, allowed.holds(self.rows))

@@ -83,7 +83,7 @@ class DataChanges:
         old, new = (each[~np.isnan(old).any(axis=1)] for each in (old, new))
         moved, moved_if_swapped = (
             np.count_nonzero(np.linalg.norm(positions_km(old) - positions_km(each), axis=1) > MOVED_KM)
-            for each in (new, new[:, ::-1])
+            for each in (new, new[:, ::-1].copy())
         )
         if _too_many(moved, len(old)):
             cause = " Latitude and longitude look swapped." if moved_if_swapped < moved / 2 else ""
