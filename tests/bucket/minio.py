@@ -17,7 +17,6 @@ class MinIO:
         self._program, self._folder = program, folder
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._address = f"127.0.0.1:{free.getsockname()[1]}"
-        # With these, boto3 reads none of the user's files, and asks no machine for its credentials.
         self.environment = {
             "AWS_ENDPOINT_URL": f"http://{self._address}",
             "AWS_ACCESS_KEY_ID": KEY_ID,

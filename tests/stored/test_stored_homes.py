@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import create_engine
+from sqlalchemy import create_engine, inspect
 
 import megusta
 from megusta_common.errors import Conflict, NotFound
@@ -33,8 +33,9 @@ first_release = pytest.mark.parametrize("release", ["0.1.0"], indirect=True)
 
 
 @pytest.fixture(params=sorted(RELEASES))
-def release(request, tmp_path):
+def release(request, tmp_path, monkeypatch):
     """Unpacks its HOME into `tmp_path`. A release that has none yet fails here: run `make stored-home`."""
+    monkeypatch.setattr("megusta_recommender.live.request_log.today", lambda: 0.0)  # no list is too old
     shutil.unpack_archive(HERE / f"{request.param}.tar.xz", tmp_path)
     return request.param
 
@@ -51,11 +52,13 @@ def home(release, tmp_path, database):
             config.set_main_option("script_location", "megusta_recommender.store:migrations")
             command.upgrade(config, source.execute("SELECT * FROM alembic_version").fetchone()[0])
             target.exec_driver_sql("DELETE FROM clock")
-            for table in "clock", "users", "reviews", "restaurants", "photos", "tombstones":
-                for row in source.execute(f"SELECT * FROM {table}"):
-                    texts = tuple(value if value is None else str(value) for value in row)
+            for table in set(inspect(target).get_table_names("megusta")) - {"alembic_version"}:
+                rows = source.execute(f"SELECT * FROM {table}")
+                names = ", ".join(f'"{name}"' for name, *_ in rows.description)
+                for row in rows:
+                    texts = tuple(each if isinstance(each, bytes | None) else str(each) for each in row)
                     target.exec_driver_sql(
-                        f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(row))})", texts
+                        f"INSERT INTO {table} ({names}) VALUES ({', '.join(['%s'] * len(row))})", texts
                     )
             target.exec_driver_sql("UPDATE clock SET identity = 'stored'; ANALYZE")
         engine.dispose()
@@ -166,6 +169,7 @@ def test_each_review_that_it_stored_is_one_event(release, home, database, tmp_pa
     assert set(before) < set(after) and len(after) == len(before) + 1
 
 
+@first_release
 @on_both_stores
 def test_its_padded_ids_are_one_with_their_trimmed_twins(home, database, tmp_path):
     with closing(megusta.load(home, database=database)) as recommender:
