@@ -13,6 +13,8 @@ from megusta_embeddings.gpu import copy_to_gpu
 TUNED_RECALL = 0.99  # of each of a search's two stages
 PROJECTED_WIDTH = 256  # how many numbers stand for a wider vector in the inverted file
 NEAREST = 10
+# A new photo is further from its nearest than an indexed one, which has others of the same dish or room.
+NEIGHBOURS_OF_A_PHOTO = 100
 MOST_RERANKED = 1024  # in full, for one search of the nearest
 CHUNK = 8192
 
@@ -91,9 +93,10 @@ def tune(index: Any, vectors: NDArray[Any]) -> None:
     import faiss
 
     inverted, queries = inverted_file(index), _sample(vectors, 300, seed=1)
-    nearest = faiss.ResultHeap(len(queries), NEAREST + 1, keep_max=True)
+    count = NEIGHBOURS_OF_A_PHOTO if isinstance(index, faiss.IndexRefine) else NEAREST
+    nearest = faiss.ResultHeap(len(queries), count + 1, keep_max=True)
     for number, chunk in enumerate(unit_chunks(vectors, np.arange(len(vectors)))):
-        cosines, rows = faiss.knn(queries, chunk, NEAREST + 1, faiss.METRIC_INNER_PRODUCT)
+        cosines, rows = faiss.knn(queries, chunk, count + 1, faiss.METRIC_INNER_PRODUCT)
         nearest.add_result(cosines, rows + number * CHUNK)
     nearest.finalize()
     neighbours, queries = nearest.I[:, 1:], project(index, queries)  # the first is the query itself
@@ -102,6 +105,7 @@ def tune(index: Any, vectors: NDArray[Any]) -> None:
     reached_at = np.take_along_axis(probe_order.argsort(axis=1), lists.reshape(neighbours.shape), axis=1)
     inverted.nprobe = _depth_for_recall(reached_at)
     if isinstance(index, faiss.IndexRefine):
+        neighbours, reached_at = neighbours[:, :NEAREST], reached_at[:, :NEAREST]
         is_match = inverted.search(queries, MOST_RERANKED)[1][:, None] == neighbours[..., None]
         ranks = np.where(is_match.any(axis=2), is_match.argmax(axis=2), MOST_RERANKED)
         index.k_factor = math.ceil(_depth_for_recall(ranks[reached_at < inverted.nprobe]) / NEAREST)

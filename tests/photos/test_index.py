@@ -54,6 +54,14 @@ def test_the_nearest_are_found(index, share):
     assert np.mean([np.isin(true, found) for true, found in zip(truth, rows, strict=True)]) >= 0.95
 
 
+def test_a_new_photo_finds_its_nearest_where_each_indexed_one_has_near_copies(monkeypatch):
+    monkeypatch.setattr(inverted, "PROJECTED_WIDTH", 23)
+    vectors = VECTORS[:400].repeat(12, axis=0) + np.random.default_rng(2).normal(0, 0.01, (4800, 24))
+    truth = np.argsort(-QUERIES @ inverted.normalise(vectors).T, axis=1)[:, :10]
+    rows, _ = PhotoIndex.build(vectors, exact_up_to=0).search(QUERIES, 10)
+    assert np.mean([np.isin(true, found) for true, found in zip(truth, rows, strict=True)]) >= 0.95
+
+
 @given(count=st.integers(0, 6000), eligible=st.integers(0, 5000), query=st.integers(0, 199))
 def test_a_filter_still_fills_even_if_it_allows_only_the_farthest(index, count, eligible, query):
     true = VECTORS @ QUERIES[query]
