@@ -68,8 +68,14 @@ class Cost(NamedTuple):
     megabytes: float  # at the peak
 
 
+def forget_peak_memory() -> None:
+    """A process that this one starts would otherwise report this one's peak as its own."""
+    Path("/proc/self/clear_refs").write_text("5")
+
+
 def command(*arguments: str | Path) -> Cost:
     """Runs `megusta`, and returns its cost from start to exit."""
+    forget_peak_memory()
     start = time.perf_counter()
     process = subprocess.Popen(
         [MEGUSTA, *arguments], stdout=subprocess.DEVNULL, env=os.environ | {"MEGUSTA_DATABASE": ""}
@@ -78,7 +84,7 @@ def command(*arguments: str | Path) -> Cost:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1e3)
 
 
 @functools.cache

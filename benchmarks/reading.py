@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from benchmarks.homes import forget_peak_memory
 from benchmarks.table import Row, markdown
 from megusta_recommender.data.reader import read_data
 
@@ -74,12 +75,11 @@ def measure(read: Callable[[Path], None], file: Path) -> tuple[float, float]:
     start = time.perf_counter()
     read(file)
     seconds = time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
-    )
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 
 
 def run(data: Path, reviews: int = REVIEWS) -> list[Row]:
+    forget_peak_memory()
     with (
         tempfile.TemporaryDirectory() as folder,
         multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,

@@ -31,8 +31,7 @@ def run(data: Path) -> list[Row]:
         return []
     home = Home(homes.trained(folder))
     real = embed_photos(photo_files(folder / "photos"), home.current().encoder, home.vector_cache).vectors
-    # A process's peak of memory is passed on to the commands that it starts.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:  # it gives its memory back
         return fresh.submit(measure, np.random.default_rng(0).permutation(real)).result()
 
 
