@@ -56,7 +56,8 @@ def test_the_nearest_are_found(index, share):
 
 def test_a_new_photo_finds_its_nearest_where_each_indexed_one_has_near_copies(monkeypatch):
     monkeypatch.setattr(inverted, "PROJECTED_WIDTH", 23)
-    vectors = VECTORS[:400].repeat(12, axis=0) + np.random.default_rng(2).normal(0, 0.01, (4800, 24))
+    rng = np.random.default_rng(2)
+    vectors = rng.normal(size=(400, 24)).repeat(12, axis=0) + rng.normal(0, 0.01, (4800, 24))
     truth = np.argsort(-QUERIES @ inverted.normalise(vectors).T, axis=1)[:, :10]
     rows, _ = PhotoIndex.build(vectors, exact_up_to=0).search(QUERIES, 10)
     assert np.mean([np.isin(true, found) for true, found in zip(truth, rows, strict=True)]) >= 0.95
