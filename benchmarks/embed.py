@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from benchmarks import homes
-from benchmarks.table import Row
+from benchmarks.table import GOAL, Row
 from megusta_common.threads import thread_map
 from megusta_embeddings.cache import THREADS
 from megusta_embeddings.files import photo_files
@@ -49,7 +49,7 @@ def run(data: Path) -> list[Row]:
             "photos a CPU second",
             at_least=2,
         ),
-        Row("its vectors against those in float", cosine, "the goal", 0.99, "mean cosine", at_least=1),
+        Row("its vectors against those in float", cosine, GOAL, 0.99, "mean cosine", at_least=1),
         *on_large_photos(photo_files(folder / "photos")),
     ]
 

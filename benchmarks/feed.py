@@ -20,7 +20,7 @@ import typer
 
 import megusta
 from benchmarks.homes import located_sets, private_copy, trained
-from benchmarks.table import Row, markdown
+from benchmarks.table import GOAL, Row, markdown
 from megusta_recommender.api.recommender import Recommender
 from megusta_recommender.core.kernels import compile_all
 from megusta_recommender.data.dataset import Dataset
@@ -113,7 +113,7 @@ def _audience_time(home: Path, dataset: Dataset) -> Row:
             recommender.audience(restaurant.restaurant_id)
             seconds.append(time.process_time() - began)
     return Row(
-        f"the slowest of ten audiences, {len(user_ids):,} users", max(seconds), "the goal", 1, "s", at_most=1
+        f"the slowest of ten audiences, {len(user_ids):,} users", max(seconds), GOAL, 1, "s", at_most=1
     )
 
 

@@ -20,10 +20,10 @@ def run(data: Path) -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         (_, small), (home, large) = (training(Path(scratch), events) for events in (EVENTS // 10, EVENTS))
         size, tenth = f"{EVENTS:,} events", "a tenth of the data"
+        most = MOST_MEGABYTES / small.megabytes
         return [
             Row(f"`train` on {size}", large.seconds, tenth, small.seconds, "s", at_most=12),
-            Row("its peak memory", large.megabytes, tenth, small.megabytes, "MB"),
-            Row("its peak memory", large.megabytes, "the limit", MOST_MEGABYTES, "MB", at_most=1),
+            Row("its peak memory", large.megabytes, tenth, small.megabytes, "MB", at_most=most),
             *served(home, max(sets := homes.read_sets(data), key=lambda folder: len(sets[folder].user_ids))),
         ]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from benchmarks import homes
 from benchmarks.generated import blends
-from benchmarks.table import Row
+from benchmarks.table import GOAL, Row
 from megusta_embeddings.cache import embed_photos
 from megusta_embeddings.files import photo_files
 from megusta_embeddings.index import PhotoIndex
@@ -52,11 +52,11 @@ def measure(real: NDArray[Any], count: int = VECTORS) -> list[Row]:
         allowed = None if share == 1 else np.random.default_rng(1).random(count) < share
         ours, theirs, recall = compare(index, exact, queries, allowed)
         whole = whole or theirs
-        work = f"one search of {count:,} photo vectors" + (f", {share:.0%} allowed" if share < 1 else "")
+        work = f"{count:,} photos" + (f", {share:.0%} allowed" if share < 1 else "")
         rows.append(Row(work, ours, "FAISS exact search of all", whole, "searches/s", at_least=20))
         if share < 1:
             rows.append(Row(work, ours, "exact search with that filter", theirs, "searches/s"))
-        rows.append(Row("its recall@10", recall, "the goal", 0.95, "share", at_least=1))
+        rows.append(Row(work, recall, GOAL, 0.95, "recall@10", at_least=1))
     return rows
 
 

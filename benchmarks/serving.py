@@ -11,7 +11,7 @@ import typer
 from benchmarks import homes
 from benchmarks.load import lists_for, load
 from benchmarks.server import WORKERS, running, serving
-from benchmarks.table import Row
+from benchmarks.table import GOAL, Row
 from megusta_recommender.registry.home import Home
 from megusta_service.server import run_workers
 
@@ -48,7 +48,7 @@ def measure(name: str, home: Path, user_ids: list[str], seconds: int) -> list[Ro
         Row(
             f"a worker's resident memory on {name}, after that",
             megabytes,
-            "its limit",
+            GOAL,
             MEMORY_LIMIT,
             "MB",
             at_most=1,

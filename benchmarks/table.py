@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 HEADER = "| benchmark | work | unit | megusta | baseline, in the same run | its figure | ratio | goal |"
 RULE = "|---|---|---|--:|---|--:|--:|---|"
 FEWEST_IN_OWN_TABLE = 3
+GOAL = "the goal"  # the baseline of a row that has no rival
 
 
 @dataclass(frozen=True)
@@ -66,18 +67,19 @@ def write_into(page: Path, benchmark: str, rows: list[Row]) -> None:
 
 def _tables(rows: list[Row]) -> Iterator[str]:
     """Gives the rows that share a baseline and a unit a table of their own, if they are many."""
-    shared = Counter((row.baseline, row.unit) for row in rows)
+    shared = Counter((row.baseline, row.unit) for row in rows if row.baseline != GOAL)
     for (baseline, unit), count in shared.items():
         if count >= FEWEST_IN_OWN_TABLE:
             own = (row for row in rows if (row.baseline, row.unit) == (baseline, unit))
             lines = [(row.work, figure(row.ours), figure(row.theirs), row.ratio) for row in own]
             yield _table((unit, "megusta", baseline, "ratio"), lines)
     if others := [row for row in rows if shared[row.baseline, row.unit] < FEWEST_IN_OWN_TABLE]:
-        lines = [
-            (row.work, f"{figure(row.ours)} {row.unit}", f"{row.baseline}: {figure(row.theirs)}", row.ratio)
-            for row in others
-        ]
+        lines = [(row.work, f"{figure(row.ours)} {row.unit}", *_beside(row)) for row in others]
         yield _table(("work", "megusta", "beside", "ratio"), lines)
+
+
+def _beside(row: Row) -> tuple[str, str]:
+    return ("", "") if row.baseline == GOAL else (f"{row.baseline}: {figure(row.theirs)}", row.ratio)
 
 
 def _table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:

@@ -19,7 +19,7 @@ from msgspec import structs
 import megusta
 from benchmarks import homes
 from benchmarks.generated import blends
-from benchmarks.table import Row
+from benchmarks.table import GOAL, Row
 from megusta_embeddings.cache import EmbeddedPhotos
 from megusta_recommender.data.dataset import Photos, ReviewTexts
 from megusta_recommender.data.reader import read_data
@@ -38,11 +38,11 @@ def run(data: Path) -> list[Row]:
         with tempfile.TemporaryDirectory() as scratch:
             home = homes.trained(without_categories(folder, Path(scratch)))
             rows.append(
-                Row(f"search by words on {folder.name}", ndcg(folder, home), "the goal", 0.76, "NDCG@10", 1)
+                Row(f"search by words on {folder.name}", ndcg(folder, home), GOAL, 0.76, "NDCG@10", 1)
             )
             work = f"a new query among {RESTAURANTS:,} restaurants"
             write_large_version(folder, Home(large := homes.private_copy(home)))
-            rows.append(Row(work, median_milliseconds(folder, large), "the goal", 50, "ms", at_most=1))
+            rows.append(Row(work, median_milliseconds(folder, large), GOAL, 50, "ms", at_most=1))
     return rows
 
 

@@ -5,11 +5,12 @@ import shutil
 import pytest
 
 from benchmarks.__main__ import PAGE, SPEED
-from benchmarks.table import Row, write_into
+from benchmarks.table import GOAL, Row, write_into
 
 ROWS = [
     *(Row(f"quick {number}", 4, "a peer", 2, "a second", at_least=2) for number in range(3)),
     Row("large", 3, "a peer", 2, "MB", at_most=1),
+    Row("alone", 3, GOAL, 4, "ms", at_most=1),
 ]
 WRITTEN = """
 | a second | megusta | a peer | ratio |
@@ -21,6 +22,7 @@ WRITTEN = """
 | work | megusta | beside | ratio |
 |---|--:|--:|--:|
 | large | 3 MB | a peer: 2 | 1.5 |
+| alone | 3 ms |  |  |
 
 """
 
@@ -37,7 +39,7 @@ def test_a_benchmark_replaces_its_own_rows_and_nothing_else(tmp_path, benchmark)
 
 
 def test_the_printed_rows_say_whether_each_goal_is_met():
-    assert [row.line("embed") for row in ROWS[2:]] == [
+    assert [row.line("embed") for row in ROWS[2:4]] == [
         "| embed | quick 2 | a second | 4 | a peer | 2 | 2 | ≥ 2: met |",
         "| embed | large | MB | 3 | a peer | 2 | 1.5 | ≤ 1: **missed** |",
     ]
