@@ -18,7 +18,7 @@ from megusta_common.files import atomic_write, flush
 from megusta_common.progress import log
 from megusta_recommender.registry.encoder_cache import EncoderCache
 from megusta_recommender.registry.photo_files import PhotoFiles, unreferenced_digests
-from megusta_recommender.registry.rewriting import users_among, write_without, write_without_passages
+from megusta_recommender.registry.rewriting import DeletedParts
 from megusta_recommender.registry.unfinished_backups import UnfinishedBackups
 from megusta_recommender.registry.upgrading import ids_in, sources_of, write_upgraded
 from megusta_recommender.registry.version import (
@@ -378,23 +378,12 @@ class Home:
         self.photos.scrub()
 
     def _rewrite_without(self, name: str, tombstones: set[Tombstone], store: Store) -> None:
-        erasures = {tombstone for tombstone in tombstones if tombstone.is_erasure}
         try:
-            version = Version(self._versions / name)
-            users = users_among(version, {erasure.user_key for erasure in erasures}, store.user_key)
-            photos = version.photo_table.deleted_by(erasures, version.restaurant_ids)
-            index = version.text_index
-            passages = index.deleted_by(tombstones, version.restaurant_ids) if index else users[:0]
+            deleted = DeletedParts.of(Version(self._versions / name), tombstones, store.user_key)
         except UNREADABLE as error:
             log.warning("Version %s is damaged (%s), and may hold erased users. Delete it.", name, error)
             return
-        del version  # so that it does not count as loaded
-
-        def write(version: Version, draft: Path) -> None:
-            write_without(version, draft, users, photos)
-            write_without_passages(version, draft, passages)
-
-        if (users.any() or passages.any()) and self._rewrite(name, write):
+        if deleted.needs_rewrite and self._rewrite(name, deleted.remove):
             log.info("Rewrote %s without its erased users and texts.", name)
 
     def _rewrite(self, name: str, write: Callable[[Version, Path], None]) -> bool:

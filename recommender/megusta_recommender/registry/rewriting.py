@@ -6,6 +6,7 @@ What the model learned from them in sum stays, so everyone else's answers are th
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,12 +16,37 @@ from megusta_recommender.core.query import StoredHistories
 from megusta_recommender.ranking.ranker import Ranker
 from megusta_recommender.registry.photo_table import mean_features
 from megusta_recommender.registry.version import CATALOGUE, PHOTO_INDEX, TEXT_INDEX, Version
+from megusta_recommender.store.records import Tombstone
 from megusta_recommender.store.user_keys import UserKeys
 
 
-def users_among(version: Version, keys: set[str], user_key: UserKeys) -> Mask:
-    """Marks the version's users who have one of these keys."""
-    return np.array([user_key(user_id) in keys for user_id in version.user_ids], bool)
+class DeletedParts(NamedTuple):
+    """Marks what users' tombstones cover in a version. It holds no `Version`, which would count as loaded."""
+
+    users: Mask
+    photos: Mask
+    passages: Mask  # of the text index
+
+    @classmethod
+    def of(cls, version: Version, tombstones: set[Tombstone], user_key: UserKeys) -> Self:
+        erasures = {tombstone for tombstone in tombstones if tombstone.is_erasure}
+        keys = {erasure.user_key for erasure in erasures}
+        users = np.array([user_key(user_id) in keys for user_id in version.user_ids], bool)
+        photos = version.photo_table.deleted_by(erasures, version.restaurant_ids)
+        index = version.text_index
+        passages = index.deleted_by(tombstones, version.restaurant_ids) if index else users[:0]
+        return cls(users, photos, passages)
+
+    @property
+    def needs_rewrite(self) -> bool:
+        return bool(self.users.any() or self.passages.any())
+
+    def remove(self, version: Version, draft: Path) -> None:
+        """Takes these parts out of `draft`, a copy of the version."""
+        write_without(version, draft, self.users, self.photos)
+        if version.text_index and self.passages.any():
+            shutil.rmtree(draft / TEXT_INDEX)
+            version.text_index.without(self.passages).save(draft / TEXT_INDEX)
 
 
 def write_without(
@@ -43,13 +69,6 @@ def write_without(
             replace_arrays(replace(ranker, users=ranker.users[np.append(~users, True)]), folder)
     if photos.any():
         _write_without_photos(version, draft, photos)
-
-
-def write_without_passages(version: Version, draft: Path, passages: Mask) -> None:
-    """Takes these passages of the version's text index out of `draft`."""
-    if version.text_index and passages.any():
-        shutil.rmtree(draft / TEXT_INDEX)
-        version.text_index.without(passages).save(draft / TEXT_INDEX)
 
 
 def replace_arrays(arrays: Arrays, folder: Path) -> None:
