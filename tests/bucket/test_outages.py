@@ -109,6 +109,15 @@ def test_a_server_that_ignores_conditions_is_refused(machine, prefix, monkeypatc
     assert not prefix.keys()
 
 
+@pytest.mark.parametrize("status", [None, "Enabled", "Suspended"])
+def test_a_bucket_that_would_keep_erased_data_is_warned_of(minio, machine, caplog, status):
+    minio.client.create_bucket(Bucket=(name := f"versioning-{status}".lower()))
+    if status:
+        minio.client.put_bucket_versioning(Bucket=name, VersioningConfiguration={"Status": status})
+    machine(f"s3://{name}/home").home().prune()
+    assert ("no erasure reaches" in caplog.text) == (status == "Enabled")
+
+
 def test_a_bucket_needs_postgresql(machine, prefix):
     with pytest.raises(MegustaError, match="MEGUSTA_DATABASE"):
         machine().run(open_home, prefix.url).prune()

@@ -115,6 +115,13 @@ class Bucket:
             self.delete([PROBE])
         raise StoreUnavailable(f"The server of {self.url} ignores If-Match, so changes could be lost there.")
 
+    def keeps_old_versions(self) -> bool:
+        """Tells from a write, as reading the bucket's settings would take one more permission."""
+        with self._worded():
+            reply = self._quick.put_object(**self._arguments(PROBE, b""))
+        self.delete([PROBE])
+        return reply.get("VersionId", "null") != "null"
+
     def is_empty(self) -> bool:
         with self._worded():
             found = self._quick.list_objects_v2(Bucket=self._name, Prefix=self._prefix, MaxKeys=3)
