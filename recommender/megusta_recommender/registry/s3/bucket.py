@@ -15,10 +15,12 @@ from botocore import exceptions
 from botocore.config import Config
 
 from megusta_common.errors import StoreUnavailable, StoreUnreachable
+from megusta_common.progress import log
 
 THREADS = 16  # objects in transfer at once
 DELETED_AT_ONCE = 1000  # the most that S3 takes
 PROBE = "probe"
+UNVERSIONED = "null"
 # A killed upload in parts leaves them where no listing shows them, so only files past S3's limit go in parts.
 _TRANSFER = TransferConfig(multipart_threshold=5 * 10**9, preferred_transfer_client="classic")
 _DENIED = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may list, get, put and delete."
@@ -87,9 +89,11 @@ class Bucket:
             raise StoreUnavailable(f"{self.url}/{key} does not match its checksum. Delete it, and restore.")
         return Object(content, reply["ETag"])
 
-    def put(self, key: str, content: bytes, patient: bool = False) -> None:
+    def put(self, key: str, content: bytes, patient: bool = False) -> str:
+        """Writes an object, and returns its version's id, which is `UNVERSIONED` unless versioning is on."""
         with self._worded():
-            (self._patient if patient else self._quick).put_object(**self._arguments(key, content))
+            reply = (self._patient if patient else self._quick).put_object(**self._arguments(key, content))
+        return reply.get("VersionId", UNVERSIONED)
 
     def replace(self, key: str, old: Object | None, content: bytes) -> None:
         """Writes an object if it is still `old`, or with None still missing, and else raises `Overtaken`."""
@@ -104,23 +108,22 @@ class Bucket:
                 if not (found := self.get(key)) or found.content != content:
                     raise Overtaken from None
 
-    def require_conditions(self) -> None:
-        """Refuses a server that ignores the conditions of `replace`."""
-        self.put(PROBE, b"first")
+    def probe(self) -> None:
+        """Refuses a server that ignores the conditions of `replace`, and warns if versioning is on."""
+        version_id = self.put(PROBE, b"first")  # reading the bucket's settings would take one more permission
         try:
             self.replace(PROBE, Object(b"", f'"{"0" * 32}"'), b"second")
         except Overtaken:
+            if version_id != UNVERSIONED:
+                log.warning(
+                    "The bucket of %s keeps old versions of its objects, which no erasure reaches. "
+                    "Turn its versioning off, or make old versions expire.",
+                    self.url,
+                )
             return
         finally:
             self.delete([PROBE])
         raise StoreUnavailable(f"The server of {self.url} ignores If-Match, so changes could be lost there.")
-
-    def keeps_old_versions(self) -> bool:
-        """Tells from a write, as reading the bucket's settings would take one more permission."""
-        with self._worded():
-            reply = self._quick.put_object(**self._arguments(PROBE, b""))
-        self.delete([PROBE])
-        return reply.get("VersionId", "null") != "null"
 
     def is_empty(self) -> bool:
         with self._worded():

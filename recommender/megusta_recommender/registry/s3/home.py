@@ -163,13 +163,7 @@ class BucketHome(Home):
         records = SECRET, self.stores.deletions.file.name
         if not (self._bucket.is_empty() or any(map(self._bucket.get, records))):
             raise Conflict(f"{self} holds other objects, which pruning could delete. Name an empty prefix.")
-        self._bucket.require_conditions()
-        if self._bucket.keeps_old_versions():
-            log.warning(
-                "The bucket of %s keeps old versions of its objects, which no erasure reaches. "
-                "Turn its versioning off, or make old versions expire.",
-                self,
-            )
+        self._bucket.probe()
 
     def _choosing_lock(self) -> AbstractContextManager[object]:
         return self._advisory_lock("choosing")
