@@ -10,8 +10,8 @@ PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup
 TORCH ?= torch==2.13.0
 need_data = $(if $(DATA),,$(error Say where the data is: make $@ DATA=path/to/folder))
 
-.PHONY: install install-torch install-serving demo train serve evaluate bench lint pytest quick prepare-tests test \
-	requirements stored-home
+.PHONY: install install-torch install-serving demo train serve evaluate bench lint pytest quick test \
+	prepare-kernels prepare-encoders requirements stored-home
 
 install: .venv/installed
 
@@ -76,10 +76,10 @@ pytest: install
 quick: override ARGS += -m "not slow"
 quick: lint pytest
 
-prepare-tests: install
-	$(BIN)/python tests/prepare.py
+prepare-kernels prepare-encoders: prepare-%: install
+	$(BIN)/python tests/prepare.py $*
 
-test: prepare-tests lint install-torch
+test: prepare-kernels prepare-encoders lint install-torch
 	$(PYTEST) $(ARGS)
 
 requirements: | $(BIN)/uv

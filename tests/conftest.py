@@ -89,6 +89,11 @@ def pytest_collection_modifyitems(items):
         test.add_marker(pytest.mark.xdist_group(area_of(test)))
 
 
+def pytest_collection_finish():
+    """Spares the garbage collector the libraries' objects, which live to the end anyway."""
+    gc.freeze()
+
+
 def missing(reason):
     """Skips a test that lacks something on this machine, but in CI fails it."""
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
